@@ -1,0 +1,22 @@
+"""Pyre, a tensor compiler. Names are imported on first use, so that the command line starts quickly."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pyre.diagnostics import Error, InternalError
+
+if TYPE_CHECKING:
+    from pyre.api import compile, load, parse
+    from pyre.ir import Module
+    from pyre.runtime.executable import Executable
+
+__all__ = ["Error", "Executable", "InternalError", "Module", "compile", "load", "parse"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'pyre' has no attribute '{name}'")
+    return getattr(importlib.import_module("pyre.api"), name)

@@ -1,0 +1,3 @@
+from pyre.cli import main
+
+main()

@@ -1,0 +1,86 @@
+"""`parse`, `compile` and `load`."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pyre.diagnostics import Error, Source, blame
+from pyre.ir import Module, verify
+from pyre.passes.manager import collector_paused
+from pyre.runtime import cache
+from pyre.runtime.artifact import read_artifact
+from pyre.runtime.executable import Executable
+from pyre.runtime.files import decode, map_file
+from pyre.runtime.specialize import Specializing, compile_static
+from pyre.target import Program, Target, create_target
+from pyre.text import AttributeParser, parse_module
+
+Text = str | bytes | os.PathLike[str] | Source
+
+
+def _read(source: Text) -> Source:
+    if isinstance(source, Source):
+        return source
+    if isinstance(source, str):
+        return Source(source.removeprefix("\ufeff"))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return decode(bytes(source), "<string>")
+    if isinstance(source, os.PathLike):
+        return decode(map_file(Path(source)), os.fspath(source))
+    raise Error(f"a program is MLIR text (str or bytes) or a pathlib.Path, not {type(source).__name__}")
+
+
+def parse(source: Text, *, allow_unregistered: bool = False) -> Module:
+    """Read and verify MLIR text, given as a string, as bytes or by its path."""
+    text = _read(source)
+    with collector_paused(), blame("the parser"):
+        module = parse_module(text, allow_unregistered)
+        verify(module)
+    return module
+
+
+def compile(source: Text | Module, target: str = "host", **options: Any) -> Executable:
+    """Compile a program for a target, with that target's options. A module is left as it is."""
+    chosen = create_target(target, **options)
+    if isinstance(source, Module):
+        with blame("the verifier"):
+            verify(source)
+        text = str(source) if chosen.options.cache else ""
+    else:
+        source = _read(source)
+        text = source.text
+    entry = cache.entry_for(text, chosen) if chosen.options.cache else None
+    if entry:
+        with suppress(Error, OSError):  # a missing or damaged entry is compiled again
+            os.utime(entry)
+            return load(entry, **options)
+    with collector_paused():
+        executable = _build(source.clone() if isinstance(source, Module) else parse(source), chosen)
+    if entry and not isinstance(executable.program, Specializing):
+        cache.keep(entry, executable)
+    return executable
+
+
+def _build(module: Module, target: Target) -> Executable:
+    functions = {function.sym_name: function.function_type for function in module.entry_points}
+    static = all(type.static for signature in functions.values() for type in (*signature.inputs, *signature.results))
+    program: Program = (
+        compile_static(module, target) if static or target.dynamic_shapes else Specializing(module, target)
+    )
+    return Executable(target, program, functions)
+
+
+def load(path: str | os.PathLike[str], **options: Any) -> Executable:
+    """Open a `.pyre` file. Options that matter only while running, such as `threads`, can be given again."""
+    header, artifact = read_artifact(Path(path))
+    try:
+        target = create_target(header["target"], **options)
+        functions = {name: AttributeParser(Source(text)).function_type() for name, text in header["functions"].items()}
+        if header.get("specializing"):
+            return Executable(target, Specializing.load(target.name, artifact, options), functions)
+        return Executable(target, target.load(artifact), functions)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise Error(f"{path} is damaged: its header does not describe a program") from error

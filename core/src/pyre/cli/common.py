@@ -1,0 +1,52 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pyre.diagnostics import Source
+
+File = Annotated[str, typer.Argument(help="The program; - or nothing for standard input.", show_default=False)]
+PipelineText = Annotated[str | None, typer.Option("--pipeline", metavar="P", help="Passes, as in a,b{key=value}.")]
+TargetName = Annotated[str | None, typer.Option("--target", metavar="T", help="See `pyre plugins`. [default: host]")]
+Cpu = Annotated[str | None, typer.Option(metavar="NAME", help="The CPU to compile for. [default: this one]")]
+Features = Annotated[str | None, typer.Option(metavar="LIST", help="CPU features to add or drop: +avx2,-fma.")]
+Triple = Annotated[str | None, typer.Option(metavar="NAME", help="The LLVM target triple.")]
+Abi = Annotated[str | None, typer.Option(metavar="NAME", help="The ABI, for targets that have several.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", help="Threads to run on. [default: all cores]")]
+Options = Annotated[list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="Any option of the target.")]
+Rtol = Annotated[float | None, typer.Option(metavar="X", help="Relative tolerance for floats.")]
+Atol = Annotated[float | None, typer.Option(metavar="X", help="Absolute tolerance for floats.")]
+
+
+def read_source(file: str) -> Source:
+    from pyre.runtime.files import decode, map_file
+
+    return decode(sys.stdin.buffer.read(), "<stdin>") if file == "-" else decode(map_file(Path(file)), file)
+
+
+def write_output(output: str, data: bytes) -> None:
+    from pyre.runtime.files import replacing
+
+    if output == "-":
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    else:
+        with replacing(Path(output)) as file:
+            file.write(data)
+
+
+def key_values(flag: str, pairs: list[str] | None) -> dict[str, str]:
+    if wrong := next((pair for pair in pairs or () if "=" not in pair), None):
+        raise typer.BadParameter(f"'{wrong}' has no '='", param_hint=flag)
+    return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def target_options(pairs: list[str] | None, **flags: object) -> dict[str, object]:
+    options: dict[str, object] = {name: value for name, value in flags.items() if value is not None}
+    return options | key_values("--option", pairs)

@@ -1,0 +1,79 @@
+"""`pyre compile`"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import pyre
+from pyre.cli import common
+from pyre.diagnostics import Error, blame
+
+if TYPE_CHECKING:
+    from pyre.ir import Module
+
+_KINDS = {".o": "obj", ".s": "asm", ".ll": "llvm"}
+
+
+def compile(
+    output: Annotated[str, typer.Option("-o", metavar="OUT", help="The file to write.", show_default=False)],
+    file: common.File = "-",
+    target: common.TargetName = None,
+    emit: Annotated[
+        str | None, typer.Option(metavar="KIND", help="artifact, obj, asm or llvm. [default: by OUT's suffix]")
+    ] = None,
+    name: Annotated[str, typer.Option(metavar="N", help="The prefix of the symbols in an object.")] = "model",
+    shape: Annotated[
+        list[str] | None, typer.Option(metavar="ARG=1x8", help="Fix a dynamic argument, by its position.")
+    ] = None,
+    cpu: common.Cpu = None,
+    features: common.Features = None,
+    triple: common.Triple = None,
+    abi: common.Abi = None,
+    threads: common.Threads = None,
+    option: common.Options = None,
+) -> None:
+    """Compile a program to a .pyre file, or to the target's own code."""
+    from pyre.target import create_target
+
+    options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
+    kind, shapes = emit or _KINDS.get(Path(output).suffix, "artifact"), common.key_values("--shape", shape)
+    if kind == "artifact":
+        source = common.read_source(file)
+        program = _with_shapes(pyre.parse(source), shapes) if shapes else source
+        pyre.compile(program, target or "host", **options).save("/dev/stdout" if output == "-" else output)
+        return
+    chosen, module = (
+        create_target(target or "host", **options),
+        _with_shapes(pyre.parse(common.read_source(file)), shapes),
+    )
+    for function in module.entry_points:
+        for i, type in enumerate(function.function_type.inputs):
+            if not type.static:
+                raise function.error(f"@{function.sym_name} takes {type}; give its shape with --shape {i}=SIZES")
+    chosen.prepare(module)
+    with blame(f"the target {chosen.name}"):
+        files = chosen.emit(module, kind, name)
+    for suffix, data in files.items():
+        if not suffix or output != "-":
+            common.write_output(str(Path(output).with_suffix(suffix)) if suffix else output, data)
+
+
+def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
+    from pyre.runtime.specialize import specialize
+
+    sizes = {}
+    for argument, text in shapes.items():
+        position = re.fullmatch(r"%?(?:arg)?(\d{1,9})", argument)
+        if not position or not re.fullmatch(r"(\d{1,15}(x\d{1,15})*)?", text):
+            raise typer.BadParameter(f"'{argument}={text}' is not like 0=1x224x224x3", param_hint="--shape")
+        sizes[int(position[1])] = [int(size) for size in text.split("x") if size]
+    for function in module.entry_points if sizes else ():
+        count = len(function.function_type.inputs)
+        if max(sizes) >= count:
+            raise Error(f"--shape names argument {max(sizes)}, but @{function.sym_name} has {count}")
+        specialize(module, function.sym_name, [sizes.get(i) for i in range(count)])
+    return module

@@ -1,0 +1,117 @@
+"""`pyre opt`, which takes mlir-opt's command lines."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+import pyre
+from pyre.cli import common
+from pyre.cli.expectations import Expectations
+from pyre.diagnostics import Error, InternalError, Source
+
+_MARKER = "// -----"
+
+
+def with_two_dashes(argument: str) -> str:
+    """mlir-opt takes `-flag` as well as `--flag`."""
+    return f"-{argument}" if re.match(r"-[a-z][a-z0-9-]+(=|$)", argument) else argument
+
+
+def opt(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE] [--PASS-NAME[=OPTIONS]]...", show_default=False)
+    ] = None,
+    pipeline: Annotated[
+        str, typer.Option("--pipeline", "--pass-pipeline", metavar="P", help="As in a,b{key=value}.")
+    ] = "",
+    output: Annotated[str, typer.Option("-o", metavar="OUT", help="Where to write the program.")] = "-",
+    check_each: Annotated[
+        bool, typer.Option("--check-each", help="Run the program before and after each pass.")
+    ] = False,
+    rtol: common.Rtol = None,
+    atol: common.Atol = None,
+    target: common.TargetName = None,
+    option: common.Options = None,
+    split: Annotated[
+        bool, typer.Option("--split-input-file", help=f"Treat the parts between '{_MARKER}' apart.")
+    ] = False,
+    expecting: Annotated[
+        bool, typer.Option("--verify-diagnostics", help="Check errors against expected-error comments.")
+    ] = False,
+    unregistered: Annotated[
+        bool, typer.Option("--allow-unregistered-dialect", help="Keep ops of unknown dialects.")
+    ] = False,
+    generic: Annotated[bool, typer.Option("--mlir-print-op-generic", help="Print the generic form.")] = False,
+    locations: Annotated[bool, typer.Option("--mlir-print-debuginfo", help="Print locations.")] = False,
+    after_all: Annotated[
+        bool, typer.Option("--mlir-print-ir-after-all", help="Show the program after each pass.")
+    ] = False,
+    elide: Annotated[
+        int | None,
+        typer.Option("--mlir-elide-elementsattrs-if-larger", metavar="N", help="Leave out larger constants."),
+    ] = None,
+    timing: Annotated[bool, typer.Option("--mlir-timing", help="Show how long each pass takes.")] = False,
+) -> None:
+    """Run passes on a program, and print it. `pyre plugins` lists the passes."""
+    from pyre.passes import PassManager, Step, parse_pipeline
+    from pyre.passes.check import Checker
+    from pyre.target import create_target
+    from pyre.text import print_op
+
+    file, flagged = _file_and_passes(words or [])
+    pipeline = ",".join(filter(None, [pipeline, *flagged]))
+    parse_pipeline(pipeline)  # a mistyped pass is reported before the input is waited for
+    chosen = create_target(target or "host", **common.target_options(option)) if target or option else None
+
+    def text_of(module: pyre.Module) -> str:
+        return print_op(module, generic=generic, locations=locations, elide_above=elide) + "\n"
+
+    def report(step: Step, module: pyre.Module, seconds: float) -> None:
+        if after_all:
+            print(f"{_MARKER}// IR Dump After {step.name} //----- //\n{text_of(module)}", file=sys.stderr)
+        if timing:
+            print(f"{seconds:9.4f} s  {step.name}", file=sys.stderr)
+
+    def transform(source: Source) -> str:
+        module, passes = pyre.parse(source, allow_unregistered=unregistered), PassManager(chosen)
+        passes.observers += [report, Checker(module, rtol, atol)] if check_each else [report]
+        passes.run(module, pipeline)
+        return text_of(module)
+
+    whole, texts, failures = common.read_source(file), [], []
+    for source in _parts(whole) if split else [whole]:
+        error = None
+        try:
+            texts.append(transform(source))
+        except InternalError:
+            raise
+        except Error as raised:
+            error = raised
+            texts.append("")
+        failures += Expectations(source).unmet(error) if expecting else [error] if error else []
+    if not failures or (output == "-" and split):
+        common.write_output(output, f"\n{_MARKER}\n".join(texts).encode(errors="surrogateescape"))
+    for failure in failures:
+        print(failure, file=sys.stderr)
+    if failures:
+        raise typer.Exit(1)
+
+
+def _file_and_passes(words: list[str]) -> tuple[str, list[str]]:
+    files = [word for word in words if not word.startswith("--")]
+    if len(files) > 1:
+        raise typer.BadParameter(f"opt takes one file, but got {' and '.join(files)}")
+    flags = [word[2:].partition("=") for word in words if word.startswith("--")]
+    return files[0] if files else "-", [f"{name}{{{options}}}" for name, _, options in flags]
+
+
+def _parts(source: Source) -> Iterator[Source]:
+    line = 1
+    for text in re.split(rf"(?m)^{_MARKER}(?![-/])", source.text):
+        yield Source(text, source.name, line)
+        line += text.count("\n")

@@ -1,0 +1,80 @@
+"""Arrays on the command line: files, literals such as `2x2xf32=1 2 3 4`, and `random`."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pyre.diagnostics import Error, Source, plural
+from pyre.ir import Array, Type
+from pyre.runtime.arrays import describe, random_array
+from pyre.runtime.files import replacing, reporting
+from pyre.text import AttributeParser
+from pyre.text.elements import read_numbers
+
+_SHOWN = 64  # elements of a result that are printed
+_NOT_FINITE = {"inf": "1e999", "+inf": "1e999", "-inf": "-1e999"}
+
+
+def read_arrays(arguments: Sequence[str], types: Sequence[Type]) -> list[Array]:
+    """The arrays that `arguments` stand for, meant to be of these types. An `.npz` file gives all of its own."""
+    arrays: list[Array] = []
+    for argument in arguments:
+        if argument == "random":
+            if len(arrays) >= len(types):
+                raise Error(f"'random' stands for value {len(arrays) + 1} of {len(types)}")
+            arrays.append(random_array(types[len(arrays)], len(arrays)))
+        elif argument.endswith((".npy", ".npz")):
+            arrays += _load(Path(argument))
+        else:
+            arrays.append(_literal(argument))
+    for i, (array, type) in enumerate(zip(arrays, types)):
+        if array.dtype.kind == "V" and array.dtype.type is np.void and array.itemsize == type.dtype.itemsize:
+            arrays[i] = array.view(type.dtype)  # an .npy file has no name for bf16, fp8 or i4
+    return arrays
+
+
+def _load(path: Path) -> list[Array]:
+    with reporting("read", path):
+        try:
+            loaded = np.load(path, allow_pickle=False)
+            arrays = [loaded] if isinstance(loaded, np.ndarray) else list(loaded.values())
+            return [array.astype(array.dtype.newbyteorder("="), copy=False) for array in arrays]
+        except (ValueError, EOFError, AttributeError, zipfile.BadZipFile):
+            raise Error(f"{path} is not a whole numpy file of numbers; pickled objects are not read") from None
+
+
+def _literal(text: str) -> Array:
+    head, equals, body = text.partition("=")
+    try:
+        if not equals:
+            raise Error("it must be an .npy or .npz file, a literal such as '2x2xf32=1 2 3 4', or 'random'")
+        parser = AttributeParser(Source(f"tensor<{head}>"))
+        type, words = parser.type(), re.findall(r"[^][(),\s]+", body)
+        if not parser.at_end or type.dtype.kind == "O":
+            raise Error(f"'{head}' is not a shape and a numeric type")
+        parts = 2 if type.is_complex else 1
+        if len(words) not in (parts, parts * type.count):
+            raise Error(f"it has {plural(len(words), 'number')}, and needs {parts} or {parts * type.count}")
+        values = read_numbers([_NOT_FINITE.get(word, word) for word in words], type.element)
+        return np.array(np.broadcast_to(values.reshape(type.sizes if len(words) > parts else ()), type.sizes))
+    except ValueError:
+        raise Error(f"cannot read the value '{text}': it holds something that is not a number") from None
+    except Error as error:
+        raise Error(f"cannot read the value '{text}': {error.message}") from None
+
+
+def show(array: Array) -> str:
+    """A literal, cut short if the array is large."""
+    flat = np.asarray(array).reshape(-1)
+    words = [str(value).lower() for value in flat[:_SHOWN]]
+    return f"{describe(np.asarray(array))}={' '.join(words)}{' ...' if flat.size > _SHOWN else ''}"
+
+
+def save(path: Path, array: Array) -> None:
+    with replacing(path) as file:
+        np.save(file, array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}"), allow_pickle=False)

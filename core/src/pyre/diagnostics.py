@@ -1,0 +1,107 @@
+"""Source locations, and the errors that point at them."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+__all__ = ["Error", "InternalError", "Location", "Source", "blame", "plural", "suggest"]
+
+_TOKEN = re.compile(r'"[^"\n]{0,60}"|[%@^#!]?[\w.$-]{1,60}')
+_CONTEXT = 80  # characters shown on each side of the caret: a line of weights can be gigabytes long
+_LONGEST_MESSAGE = 600
+
+
+class Source:
+    """A program's text. `first_line` is above 1 for a later part of a split file."""
+
+    __slots__ = ("first_line", "location_aliases", "name", "text")
+
+    def __init__(self, text: str, name: str = "<string>", first_line: int = 1) -> None:
+        self.text, self.name, self.first_line = text, name, first_line
+        self.location_aliases: dict[str, str] = {}
+
+
+class Location:
+    """A place in a source. `debug` is the `loc(...)` that the program's exporter wrote there."""
+
+    __slots__ = ("debug", "offset", "source")
+
+    def __init__(self, source: Source, offset: int, debug: str | None = None) -> None:
+        self.source, self.offset, self.debug = source, offset, debug
+
+    @property
+    def line(self) -> int:
+        return self.source.first_line + self.source.text.count("\n", 0, self.offset)
+
+    @property
+    def column(self) -> int:
+        return self.offset - self.source.text.rfind("\n", 0, self.offset)
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+    def excerpt(self) -> str:
+        """The line, cut to what is near this place, with a caret under it."""
+        text, at = self.source.text, self.offset
+        _, newline, start = text[max(at - _CONTEXT, 0) : at].rpartition("\n")
+        if not newline and at > _CONTEXT:
+            start = "..." + start
+        rest, newline, _ = text[at : at + 2 * _CONTEXT].partition("\n")
+        if not newline and at + 2 * _CONTEXT < len(text):
+            rest += "..."
+        shown = "".join(c if c.isprintable() else " " for c in start + rest).rstrip()
+        width = len(token.group()) if (token := _TOKEN.match(rest)) else 1
+        number = str(self.line)
+        return f"  {number} | {shown}\n  {' ' * len(number)} | {' ' * len(start)}^{'~' * (width - 1)}"
+
+
+Note = tuple[str, Location | None]
+
+
+class Error(Exception):
+    """Bad input: a program, an option or an argument."""
+
+    def __init__(self, message: str, loc: Location | None = None, notes: Sequence[Note] = ()) -> None:
+        if len(message) > _LONGEST_MESSAGE:
+            message = f"{message[: _LONGEST_MESSAGE - 200]} ... {message[-150:]}"
+        super().__init__(message)
+        self.message, self.loc, self.notes = message, loc, list(notes)
+
+    def __str__(self) -> str:
+        lines = [f"{self.loc}: error: {self.message}", self.loc.excerpt()] if self.loc else [f"error: {self.message}"]
+        lines += [f"{loc}: note: {note}" if loc else f"note: {note}" for note, loc in self.notes]
+        return "\n".join(lines)
+
+    def __reduce__(self) -> tuple[type[Error], tuple[str]]:
+        # The source may be huge, so only the place's name crosses to another process.
+        return type(self), (f"{self.loc}: {self.message}" if self.loc else self.message,)
+
+
+class InternalError(Error):
+    """A bug in Pyre or in a plugin."""
+
+
+@contextmanager
+def blame(step: str) -> Iterator[None]:
+    """Turn anything but a diagnostic into an `InternalError` that names `step`."""
+    try:
+        yield
+    except (Error, BrokenPipeError):
+        raise
+    except MemoryError as cause:
+        raise Error(f"{step} ran out of memory") from cause
+    except Exception as cause:
+        raise InternalError(f"internal error in {step}: {type(cause).__name__}: {cause}") from cause
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a mistyped name, or nothing where no known name is near."""
+    near = difflib.get_close_matches(word[:100], list(known), n=1, cutoff=0.7)
+    return f"; did you mean '{near[0]}'?" if near else ""
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

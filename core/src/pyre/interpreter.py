@@ -1,0 +1,81 @@
+"""Runs IR through each op's numpy semantics."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyre.diagnostics import Error
+from pyre.ir import Array, Block, FunctionLike, Op, Region, Terminator, Type, Value
+
+__all__ = ["Frame", "Jump", "run_op"]
+
+_DEEPEST_CALL = 100
+
+
+@dataclass
+class Jump:
+    """What a branch's `evaluate` returns."""
+
+    block: Block
+    arguments: Sequence[Array]
+
+
+class Frame:
+    """The values of one call. `state` outlives it, for dialects with variables."""
+
+    def __init__(self, state: dict[Any, Any] | None = None, depth: int = 0) -> None:
+        self.values: dict[Value, Any] = {}
+        self.state = {} if state is None else state
+        self._depth = depth
+
+    def call(self, function: FunctionLike, arguments: Sequence[Array]) -> list[Array]:
+        if not function.body.blocks:
+            raise function.error(f"@{function.sym_name} has no body to run")
+        if self._depth > _DEEPEST_CALL:
+            raise function.error(f"@{function.sym_name} is called more than {_DEEPEST_CALL} calls deep")
+        with np.errstate(all="ignore"):
+            return Frame(self.state, self._depth + 1).run(function.body, arguments)
+
+    def run(self, region: Region, arguments: Sequence[Array] = ()) -> list[Array]:
+        """Run a region, and return what it yields.
+
+        A region of elementwise ops on scalars may be given whole arrays, and then works on all elements at once.
+        """
+        values, block = self.values, region.block
+        while True:
+            values.update(zip(block.arguments, arguments, strict=True))
+            op = block.first
+            while op and Terminator not in op.traits:
+                values.update(zip(op.results, run_op(op, self, [values[value] for value in op.operands])))
+                op = op.next
+            operands = [values[value] for value in op.operands] if op else []
+            if not op or not op.successors:
+                return operands
+            jump: Jump = op.evaluate(*operands)
+            block, arguments = jump.block, jump.arguments
+
+
+def run_op(op: Op, frame: Frame, operands: Sequence[Any]) -> list[Any]:
+    """The op's results, each with its declared element type."""
+    try:
+        results = op.execute(frame, *operands)
+        if op.result_count == 1:
+            return [_cast(results, op.results[0].type)]
+        return [
+            _cast(result, value.type)
+            for result, value in zip(() if results is None else results, op.results, strict=True)
+        ]
+    except Error as error:
+        raise op.locate(error) from None
+
+
+def _cast(result: Any, type: Type) -> Any:
+    dtype = type.dtype
+    if dtype.kind == "O":
+        return result
+    array = np.asarray(result)
+    return array if array.dtype == dtype else array.astype(dtype)

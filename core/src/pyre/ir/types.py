@@ -1,0 +1,309 @@
+"""The builtin types. Types are interned: equal ones are the same object."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, dataclass_transform
+
+import ml_dtypes
+import numpy as np
+
+from pyre.diagnostics import Error
+
+Shape = tuple[int | None, ...]  # None is a dynamic size
+
+
+@dataclass_transform(frozen_default=True)
+class _Interned(type):
+    """Makes each subclass a frozen dataclass with one instance for each set of fields."""
+
+    def __init__(cls, *definition: Any) -> None:
+        super().__init__(*definition)
+        cls._known: dict[tuple[Any, ...], Any] = {}
+        dataclass(frozen=True, eq=False, repr=False)(cls)  # type: ignore[arg-type]
+
+    def __call__(cls, *arguments: Any) -> Any:
+        found = cls._known.get(arguments)
+        if found is None:
+            made = super().__call__(*arguments)
+            found = cls._known[arguments] = cls._known.setdefault(made.__reduce__()[1], made)
+        return found
+
+
+class Type(metaclass=_Interned):
+    """A subclass lists its fields as a dataclass does, and prints itself in `__str__`.
+
+    Any type that is not a tensor acts as its own element, with the shape `()`.
+    """
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]
+
+    @property
+    def element(self) -> Type:
+        return self
+
+    @property
+    def ranked(self) -> bool:
+        return True
+
+    @property
+    def shape(self) -> Shape:
+        return ()
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @cached_property
+    def static(self) -> bool:
+        return self.ranked and None not in self.shape
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape, for code that needs it static."""
+        if not self.static:
+            raise Error(f"needs a static shape, but has {self}")
+        return self.shape  # type: ignore[return-value]
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.sizes)
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """How numpy holds an element. It is `object` for what is not a number."""
+        return self._dtype() if self.element is self else self.element.dtype
+
+    def _dtype(self) -> np.dtype[Any]:
+        return np.dtype(object)
+
+    @property
+    def bits(self) -> int:
+        """The width of an element."""
+        if self.element is self:
+            raise Error(f"needs a numeric type, but has {self}")
+        return self.element.bits
+
+    @property
+    def is_bool(self) -> bool:
+        return self.element is i1
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether the elements are integers, booleans and `index` included."""
+        return isinstance(self.element, IntegerType | IndexType)
+
+    @property
+    def is_unsigned(self) -> bool:
+        return isinstance(self.element, IntegerType) and self.element.sign == "u"
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.element, FloatType)
+
+    @property
+    def is_complex(self) -> bool:
+        return isinstance(self.element, ComplexType)
+
+    def with_element(self, element: Type) -> Type:
+        return element
+
+    def with_shape(self, shape: Iterable[int | None]) -> TensorType:
+        return TensorType(tuple(shape), self.element)
+
+
+class IntegerType(Type):
+    """`sign` is "u", "s", or "" for signless, which numpy holds as signed."""
+
+    width: int
+    sign: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.sign}i{self.width}"
+
+    @property
+    def bits(self) -> int:
+        return self.width
+
+    def _dtype(self) -> np.dtype[Any]:
+        if self is i1:
+            return np.dtype(bool)
+        if self.width > 64:
+            raise Error(f"{self} is wider than the 64 bits that Pyre computes with")
+        prefix = "uint" if self.sign == "u" else "int"
+        if self.width in (2, 4):
+            return np.dtype(getattr(ml_dtypes, f"{prefix}{self.width}"))
+        return np.dtype(f"{prefix}{max(8, 1 << (self.width - 1).bit_length())}")
+
+
+class IndexType(Type):
+    def __str__(self) -> str:
+        return "index"
+
+    @property
+    def bits(self) -> int:
+        return 64
+
+    def _dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64)
+
+
+FLOAT_DTYPES: dict[str, Any] = {
+    "f16": np.float16,
+    "f32": np.float32,
+    "f64": np.float64,
+    "bf16": ml_dtypes.bfloat16,
+    **{
+        f"f{bits}{form}": getattr(ml_dtypes, f"float{bits}_{form.lower()}")
+        for bits, forms in [
+            (4, "E2M1FN"),
+            (6, "E2M3FN E3M2FN"),
+            (8, "E3M4 E4M3 E4M3FN E4M3FNUZ E4M3B11FNUZ E5M2 E5M2FNUZ E8M0FNU"),
+        ]
+        for form in forms.split()
+    },
+}
+
+
+class FloatType(Type):
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def bits(self) -> int:
+        return int(ml_dtypes.finfo(self.dtype).bits)
+
+    def _dtype(self) -> np.dtype[Any]:
+        if self.name not in FLOAT_DTYPES:
+            raise Error(f"Pyre cannot hold values of type {self}")
+        return np.dtype(FLOAT_DTYPES[self.name])
+
+
+class ComplexType(Type):
+    part: Type
+
+    def __str__(self) -> str:
+        return f"complex<{self.part}>"
+
+    @property
+    def bits(self) -> int:
+        return 2 * self.part.bits
+
+    def _dtype(self) -> np.dtype[Any]:
+        if self.part not in (f32, f64):
+            raise Error(f"Pyre cannot hold values of type {self}")
+        return np.dtype(f"complex{self.bits}")
+
+
+class TensorType(Type):
+    """`dims` is None where the rank is unknown."""
+
+    dims: Shape | None
+    of: Type
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.dims:  # numpy's integers overflow, and must not reach the intern table
+            object.__setattr__(self, "dims", tuple(n if n is None else int(n) for n in self.dims))
+
+    def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
+        dims = "*x" if self.dims is None else "".join(f"{'?' if n is None else n}x" for n in self.dims)
+        return f"tensor<{dims}{self.of}{f', {self.encoding}' if self.encoding else ''}>"
+
+    @property
+    def element(self) -> Type:
+        return self.of
+
+    @property
+    def ranked(self) -> bool:
+        return self.dims is not None
+
+    @property
+    def shape(self) -> Shape:
+        if self.dims is None:
+            raise Error(f"needs a ranked tensor, but has {self}")
+        return self.dims
+
+    def with_element(self, element: Type) -> TensorType:
+        return TensorType(self.dims, element, self.encoding)
+
+
+class TupleType(Type):
+    members: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"tuple<{', '.join(map(str, self.members))}>"
+
+
+class FunctionType(Type):
+    inputs: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        results = ", ".join(map(str, self.results))
+        bare = len(self.results) == 1 and not isinstance(self.results[0], FunctionType)
+        return f"({', '.join(map(str, self.inputs))}) -> {results if bare else f'({results})'}"
+
+
+class OpaqueType(Type):
+    """A type that no installed dialect defines, kept as written."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+i1, i8, i16, i32, i64 = (IntegerType(width) for width in (1, 8, 16, 32, 64))
+f16, bf16, f32, f64 = (FloatType(name) for name in ("f16", "bf16", "f32", "f64"))
+index = IndexType()
+
+
+def tensor(shape: Iterable[int | None], element: Type) -> TensorType:
+    return TensorType(tuple(shape), element)
+
+
+def type_of(dtype: np.dtype[Any]) -> Type:
+    """The element type that numpy's `dtype` stands for."""
+    numbers = [IntegerType(width, sign) for width in (2, 4, 8, 16, 32, 64) for sign in ("", "u")]
+    for candidate in (i1, *numbers, *map(FloatType, FLOAT_DTYPES), ComplexType(f32), ComplexType(f64)):
+        if candidate.dtype == dtype:
+            return candidate
+    raise Error(f"numpy's {dtype} has no element type in Pyre")
+
+
+def compatible_shapes(a: Type, b: Type) -> bool:
+    """Whether some static shape fits both."""
+    if not (a.ranked and b.ranked):
+        return True
+    return a.rank == b.rank and all(m is None or n is None or m == n for m, n in zip(a.shape, b.shape))
+
+
+def compatible(a: Type, b: Type) -> bool:
+    """Whether `a` and `b` differ at most in how much of the shape they know."""
+    if a is b:
+        return True
+    if isinstance(a, TupleType) and isinstance(b, TupleType):
+        return len(a.members) == len(b.members) and all(map(compatible, a.members, b.members))
+    return isinstance(a, TensorType) and isinstance(b, TensorType) and a.of is b.of and compatible_shapes(a, b)
+
+
+def refined(a: Type, b: Type) -> Type:
+    """`a`, with whatever more the compatible type `b` knows of the shape."""
+    if not isinstance(a, TensorType) or not b.ranked:
+        return a
+    shape = tuple(n if m is None else m for m, n in zip(a.shape, b.shape)) if a.ranked else b.shape
+    return TensorType(shape, a.of, a.encoding if None in shape else None)

@@ -1,0 +1,64 @@
+"""Options of passes and targets: declared as typed parameters, given as values or as strings."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+import types
+import typing
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, Literal
+
+from pyre.diagnostics import Error, suggest
+
+_BOOLEANS = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
+
+
+@cache
+def declared(owner: Callable[..., Any]) -> dict[str, Any]:
+    """The options of a function or a dataclass, with their types: its parameters that have defaults."""
+    parameters = [p for p in inspect.signature(owner).parameters.values() if p.default is not p.empty]
+    hints = typing.get_type_hints(owner) if parameters else {}
+    return {p.name: hints.get(p.name, type(p.default)) for p in parameters}
+
+
+def convert(owner: Callable[..., Any], what: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyword arguments for `owner`. Dashes in a name count as underscores."""
+    known, options = declared(owner), {}
+    for key, value in given.items():
+        name = key.replace("-", "_")
+        if name not in known:
+            names = sorted(name.replace("_", "-") for name in known)
+            listing = f"its options are {', '.join(names)}" if names else "it has none"
+            raise Error(f"unknown option '{key}' of {what}: {listing}{suggest(key, names)}")
+        try:
+            options[name] = _convert(value, known[name])
+        except (TypeError, ValueError, KeyError):
+            raise Error(f"the option '{key}' of {what} must be {_describe(known[name])}, not {value!r}") from None
+    return options
+
+
+def _convert(value: Any, kind: Any) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        return None if value is None else _convert(value, arguments[0])
+    if origin is Literal:
+        return arguments[arguments.index(value)]
+    if origin is tuple:
+        items = [item for item in value.split(",") if item] if isinstance(value, str) else value
+        return tuple(_convert(item, arguments[0]) for item in items)
+    if isinstance(value, str):
+        return _BOOLEANS[value.lower()] if kind is bool else kind(value)
+    if kind is str or (kind is bool and value not in (True, False)):
+        raise TypeError
+    return operator.index(value) if kind is int else kind(value)
+
+
+def _describe(kind: Any) -> str:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        return f"one of {', '.join(map(str, arguments))}"
+    if origin:
+        return ("a list, each " if origin is tuple else "") + _describe(arguments[0])
+    return {bool: "true or false", int: "an integer", float: "a number"}.get(kind, "a string")

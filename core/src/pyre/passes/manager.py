@@ -1,0 +1,150 @@
+"""Pipelines: reading them, running them, and choosing the lowerings that a target needs."""
+
+from __future__ import annotations
+
+import gc
+import inspect
+import re
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pyre import options
+from pyre.diagnostics import Error, InternalError, blame
+from pyre.ir import Module, verify
+from pyre.plugin import Lowering, Pipeline
+from pyre.registry import registry
+
+if TYPE_CHECKING:
+    from pyre.target import Target
+
+_ITEM = re.compile(r"\s*(?:(?P<anchor>[\w.]+)\s*\(|(?P<name>@?[\w.-]+)\s*(?:\{(?P<options>[^{}]*)\})?|[,)]|$)")
+_OPTION = re.compile(r"""([^\s=]+)(?:=("[^"]*"|'[^']*'|\S*))?""")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One pass of a pipeline, with its options."""
+
+    name: str
+    plugin: str
+    function: Callable[..., None]
+    options: dict[str, Any]
+
+
+def parse_pipeline(text: str, within: tuple[str, ...] = ()) -> list[Step]:
+    """The passes of `a,b{key=value},@slot`, with named pipelines and slots expanded.
+
+    MLIR's anchors, as in `builtin.module(func.func(a))`, are read and have no effect: a pass sees the whole module.
+    """
+    steps, position, depth = [], 0, 0
+    while position < len(text):
+        item = _ITEM.match(text, position)
+        depth += bool(item and item["anchor"]) - bool(item and item.group().strip() == ")")
+        if not item or depth < 0:
+            raise Error(f"cannot read the pipeline from '{text[position:][:40]}'; it looks like a,b{{key=value}}")
+        position = item.end()
+        if item["name"]:
+            given = {
+                key: value.strip("'\"") if value else "true" for key, value in _OPTION.findall(item["options"] or "")
+            }
+            steps += _expand(item["name"], given, within)
+    if depth:
+        raise Error("the pipeline has a '(' that is never closed")
+    return steps
+
+
+def _expand(name: str, given: dict[str, str], within: tuple[str, ...]) -> list[Step]:
+    if name in within:
+        raise Error(f"the pipeline '{name}' contains itself: {' -> '.join((*within, name))}")
+    if name.startswith("@"):
+        additions = sorted((e.order, e.passes) for e in registry().records("extensions") if e.slot == name[1:])
+        return parse_pipeline(",".join(passes for _, passes in additions), (*within, name))
+    plugin, record = registry().find("passes", name)
+    if isinstance(record, Pipeline):
+        if given:
+            raise Error(f"'{name}' is a pipeline, and has no options")
+        return parse_pipeline(record.passes, (*within, name))
+    function = registry().load("passes", name)
+    return [Step(name, plugin.name, function, options.convert(function, f"the pass {name}", given))]
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The cycle collector would walk the whole IR again and again while it grows."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+class PassManager:
+    """Runs pipelines. A pass with a parameter `target` gets this one, or the host's.
+
+    Each of `observers` is called after each pass with the step, the module and the seconds that it took.
+    """
+
+    def __init__(self, target: Target | None = None, *, verify_each: bool = True) -> None:
+        self.target, self.verify_each = target, verify_each
+        self.observers: list[Callable[[Step, Module, float], None]] = []
+
+    def run(self, module: Module, pipeline: str) -> None:
+        with collector_paused():
+            for step in parse_pipeline(pipeline):
+                start = time.perf_counter()
+                self._apply(step, module)
+                for observer in self.observers:
+                    observer(step, module, time.perf_counter() - start)
+
+    def _apply(self, step: Step, module: Module) -> None:
+        who, arguments = f"the pass {step.name} of {step.plugin}", dict(step.options)
+        if "target" in inspect.signature(step.function).parameters:
+            from pyre.target import create_target
+
+            arguments["target"] = self.target = self.target or create_target("host")
+        with blame(who):
+            step.function(module, **arguments)
+            if self.verify_each:
+                try:
+                    verify(module)
+                except Error as error:
+                    raise InternalError(f"internal error: {who} left invalid IR: {error.message}", error.loc) from error
+
+    def lower(self, module: Module, accepted: Collection[str]) -> None:
+        """Apply lowerings until the module has only `accepted` dialects."""
+        applied: list[str] = []
+        while foreign := {op.dialect.name: op for op in reversed(module.walk()) if op.dialect.name not in accepted}:
+            routes = {}
+            for dialect, op in sorted(foreign.items()):
+                try:
+                    routes[dialect] = _route(dialect, accepted, ())
+                except Error as error:
+                    raise op.error(f"cannot be compiled: {error.message}") from None
+            # A dialect that another lowers into has the shorter route, and so waits its turn.
+            dialect = max(routes, key=lambda name: routes[name][0])
+            if applied[-1:] == [dialect] or applied.count(dialect) > 2:
+                raise foreign[dialect].error("cannot be compiled for this target yet")
+            applied.append(dialect)
+            self.run(module, routes[dialect][1].pipeline)
+
+
+def _route(dialect: str, accepted: Collection[str], path: tuple[str, ...]) -> tuple[int, Lowering]:
+    """The lowering that gets `dialect` to the accepted ones in the fewest steps, and that number."""
+    if dialect in path:
+        raise Error(f"the lowerings form a cycle: {' -> '.join((*path, dialect))}")
+    routes, failure = [], Error(f"no installed plugin lowers the dialect '{dialect}' to what the target accepts")
+    for lowering in registry().records("lowerings"):
+        if lowering.dialect == dialect:
+            try:
+                rest = [_route(into, accepted, (*path, dialect))[0] for into in lowering.into if into not in accepted]
+                routes.append((1 + max(rest, default=0), lowering))
+            except Error as error:
+                failure = error
+    if not routes:
+        raise failure
+    return min(routes, key=lambda route: (route[0], route[1].pipeline))

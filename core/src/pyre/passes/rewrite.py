@@ -1,0 +1,124 @@
+"""The rewrite driver: applies patterns and folds until nothing changes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyre.diagnostics import Error, InternalError
+from pyre.interpreter import Frame, run_op
+from pyre.ir import Array, Builder, Constant, Module, Op, Patterns, Trait, Value, compact
+
+_ROUNDS = 100  # rewrites for each op, after which the patterns must be undoing each other
+_SMALL = 1 << 12  # elements that a fold may add to the program's constants
+_LARGEST_FOLD = 1 << 26  # elements of a splat that a fold may have to write out
+
+
+def canonicalize(module: Module) -> None:
+    rewrite(module, canonical=True)
+
+
+def rewrite(root: Op, patterns: Patterns | None = None, *, canonical: bool = False) -> None:
+    """Rewrite the ops inside `root`, new ones included, and erase those that become dead.
+
+    With `canonical`, also fold ops and apply their dialects' canonicalizations.
+    """
+    pending = root.walk()[:0:-1]
+    queued, budget = set(pending), _ROUNDS * len(pending) + 100_000
+
+    def revisit(op: object) -> None:
+        if isinstance(op, Op) and op not in queued and op is not root:
+            queued.add(op)
+            pending.append(op)
+
+    while pending:
+        op = pending.pop()
+        queued.remove(op)
+        if op.block is None:
+            continue
+        build = Builder(op.block, op, op.loc)
+        replacement = () if op.dead else _replacement(op, build, patterns, canonical)
+        if replacement is None:
+            continue
+        if (budget := budget - 1) < 0:
+            raise InternalError(f"internal error: the rewrites of {op.name} never settle", op.loc)
+        for result in op.results:
+            for user in result.uses:
+                revisit(user)
+        if replacement is op:
+            revisit(op)
+        else:
+            values = replacement.results if isinstance(replacement, Op) else replacement
+            values = [values] if isinstance(values, Value) else values
+            for result, value in zip(op.results, values, strict=bool(values)):
+                result.replace_uses(value)
+            for inner in op.walk():
+                for value in inner.operands:
+                    revisit(value.owner)
+            op.erase()
+        for created in reversed(build.created):
+            for inner in reversed(created.walk()):
+                revisit(inner)
+
+
+def _replacement(
+    op: Op, build: Builder, patterns: Patterns | None, canonical: bool
+) -> Op | Value | Sequence[Value] | None:
+    rewrites = patterns.by_name.get(op.name, []) if patterns else []
+    try:
+        if canonical:
+            if (folded := fold(op, build)) is not None:
+                return folded
+            rewrites = rewrites + op.dialect.canonicalization.by_name.get(op.name, [])
+        for pattern in rewrites:
+            replacement: Op | Value | Sequence[Value] | None = pattern(op, build)
+            if replacement is not None:
+                return replacement
+    except Error as error:
+        raise op.locate(error) from None
+    return None
+
+
+def fold(op: Op, build: Builder) -> list[Value] | None:
+    """Values that equal the op's results without it: existing ones, or constants added through `build`."""
+    if Trait.ConstantLike in op.traits or not op.results:
+        return None
+    operands = [value.constant for value in op.operands]
+    with np.errstate(all="ignore"):
+        simpler = op.fold(*operands)
+        if isinstance(simpler, Value):
+            return [simpler] if simpler.type is op.result.type else None
+        arrays = _evaluate(op, operands) if simpler is None else [simpler]
+    materialize = op.dialect.materialize
+    if arrays is None or materialize is None or not all(t.static and t.dtype.kind != "O" for t in op.result_types):
+        return None
+    values = [materialize(build, Constant(array, type)) for array, type in zip(arrays, op.result_types)]
+    return [value for value in values if value] if all(values) else None
+
+
+def _evaluate(op: Op, operands: list[Array | None]) -> list[Array] | None:
+    """The results of an op on constants, unless they would make the program much larger."""
+    known = [array for array in operands if array is not None]
+    if len(known) < len(operands) or Trait.NoFold in op.traits or op.regions or not op.pure:
+        return None
+    if not op.dialect.materialize or not all(type.static for type in op.result_types):
+        return None
+    stored = sum(compact(array).size for array in known)
+    if Trait.Elementwise in op.traits:
+        known = [compact(array) for array in known]
+        if np.broadcast(0, 0, *known).size > stored + _SMALL:
+            return None
+    elif max(value.type.count for value in (*op.operands, *op.results) if value.type.static) > max(
+        stored, _LARGEST_FOLD
+    ):
+        return None
+    try:
+        arrays = run_op(op, Frame(), known)
+    except Error:
+        return None  # it is an error only if the program gets there
+    return (
+        arrays
+        if all(compact(array).size <= stored + _SMALL for array in arrays if isinstance(array, np.ndarray))
+        else None
+    )

@@ -1,0 +1,82 @@
+"""All that a plugin's entry-point module imports: the hooks, and the records that they return.
+
+A plugin is a module named in the entry-point group `pyre`. Its hooks return names and
+`"module:attribute"` references, which are imported on first use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import pluggy
+
+__all__ = ["Entry", "Extension", "Lowering", "Pipeline", "hookimpl"]
+
+hookimpl = pluggy.HookimplMarker("pyre")
+_hookspec = pluggy.HookspecMarker("pyre")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A dialect, a pass or a target, by name."""
+
+    name: str
+    reference: str
+    summary: str = ""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A name for a list of passes. `@slot` in `passes` stands for what plugins add to that slot."""
+
+    name: str
+    passes: str
+    summary: str = ""
+
+
+@dataclass(frozen=True)
+class Extension:
+    """Passes to run wherever a pipeline says `@slot`. Those with a lower `order` run first."""
+
+    slot: str
+    passes: str
+    order: int = 0
+
+
+@dataclass(frozen=True)
+class Lowering:
+    """`pipeline` rewrites every op of `dialect` as ops of the dialects `into`."""
+
+    dialect: str
+    into: Collection[str]
+    pipeline: str
+
+
+class Hooks:
+    """What a plugin may implement. The order in which plugins are called never matters."""
+
+    @_hookspec
+    def pyre_dialects(self) -> Iterable[Entry]:
+        """Each refers to a `pyre.ir.Dialect`. An older name for a dialect is one more entry."""
+        return ()
+
+    @_hookspec
+    def pyre_passes(self) -> Iterable[Entry | Pipeline]:
+        """Each entry refers to a function that changes a module; its keyword arguments are its options."""
+        return ()
+
+    @_hookspec
+    def pyre_extensions(self) -> Iterable[Extension]:
+        """Passes for the slots of other plugins' pipelines."""
+        return ()
+
+    @_hookspec
+    def pyre_lowerings(self) -> Iterable[Lowering]:
+        """How to get from a dialect toward those that targets accept."""
+        return ()
+
+    @_hookspec
+    def pyre_targets(self) -> Iterable[Entry]:
+        """Each refers to a subclass of `pyre.target.Target`."""
+        return ()

@@ -1,0 +1,122 @@
+"""Finds the installed plugins, and looks up what they provide."""
+
+from __future__ import annotations
+
+import importlib
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+import pluggy
+
+from pyre.diagnostics import Error, blame, suggest
+from pyre.plugin import Entry, Hooks
+
+__all__ = ["Plugin", "Registry", "registry"]
+
+_log = logging.getLogger("pyre")
+KINDS = ("dialects", "passes", "extensions", "lowerings", "targets")
+_SINGULAR = {"dialects": "dialect", "passes": "pass", "targets": "target"}
+
+# Only for the hint in a message: the core never imports these.
+_PACKAGES = {
+    "pyre-plugin-std": "func arith math complex tensor linalg scf cf",
+    "pyre-plugin-stablehlo": "stablehlo chlo mhlo",
+    "pyre-plugin-tosa": "tosa",
+    "pyre-plugin-x86": "x86",
+}
+
+
+@dataclass
+class Plugin:
+    """One plugin, with the records that its hooks returned, by kind."""
+
+    name: str
+    version: str
+    package: str
+    provides: dict[str, list[Any]] = field(default_factory=dict)
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.plugins: list[Plugin] = []
+        self._manager = pluggy.PluginManager("pyre")
+        self._manager.add_hookspecs(Hooks)
+        self._loaded: dict[tuple[str, str], Any] = {}
+
+    def discover(self) -> None:
+        """Load the entry points one by one, so that a broken plugin costs only a warning."""
+        for point in sorted(entry_points(group="pyre"), key=lambda p: p.name):
+            name, version = (point.dist.name, point.dist.version) if point.dist else (point.name, "")
+            try:
+                self.add(point.load(), name, version)
+            except Exception as error:
+                _log.warning("warning: skipping the plugin %s: %s: %s", name, type(error).__name__, error)
+
+    def add(self, hooks: object, name: str, version: str = "") -> Plugin:
+        """Register a module or an object that has hooks."""
+        plugin = Plugin(name, version, getattr(hooks, "__name__", "").partition(".")[0])
+        try:
+            self._manager.register(hooks)
+            self._manager.check_pending()
+            others = self._manager.get_plugins() - {hooks}
+            for kind in KINDS:
+                answers = self._manager.subset_hook_caller(f"pyre_{kind}", others)()
+                plugin.provides[kind] = [record for answer in answers for record in answer]
+        finally:
+            if self._manager.is_registered(hooks):
+                self._manager.unregister(hooks)
+        self.plugins.append(plugin)
+        self._loaded.clear()
+        return plugin
+
+    @contextmanager
+    def including(self, hooks: object, name: str = "test") -> Iterator[None]:
+        """Have a plugin for the length of a `with` block, without installing it."""
+        plugin = self.add(hooks, name)
+        try:
+            yield
+        finally:
+            self.plugins.remove(plugin)
+            self._loaded.clear()
+
+    def records(self, kind: str) -> list[Any]:
+        return [record for plugin in self.plugins for record in plugin.provides[kind]]
+
+    def names(self, kind: str) -> list[str]:
+        return sorted({record.name for record in self.records(kind)})
+
+    def find(self, kind: str, name: str) -> tuple[Plugin, Any]:
+        """The one dialect, pass or target called `name`, and its plugin."""
+        found = [(p, record) for p in self.plugins for record in p.provides[kind] if record.name == name]
+        what = f"{_SINGULAR[kind]} '{name}'"
+        if len(found) > 1:
+            raise Error(f"the {what} is provided by both {found[0][0].name} and {found[1][0].name}; uninstall one")
+        if not found:
+            package = next((p for p, names in _PACKAGES.items() if name in names.split()), None)
+            if package and kind != "passes":
+                raise Error(f"the {what} is not installed; it comes with {package}")
+            raise Error(f"unknown {what}{suggest(name, self.names(kind))}")
+        return found[0]
+
+    def load(self, kind: str, name: str) -> Any:
+        """Import what an entry refers to."""
+        if (kind, name) not in self._loaded:
+            plugin, entry = self.find(kind, name)
+            assert isinstance(entry, Entry)
+            module, _, attribute = entry.reference.partition(":")
+            with blame(f"loading {entry.reference} of {plugin.name}"):
+                self._loaded[kind, name] = getattr(importlib.import_module(module), attribute)
+        return self._loaded[kind, name]
+
+
+@cache
+def registry() -> Registry:
+    """The process's registry, filled from the entry points on first use."""
+    found = Registry()
+    found.discover()
+    return found

@@ -1,0 +1,1 @@
+"""Compiled programs: calling them, storing them and caching them."""

@@ -1,0 +1,96 @@
+"""Arrays at a program's boundary: checking arguments, making random ones and comparing results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from pyre.diagnostics import Error, plural
+from pyre.ir import Array, Type, compatible_shapes, tensor, type_of
+
+_DYNAMIC_SIZE = 3
+_TOLERANCES = {64: 1e-9, 32: 1e-4}  # by bits; a narrower float gets 4 of its epsilons
+
+
+def describe(array: Array) -> str:
+    """Shape and element type, as a literal writes them: `2x3xf32`."""
+    try:
+        element = str(type_of(array.dtype))
+    except Error:
+        element = str(array.dtype)
+    return "".join(f"{n}x" for n in array.shape) + element
+
+
+def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Array]:
+    """The arguments of function `name` as contiguous, aligned arrays of exactly its types."""
+    if len(inputs) != len(types):
+        raise Error(
+            f"@{name} takes {plural(len(types), 'input')} ({', '.join(map(str, types))}), but got {len(inputs)}"
+        )
+    arrays = []
+    for i, (given, type) in enumerate(zip(inputs, types)):
+        try:
+            array = _as_array(given, type)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise Error(f"input {i} of @{name} must be {type}, but is not an array of that type: {error}") from None
+        if array.dtype != type.dtype or not compatible_shapes(type, tensor(array.shape, type.element)):
+            raise Error(f"input {i} of @{name} must be {type}, but is {describe(array)}")
+        arrays.append(np.require(array, requirements="CAE"))
+    return arrays
+
+
+def _as_array(given: Any, type: Type) -> Array:
+    array = np.asarray(given)
+    if not isinstance(given, np.ndarray | np.generic) and isinstance(
+        given, bool | int | float | complex | list | tuple
+    ):
+        # Python's numbers have no width, so they take the argument's if they are of its kind.
+        kinds = "b" if type.is_bool else "iu" if type.is_integer else "iuf" if type.is_float else "iufc"
+        return np.asarray(given, type.dtype) if array.dtype.kind in kinds else array
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def random_inputs(types: Iterable[Type]) -> list[Array]:
+    return [random_array(type, seed) for seed, type in enumerate(types)]
+
+
+def random_array(type: Type, seed: int) -> Array:
+    """Normal floats, or integers that are small enough to be indices and loop counts."""
+    rng = np.random.default_rng(seed)
+    shape = [_DYNAMIC_SIZE if n is None else n for n in type.shape] if type.ranked else []
+    if type.dtype.kind == "O":
+        raise Error(f"there are no random values of type {type}")
+    if type.is_float:
+        return np.asarray(rng.standard_normal(shape)).astype(type.dtype)
+    if type.is_complex:
+        return np.asarray(rng.standard_normal(shape) + 1j * rng.standard_normal(shape)).astype(type.dtype)
+    return np.asarray(rng.integers(0, 2 if type.dtype == bool else 8, shape)).astype(type.dtype)
+
+
+def tolerance(dtype: np.dtype[Any]) -> float:
+    """The default of both `rtol` and `atol`."""
+    info = ml_dtypes.finfo(dtype)
+    return _TOLERANCES.get(info.bits, min(4 * float(info.eps), 0.125))
+
+
+def difference(got: Array, want: Array, rtol: float | None = None, atol: float | None = None) -> str | None:
+    """How `got` differs from `want`, or None. Integers must be equal, and floats within atol + rtol * |want|."""
+    if isinstance(want, tuple):
+        return next(filter(None, (difference(a, b, rtol, atol) for a, b in zip(got, want))), None)
+    got, want = np.asarray(got), np.asarray(want)
+    if (got.shape, got.dtype) != (want.shape, want.dtype):
+        return f"got {describe(got)}, expected {describe(want)}"
+    if "float" in want.dtype.name or want.dtype.kind == "c":
+        default, wide = tolerance(want.dtype), complex if want.dtype.kind == "c" else float
+        limits = [default if given is None else given for given in (rtol, atol)]
+        with np.errstate(all="ignore"):
+            right = np.isclose(got.astype(wide), want.astype(wide), limits[0], limits[1], equal_nan=True)
+    else:
+        right = got == want
+    if np.all(right):
+        return None
+    at = tuple(int(i) for i in np.argwhere(~np.asarray(right))[0])
+    return f"{want.size - np.sum(right)} of {want.size} elements differ; at {list(at)} got {got[at]!s}, expected {want[at]!s}"

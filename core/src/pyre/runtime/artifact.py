@@ -1,0 +1,69 @@
+"""The `.pyre` file: a compiled program as JSON and raw sections. docs/formats.md has the layout."""
+
+from __future__ import annotations
+
+import json
+import struct
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pyre.diagnostics import Error
+from pyre.runtime.files import map_file, replacing
+
+MAGIC = b"\x89PYRE\r\n\x1a"
+VERSION = 1
+_PREFIX = struct.Struct("<8sII")  # magic, version, CRC-32 of all that follows
+_SIZES = struct.Struct("<QQ")  # of the file, and of its JSON
+_PAGE = 4096
+
+
+@dataclass
+class Artifact:
+    """What a target stores of a program: anything that JSON can hold, and named runs of bytes.
+
+    On loading, each section is a read-only view of the mapped file, aligned to a page.
+    """
+
+    metadata: dict[str, Any] = field(default_factory=dict)
+    sections: dict[str, memoryview] = field(default_factory=dict)
+
+
+def write_artifact(path: Path, header: dict[str, Any], artifact: Artifact) -> None:
+    places, body, size = {}, [], 0
+    for name, section in artifact.sections.items():
+        places[name] = [size, section.nbytes]
+        body += [section, memoryview(bytes(-section.nbytes % _PAGE))]
+        size += section.nbytes + body[-1].nbytes
+    text = json.dumps({**header, "metadata": artifact.metadata, "sections": places}).encode()
+    start = _PREFIX.size + _SIZES.size
+    text += b" " * (-(start + len(text)) % _PAGE)
+    pieces, checksum = [memoryview(_SIZES.pack(start + len(text) + size, len(text)) + text), *body], 0
+    for piece in pieces:
+        checksum = zlib.crc32(piece, checksum)
+    with replacing(path) as file:
+        file.write(_PREFIX.pack(MAGIC, VERSION, checksum))
+        file.writelines(pieces)
+
+
+def read_artifact(path: Path) -> tuple[dict[str, Any], Artifact]:
+    data, start = memoryview(map_file(path)), _PREFIX.size + _SIZES.size
+    if data[: len(MAGIC)] != MAGIC:
+        raise Error(f"{path} is not a compiled Pyre program")
+    if len(data) < start:
+        raise Error(f"{path} is cut short: it has {len(data)} bytes")
+    _, version, checksum = _PREFIX.unpack_from(data)
+    if version != VERSION:
+        raise Error(f"{path} has format version {version}, and this Pyre reads version {VERSION}; upgrade Pyre")
+    size, length = _SIZES.unpack_from(data, _PREFIX.size)
+    if len(data) < size:
+        raise Error(f"{path} is cut short: it has {len(data)} of its {size} bytes")
+    if zlib.crc32(data[_PREFIX.size :]) != checksum:
+        raise Error(f"{path} is damaged: its checksum does not match")
+    try:
+        header, body = json.loads(bytes(data[start : start + length])), data[start + length :]
+        sections = {name: body[offset : offset + count] for name, (offset, count) in header.pop("sections").items()}
+        return header, Artifact(header.pop("metadata"), sections)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise Error(f"{path} is damaged: its header cannot be read") from None

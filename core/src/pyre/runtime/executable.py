@@ -1,0 +1,87 @@
+"""`Executable`: a compiled program behind checks of its arguments."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy import ndarray
+
+from pyre.diagnostics import Error, blame, suggest
+from pyre.ir import Array, FunctionType
+from pyre.runtime.arrays import conform
+from pyre.runtime.artifact import write_artifact
+from pyre.target import Program, Target
+
+
+class Executable:
+    """What `pyre.compile` and `pyre.load` return. `functions` has the signature of each public function."""
+
+    def __init__(self, target: Target, program: Program, functions: Mapping[str, FunctionType]) -> None:
+        self.target, self.program, self.functions = target, program, dict(functions)
+        self._calls: dict[str, Callable[[Sequence[Any]], list[Array]]] = {}
+
+    def __repr__(self) -> str:
+        return f"<Executable for {self.target.name}: {', '.join(f'@{n}{t}' for n, t in self.functions.items())}>"
+
+    @property
+    def default_function(self) -> str:
+        """The only public function, or `main`."""
+        if len(self.functions) == 1:
+            return next(iter(self.functions))
+        if "main" not in self.functions:
+            raise Error(f"name the function to run: the program has no @main, and {self._listing()}")
+        return "main"
+
+    def signature(self, function: str) -> FunctionType:
+        if function not in self.functions:
+            raise Error(f"the program has no @{function}; {self._listing()}{suggest(function, self.functions)}")
+        return self.functions[function]
+
+    def run(self, function: str, inputs: Sequence[Any]) -> list[Array]:
+        """Run a public function. The inputs are not changed, and the results belong to the caller."""
+        return (self._calls.get(function) or self._bind(function))(inputs)
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Run the default function. Returns its one result, or a tuple."""
+        results = self.run(self.default_function, inputs)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.pyre` file, which `pyre.load` reads."""
+        from pyre.runtime.specialize import Specializing
+
+        header: dict[str, Any] = {
+            "target": self.target.name,
+            "functions": {n: str(t) for n, t in self.functions.items()},
+        }
+        if isinstance(self.program, Specializing):
+            header["specializing"] = True
+        write_artifact(Path(path), header, self.program.store())
+
+    def _listing(self) -> str:
+        return f"its public functions are {', '.join(f'@{name}' for name in self.functions) or 'none'}"
+
+    def _bind(self, name: str) -> Callable[[Sequence[Any]], list[Array]]:
+        types = self.signature(name).inputs
+        with blame(f"the target {self.target.name}"):
+            runner = self.program.runner(name, self.functions[name])
+        expected = [(type.dims if hasattr(type, "dims") else (), type.dtype) for type in types]
+
+        def call(inputs: Sequence[Any]) -> list[Array]:
+            if type(inputs) is ndarray:
+                raise Error(f"the inputs of @{name} must be a list of arrays, not one array")
+            if len(inputs) == len(expected):  # the usual case is checked without building anything
+                for array, (shape, dtype) in zip(inputs, expected):
+                    if type(array) is not ndarray or array.shape != shape or array.dtype != dtype:
+                        break
+                    if not ((flags := array.flags).c_contiguous and flags.aligned):
+                        break
+                else:
+                    return runner(inputs)
+            return runner(conform(name, types, inputs))
+
+        self._calls[name] = call
+        return call

@@ -1,0 +1,71 @@
+"""Reading and writing files, with a diagnostic for each failure."""
+
+from __future__ import annotations
+
+import codecs
+import mmap
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from pyre.diagnostics import Error, Source
+
+_BINARY_FORMATS = {
+    b"ML\xefR": "MLIR bytecode; `mlir-opt FILE` or `stablehlo-translate --deserialize FILE` prints it as text",
+    b"\x89PYRE": "a compiled program; `pyre run` and `pyre.load` take it",
+    b"\x03\x02\x23\x07": "a SPIR-V binary, not MLIR text",
+    b"\x7fELF": "an object file, not MLIR text",
+    b"\x93NUMPY": "a numpy array, not MLIR text",
+    b"PK\x03\x04": "a zip archive, not MLIR text",
+}
+
+
+@contextmanager
+def reporting(action: str, path: object) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Error(f"cannot {action} {path}: {error.strerror or error}") from None
+
+
+def map_file(path: Path) -> mmap.mmap | bytes:
+    with reporting("read", path), path.open("rb") as file:
+        try:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except (ValueError, OSError):  # it is empty, or a pipe
+            return file.read()
+
+
+def decode(data: mmap.mmap | bytes, name: str) -> Source:
+    head = data[:8]
+    for magic, what in _BINARY_FORMATS.items():
+        if head.startswith(magic):
+            raise Error(f"{name} is {what}")
+    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not wide and b"\0" in data[:256]:
+        raise Error(f"{name} is a binary file, not MLIR text")
+    return Source(str(data, "utf-16", "replace") if wide else str(data, "utf-8-sig", "surrogateescape"), name)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete."""
+    with reporting("write", path):
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be renamed over
+            with path.open("wb") as file:
+                yield file
+            return
+        final = path.resolve()
+        partial = final.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            with partial.open("xb") as file:
+                yield file
+            os.replace(partial, final)
+        finally:
+            with suppress(OSError):
+                partial.unlink()

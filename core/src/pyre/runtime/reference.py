@@ -1,0 +1,55 @@
+"""The target `interpreter`: the reference that every other target is compared with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyre.diagnostics import Source, blame
+from pyre.interpreter import Frame
+from pyre.ir import FunctionLike, FunctionType, Module, verify
+from pyre.target import Artifact, Program, Runner, Target, TargetOptions
+from pyre.text import parse_module
+
+
+@dataclass(frozen=True)
+class InterpreterOptions(TargetOptions):
+    cache: bool = False  # reading a cached program would cost as much as compiling it
+    threads: int = 1  # taken so that `host` has the same options everywhere; numpy decides
+
+
+class Interpreted(Program):
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._state: dict[Any, Any] = {}
+
+    def runner(self, function: str, signature: FunctionType) -> Runner:
+        found = self._module.symbol(function)
+        assert isinstance(found, FunctionLike)
+
+        def run(inputs: Any) -> list[Any]:
+            with blame("the interpreter"):
+                results = Frame(self._state).call(found, inputs)
+                # A result may be a view of an input or of a constant.
+                return [np.array(result, order="C") if isinstance(result, np.ndarray) else result for result in results]
+
+        return run
+
+    def store(self) -> Artifact:
+        return Artifact(sections={"text": memoryview(str(self._module).encode())})
+
+
+class Interpreter(Target):
+    name = "interpreter"
+    Options = InterpreterOptions
+    dynamic_shapes = True
+
+    def compile(self, module: Module) -> Program:
+        return Interpreted(module)
+
+    def load(self, artifact: Artifact) -> Program:
+        module = parse_module(Source(str(artifact.sections["text"], "utf-8"), "<stored program>"))
+        verify(module)
+        return Interpreted(module)

@@ -1,0 +1,104 @@
+"""The target interface: how a plugin turns a module into something that runs."""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pyre import options
+from pyre.diagnostics import Error, blame
+from pyre.ir import Array, FunctionType, Module
+from pyre.passes import PassManager
+from pyre.registry import registry
+from pyre.runtime.artifact import Artifact
+
+__all__ = ["Artifact", "Program", "Runner", "Target", "TargetOptions", "create_target"]
+
+_log = logging.getLogger("pyre")
+
+# Gets contiguous, aligned arrays of exactly the function's types, which it must not change. Returns new arrays.
+Runner = Callable[[Sequence[Array]], list[Array]]
+
+
+@dataclass(frozen=True)
+class TargetOptions:
+    """The options of every target. A target adds its own in a subclass."""
+
+    cache: bool = True
+
+
+class Program(ABC):
+    """A compiled module."""
+
+    @abstractmethod
+    def runner(self, function: str, signature: FunctionType) -> Runner:
+        """What runs a public function. Raise `pyre.Error` if this machine cannot."""
+
+    @abstractmethod
+    def store(self) -> Artifact:
+        """What `Target.load` needs to make this program again."""
+
+
+class Target(ABC):
+    """The core lowers a module to the dialects in `accepts`, runs `pipeline`, and hands it to `compile` or `emit`."""
+
+    name: ClassVar[str]
+    Options: ClassVar[type[TargetOptions]] = TargetOptions
+    accepts: ClassVar[frozenset[str] | None] = None  # None for any dialect
+    pipeline: str = ""
+    dynamic_shapes: ClassVar[bool] = False  # if not, the core compiles a function again for each call's shapes
+
+    def __init__(self, options: Any) -> None:
+        self.options = options
+
+    @classmethod
+    def is_host(cls) -> bool:
+        """Whether its code runs natively on this machine."""
+        return False
+
+    def fingerprint(self) -> str:
+        """All that its output depends on besides the program and the plugins' code. It is part of the cache key."""
+        return repr(self.options)
+
+    def prepare(self, module: Module, passes: PassManager | None = None) -> None:
+        """Run all passes that come before `compile`."""
+        passes = passes or PassManager(self, verify_each=False)
+        if self.accepts is not None:
+            passes.lower(module, self.accepts)
+        passes.run(module, self.pipeline)
+
+    @abstractmethod
+    def compile(self, module: Module) -> Program:
+        """The program for a prepared module, which the target may keep or change."""
+
+    @abstractmethod
+    def load(self, artifact: Artifact) -> Program:
+        """The program that `Program.store` described."""
+
+    def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
+        """Files for `pyre compile --emit KIND`, by suffix. The suffix "" is the output file itself."""
+        raise Error(f"the target {self.name} cannot emit '{kind}'")
+
+
+def create_target(name: str, /, **given: Any) -> Target:
+    """The target `name` with these options. `host` is the one that runs natively here."""
+    kind: type[Target] = _host() if name == "host" else registry().load("targets", name)
+    with blame(f"the target {kind.name}"):
+        return kind(kind.Options(**options.convert(kind.Options, f"the target {kind.name}", given)))
+
+
+def _host() -> type[Target]:
+    for name in registry().names("targets"):
+        try:
+            kind: type[Target] = registry().load("targets", name)
+        except Error as error:
+            _log.warning("warning: skipping the target %s: %s", name, error.message)
+        else:
+            if kind.is_host():
+                return kind
+    _log.warning("note: no installed target runs natively on this machine, so the interpreter is used")
+    kind = registry().load("targets", "interpreter")
+    return kind

@@ -1,0 +1,87 @@
+"""Helpers for the tests of plugins."""
+
+from __future__ import annotations
+
+import io
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import pyre
+from pyre.cli import main
+from pyre.ir import Array
+from pyre.runtime.arrays import difference, random_inputs
+
+__all__ = ["Outcome", "assert_matches_interpreter", "run_command", "run_filecheck"]
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+
+
+def run_command(*arguments: object, stdin: str = "") -> Outcome:
+    """Run `pyre ARGUMENTS` in this process."""
+    streams = [io.TextIOWrapper(io.BytesIO(data), "utf-8", write_through=True) for data in (stdin.encode(), b"", b"")]
+    status = 0
+    with mock.patch("sys.stdin", streams[0]), redirect_stdout(streams[1]), redirect_stderr(streams[2]):
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = int(stop.code or 0)
+    return Outcome(status, *(stream.buffer.getvalue().decode(errors="replace") for stream in streams[1:]))
+
+
+def run_filecheck(path: Path) -> None:
+    """Run each `// RUN:` line of a file, and raise AssertionError if one fails.
+
+    A line is `pyre` and `filecheck` commands joined by `|`. `%s` is the file, `not` expects status 1,
+    and `2>&1` passes diagnostics on. `filecheck` is the PyPI package of that name.
+    """
+    lines = re.findall(r"^// RUN: (.*)$", path.read_text(encoding="utf-8"), re.MULTILINE)
+    assert lines, f"{path} has no RUN line"
+    for line in lines:
+        text = ""
+        for command in line.split(" | "):
+            words = [word.replace("%s", str(path)) for word in shlex.split(command)]
+            program, *arguments = (word for word in words[words[0] == "not" :] if word != "2>&1")
+            if program == "pyre":
+                outcome = run_command(*arguments, stdin=text)
+            else:
+                assert program == "filecheck", f"{path} runs {program}, which is neither pyre nor filecheck"
+                script = "import sys, filecheck.main; sys.exit(filecheck.main.main(['filecheck', *sys.argv[1:]]))"
+                done = subprocess.run(
+                    [sys.executable, "-c", script, *arguments], input=text, capture_output=True, text=True, check=False
+                )
+                outcome = Outcome(done.returncode, done.stdout, done.stderr)
+            report = f"`{command}` ended with {outcome.status}:\n{outcome.stderr}{outcome.stdout}\nIts input:\n{text}"
+            assert outcome.status == (words[0] == "not"), report
+            text = outcome.stdout + (outcome.stderr if "2>&1" in words else "")
+
+
+def assert_matches_interpreter(
+    source: str | pyre.Module,
+    inputs: Sequence[Array] | None = None,
+    target: str = "host",
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    **options: Any,
+) -> None:
+    """Check each public function on a target against the interpreter, on `inputs` or on seeded random ones."""
+    reference, compiled = pyre.compile(source, "interpreter"), pyre.compile(source, target, cache=False, **options)
+    for name, signature in reference.functions.items():
+        arguments = random_inputs(signature.inputs) if inputs is None else inputs
+        pairs = zip(compiled.run(name, arguments), reference.run(name, arguments), strict=True)
+        for i, (got, want) in enumerate(pairs):
+            found = difference(got, want, rtol, atol)
+            assert not found, f"result {i} of @{name} on {target}: {found}"

@@ -1,0 +1,299 @@
+"""Reads types and attributes."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+from pyre.diagnostics import Error, Source
+from pyre.ir import types
+from pyre.ir.affine import Affine, AffineMap
+from pyre.ir.attributes import UNIT, Attribute, Constant, DenseArray, DialectAttr, Dictionary, OpaqueAttr, SymbolRef
+from pyre.ir.types import ComplexType, FloatType, FunctionType, IntegerType, OpaqueType, TensorType, TupleType, Type
+from pyre.registry import registry
+from pyre.text import elements
+from pyre.text.scanner import Scanner, token
+
+T = TypeVar("T")
+
+MAX_RANK = 32
+_PLAIN_TYPE = token(r"tensor<[\w?*]{1,200}>|\w{1,16}+(?!\s*<)")
+_INTEGER_TYPE = re.compile(r"([su]?)i([1-9]\d{0,4})")
+_DIMENSION = token(r"(?:\d{1,19}|\?)\s*x")
+_UNRANKED = token(r"\*\s*x")
+_NUMBER = token(elements.NUMBER)
+_DIALECT_NAME = token(r"[#!][\w$.-]++")
+_RESOURCE = re.compile(r'("[^"\n]*"|[\w$.-]+)\s*:\s*"0x')
+_NAMED_TYPES: dict[str, Type] = {
+    "index": types.index,
+    "none": OpaqueType("none"),
+    **{name: FloatType(name) for name in (*types.FLOAT_DTYPES, "tf32", "f80", "f128")},
+}
+_CARRIED = ("affine_set", "strided", "loc", "distinct")
+
+
+class AttributeParser(Scanner):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.aliases: dict[str, Attribute] = {}
+        self._types: dict[str, Type] = {}
+
+    def placed(self, start: int, read: Callable[[], T]) -> T:
+        """Call `read`, and place any error of its that has no place at `start`."""
+        try:
+            return read()
+        except Error as error:
+            if error.loc is None and type(error) is Error:
+                raise self.error(error.message, start) from None
+            raise
+
+    def type(self) -> Type:
+        plain = _PLAIN_TYPE.match(self.text, self.position)
+        if plain and (known := self._types.get(plain.group(1))):
+            self.position = plain.end()
+            return known
+        found = self.nested(self._type)
+        if plain:
+            self._types[plain.group(1)] = found
+        return found
+
+    def types(self) -> list[Type]:
+        """One or more types, with commas between."""
+        return self.separated(self.type)
+
+    def result_types(self) -> list[Type]:
+        """What follows `->`: one type, or any number in parentheses."""
+        return self.delimited("(", self.type, ")") if self.at("(") else [self.type()]
+
+    def function_type(self) -> FunctionType:
+        inputs = self.delimited("(", self.type, ")")
+        self.expect("->")
+        return FunctionType(tuple(inputs), tuple(self.result_types()))
+
+    def _type(self) -> Type:
+        start = self.position
+        if self.at("("):
+            return self.function_type()
+        if self.at("!"):
+            return self._dialect_type()
+        word = self.optional_word() or ""
+        if word in _NAMED_TYPES:
+            return _NAMED_TYPES[word]
+        if integer := _INTEGER_TYPE.fullmatch(word):
+            return IntegerType(int(integer.group(2)), integer.group(1))
+        if word == "tensor":
+            return self._tensor()
+        if word == "tuple":
+            return TupleType(tuple(self.delimited("<", self.type, ">")))
+        if word == "complex":
+            self.expect("<")
+            part = self.type()
+            self.expect(">")
+            if not isinstance(part, FloatType | IntegerType):
+                raise self.error(f"a complex number cannot have parts of type {part}", start)
+            return ComplexType(part)
+        if word in ("memref", "vector"):
+            return OpaqueType(f"{word}<{self.balanced()}>")
+        self.position = start
+        raise self.expected("a type")
+
+    def _tensor(self) -> TensorType:
+        self.expect("<")
+        start, shape = self.position, []
+        while size := self.match(_DIMENSION):
+            shape.append(None if size[0] == "?" else int(size[:-1]))
+            if len(shape) > MAX_RANK:
+                raise self.error(f"a tensor may have at most {MAX_RANK} dimensions", start)
+        if math.prod(n or 1 for n in shape) >= 1 << 56:
+            raise self.error("a tensor must have fewer than 2^56 elements", start)
+        unranked = not shape and self.match(_UNRANKED)
+        start, element = self.position, self.type()
+        if isinstance(element, TensorType | FunctionType | TupleType):
+            raise self.error(f"a tensor cannot have elements of type {element}", start)
+        encoding = None
+        if self.accept(","):
+            from pyre.text.attribute_printer import AttributePrinter
+
+            encoding = AttributePrinter().attribute(self.attribute())
+        self.expect(">")
+        return TensorType(None if unranked else tuple(shape), element, encoding)
+
+    def _dialect_type(self) -> Type:
+        start, name = self.position, self.require(_DIALECT_NAME, "a type")
+        dialect, dot, mnemonic = name[1:].partition(".")
+        if not dot and not self.at("<"):
+            alias: Type = self._alias(name, start)
+            return alias
+        if dialect in registry().names("dialects") and (
+            read := registry().load("dialects", dialect).types.get(mnemonic)
+        ):
+            return self.placed(start, lambda: read(self))
+        return OpaqueType(f"{name}<{self.balanced()}>" if self.at("<") else name)
+
+    def _alias(self, name: str, start: int) -> Attribute:
+        if name not in self.aliases:
+            raise self.error(f"the alias {name} is not defined", start)
+        return self.aliases[name]
+
+    def attribute(self) -> Attribute:
+        start, first = self.position, self.text[self.position : self.position + 1]
+        if first == '"':
+            return self.string()
+        if first == "[":
+            return tuple(self.delimited("[", self.attribute, "]"))
+        if first == "{":
+            return self.dictionary()
+        if first == "@":
+            name, nested = self.symbol(), []
+            while self.accept("::"):
+                nested.append(self.symbol())
+            return SymbolRef(name, tuple(nested))
+        if first == "#":
+            name = self.require(_DIALECT_NAME, "an attribute")
+            if self.at("<"):
+                return DialectAttr(name[1:], self.balanced().strip())
+            return DialectAttr(name[1:]) if "." in name else self._alias(name, start)
+        if first.isdigit() or first in ("-", "+"):
+            return self._number()
+        return self._keyword_attribute()
+
+    def _keyword_attribute(self) -> Attribute:
+        start, word = self.position, self.optional_word()
+        if word in ("true", "false"):
+            return word == "true"
+        if word == "unit":
+            return UNIT
+        if word in ("dense", "dense_resource"):
+            return self.placed(start, self._dense if word == "dense" else self._resource)
+        if word == "array":
+            return self.placed(start, self._array)
+        if word == "affine_map":
+            return self.placed(start, self._affine_map)
+        if word in _CARRIED:
+            while self.at("<") or self.at("(") or self.at("["):
+                self.balanced()
+            return OpaqueAttr(self.text[start : self.position].strip())
+        self.position = start
+        try:
+            return self.type()
+        except Error:
+            if self.position != start:
+                raise
+            raise self.expected("an attribute") from None
+
+    def dictionary(self) -> Dictionary:
+        entries = Dictionary()
+
+        def entry() -> None:
+            start = self.position
+            key = self.string() if self.at('"') else self.word()
+            if key in entries:
+                raise self.error(f"the attribute '{key}' is given twice", start)
+            entries[key] = self.attribute() if self.accept("=") else UNIT
+
+        self.delimited("{", entry, "}")
+        return entries
+
+    def number(self, type: Type) -> Constant:
+        """A number without a type of its own, as a `type`."""
+        start, text = self.position, self.require(_NUMBER, "a number")
+        return self.placed(start, lambda: elements.read_list(text, type))
+
+    def _number(self) -> Constant:
+        start, text = self.position, self.require(_NUMBER, "a number")
+        if self.accept(":"):
+            type = self.type()
+        else:
+            type = types.f64 if "x" not in text and not text.lstrip("+-").isdigit() else types.i64
+        if not isinstance(type, IntegerType | FloatType | types.IndexType):
+            raise self.error(f"a number cannot have the type {type}", start)
+        return self.placed(start, lambda: Constant(elements.read_numbers([text], type).reshape(()), type))
+
+    def _array(self) -> DenseArray:
+        self.expect("<")
+        element = self.type()
+        if not isinstance(element, IntegerType | FloatType):
+            raise Error(f"an array cannot have elements of type {element}")
+        texts = self.separated(lambda: self.require(_NUMBER, "a number")) if self.accept(":") else []
+        self.expect(">")
+        return DenseArray(element, tuple(elements.read_numbers(texts, element).tolist()))
+
+    def _constant_type(self) -> Type:
+        self.expect(">", ":")
+        type = self.type()
+        if not isinstance(type, TensorType) or not type.static:
+            raise Error(f"a dense constant needs a tensor type of static shape, not {type}")
+        return type
+
+    def _dense(self) -> Constant:
+        self.expect("<")
+        start, hexadecimal = self.position, self.text.startswith('"0x', self.position)
+        end = self.text.find('"', start + 3) if hexadecimal else self.text.find(">", start)
+        if end < 0:
+            raise Error("this constant is never closed")
+        self.seek(end + hexadecimal)
+        type = self._constant_type()
+        if hexadecimal:
+            return elements.from_bytes(elements.read_hex(self.text, start + 3, end), type)
+        return elements.read_list(re.sub(r"//.*", "", self.text[start:end]), type)
+
+    def _resource(self) -> Constant:
+        self.expect("<")
+        name = self.string() if self.at('"') else self.word()
+        type = self._constant_type()
+        if name not in self._resources:
+            raise Error(f"the data of dense_resource<{name}> is not in this file; export it with its weights")
+        start, end = self._resources[name]
+        return elements.from_bytes(elements.read_hex(self.text, start + 8, end), type)  # past its alignment
+
+    @cached_property
+    def _resources(self) -> dict[str, tuple[int, int]]:
+        """Where each blob's digits are. They stand at the end of the file, after their uses."""
+        found, at = {}, self.text.rfind("{-#")
+        while at >= 0 and (blob := _RESOURCE.search(self.text, at)) and (at := self.text.find('"', blob.end()) + 1):
+            found[blob.group(1).strip('"')] = blob.end(), at - 1
+        return found
+
+    def _affine_map(self) -> AffineMap:
+        self.expect("<")
+        dims = self.delimited("(", self.word, ")")
+        symbols = self.delimited("[", self.word, "]") if self.at("[") else []
+        names = {name: Affine.dim(i) for i, name in enumerate(dims)} | {
+            n: Affine.symbol(i) for i, n in enumerate(symbols)
+        }
+        self.expect("->")
+        results = self.delimited("(", lambda: self.affine(names), ")")
+        self.expect(">")
+        return AffineMap(len(dims), tuple(results), len(symbols))
+
+    def affine(self, names: dict[str, Affine]) -> Affine:
+        """An affine expression over these variables."""
+        total = self._affine_product(names)
+        while sign := self.accept("+") or -(not self.at("->") and self.accept("-")):
+            total += self._affine_product(names) * sign
+        return total
+
+    def _affine_product(self, names: dict[str, Affine]) -> Affine:
+        value = self._affine_factor(names)
+        while kind := next((k for k in ("*", "floordiv", "ceildiv", "mod") if self.accept(k)), None):
+            other = self.nested(lambda: self._affine_factor(names))
+            value = value * other if kind == "*" else value.divide(kind, other)
+        return value
+
+    def _affine_factor(self, names: dict[str, Affine]) -> Affine:
+        start = self.position
+        if self.accept("-"):
+            return -self.nested(lambda: self._affine_factor(names))
+        if self.accept("("):
+            value = self.nested(lambda: self.affine(names))
+            self.expect(")")
+            return value
+        name = self.optional_word()
+        if name is None:
+            return Affine(self.integer())
+        if name not in names:
+            raise self.error(f"'{name}' is not a dimension or a symbol here", start)
+        return names[name]

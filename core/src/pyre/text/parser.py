@@ -1,0 +1,309 @@
+"""Reads ops, blocks and regions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyre.diagnostics import Error, Location, Source, plural
+from pyre.ir.attributes import Attribute, OpaqueAttr
+from pyre.ir.builder import Builder
+from pyre.ir.builtin import Module, unregistered
+from pyre.ir.dialect import op_class
+from pyre.ir.fields import SEGMENTS, Attr
+from pyre.ir.graph import Block, Op, Region, Trait, Value
+from pyre.ir.kinds import I32Array
+from pyre.ir.types import OpaqueType, Type
+from pyre.ir.verifier import inferred_types
+from pyre.registry import registry
+from pyre.text.attribute_parser import AttributeParser
+from pyre.text.format import Format
+from pyre.text.scanner import token
+
+_NAME = token(r"%[\w$.-]++")
+_USE = token(r"%[\w$.-]++(?:#\d{1,9})?")
+_LABEL = token(r"\^[\w$.-]++")
+_ALIAS = token(r"[#!][\w$.-]++")
+_UNKNOWN = OpaqueType("an undefined value")  # the type of a value that is used ahead of its definition
+
+
+@dataclass(slots=True)
+class Draft:
+    """The parts of an op, as they are read.
+
+    `attrs` holds attributes as written, by their names in the text; `fields` holds Python values, by the
+    names of the op's fields. While `types` is None, the op's shape rule gives the result types.
+    """
+
+    kind: type[Op]
+    operands: list[Value] = field(default_factory=list)
+    types: list[Type] | None = None
+    attrs: dict[str, Attribute] = field(default_factory=dict)
+    fields: dict[str, Any] = field(default_factory=dict)
+    regions: list[Region] = field(default_factory=list)
+    successors: list[Block] = field(default_factory=list)
+
+    def set_operands(self, *groups: Sequence[Value]) -> None:
+        """Give the operands field by field."""
+        self.operands = [value for group in groups for value in group]
+        if self.kind.schema.segmented:
+            self.fields[SEGMENTS] = tuple(map(len, groups))
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """The name and type of a block's argument, read ahead of its region."""
+
+    name: str
+    type: Type
+    position: int
+
+
+def parse_module(source: Source, allow_unregistered: bool = False) -> Module:
+    """The program in `source`, not yet verified."""
+    return Parser(source, allow_unregistered).module()
+
+
+class Parser(AttributeParser):
+    """What an op's `parse` method reads its custom form with."""
+
+    def __init__(self, source: Source, allow_unregistered: bool = False) -> None:
+        super().__init__(source)
+        self._allow_unregistered = allow_unregistered
+        self._values: dict[str, Value] = {}
+        self._scope: list[str] = []
+        self._ahead: dict[str, tuple[Value, int]] = {}
+        self._labels: dict[str, tuple[Block, int]] = {}
+        self._kinds: dict[str, type[Op]] = {}
+        self._open: list[tuple[type[Op], int]] = []  # the ops being read, outermost first
+
+    def module(self) -> Module:
+        module = Module.empty()
+        module.loc = Location(self.source, self.position)
+        while not self.at_end:
+            if self.at("{-#"):
+                if (end := self.text.find("#-}", self.position)) < 0:
+                    raise self.error("this '{-#' is never closed")
+                self.seek(end + 3)
+            elif name := self.match(_ALIAS):
+                self.expect("=")
+                value = self.aliases[name] = self.attribute() if name[0] == "#" else self.type()
+                if isinstance(value, OpaqueAttr) and value.text.startswith("loc"):
+                    self.source.location_aliases[name] = value.text
+            else:
+                self._operation(module.body.block)
+        self._check_defined()
+        only = module.body.block.first
+        return only.detach() if isinstance(only, Module) and not only.next else module
+
+    def operand(self) -> Value:
+        start, name = self.position, self.require(_USE, "a value, such as %x")
+        value = self._values.get(name) or self._values.get(name := name.removesuffix("#0"))
+        return value or self._ahead.setdefault(name, (Value(_UNKNOWN), start))[0]
+
+    def operands(self) -> list[Value]:
+        """Any number of values with commas between. A comma that no value follows is left."""
+        values = []
+        while self.at("%"):
+            values.append(self.operand())
+            comma = self.position
+            if not self.accept(",") or not self.at("%"):
+                self.position = comma
+                break
+        return values
+
+    def typed_operands(self) -> list[Value]:
+        """`%a, %b : f32, i32`, or nothing."""
+        values = self.operands()
+        if values:
+            self.expect(":")
+            self.check_types(values, self.types())
+        return values
+
+    def check_types(self, values: Sequence[Value], types: Sequence[Type]) -> None:
+        """Check the types that the text gives for these operands."""
+        kind, start = self._open[-1]
+        if len(values) != len(types):
+            raise self.error(
+                f"{kind.name} has {plural(len(values), 'operand')} but {plural(len(types), 'type')} for them", start
+            )
+        for value, type in zip(values, types):
+            if value.type is _UNKNOWN:
+                value.type = type
+            elif value.type is not type:
+                name = next((name for name, known in self._values.items() if known is value), "the value")
+                notes = [(f"{name} is defined here, as {value.type}", value.loc)] if value.loc else []
+                raise Error(
+                    f"{kind.name} uses {name} as {type}, but it is {value.type}", Location(self.source, start), notes
+                )
+
+    def signature(self, draft: Draft) -> None:
+        """`(operand types) -> result types`, for the operands in `draft`."""
+        signature = self.function_type()
+        self.check_types(draft.operands, signature.inputs)
+        draft.types = list(signature.results)
+
+    def attr_dict(self, draft: Draft) -> None:
+        """An attribute dictionary, if one comes next."""
+        if self.at("{"):
+            draft.attrs |= self.dictionary()
+
+    def formatted(self, kind: type[Op], draft: Draft) -> None:
+        if kind.syntax is None:
+            raise self.error(f'{kind.name} has only the generic form: "{kind.name}"(...) : ...', self._open[-1][1])
+        Format.of(kind).parse(self, draft)
+
+    def argument(self, type: Type | None = None) -> Argument:
+        """`%name: type`, or only `%name` if `type` is given. `dataclasses.replace` can set the type later."""
+        start, name = self.position, self.require(_NAME, "a name, such as %x")
+        if type is None:
+            self.expect(":")
+            type = self.type()
+        self.location()
+        return Argument(name, type, start)
+
+    def location(self) -> str | None:
+        """`loc(...)`, if it comes next."""
+        return f"loc({self.balanced()})" if self.accept("loc") else None
+
+    def successor(self) -> Block:
+        start, name = self.position, self.require(_LABEL, "a block, such as ^bb1")
+        return self._labels.setdefault(name, (Block(), start))[0]
+
+    def region(self, arguments: Sequence[Argument] | None = None) -> Region:
+        """A region in braces. With `arguments`, it has an entry block that takes them, even if it is empty."""
+        outer = self._values, self._scope, self._ahead, self._labels
+        isolated = Trait.Isolated in self._open[-1][0].traits
+        self._scope, self._labels = [], {}
+        if isolated:
+            self._values, self._ahead = {}, {}
+        region = self.nested(lambda: self._blocks(arguments))
+        for name, (block, start) in self._labels.items():
+            if block.region is None:
+                raise self.error(f"the block {name} is not defined", start)
+        if isolated:
+            self._check_defined()
+        for name in self._scope:
+            del self._values[name]
+        self._values, self._scope, self._ahead, self._labels = outer
+        return region
+
+    def _blocks(self, arguments: Sequence[Argument] | None) -> Region:
+        region = Region()
+        self.expect("{")
+        if arguments or (not self.at("^") and (arguments is not None or not self.at("}"))):
+            self._fill(region.append(Block()), arguments or ())
+        while self.at("^"):
+            start, block = self.position, self.successor()
+            if block.region:
+                raise self.error("this block is defined twice", start)
+            declared = self.delimited("(", self.argument, ")") if self.at("(") else []
+            self.expect(":")
+            self._fill(region.append(block), declared)
+        self.expect("}")
+        return region
+
+    def _fill(self, block: Block, arguments: Sequence[Argument]) -> None:
+        for argument in arguments:
+            self._define(argument.name, block.add_argument(argument.type), argument.position)
+        while self.text[self.position : self.position + 1] not in ("}", "^", ""):
+            self._operation(block)
+
+    def _define(self, name: str, value: Value, position: int) -> None:
+        if (first := self._values.setdefault(name, value)) is not value:
+            raise Error(f"{name} is defined twice", Location(self.source, position), [("the first is here", first.loc)])
+        self._scope.append(name)
+        if self._ahead and name in self._ahead:
+            early, start = self._ahead.pop(name)
+            if early.type is not value.type:
+                raise self.error(f"{name} is used as {early.type}, but it is {value.type}", start)
+            early.replace_uses(value)
+
+    def _check_defined(self) -> None:
+        for name, (_, start) in self._ahead.items():
+            raise self.error(f"{name} is not defined", start)
+
+    def _operation(self, block: Block) -> None:
+        first, names = self.position, []
+        while name := self.match(_NAME):
+            count = self.integer() if self.accept(":") else 1
+            names += [name, *(f"{name}#{i}" for i in range(1, min(count, 1 << 16)))]
+            if not self.accept(","):
+                self.expect("=")
+                break
+        start, generic = self.position, self.at('"')
+        name = self.string() if generic else self.optional_word()
+        if name is None:
+            raise self.expected("an op")
+        kind = self._kinds.get(name) or self._kind(name, generic, start)
+        draft, loc = Draft(kind), Location(self.source, start)
+        self._open.append((kind, start))
+        try:
+            self._generic(draft) if generic else kind.parse(self, draft)
+            if self.text.startswith("loc", self.position):
+                loc.debug = self.location()
+            kind.upgrade(draft, Builder(block, None, loc))
+            op = block.insert(self._finish(draft, loc))
+        except Error as error:
+            if error.loc is None and type(error) is Error:
+                raise self.error(f"{kind.name}: {error.message}", start) from None
+            raise
+        self._open.pop()
+        if names and len(names) != len(op.results):
+            raise self.error(
+                f"{op.name} has {plural(len(op.results), 'result')}, but the text names {len(names)}", first
+            )
+        for name, result in zip(names, op.results):
+            self._define(name, result, first)
+
+    def _kind(self, name: str, generic: bool, start: int) -> type[Op]:
+        if "." not in name and not generic:  # `return` in a func.func is func.return
+            dialects = [kind.dialect for kind, _ in reversed(self._open)] + [Module.dialect]
+            if found := next((dialect.ops[name] for dialect in dialects if name in dialect.ops), None):
+                return found
+            raise self.error(f"unknown op '{name}'", start)
+        if generic and self._allow_unregistered and name.partition(".")[0] not in registry().names("dialects"):
+            return unregistered(name)
+        self._kinds[name] = self.placed(start, lambda: op_class(name))
+        return self._kinds[name]
+
+    def _generic(self, draft: Draft) -> None:
+        draft.operands = self.delimited("(", self.operand, ")")
+        if self.at("["):
+            draft.successors = self.delimited("[", self.successor, "]")
+        if self.accept("<"):
+            draft.attrs |= self.dictionary()
+            self.expect(">")
+        if self.accept("("):
+            draft.regions = self.separated(self.region)
+            self.expect(")")
+        self.attr_dict(draft)
+        self.expect(":")
+        self.signature(draft)
+
+    def _finish(self, draft: Draft, loc: Location) -> Op:
+        kind, attrs = draft.kind, {}
+        for key, attribute in draft.attrs.items():
+            try:
+                if key in kind.schema.attrs:
+                    kind.schema.attrs[key].store(attrs, kind.schema.attrs[key].kind.decode(attribute))
+                else:
+                    attrs[key] = I32Array.decode(attribute) if key == SEGMENTS and kind.schema.segmented else attribute
+            except Error as error:
+                raise Error(f"{kind.name} has a wrong '{key}': {error.message}", loc) from None
+        for name, value in draft.fields.items():
+            declared = kind.schema.fields.get(name)
+            if isinstance(declared, Attr):
+                declared.store(attrs, value)
+            else:
+                attrs[name] = value
+        op = kind(draft.operands, draft.types or (), attrs, draft.regions, loc, draft.successors)
+        if draft.types is None and kind.result_count != 0:
+            if any(value.type is _UNKNOWN for value in op.operands):
+                self._check_defined()
+            for key in kind.schema.required:
+                if key not in attrs:
+                    raise op.error(f"needs the attribute '{key}'")
+            op.results = tuple(Value(t, op, i) for i, t in enumerate(inferred_types(op, op.operand_types) or ()))
+        return op

@@ -1,0 +1,1 @@
+"""Fusion, layouts, memory plans and loop schedules for Pyre's targets."""

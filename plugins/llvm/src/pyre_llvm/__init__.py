@@ -1,0 +1,1 @@
+"""LLVM code generation and a native runtime for Pyre's targets."""

@@ -1,0 +1,1 @@
+"""The StableHLO and CHLO dialects for Pyre."""

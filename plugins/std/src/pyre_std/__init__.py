@@ -1,0 +1,1 @@
+"""The func, arith, math, tensor, linalg and scf dialects for Pyre."""

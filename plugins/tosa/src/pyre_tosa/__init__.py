@@ -1,0 +1,1 @@
+"""The TOSA dialect and its passes for Pyre."""

@@ -1,0 +1,1 @@
+"""The x86-64 target for Pyre, with AVX-512 and AVX2."""

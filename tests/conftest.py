@@ -1,0 +1,50 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from pyre.testing import run_filecheck
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+class FileCheck(pytest.Item):
+    def runtest(self):
+        run_filecheck(self.path)
+
+    def repr_failure(self, excinfo, style=None):
+        return str(excinfo.value) if excinfo.errisinstance(AssertionError) else super().repr_failure(excinfo)
+
+    def reportinfo(self):
+        return self.path, 0, self.name
+
+
+class MlirFile(pytest.File):
+    def collect(self):
+        yield FileCheck.from_parent(self, name=self.path.stem)
+
+
+def pytest_collect_file(parent, file_path):
+    """Each .mlir file is a test, which its RUN lines run."""
+    return MlirFile.from_parent(parent, path=file_path) if file_path.suffix == ".mlir" else None
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYRE_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def tool():
+    """Finds a program on the PATH. Without it the test is skipped, except in CI."""
+
+    def find(name):
+        if not (path := shutil.which(name)):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        return path
+
+    return find

@@ -25,10 +25,14 @@ class Jump:
 
 
 class Frame:
-    """The values of one call. `state` outlives it, for dialects with variables."""
+    """The values of one call.
+
+    In `context` an op leaves word for the ops in its regions. `state` outlives the call, for dialects with variables.
+    """
 
     def __init__(self, state: dict[Any, Any] | None = None, depth: int = 0) -> None:
         self.values: dict[Value, Any] = {}
+        self.context: dict[Any, Any] = {}
         self.state = {} if state is None else state
         self._depth = depth
 

@@ -1,0 +1,5 @@
+"""The stablehlo dialect, which the modules of `ops` fill."""
+
+from pyre.ir import Dialect
+
+stablehlo = Dialect("stablehlo")

@@ -100,5 +100,4 @@ def _host() -> type[Target]:
             if kind.is_host():
                 return kind
     _log.warning("note: no installed target runs natively on this machine, so the interpreter is used")
-    kind = registry().load("targets", "interpreter")
-    return kind
+    return registry().load("targets", "interpreter")

@@ -88,7 +88,8 @@ class Constant:
         array = compact(self.array)
         if array.size == 0:
             return None
-        first = array[(*[0] * array.ndim, ...)]
+        corner: Any = (*[0] * array.ndim, ...)
+        first = array[corner]
         if array.size == 1 or _same_bits(np.broadcast_to(first, array.shape), array):
             return first
         return None

@@ -50,7 +50,7 @@ class CallLike(Op):
         scope = self.parent
         while scope and not isinstance(scope, Module):
             scope = scope.parent
-        found = scope.symbol(self.callee) if scope else None
+        found = scope.symbol(self.callee) if isinstance(scope, Module) else None
         if not isinstance(found, FunctionLike):
             raise self.error(f"calls @{self.callee}, which is not a function of this module")
         return found

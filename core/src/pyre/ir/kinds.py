@@ -150,9 +150,9 @@ class ArrayOf(ListOf[T]):
     def decode(self, attribute: Attribute) -> tuple[T, ...]:
         if isinstance(attribute, DenseArray) and attribute.element.is_float == self.element.is_float:
             return self.coerce(attribute.values)
-        if isinstance(attribute, Constant) and attribute.type.element is self.element and attribute.type.rank == 1:
-            if attribute.type.count < 1 << 16:  # a splat may claim any size
-                return self.coerce(attribute.array.tolist())
+        dense = isinstance(attribute, Constant) and attribute.type.element is self.element and attribute.type.rank == 1
+        if dense and attribute.type.count < 1 << 16:  # a splat may claim any size
+            return self.coerce(attribute.array.tolist())
         return super().decode(attribute)
 
     def encode(self, value: tuple[T, ...]) -> Attribute:

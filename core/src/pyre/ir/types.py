@@ -43,7 +43,7 @@ class Type(metaclass=_Interned):
         return str(self)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @property
     def element(self) -> Type:

@@ -33,7 +33,7 @@ def _visit(parent: Op, outer: dict[Hashable, Op]) -> None:
 def structure(op: Op, local: dict[object, Hashable] | None = None) -> Hashable:
     """A key that is equal for ops that compute the same. `local` gives stand-ins for values, and gains the op's own."""
     operands = op.operands if local is None else tuple([local.get(value, value) for value in op.operands])
-    key = (
+    key: tuple[object, ...] = (
         type(op),
         frozenset(operands) if Trait.Commutative in op.traits else operands,
         frozenset(op.attrs.items()),

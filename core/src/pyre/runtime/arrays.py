@@ -38,7 +38,7 @@ def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Arr
             raise Error(f"input {i} of @{name} must be {type}, but is not an array of that type: {error}") from None
         if array.dtype != type.dtype or not compatible_shapes(type, tensor(array.shape, type.element)):
             raise Error(f"input {i} of @{name} must be {type}, but is {describe(array)}")
-        arrays.append(np.require(array, requirements="CAE"))
+        arrays.append(np.require(array, requirements=["C", "A"]))
     return arrays
 
 
@@ -93,4 +93,5 @@ def difference(got: Array, want: Array, rtol: float | None = None, atol: float |
     if np.all(right):
         return None
     at = tuple(int(i) for i in np.argwhere(~np.asarray(right))[0])
-    return f"{want.size - np.sum(right)} of {want.size} elements differ; at {list(at)} got {got[at]!s}, expected {want[at]!s}"
+    count = want.size - np.sum(right)
+    return f"{count} of {want.size} elements differ; at {list(at)} got {got[at]!s}, expected {want[at]!s}"

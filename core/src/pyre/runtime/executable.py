@@ -71,7 +71,7 @@ class Executable:
         expected = [(type.dims if hasattr(type, "dims") else (), type.dtype) for type in types]
 
         def call(inputs: Sequence[Any]) -> list[Array]:
-            if type(inputs) is ndarray:
+            if isinstance(inputs, ndarray):
                 raise Error(f"the inputs of @{name} must be a list of arrays, not one array")
             if len(inputs) == len(expected):  # the usual case is checked without building anything
                 for array, (shape, dtype) in zip(inputs, expected):

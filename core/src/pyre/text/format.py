@@ -15,7 +15,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pyre.ir.fields import Attr, Body, Operand, OperandField, Operands
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from pyre.text.printer import Printer
 
 _PIECE = re.compile(r"(\s*)(type\([^)]*\)|\$\w+|attr-dict|short-signature|\{\{|\}\}|->|\w+|\S)")
+_FORMATS: dict[type[Op], Format] = {}
 Groups = dict[str, list[Value]]
 
 
@@ -47,9 +47,8 @@ class Format:
         )
 
     @staticmethod
-    @cache
     def of(definition: type[Op]) -> Format:
-        return Format(definition)
+        return _FORMATS.get(definition) or _FORMATS.setdefault(definition, Format(definition))
 
     def _compile(self, pieces: Iterator[re.Match[str]]) -> list[_Step]:
         steps = []

@@ -283,7 +283,8 @@ class Parser(AttributeParser):
         self.signature(draft)
 
     def _finish(self, draft: Draft, loc: Location) -> Op:
-        kind, attrs = draft.kind, {}
+        kind = draft.kind
+        attrs: dict[str, Any] = {}
         for key, attribute in draft.attrs.items():
             try:
                 if key in kind.schema.attrs:

@@ -1,0 +1,223 @@
+"""How the interpreter runs a loop nest: tile by tile, with the body working on whole arrays.
+
+Every array has one axis for each loop, of length 1 where it does not depend on that loop. Only loops whose
+order matters run a step at a time. Sums and their kin do not count as ordered, and sums of products go to BLAS.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from pyre.interpreter import Frame, run_op
+from pyre.ir import AffineMap, Array, Op, Region, Type, Value, compact
+from pyre_std.lanes import runs_in_lanes
+from pyre_std.linalg.bounds import dims_of
+
+POSITION = "linalg.index"  # in a frame's context: gives the positions of a loop in the current tile
+
+_TILE = 1 << 18  # elements of the largest array that a body makes
+_PRODUCT_TILE = 1 << 22
+_SUMS = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli", "complex.add": "complex.mul"}
+_ROUNDING = {"arith.addf", "arith.mulf"}
+_ASSOCIATIVE = {
+    *_SUMS,
+    *_SUMS.values(),
+    *(f"arith.{name}" for name in ("andi", "ori", "xori")),
+    *(f"arith.{end}{kind}" for end in ("min", "max") for kind in ("si", "ui", "imumf", "numf")),
+}
+
+Tile = Sequence[slice]
+
+
+class _Access:
+    """An operand as the loops see it."""
+
+    def __init__(self, array: Array, map: AffineMap, extents: Sequence[int]) -> None:
+        self.array, self.map, self.dims = np.asarray(array), map, dims_of(map.results)
+        self.strided = all(result.linear for result in map.results) and not self.array.dtype.hasobject
+        if self.strided:
+            shape = [extent if dim in self.dims else 1 for dim, extent in enumerate(extents)]
+            steps = [
+                sum(result.factor(dim) * step for result, step in zip(map.results, self.array.strides)) * (size > 1)
+                for dim, size in enumerate(shape)
+            ]
+            first = self.array[(*(slice(result.constant, None) for result in map.results), ...)]
+            # as_strided does not know the types of ml_dtypes.
+            self.array = as_strided(first.view(f"V{first.itemsize}"), shape, steps).view(first.dtype)
+
+    def _index(self, tile: Tile) -> tuple[Any, ...]:
+        if self.strided:
+            return (*(part if dim in self.dims else slice(None) for dim, part in enumerate(tile)), ...)
+        return (*self.map([_positions(tile, dim) for dim in range(len(tile))]), ...)
+
+    def read(self, tile: Tile) -> Array:
+        return compact(self.array[self._index(tile)])
+
+    def write(self, tile: Tile, values: Array) -> None:
+        self.array[self._index(tile)] = values
+
+
+def _positions(tile: Tile, dim: int) -> Array:
+    return np.arange(tile[dim].start, tile[dim].stop).reshape([-1 if i == dim else 1 for i in range(len(tile))])
+
+
+def _tiles(
+    extents: Sequence[int], ordered: Collection[int], footprints: Iterable[Collection[int]], limit: int
+) -> Iterator[Tile]:
+    """Boxes that cover the loops in row-major order. An array over the loops of any footprint fits the limit."""
+    sizes = [1 if dim in ordered else extent for dim, extent in enumerate(extents)]
+    for dims in footprints:
+        while math.prod(sizes[dim] for dim in dims) > limit:
+            longest = max(dims, key=sizes.__getitem__)
+            sizes[longest] = (sizes[longest] + 1) // 2
+    return itertools.product(
+        *([slice(at, min(at + size, end)) for at in range(0, end, size)] for size, end in zip(sizes, extents))
+    )
+
+
+def run_nest(
+    frame: Frame, body: Region, maps: Sequence[AffineMap], extents: Sequence[int], operands: Sequence[Array]
+) -> list[Array]:
+    """The results of a nest whose maps stay in bounds. They share no memory with the operands."""
+    first = len(operands) - len(body.yielded)
+    results = [np.array(init, order="C") for init in operands[first:]]
+    if 0 not in extents:
+        accesses = [_Access(array, map, extents) for array, map in zip([*operands[:first], *results], maps)]
+        outer = frame.context.get(POSITION)
+        _Nest(frame, body, extents, accesses[:first], accesses[first:]).run()
+        frame.context[POSITION] = outer
+    return results
+
+
+class _Nest:
+    def __init__(
+        self, frame: Frame, body: Region, extents: Sequence[int], inputs: list[_Access], outputs: list[_Access]
+    ) -> None:
+        self.frame, self.body, self.extents, self.inputs, self.outputs = frame, body, extents, inputs, outputs
+        self.loops = range(len(extents))
+        # Steps of any other loop reach different elements of every output.
+        self.reduced = [
+            dim
+            for dim in self.loops
+            if extents[dim] > 1
+            and not all(any(r.variable == ("d", dim) for r in output.map.results) for output in outputs)
+        ]
+
+    def run(self) -> None:
+        if not runs_in_lanes(self.body):
+            self._run_points()
+        elif self.reduced and (combiners := self._combiners()):
+            self._run_reduction(combiners)
+        else:
+            for tile in _tiles(self.extents, self.reduced, [self.loops], _TILE):
+                self._store(tile, self.frame.run(self.body, self._enter(tile)))
+
+    def _enter(self, tile: Tile) -> list[Array]:
+        self.frame.context[POSITION] = lambda dim: _positions(tile, dim)
+        return [access.read(tile) for access in (*self.inputs, *self.outputs)]
+
+    def _store(self, tile: Tile, yielded: Sequence[Array]) -> None:
+        if len(yielded) > 1:  # one may be a view of another output
+            yielded = [np.array(values) for values in yielded]
+        for output, values in zip(self.outputs, yielded):
+            output.write(tile, values)
+
+    def _run_points(self) -> None:
+        for tile in _tiles(self.extents, self.loops, (), 1):
+            arguments = [array.reshape(()) for array in self._enter(tile)]
+            self.frame.context[POSITION] = [np.array(part.start) for part in tile].__getitem__
+            self._store(tile, self.frame.run(self.body, arguments))
+
+    def _combiners(self) -> list[tuple[Op, Value]] | None:
+        """For a body that yields `op(accumulator, term)` for each output and may be reordered: each op and term."""
+        if any(output.dims.intersection(self.reduced) for output in self.outputs):
+            return None
+        found = []
+        for accumulator, value in zip(self.body.arguments[len(self.inputs) :], self.body.yielded):
+            op = value.made_by(*_ASSOCIATIVE)
+            if op is None or accumulator.uses != {op: 1} or sum(value.uses.values()) != 1:
+                return None
+            if op.name in _ROUNDING and value.type.bits < 32:  # here the order would show
+                return None
+            found.append((op, op.operands[op.operands[0] is accumulator]))
+        return found
+
+    def _run_reduction(self, combiners: list[tuple[Op, Value]]) -> None:
+        products = {op: product for op, term in combiners if (product := self._product(op, term))}
+        skipped = {*products.values(), *(op for op, _ in combiners), self.body.block.terminator}
+        ops = [op for op in self.body.block if op not in skipped]
+        footprints = self._footprints(ops) | ({frozenset(self.loops)} if len(products) < len(combiners) else set())
+        values = self.frame.values
+        for tile in _tiles(self.extents, (), footprints, _PRODUCT_TILE if products else _TILE):
+            values.update(zip(self.body.arguments, self._enter(tile)))
+            for op in ops:
+                values.update(zip(op.results, run_op(op, self.frame, [values[value] for value in op.operands])))
+            for output, (op, term) in zip(self.outputs, combiners):
+                if op in products:
+                    lhs, rhs = (self._spread(values[factor], tile) for factor in products[op].operands)
+                    total = _sum_of_products(lhs, rhs, self.reduced, term.type)
+                else:
+                    total = self._combine_all(op, self._spread(values[term], tile))
+                output.write(tile, self._combine(op, output.read(tile), total))
+
+    def _product(self, combiner: Op, term: Value) -> Op | None:
+        product = term.made_by(_SUMS.get(combiner.name, ""))
+        usable = product and product.block is self.body.block and term.uses == {combiner: 1}
+        return product if usable and term.type.bits >= 8 else None
+
+    def _footprints(self, ops: Sequence[Op]) -> set[frozenset[int]]:
+        """The loops that each argument and each result of `ops` depends on, and the reduced ones."""
+        reduced = frozenset(self.reduced)
+        found = {value: access.dims for value, access in zip(self.body.arguments, (*self.inputs, *self.outputs))}
+        for op in ops:
+            sources = [found.get(value, ()) for value in (*op.operands, *op.captures())]
+            dims = frozenset([op.attrs["dim"]] if op.name == POSITION else ()).union(*sources)
+            found |= dict.fromkeys(op.results, dims)
+        accumulators = self.body.arguments[len(self.inputs) :]
+        return {dims if value in accumulators else dims | reduced for value, dims in found.items()}
+
+    def _spread(self, array: Array, tile: Tile) -> Array:
+        """`array` with the tile's full length along each reduced loop."""
+        shape = [part.stop - part.start if dim in self.reduced else 1 for dim, part in enumerate(tile)]
+        return np.broadcast_to(array, np.broadcast_shapes(array.shape, shape))
+
+    def _combine(self, op: Op, a: Array, b: Array) -> Array:
+        return run_op(op, self.frame, [a, b])[0]
+
+    def _combine_all(self, op: Op, terms: Array) -> Array:
+        """Halves each reduced axis again and again, so that the op's own semantics serve."""
+        for dim in self.reduced:
+            terms = np.moveaxis(terms, dim, 0)
+            while half := len(terms) // 2:
+                odd, terms = terms[2 * half :], self._combine(op, terms[:half], terms[half : 2 * half])
+                terms = np.concatenate([terms, odd]) if len(odd) else terms
+            terms = np.moveaxis(terms, 0, dim)
+        return terms
+
+
+def _sum_of_products(lhs: Array, rhs: Array, reduced: Sequence[int], type: Type) -> Array:
+    """`(lhs * rhs).sum(reduced, keepdims=True)` as one batched matrix product. Integers wrap around."""
+    kept = [dim for dim in range(lhs.ndim) if dim not in reduced]
+    rows = [dim for dim in kept if rhs.shape[dim] == 1]
+    columns = [dim for dim in kept if dim not in rows and lhs.shape[dim] == 1]
+    batch = [dim for dim in kept if dim not in rows + columns]
+    sizes = np.broadcast_shapes(lhs.shape, rhs.shape)
+    b, m, n, k = (math.prod(sizes[dim] for dim in dims) for dims in (batch, rows, columns, reduced))
+    dtype: Any = type.dtype
+    if type.is_integer:
+        largest = math.prod(max(-int(compact(x).min()), int(compact(x).max())) for x in (lhs, rhs))
+        dtype = np.float64 if largest * k < 1 << 53 else np.int64  # BLAS is exact on such integers
+    left = lhs.astype(dtype, copy=False).transpose(*batch, *rows, *reduced, *columns).reshape(b, m, k)
+    right = rhs.astype(dtype, copy=False).transpose(*batch, *reduced, *columns, *rows).reshape(b, k, n)
+    total = left @ right
+    if type.is_integer:
+        spare = 64 - type.bits
+        total = (total.astype(np.int64) << spare >> spare).astype(type.dtype)
+    order = [*batch, *rows, *columns, *reduced]
+    return total.reshape([1 if dim in reduced else sizes[dim] for dim in order]).transpose(np.argsort(order))

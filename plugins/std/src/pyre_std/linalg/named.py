@@ -1,0 +1,83 @@
+"""Loop nests whose name implies their maps and their body."""
+
+from __future__ import annotations
+
+from pyre.diagnostics import plural
+from pyre.ir import AffineMap, Block, Builder, Region, TensorType
+from pyre.text import Draft, Parser, Printer
+from pyre_std.linalg.base import LoopNest, Yield, linalg, parse_ins_outs, print_ins_outs, print_results
+from pyre_std.linalg.bounds import dims_of
+from pyre_std.scalar import Scalar
+from pyre_std.support import parse_arrow_types
+
+
+class Named(LoopNest):
+    """Has `arity` inputs and one output. It holds no region: `element` writes the body when one is needed."""
+
+    arity = 1
+
+    def element(self, *arguments: Scalar) -> Scalar:
+        """What the body yields, given an element of each operand."""
+        raise NotImplementedError
+
+    @property
+    def iterators(self) -> tuple[str, ...]:
+        stored: AffineMap = self.maps[-1]
+        parallel = dims_of(stored.results)
+        return tuple("parallel" if dim in parallel else "reduction" for dim in range(stored.dims))
+
+    def payload(self) -> Region:
+        block = Block(value.type.element for value in self.operands)
+        build = Builder(block, None, self.loc)
+        build.op(Yield, self.element(*(Scalar(build, argument) for argument in block.arguments)).value)
+        return Region(block)
+
+    def verify(self) -> None:
+        if (len(self.inputs), len(self.outputs)) != (self.arity, 1):
+            raise self.error(
+                f"takes {plural(self.arity, 'input')} and 1 output, not {len(self.inputs)} and {len(self.outputs)}"
+            )
+        for value in self.operands:
+            if not (value.type.is_float or value.type.is_integer or value.type.is_complex):
+                raise self.error(f"needs operands that hold numbers, not {value.type}", value)
+        self.check_attributes()
+        super().verify()
+
+    def check_attributes(self) -> None:
+        """Check what `maps` and `element` rely on."""
+
+    @classmethod
+    def parse(cls, parser: Parser, draft: Draft) -> None:
+        parser.attr_dict(draft)
+        parse_ins_outs(parser, draft)
+        parser.attr_dict(draft)
+        parse_arrow_types(parser, draft)
+
+    @classmethod
+    def upgrade(cls, draft: Draft, build: Builder) -> None:
+        """The generic form spells out the body that the name implies."""
+        for op in [op for region in draft.regions for block in region.blocks for op in block]:
+            op.erase()
+        draft.regions = []
+        draft.attrs.pop("linalg.memoized_indexing_maps", None)
+
+    def print(self, printer: Printer) -> str:
+        operands = print_ins_outs(printer, self.inputs, self.outputs)
+        return f"{printer.attr_dict(self)}{operands}{print_results(printer, self)}"
+
+
+@linalg.op("fill")
+class Fill(Named):
+    """A tensor of the output's shape that holds the input, a scalar, everywhere."""
+
+    @property
+    def maps(self) -> tuple[AffineMap, ...]:
+        rank = self.outputs[0].type.rank
+        return AffineMap(rank, ()), AffineMap.identity(rank)
+
+    def check_attributes(self) -> None:
+        if isinstance(self.inputs[0].type, TensorType):
+            raise self.error(f"fills with a scalar, not {self.inputs[0].type}", self.inputs[0])
+
+    def element(self, *arguments: Scalar) -> Scalar:
+        return arguments[0].convert(arguments[1].type)

@@ -1,0 +1,5 @@
+"""The scf dialect: structured loops and branches."""
+
+from pyre_std.scf.ops import Condition, ExecuteRegion, For, If, IndexSwitch, While, Yield, scf
+
+__all__ = ["Condition", "ExecuteRegion", "For", "If", "IndexSwitch", "While", "Yield", "scf"]

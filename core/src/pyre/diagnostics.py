@@ -11,17 +11,25 @@ __all__ = ["Error", "InternalError", "Location", "Source", "blame", "plural", "s
 
 _TOKEN = re.compile(r'"[^"\n]{0,60}"|[%@^#!]?[\w.$-]{1,60}')
 _CONTEXT = 80  # characters shown on each side of the caret: a line of weights can be gigabytes long
-_LONGEST_MESSAGE = 600
+_LONGEST_MESSAGE, _LONGEST_NOTE = 600, 240  # bytes
 
 
 class Source:
     """A program's text. `first_line` is above 1 for a later part of a split file."""
 
-    __slots__ = ("first_line", "location_aliases", "name", "text")
+    __slots__ = ("_known", "first_line", "location_aliases", "name", "text")
 
     def __init__(self, text: str, name: str = "<string>", first_line: int = 1) -> None:
         self.text, self.name, self.first_line = text, name, first_line
         self.location_aliases: dict[str, str] = {}
+        self._known = 0, first_line
+
+    def line_of(self, offset: int) -> int:
+        """Counts from the last place asked for, since places are mostly asked for in order."""
+        known, line = self._known
+        line += self.text.count("\n", known, offset) - self.text.count("\n", offset, known)
+        self._known = offset, line
+        return line
 
 
 class Location:
@@ -34,7 +42,7 @@ class Location:
 
     @property
     def line(self) -> int:
-        return self.source.first_line + self.source.text.count("\n", 0, self.offset)
+        return self.source.line_of(self.offset)
 
     @property
     def column(self) -> int:
@@ -65,10 +73,9 @@ class Error(Exception):
     """Bad input: a program, an option or an argument."""
 
     def __init__(self, message: str, loc: Location | None = None, notes: Sequence[Note] = ()) -> None:
-        if len(message) > _LONGEST_MESSAGE:
-            message = f"{message[: _LONGEST_MESSAGE - 200]} ... {message[-150:]}"
-        super().__init__(message)
-        self.message, self.loc, self.notes = message, loc, list(notes)
+        self.message, self.loc = _shortened(message, _LONGEST_MESSAGE), loc
+        self.notes = [(_shortened(note, _LONGEST_NOTE), place) for note, place in notes]
+        super().__init__(self.message)
 
     def __str__(self) -> str:
         lines = [f"{self.loc}: error: {self.message}", self.loc.excerpt()] if self.loc else [f"error: {self.message}"]
@@ -82,6 +89,16 @@ class Error(Exception):
 
 class InternalError(Error):
     """A bug in Pyre or in a plugin."""
+
+
+def _shortened(text: str, limit: int) -> str:
+    """`text` in about `limit` bytes, and without control characters: it may quote anything that a program holds."""
+    text = text if len(text) <= 2 * limit else text[:limit] + text[-limit:]
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    if len(data := text.encode()) <= limit:
+        return text
+    return (data[: limit * 2 // 3] + b" ... " + data[-limit // 4 :]).decode(errors="ignore")
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from pyre.ir.dialect import Dialect
 from pyre.ir.fields import Attr, Bodies, Body, Operands, OptionalAttr, Schema
 from pyre.ir.graph import Block, Op, Region, Trait, Value
 from pyre.ir.kinds import Instance, String, Symbol
-from pyre.ir.types import FunctionType, compatible
+from pyre.ir.types import FunctionType, compatible, compatible_shapes
 
 if TYPE_CHECKING:
     from pyre.interpreter import Frame
@@ -118,9 +118,14 @@ class UnrealizedCast(Op):
     result_count = None
     syntax = "{{ $inputs : type($inputs) }} to type($results) attr-dict"
 
+    def verify(self) -> None:
+        if not self.results:
+            raise self.error("needs at least one result")
+
     def evaluate(self, *inputs: Array) -> list[Array]:
-        if [t.bits for t in self.operand_types] != [t.bits for t in self.result_types]:
-            raise self.error("can be run only between types of one width")
+        alike = len(inputs) == len(self.results) and all(map(compatible_shapes, self.operand_types, self.result_types))
+        if not alike or [t.bits for t in self.operand_types] != [t.bits for t in self.result_types]:
+            raise self.error("can be run only between types of one width and shape")
         return [np.asarray(array).view(type.dtype) for array, type in zip(inputs, self.result_types)]
 
     def fold(self, *inputs: Array | None) -> Value | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 from pyre.diagnostics import Error, plural
 from pyre.ir.builtin import Unregistered
 from pyre.ir.fields import AnyType, Bodies
@@ -23,7 +25,8 @@ def inferred_types(op: Op, operands: list[Type]) -> list[Type] | None:
     return None if inferred is None else [inferred] if isinstance(inferred, Type) else list(inferred)
 
 
-def _check_fields(op: Op) -> None:
+def check_inputs(op: Op) -> None:
+    """Check that the op has the operands and attributes that its fields ask for."""
     schema = op.schema
     if schema.variadic or len(op.operands) != len(schema.operands):
         pairs = [(field, value) for field, group in zip(schema.operands, schema.groups(op)) for value in group]
@@ -35,13 +38,17 @@ def _check_fields(op: Op) -> None:
     for key in schema.required:
         if key not in op.attrs:
             raise op.error(f"needs the attribute '{key}'")
+
+
+def _check_fields(op: Op) -> None:
+    check_inputs(op)
     if op.result_count is not None and len(op.results) != op.result_count:
         raise op.error(f"has {plural(op.result_count, 'result')}, not {len(op.results)}")
     if op.successor_count is not None and len(op.successors) != op.successor_count:
         raise op.error(f"has {plural(op.successor_count, 'successor')}, not {len(op.successors)}")
     if Trait.Terminator in op.traits and op.next:
         raise op.error("must be the last op of its block")
-    if op.regions or schema.regions:
+    if op.regions or op.schema.regions:
         _check_regions(op)
 
 
@@ -72,16 +79,7 @@ def _check_tree(op: Op, visible: set[Value]) -> None:
         if value not in visible:
             raise op.error("uses a value that is not defined on every path to it", value)
     for region in op.regions:
-        inside = set() if Trait.Isolated in op.traits else visible
-        dominators = _dominators(region) if len(region.blocks) > 1 else {}
-        for block in region.blocks:
-            defined = [*block.arguments, *(v for other in dominators.get(block, ()) for v in _definitions(other))]
-            inside.update(defined)
-            for inner in block:
-                _check_tree(inner, inside)
-                inside.update(inner.results)
-                defined += inner.results
-            inside.difference_update(defined)
+        _check_blocks(region, set() if Trait.Isolated in op.traits else visible)
     if Trait.SymbolTable in op.traits:
         _check_symbols(op)
     try:
@@ -89,6 +87,25 @@ def _check_tree(op: Op, visible: set[Value]) -> None:
         _check_results(op)
     except Error as error:
         raise op.locate(error) from None
+
+
+def _check_blocks(region: Region, visible: set[Value]) -> None:
+    path: list[Block] = []  # the blocks whose values are visible
+    dominators = _dominators(region)
+    for block, dominator in dominators.items():
+        while path and path[-1] is not dominator:
+            visible.difference_update(_definitions(path.pop()))
+        path.append(block)
+        visible.update(block.arguments)
+        for op in block:
+            _check_tree(op, visible)
+            visible.update(op.results)
+    if len(dominators) < len(region.blocks):  # code that never runs may use any value of its region
+        visible.update(value for block in region.blocks for value in _definitions(block))
+        for op in (op for block in region.blocks if block not in dominators for op in block):
+            _check_tree(op, visible)
+    for block in region.blocks:
+        visible.difference_update(_definitions(block))
 
 
 def _check_results(op: Op) -> None:
@@ -115,19 +132,36 @@ def _definitions(block: Block) -> list[Value]:
     return [*block.arguments, *(result for op in block for result in op.results)]
 
 
-def _dominators(region: Region) -> dict[Block, set[Block]]:
-    """The other blocks through which every path to each block goes."""
-    predecessors: dict[Block, list[Block]] = {block: [] for block in region.blocks}
-    for block in region.blocks:
-        for successor in block.last.successors if block.last else ():
-            predecessors[successor].append(block)
-    found = {block: set(region.blocks) for block in region.blocks}
-    found[region.block] = {region.block}
-    changed = True
-    while changed:
+def _dominators(region: Region) -> dict[Block, Block]:
+    """Each block with its immediate dominator, every subtree in one run. Blocks that no path reaches are left out."""
+    if len(region.blocks) < 2:
+        return {block: block for block in region.blocks}
+    entry = region.block
+    order = _postorder(entry, lambda block: block.last.successors if block.last else ())
+    rank = {block: i for i, block in enumerate(order)}
+    dominator, changed = {entry: entry}, True
+    while changed:  # Cooper, Harvey and Kennedy's iteration
         changed = False
-        for block in region.blocks[1:]:
-            common = set(region.blocks).intersection(*(found[p] for p in predecessors[block])) | {block}
-            changed |= common != found[block]
-            found[block] = common
-    return {block: dominators - {block} for block, dominators in found.items()}
+        for block in reversed(order):
+            for successor in block.last.successors if block.last else ():
+                a, b = block, dominator.get(successor, block)
+                while a is not b:
+                    a, b = (dominator[a], b) if rank[a] < rank[b] else (a, dominator[b])
+                changed |= dominator.get(successor) is not a
+                dominator[successor] = a
+    children: dict[Block, list[Block]] = {block: [] for block in order}
+    for block in order[:-1]:
+        children[dominator[block]].append(block)
+    return {block: dominator[block] for block in reversed(_postorder(entry, children.__getitem__))}
+
+
+def _postorder(root: Block, successors: Callable[[Block], Iterable[Block]]) -> list[Block]:
+    order, seen, stack = [], {root}, [(root, iter(successors(root)))]
+    while stack:
+        block = next((block for block in stack[-1][1] if block not in seen), None)
+        if block:
+            seen.add(block)
+            stack.append((block, iter(successors(block))))
+        else:
+            order.append(stack.pop()[0])
+    return order

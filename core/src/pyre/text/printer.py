@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import count
 
 from pyre.diagnostics import Source
 from pyre.ir.attributes import Attribute
@@ -32,15 +31,19 @@ class Printer(AttributePrinter):
         self.indent = ""
         self._generic, self._locations = generic, locations
         self._names: dict[Value | Block, str] = {}
-        self._results, self._arguments, self._blocks = count(), count(), count(1)
+        self._counts = {"%": 0, "%arg": 0, "^bb": 1}
+
+    def _new_name(self, prefix: str) -> str:
+        self._counts[prefix] += 1
+        return f"{prefix}{self._counts[prefix] - 1}"
 
     def value(self, value: Value) -> str:
         if value not in self._names:
             if isinstance(value.owner, Op):
-                name, results = f"%{next(self._results)}", value.owner.results
+                name, results = self._new_name("%"), value.owner.results
                 self._names.update({r: name if len(results) == 1 else f"{name}#{r.index}" for r in results})
             else:
-                self._names[value] = f"%arg{next(self._arguments)}"
+                self._names[value] = self._new_name("%arg")
         return self._names[value]
 
     def values(self, values: Iterable[Value]) -> str:
@@ -63,7 +66,7 @@ class Printer(AttributePrinter):
 
     def successor(self, block: Block) -> str:
         if block not in self._names:
-            self._names[block] = "^bb0" if block.region and block is block.region.block else f"^bb{next(self._blocks)}"
+            self._names[block] = "^bb0" if block.region and block is block.region.block else self._new_name("^bb")
         return self._names[block]
 
     def attr_dict(self, op: Op, *shown: str, keyword: bool = False) -> str:
@@ -99,12 +102,12 @@ class Printer(AttributePrinter):
         if op.results:
             name = self.value(op.results[0])
             results = f"{name} = " if len(op.results) == 1 else f"{name.partition('#')[0]}:{len(op.results)} = "
-        counters = self._results, self._arguments, self._blocks
-        if Trait.Isolated in op.traits and not op.operands and not op.results:
-            self._results, self._arguments, self._blocks = count(), count(), count(1)
+        counts = self._counts
+        if Trait.Isolated in op.traits and not op.operands:  # the next op may use the names inside this one again
+            self._counts = dict(counts)
         custom = None if self._generic else op.print(self)
         text = self._generic_form(op) if custom is None else self._name_of(op) + custom
-        self._results, self._arguments, self._blocks = counters
+        self._counts = counts
         return f"{results}{text}{self._location(op) if self._locations else ''}"
 
     def _name_of(self, op: Op) -> str:

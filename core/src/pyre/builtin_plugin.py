@@ -14,6 +14,7 @@ def pyre_passes() -> list[Entry]:
         Entry("canonicalize", "pyre.passes.rewrite:canonicalize", "Fold constants and simplify ops"),
         Entry("cse", "pyre.passes.cse:cse", "Compute equal expressions once"),
         Entry("dce", "pyre.passes.dce:dce", "Remove unused ops and private functions"),
+        Entry("symbol-dce", "pyre.passes.dce:symbol_dce", "Remove unused private functions"),
         Entry("inline", "pyre.passes.inline:inline", "Replace calls by the bodies of their functions"),
     ]
 

@@ -44,7 +44,7 @@ def _convert(value: Any, kind: Any) -> Any:
     if origin in (types.UnionType, typing.Union):
         return None if value is None else _convert(value, arguments[0])
     if origin is Literal:
-        return arguments[arguments.index(value)]
+        return {str(choice): choice for choice in arguments}[str(value)]
     if origin is tuple:
         items = [item for item in value.split(",") if item] if isinstance(value, str) else value
         return tuple(_convert(item, arguments[0]) for item in items)

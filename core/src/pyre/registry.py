@@ -14,12 +14,18 @@ from typing import Any
 import pluggy
 
 from pyre.diagnostics import Error, blame, suggest
-from pyre.plugin import Entry, Hooks
+from pyre.plugin import Entry, Extension, Hooks, Lowering, Pipeline
 
 __all__ = ["Plugin", "Registry", "registry"]
 
 _log = logging.getLogger("pyre")
-KINDS = ("dialects", "passes", "extensions", "lowerings", "targets")
+_RECORDS: dict[str, Any] = {
+    "dialects": Entry,
+    "passes": Entry | Pipeline,
+    "extensions": Extension,
+    "lowerings": Lowering,
+    "targets": Entry,
+}
 _SINGULAR = {"dialects": "dialect", "passes": "pass", "targets": "target"}
 
 # Only for the hint in a message: the core never imports these.
@@ -54,7 +60,7 @@ class Registry:
             name, version = (point.dist.name, point.dist.version) if point.dist else (point.name, "")
             try:
                 self.add(point.load(), name, version)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 _log.warning("warning: skipping the plugin %s: %s: %s", name, type(error).__name__, error)
 
     def add(self, hooks: object, name: str, version: str = "") -> Plugin:
@@ -64,9 +70,11 @@ class Registry:
             self._manager.register(hooks)
             self._manager.check_pending()
             others = self._manager.get_plugins() - {hooks}
-            for kind in KINDS:
+            for kind, expected in _RECORDS.items():
                 answers = self._manager.subset_hook_caller(f"pyre_{kind}", others)()
                 plugin.provides[kind] = [record for answer in answers for record in answer]
+                if wrong := [record for record in plugin.provides[kind] if not isinstance(record, expected)]:
+                    raise TypeError(f"pyre_{kind} returned {wrong[0]!r}, which is not one of its records")
         finally:
             if self._manager.is_registered(hooks):
                 self._manager.unregister(hooks)
@@ -98,9 +106,10 @@ class Registry:
             raise Error(f"the {what} is provided by both {found[0][0].name} and {found[1][0].name}; uninstall one")
         if not found:
             package = next((p for p, names in _PACKAGES.items() if name in names.split()), None)
-            if package and kind != "passes":
+            if package and kind != "passes" and all(plugin.name != package for plugin in self.plugins):
                 raise Error(f"the {what} is not installed; it comes with {package}")
-            raise Error(f"unknown {what}{suggest(name, self.names(kind))}")
+            known = f": the installed ones are {', '.join(self.names(kind))}" if kind == "targets" else ""
+            raise Error(f"unknown {what}{known}{suggest(name, self.names(kind))}")
         return found[0]
 
     def load(self, kind: str, name: str) -> Any:

@@ -14,13 +14,13 @@ def cse(module: Module) -> None:
 def _visit(parent: Op, outer: dict[Hashable, Op]) -> None:
     known = {} if Trait.Isolated in parent.traits else outer
     for block in (block for region in parent.regions for block in region.blocks):
-        added = []
+        added: list[Hashable] = []
         for op in block:
             if op.regions:
                 _visit(op, known)
             if not op.results or not op.pure:
                 continue
-            key = structure(op)
+            key = (block, structure(op)) if Trait.NoFold in op.traits else structure(op)
             first = known.setdefault(key, op)
             if first is op:
                 added.append(key)

@@ -11,7 +11,17 @@ def dce(module: Module) -> None:
     for op in reversed(module.walk()):
         if op.block and op.dead:
             op.erase()
-    remove_unused_functions(module)
+    symbol_dce(module)
+
+
+def symbol_dce(module: Module) -> None:
+    for scope in modules_of(module):
+        remove_unused_functions(scope)
+
+
+def modules_of(module: Module) -> list[Module]:
+    """The module and those nested in it, each with its own functions."""
+    return [module, *(scope for op in module.body.block if isinstance(op, Module) for scope in modules_of(op))]
 
 
 def remove_unused_functions(module: Module) -> None:

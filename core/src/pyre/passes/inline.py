@@ -2,42 +2,61 @@
 
 from __future__ import annotations
 
-from pyre.ir import Builder, CallLike, FunctionLike, Module
-from pyre.passes.dce import remove_unused_functions
+from collections.abc import Container
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 
-_MOST_OPS = 5_000_000  # nested calls multiply, so a short program can ask for any number
+from pyre.ir import Builder, CallLike, FunctionLike, FunctionType, Module, Op
+from pyre.passes.dce import modules_of, remove_unused_functions
+from pyre.text.scanner import MAX_NESTING
+
+_MOST_OPS = 2_000_000  # nested calls multiply, so a short program can ask for any number
 
 
 def inline(module: Module) -> None:
-    calls = {function: _calls(function) for function in module.functions}
-    callers: dict[FunctionLike, list[FunctionLike]] = {function: [] for function in calls}
-    waiting = {function: {call.function for call in calls[function]} for function in calls}
-    for function, callees in waiting.items():
-        for callee in callees:
-            callers[callee].append(function)
-
-    sizes: dict[FunctionLike, int] = {}  # of the functions that lead to no recursion, callees first
-    ready = [function for function in calls if not waiting[function]]
-    while ready:
-        function = ready.pop()
-        sizes[function] = len(function.walk()) + sum(sizes[call.function] for call in calls[function])
-        if sizes[function] > _MOST_OPS:
-            raise function.error(f"@{function.sym_name} has more than {_MOST_OPS:,} ops once its calls are inlined")
-        for caller in callers[function]:
-            waiting[caller].remove(function)
-            ready += [] if waiting[caller] else [caller]
-
-    for function in [*sizes, *(function for function in calls if function not in sizes)]:
-        for call in calls[function]:
-            callee = call.function
-            exact = callee.function_type.inputs + callee.function_type.results == (
-                *call.operand_types,
-                *call.result_types,
-            )
-            if callee in sizes and len(callee.body.blocks) == 1 and exact:
-                call.replace(Builder.before(call).inline(callee.body, call.operands))
-    remove_unused_functions(module)
+    for scope in modules_of(module):
+        remove_unused_functions(scope)
+        finite = _without_recursion(scope)
+        # Public functions go first, since most private ones are unused after that and need no work.
+        for public in (True, False):
+            for function in scope.functions:
+                if (function.visibility == "public") == public:
+                    _inline_into(function, finite)
+            remove_unused_functions(scope)
 
 
-def _calls(function: FunctionLike) -> list[CallLike]:
-    return [op for op in function.walk() if isinstance(op, CallLike)]
+def _inline_into(function: FunctionLike, finite: Container[FunctionLike]) -> None:
+    pending = _calls(function)
+    while pending:
+        call = pending.pop()
+        callee, build = call.function, Builder.before(call)
+        exact = callee.function_type is FunctionType(tuple(call.operand_types), tuple(call.result_types))
+        if callee in finite and len(callee.body.blocks) == 1 and exact:
+            if _depth(call) > MAX_NESTING:
+                raise call.error(f"is nested more than {MAX_NESTING} deep once its callers are inlined")
+            call.replace(build.inline(callee.body, call.operands))
+            pending += [inner for op in build.created for inner in _calls(op)]
+
+
+def _without_recursion(module: Module) -> Container[FunctionLike]:
+    """The functions that lead to no recursion. Refuses one that inlining would make too large."""
+    callees = {function: [call.function for call in _calls(function)] for function in module.functions}
+    order: TopologicalSorter[FunctionLike] = TopologicalSorter(callees)
+    with suppress(CycleError):  # it still gives all that no cycle holds up
+        order.prepare()
+    sizes: dict[FunctionLike, int] = {}
+    while ready := order.get_ready():
+        for function in ready:
+            sizes[function] = len(function.walk()) + sum(sizes[callee] for callee in callees.get(function, ()))
+            if sizes[function] > _MOST_OPS:
+                raise function.error(f"@{function.sym_name} has more than {_MOST_OPS:,} ops once its calls are inlined")
+        order.done(*ready)
+    return sizes
+
+
+def _calls(root: Op) -> list[CallLike]:
+    return [op for op in root.walk() if isinstance(op, CallLike)]
+
+
+def _depth(op: Op) -> int:
+    return 1 + _depth(op.parent) if op.parent else 0

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pyre.target import Target
 
 _ITEM = re.compile(r"\s*(?:(?P<anchor>[\w.]+)\s*\(|(?P<name>@?[\w.-]+)\s*(?:\{(?P<options>[^{}]*)\})?|[,)]|$)")
-_OPTION = re.compile(r"""([^\s=]+)(?:=("[^"]*"|'[^']*'|\S*))?""")
+_OPTION = re.compile(r"""([^\s=,]+)(=(?:"[^"]*"|'[^']*'|(?:(?!,[\w-]+=)\S)*))?""")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,9 @@ class Step:
     plugin: str
     function: Callable[..., None]
     options: dict[str, Any]
+
+    def __str__(self) -> str:
+        return f"the pass {self.name} of {self.plugin}"
 
 
 def parse_pipeline(text: str, within: tuple[str, ...] = ()) -> list[Step]:
@@ -48,7 +51,8 @@ def parse_pipeline(text: str, within: tuple[str, ...] = ()) -> list[Step]:
         position = item.end()
         if item["name"]:
             given = {
-                key: value.strip("'\"") if value else "true" for key, value in _OPTION.findall(item["options"] or "")
+                key: value[1:].strip("'\"") if value else "true"
+                for key, value in _OPTION.findall(item["options"] or "")
             }
             steps += _expand(item["name"], given, within)
     if depth:
@@ -68,7 +72,8 @@ def _expand(name: str, given: dict[str, str], within: tuple[str, ...]) -> list[S
             raise Error(f"'{name}' is a pipeline, and has no options")
         return parse_pipeline(record.passes, (*within, name))
     function = registry().load("passes", name)
-    return [Step(name, plugin.name, function, options.convert(function, f"the pass {name}", given))]
+    with blame(f"the pass {name} of {plugin.name}"):
+        return [Step(name, plugin.name, function, options.convert(function, f"the pass {name}", given))]
 
 
 @contextmanager
@@ -98,22 +103,25 @@ class PassManager:
             for step in parse_pipeline(pipeline):
                 start = time.perf_counter()
                 self._apply(step, module)
+                seconds = time.perf_counter() - start
                 for observer in self.observers:
-                    observer(step, module, time.perf_counter() - start)
+                    observer(step, module, seconds)
 
     def _apply(self, step: Step, module: Module) -> None:
-        who, arguments = f"the pass {step.name} of {step.plugin}", dict(step.options)
+        arguments = dict(step.options)
         if "target" in inspect.signature(step.function).parameters:
             from pyre.target import create_target
 
             arguments["target"] = self.target = self.target or create_target("host")
-        with blame(who):
+        with blame(str(step)):
             step.function(module, **arguments)
             if self.verify_each:
                 try:
                     verify(module)
                 except Error as error:
-                    raise InternalError(f"internal error: {who} left invalid IR: {error.message}", error.loc) from error
+                    raise InternalError(
+                        f"internal error: {step} left invalid IR: {error.message}", error.loc
+                    ) from error
 
     def lower(self, module: Module, accepted: Collection[str]) -> None:
         """Apply lowerings until the module has only `accepted` dialects."""

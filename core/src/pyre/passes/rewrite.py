@@ -15,7 +15,8 @@ _SMALL = 1 << 12  # elements that a fold may add to the program's constants
 _LARGEST_FOLD = 1 << 26  # elements of a splat that a fold may have to write out
 
 
-def canonicalize(module: Module) -> None:
+def canonicalize(module: Module, test_convergence: bool = True) -> None:
+    """The option is MLIR's, and changes nothing here: rewrites that never settle are always reported."""
     rewrite(module, canonical=True)
 
 

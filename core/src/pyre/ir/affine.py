@@ -155,13 +155,11 @@ class Affine:
         return total
 
     def __str__(self) -> str:
-        def order(term: tuple[Atom, int]) -> tuple[Variable, str]:
-            return min(Affine(0, {term[0]: 1}).variables()), str(term[0])
-
+        terms = [(min(Affine(0, {atom: 1}).variables()), str(atom), atom, f) for atom, f in self.terms.items()]
         text = ""
-        for atom, factor in sorted(self.terms.items(), key=order):
+        for _, name, atom, factor in sorted(terms, key=lambda term: term[:2]):
             size = abs(factor) if text else factor
-            part = str(atom) if size == 1 else f"{atom if isinstance(atom, Variable) else f'({atom})'} * {size}"
+            part = name if size == 1 else f"{name if isinstance(atom, Variable) else f'({name})'} * {size}"
             text += f" {'+' if factor > 0 else '-'} {part}" if text else part
         if text and self.constant:
             text += f" {'+' if self.constant > 0 else '-'} {abs(self.constant)}"

@@ -81,7 +81,8 @@ class Integer(Kind[int]):
         return self._checked(int(attribute.item()))
 
     def _checked(self, value: int) -> int:
-        if not -(1 << self.type.bits - 1) <= value < 1 << self.type.bits - (not self.type.is_unsigned):
+        lowest = 0 if self.type.is_unsigned else -(1 << self.type.bits - 1)
+        if not lowest <= value < lowest + (1 << self.type.bits):
             raise Error(f"{value} does not fit in {self.type}")
         return value
 
@@ -89,7 +90,7 @@ class Integer(Kind[int]):
         return Constant(value, self.type)
 
     def coerce(self, value: Any) -> int:
-        return int(value)
+        return self._checked(int(value))
 
     def parse(self, parser: AttributeParser) -> int:
         return self._checked(parser.integer())

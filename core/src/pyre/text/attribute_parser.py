@@ -6,26 +6,29 @@ import math
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pyre.diagnostics import Error, Source
 from pyre.ir import types
-from pyre.ir.affine import Affine, AffineMap
+from pyre.ir.affine import Affine, AffineMap, Compound
 from pyre.ir.attributes import UNIT, Attribute, Constant, DenseArray, DialectAttr, Dictionary, OpaqueAttr, SymbolRef
 from pyre.ir.types import ComplexType, FloatType, FunctionType, IntegerType, OpaqueType, TensorType, TupleType, Type
 from pyre.registry import registry
 from pyre.text import elements
+from pyre.text.attribute_printer import AttributePrinter
 from pyre.text.scanner import Scanner, token
 
 T = TypeVar("T")
 
 MAX_RANK = 32
+_LONGEST_EXPANSION = 1 << 24  # characters of other aliases in one alias: each level of them can double it
 _PLAIN_TYPE = token(r"tensor<[\w?*]{1,200}>|\w{1,16}+(?!\s*<)")
 _INTEGER_TYPE = re.compile(r"([su]?)i([1-9]\d{0,4})")
 _DIMENSION = token(r"(?:\d{1,19}|\?)\s*x")
 _UNRANKED = token(r"\*\s*x")
 _NUMBER = token(elements.NUMBER)
 _DIALECT_NAME = token(r"[#!][\w$.-]++")
+_ALIAS_USE = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|[#!][\w$-]++(?![.<])')
 _RESOURCE = re.compile(r'("[^"\n]*"|[\w$.-]+)\s*:\s*"0x')
 _NAMED_TYPES: dict[str, Type] = {
     "index": types.index,
@@ -35,18 +38,25 @@ _NAMED_TYPES: dict[str, Type] = {
 _CARRIED = ("affine_set", "strided", "loc", "distinct")
 
 
+class _Alias(NamedTuple):
+    value: Attribute
+    depth: int
+    length: int
+
+
 class AttributeParser(Scanner):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self.aliases: dict[str, Attribute] = {}
+        self._aliases: dict[str, _Alias] = {}
+        self._expanded = 0
         self._types: dict[str, Type] = {}
 
     def placed(self, start: int, read: Callable[[], T]) -> T:
-        """Call `read`, and place any error of its that has no place at `start`."""
+        """Call `read`, and place any error of its that has no place in this text at `start`."""
         try:
             return read()
         except Error as error:
-            if error.loc is None and type(error) is Error:
+            if type(error) is Error and not (error.loc and error.loc.source is self.source):
                 raise self.error(error.message, start) from None
             raise
 
@@ -96,7 +106,7 @@ class AttributeParser(Scanner):
                 raise self.error(f"a complex number cannot have parts of type {part}", start)
             return ComplexType(part)
         if word in ("memref", "vector"):
-            return OpaqueType(f"{word}<{self.balanced()}>")
+            return OpaqueType(f"{word}<{self._body()}>")
         self.position = start
         raise self.expected("a type")
 
@@ -115,8 +125,6 @@ class AttributeParser(Scanner):
             raise self.error(f"a tensor cannot have elements of type {element}", start)
         encoding = None
         if self.accept(","):
-            from pyre.text.attribute_printer import AttributePrinter
-
             encoding = AttributePrinter().attribute(self.attribute())
         self.expect(">")
         return TensorType(None if unranked else tuple(shape), element, encoding)
@@ -131,12 +139,33 @@ class AttributeParser(Scanner):
             read := registry().load("dialects", dialect).types.get(mnemonic)
         ):
             return self.placed(start, lambda: read(self))
-        return OpaqueType(f"{name}<{self.balanced()}>" if self.at("<") else name)
+        return OpaqueType(f"{name}<{self._body()}>" if self.at("<") else name)
+
+    def define_alias(self, name: str) -> Attribute:
+        """Read what the alias `#name` or `!name` stands for."""
+        start, self._deepest, self._expanded = self.position, 0, 0
+        value = self.attribute() if name[0] == "#" else self.type()
+        if self._expanded > _LONGEST_EXPANSION:
+            raise self.error(f"the aliases in {name} stand for more than {_LONGEST_EXPANSION:,} characters", start)
+        self._aliases[name] = _Alias(value, self._deepest, self._expanded + self.position - start)
+        return value
 
     def _alias(self, name: str, start: int) -> Attribute:
-        if name not in self.aliases:
+        if name not in self._aliases:
             raise self.error(f"the alias {name} is not defined", start)
-        return self.aliases[name]
+        alias = self._aliases[name]
+        self._reach(self._depth + alias.depth, start)
+        self._expanded += alias.length
+        return alias.value
+
+    def _body(self) -> str:
+        """The text in brackets, with its aliases written out so that it can be printed without them."""
+
+        def write_out(use: re.Match[str]) -> str:
+            return AttributePrinter().attribute(self._alias(use[0], start)) if use[0] in self._aliases else use[0]
+
+        start, text = self.position, self.balanced()
+        return _ALIAS_USE.sub(write_out, text) if self._aliases else text
 
     def attribute(self) -> Attribute:
         start, first = self.position, self.text[self.position : self.position + 1]
@@ -154,7 +183,7 @@ class AttributeParser(Scanner):
         if first == "#":
             name = self.require(_DIALECT_NAME, "an attribute")
             if self.at("<"):
-                return DialectAttr(name[1:], self.balanced().strip())
+                return DialectAttr(name[1:], self._body().strip())
             return DialectAttr(name[1:]) if "." in name else self._alias(name, start)
         if first.isdigit() or first in ("-", "+"):
             return self._number()
@@ -247,7 +276,7 @@ class AttributeParser(Scanner):
         if name not in self._resources:
             raise Error(f"the data of dense_resource<{name}> is not in this file; export it with its weights")
         start, end = self._resources[name]
-        return elements.from_bytes(elements.read_hex(self.text, start + 8, end), type)  # past its alignment
+        return elements.from_bytes(elements.read_hex(self.text, min(start + 8, end), end), type)  # past its alignment
 
     @cached_property
     def _resources(self) -> dict[str, tuple[int, int]]:
@@ -274,14 +303,20 @@ class AttributeParser(Scanner):
         total = self._affine_product(names)
         while sign := self.accept("+") or -(not self.at("->") and self.accept("-")):
             total += self._affine_product(names) * sign
-        return total
+        return self._bounded(total)
 
     def _affine_product(self, names: dict[str, Affine]) -> Affine:
         value = self._affine_factor(names)
         while kind := next((k for k in ("*", "floordiv", "ceildiv", "mod") if self.accept(k)), None):
             other = self.nested(lambda: self._affine_factor(names))
-            value = value * other if kind == "*" else value.divide(kind, other)
+            value = self._bounded(value * other if kind == "*" else value.divide(kind, other))
         return value
+
+    def _bounded(self, expression: Affine) -> Affine:
+        self._reach(_depth(expression), self.position)
+        if any(abs(number) >= 1 << 63 for number in (expression.constant, *expression.terms.values())):
+            raise self.error("a number of this affine expression does not fit in 64 bits")
+        return expression
 
     def _affine_factor(self, names: dict[str, Affine]) -> Affine:
         start = self.position
@@ -297,3 +332,8 @@ class AttributeParser(Scanner):
         if name not in names:
             raise self.error(f"'{name}' is not a dimension or a symbol here", start)
         return names[name]
+
+
+def _depth(expression: Affine) -> int:
+    compounds = [atom for atom in expression.terms if isinstance(atom, Compound)]
+    return max((1 + _depth(side) for atom in compounds for side in (atom.lhs, atom.rhs)), default=0)

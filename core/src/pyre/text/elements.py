@@ -15,7 +15,9 @@ from pyre.ir.attributes import Array, Constant
 from pyre.ir.types import ComplexType, TensorType, Type
 
 NUMBER = r"[-+]?(?:0x[0-9A-Fa-f]++|\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?)|true|false"
-_NUMBER = re.compile(NUMBER, re.ASCII)
+_ITEMS = re.compile(rf"(?:[\s\[(]*+(?:{NUMBER})[\s\])]*+(?:,|\Z))*+", re.ASCII)
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b"[](),"))
+_WITHOUT_PUNCTUATION = str.maketrans("[](),", "     ")
 _CHUNK = 1 << 22
 _LONGEST_LIST = 100  # more elements are printed as hex, as MLIR does
 
@@ -32,14 +34,15 @@ def read_numbers(texts: Sequence[str], element: Type) -> Array:
     """A flat array of `element` from the text of each number; a complex number takes two."""
     if isinstance(element, ComplexType):
         return read_numbers(texts, element.part).view(element.dtype)
+    dtype = element.dtype
     if element.is_integer:
         return np.array([_integer(text, element) for text in texts], "u8" if element.is_unsigned else "i8").astype(
-            element.dtype
+            dtype
         )
     if flag := next((text for text in texts if text in ("true", "false")), None):
         raise Error(f"expected a value of type {element}, but found '{flag}'")
     with np.errstate(all="ignore"):
-        array = np.array([0.0 if "x" in text else float(text) for text in texts]).astype(element.dtype)
+        array = np.array([0.0 if "x" in text else float(text) for text in texts]).astype(dtype)
     for i, text in enumerate(texts):
         if "x" in text:  # the float's bits
             if not 0 <= int(text, 16) < 1 << element.bits:
@@ -64,23 +67,33 @@ def _integer(text: str, type: Type) -> int:
 def read_list(text: str, type: Type) -> Constant:
     """A constant from a splat or from nested lists."""
     element = storage_type(type)
-    numbers, one = _NUMBER.findall(text), "(x,x)" if element.is_complex else "x"
-    skeleton = "".join(_NUMBER.sub("x", text).split())
-    if skeleton == one:
-        return Constant(read_numbers(numbers, element).reshape(()), type)
-    if not numbers and type.count == 0:
+    skeleton, item = text.encode("ascii", "replace").translate(None, _NOT_PUNCTUATION), b"(,)" * element.is_complex
+    if type.count == 0 and not text.translate(_WITHOUT_PUNCTUATION).strip():
         return Constant(np.zeros(type.sizes, type.dtype), type)
-    if stray := re.search(r"[^][(),x]+", skeleton):
-        raise Error(f"expected numbers in this constant, but found '{stray.group()[:20]}'")
-    if len(numbers) != type.count * one.count("x"):
-        raise Error(
-            f"this constant has {plural(len(numbers), 'number')}, but {type} holds {type.count * one.count('x')}"
-        )
+    if skeleton == item and text.strip():
+        return Constant(_read_items(text, element).reshape(()), type)
+    found = skeleton.count(b",") + bool(text.strip("[] \n"))
+    if found != (wanted := type.count * (1 + element.is_complex)):
+        raise Error(f"this constant has {plural(found, 'number')}, but {type} holds {wanted}")
     for size in reversed(type.sizes):
-        one = f"[{','.join([one] * size)}]"
-    if skeleton != one:
+        item = b"[" + (item + b",") * (size - 1) + item + b"]"
+    if skeleton != item:
         raise Error(f"the brackets of this constant do not have the shape of {type}")
-    return Constant(read_numbers(numbers, element).reshape(type.sizes), type)
+    return Constant(_read_items(text, element).reshape(type.sizes), type)
+
+
+def _read_items(text: str, element: Type) -> Array:
+    """The numbers between the commas of `text`, read a piece at a time to keep memory low."""
+    pieces, start = [], 0
+    part = element.part if isinstance(element, ComplexType) else element
+    while start <= len(text):
+        end = comma if (comma := text.find(",", start + _CHUNK)) >= 0 else len(text)
+        piece, start = text[start:end], end + 1
+        valid = _ITEMS.match(piece).end()  # type: ignore[union-attr]
+        if valid < len(piece) or piece[-1:] in ("", ","):
+            raise Error(f"expected a number in this constant, but found '{piece[valid : valid + 20].strip()}'")
+        pieces.append(read_numbers(piece.translate(_WITHOUT_PUNCTUATION).split(), part))
+    return np.concatenate(pieces).view(element.dtype)
 
 
 def read_hex(text: str, start: int, end: int) -> Array:

@@ -15,7 +15,7 @@ from pyre.ir.fields import SEGMENTS, Attr
 from pyre.ir.graph import Block, Op, Region, Trait, Value
 from pyre.ir.kinds import I32Array
 from pyre.ir.types import OpaqueType, Type
-from pyre.ir.verifier import inferred_types
+from pyre.ir.verifier import check_inputs, inferred_types
 from pyre.registry import registry
 from pyre.text.attribute_parser import AttributeParser
 from pyre.text.format import Format
@@ -25,6 +25,7 @@ _NAME = token(r"%[\w$.-]++")
 _USE = token(r"%[\w$.-]++(?:#\d{1,9})?")
 _LABEL = token(r"\^[\w$.-]++")
 _ALIAS = token(r"[#!][\w$.-]++")
+_DUMP_HEADER = token(r"\*\*\* IR Dump [^\n\r]*+")  # older versions of MLIR do not make it a comment
 _UNKNOWN = OpaqueType("an undefined value")  # the type of a value that is used ahead of its definition
 
 
@@ -88,10 +89,10 @@ class Parser(AttributeParser):
                 self.seek(end + 3)
             elif name := self.match(_ALIAS):
                 self.expect("=")
-                value = self.aliases[name] = self.attribute() if name[0] == "#" else self.type()
+                value = self.define_alias(name)
                 if isinstance(value, OpaqueAttr) and value.text.startswith("loc"):
                     self.source.location_aliases[name] = value.text
-            else:
+            elif not self.match(_DUMP_HEADER):
                 self._operation(module.body.block)
         self._check_defined()
         only = module.body.block.first
@@ -216,7 +217,7 @@ class Parser(AttributeParser):
         self._scope.append(name)
         if self._ahead and name in self._ahead:
             early, start = self._ahead.pop(name)
-            if early.type is not value.type:
+            if early.type not in (value.type, _UNKNOWN):
                 raise self.error(f"{name} is used as {early.type}, but it is {value.type}", start)
             early.replace_uses(value)
 
@@ -246,7 +247,7 @@ class Parser(AttributeParser):
             kind.upgrade(draft, Builder(block, None, loc))
             op = block.insert(self._finish(draft, loc))
         except Error as error:
-            if error.loc is None and type(error) is Error:
+            if type(error) is Error and not (error.loc and error.loc.source is self.source):
                 raise self.error(f"{kind.name}: {error.message}", start) from None
             raise
         self._open.pop()
@@ -303,8 +304,6 @@ class Parser(AttributeParser):
         if draft.types is None and kind.result_count != 0:
             if any(value.type is _UNKNOWN for value in op.operands):
                 self._check_defined()
-            for key in kind.schema.required:
-                if key not in attrs:
-                    raise op.error(f"needs the attribute '{key}'")
+            check_inputs(op)  # which the shape rule relies on
             op.results = tuple(Value(t, op, i) for i, t in enumerate(inferred_types(op, op.operand_types) or ()))
         return op

@@ -11,7 +11,7 @@ from pyre.diagnostics import Error, Location, Source
 T = TypeVar("T")
 
 MAX_NESTING = 64
-_SPACE = r"\s*+(?://[^\n]*+\s*+)*+"
+_SPACE = r"\s*+(?://[^\n\r]*+\s*+)*+"
 _skip = re.compile(_SPACE).match
 
 
@@ -36,7 +36,7 @@ class Scanner:
     def __init__(self, source: Source) -> None:
         self.source, self.text = source, source.text
         self.position = 0
-        self._depth = 0
+        self._depth = self._deepest = 0
         self.seek(0)
 
     def seek(self, position: int) -> None:
@@ -134,13 +134,18 @@ class Scanner:
 
     def nested(self, read: Callable[[], T]) -> T:
         """Call `read` one level deeper."""
-        if self._depth >= MAX_NESTING:
-            raise self.error(f"this is nested more than {MAX_NESTING} deep")
+        if self._depth >= self._deepest:
+            self._reach(self._depth + 1, self.position)
         self._depth += 1
         try:
             return read()
         finally:
             self._depth -= 1
+
+    def _reach(self, depth: int, position: int) -> None:
+        if depth > MAX_NESTING:
+            raise self.error(f"this is nested more than {MAX_NESTING} deep", position)
+        self._deepest = max(self._deepest, depth)
 
     def balanced(self) -> str:
         """The text between the bracket that comes next and its partner."""

@@ -14,8 +14,9 @@ from pyre.runtime import cache
 from pyre.runtime.artifact import read_artifact
 from pyre.runtime.executable import Executable
 from pyre.runtime.files import decode, map_file
-from pyre.runtime.specialize import Specializing, compile_static
-from pyre.target import Program, Target, create_target
+from pyre.runtime.reproducer import reproducing
+from pyre.runtime.specialize import Specializing, compile_static, is_static
+from pyre.target import Target, create_target
 from pyre.text import AttributeParser, parse_module
 
 Text = str | bytes | os.PathLike[str] | Source
@@ -25,6 +26,8 @@ def _read(source: Text) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, str):
+        if source.endswith(".mlir") and "\n" not in source:
+            raise Error(f"a str is read as the program's text; for a file, pass pathlib.Path({source!r})")
         return Source(source.removeprefix("\ufeff"))
     if isinstance(source, bytes | bytearray | memoryview):
         return decode(bytes(source), "<string>")
@@ -36,7 +39,8 @@ def _read(source: Text) -> Source:
 def parse(source: Text, *, allow_unregistered: bool = False) -> Module:
     """Read and verify MLIR text, given as a string, as bytes or by its path."""
     text = _read(source)
-    with collector_paused(), blame("the parser"):
+    flags = ["--allow-unregistered-dialect"] if allow_unregistered else []
+    with reproducing(text, "opt", flags), collector_paused(), blame("the parser"):
         module = parse_module(text, allow_unregistered)
         verify(module)
     return module
@@ -44,33 +48,35 @@ def parse(source: Text, *, allow_unregistered: bool = False) -> Module:
 
 def compile(source: Text | Module, target: str = "host", **options: Any) -> Executable:
     """Compile a program for a target, with that target's options. A module is left as it is."""
-    chosen = create_target(target, **options)
-    if isinstance(source, Module):
-        with blame("the verifier"):
-            verify(source)
-        text = str(source) if chosen.options.cache else ""
-    else:
-        source = _read(source)
-        text = source.text
-    entry = cache.entry_for(text, chosen) if chosen.options.cache else None
-    if entry:
-        with suppress(Error, OSError):  # a missing or damaged entry is compiled again
-            os.utime(entry)
-            return load(entry, **options)
-    with collector_paused():
-        executable = _build(source.clone() if isinstance(source, Module) else parse(source), chosen)
-    if entry and not isinstance(executable.program, Specializing):
-        cache.keep(entry, executable)
-    return executable
+    chosen, program = create_target(target, **options), source if isinstance(source, Module) else _read(source)
+    with reproducing(program, "compile", _flags(chosen, options)), blame("the compiler"):
+        if isinstance(program, Module):
+            verify(program)
+        entry = cache.entry_for(program, chosen) if chosen.options.cache else None
+        if entry:
+            with suppress(Error, OSError):  # a missing or damaged entry is compiled again
+                os.utime(entry)
+                return load(entry, **options)
+        with collector_paused():
+            executable = _build(program.clone() if isinstance(program, Module) else parse(program), chosen)
+        if entry and not isinstance(executable.program, Specializing):
+            cache.keep(entry, executable)
+        return executable
+
+
+def _flags(target: Target, options: dict[str, Any]) -> list[str]:
+    """The same choices as flags of `pyre compile`."""
+    given = {
+        k: ",".join(map(str, v)) if isinstance(v, tuple | list) else v for k, v in options.items() if v is not None
+    }
+    return ["--target", target.name, *(f"--option={key}={value}" for key, value in given.items()), "-o", os.devnull]
 
 
 def _build(module: Module, target: Target) -> Executable:
     functions = {function.sym_name: function.function_type for function in module.entry_points}
-    static = all(type.static for signature in functions.values() for type in (*signature.inputs, *signature.results))
-    program: Program = (
-        compile_static(module, target) if static or target.dynamic_shapes else Specializing(module, target)
-    )
-    return Executable(target, program, functions)
+    if target.dynamic_shapes or all(map(is_static, functions.values())):
+        return Executable(target, compile_static(module, target), functions)
+    return Executable(target, Specializing(module, target), functions)
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Executable:

@@ -88,7 +88,9 @@ class Error(Exception):
 
 
 class InternalError(Error):
-    """A bug in Pyre or in a plugin."""
+    """A bug in Pyre or in a plugin. `reproducer` is the command that shows it again, once one is saved."""
+
+    reproducer: str | None = None
 
 
 def _shortened(text: str, limit: int) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from pyre.ir import Array, Block, FunctionLike, Op, Region, Terminator, Type, Va
 __all__ = ["Frame", "Jump", "run_op"]
 
 _DEEPEST_CALL = 100
+Watcher = Callable[[Op, "Frame"], None]
 
 
 @dataclass
@@ -28,21 +29,27 @@ class Frame:
     """The values of one call.
 
     In `context` an op leaves word for the ops in its regions. `state` outlives the call, for dialects with variables.
+    `watch` is called after each op, with the frame that holds its operands and results.
     """
 
-    def __init__(self, state: dict[Any, Any] | None = None, depth: int = 0) -> None:
+    def __init__(self, state: dict[Any, Any] | None = None, depth: int = 0, watch: Watcher | None = None) -> None:
         self.values: dict[Value, Any] = {}
         self.context: dict[Any, Any] = {}
         self.state = {} if state is None else state
-        self._depth = depth
+        self._depth, self._watch = depth, watch
 
     def call(self, function: FunctionLike, arguments: Sequence[Array]) -> list[Array]:
         if not function.body.blocks:
             raise function.error(f"@{function.sym_name} has no body to run")
         if self._depth > _DEEPEST_CALL:
             raise function.error(f"@{function.sym_name} is called more than {_DEEPEST_CALL} calls deep")
-        with np.errstate(all="ignore"):
-            return Frame(self.state, self._depth + 1).run(function.body, arguments)
+        try:
+            with np.errstate(all="ignore"):
+                return Frame(self.state, self._depth + 1, self._watch).run(function.body, arguments)
+        except RecursionError:
+            if not self._depth:
+                raise
+            raise function.error(f"@{function.sym_name} is called too deep in other calls and regions") from None
 
     def run(self, region: Region, arguments: Sequence[Array] = ()) -> list[Array]:
         """Run a region, and return what it yields.
@@ -55,6 +62,8 @@ class Frame:
             op = block.first
             while op and Terminator not in op.traits:
                 values.update(zip(op.results, run_op(op, self, [values[value] for value in op.operands])))
+                if self._watch:
+                    self._watch(op, self)
                 op = op.next
             operands = [values[value] for value in op.operands] if op else []
             if not op or not op.successors:
@@ -75,6 +84,11 @@ def run_op(op: Op, frame: Frame, operands: Sequence[Any]) -> list[Any]:
         ]
     except Error as error:
         raise op.locate(error) from None
+    except (ValueError, IndexError) as error:
+        if all(value.type.static for value in (*op.operands, *op.results)):
+            raise
+        shapes = ", ".join(str(list(getattr(operand, "shape", ()))) for operand in operands)
+        raise op.error(f"cannot run on operands with the shapes {shapes}") from error
 
 
 def _cast(result: Any, type: Type) -> Any:

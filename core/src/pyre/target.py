@@ -13,6 +13,7 @@ from pyre.diagnostics import Error, blame
 from pyre.ir import Array, FunctionType, Module
 from pyre.passes import PassManager
 from pyre.registry import registry
+from pyre.runtime.arrays import check_sizes
 from pyre.runtime.artifact import Artifact
 
 __all__ = ["Artifact", "Program", "Runner", "Target", "TargetOptions", "create_target"]
@@ -65,6 +66,7 @@ class Target(ABC):
 
     def prepare(self, module: Module, passes: PassManager | None = None) -> None:
         """Run all passes that come before `compile`."""
+        check_sizes(module)
         passes = passes or PassManager(self, verify_each=False)
         if self.accepts is not None:
             passes.lower(module, self.accepts)

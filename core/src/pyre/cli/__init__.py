@@ -6,23 +6,38 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
+import pyre
 from pyre.cli import compile, opt, plugins, run
 from pyre.diagnostics import Error, InternalError, blame
 
 app = typer.Typer(
-    help="Pyre, a tensor compiler.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
 app.command()(run.run)
 app.command(context_settings={"ignore_unknown_options": True})(opt.opt)
 app.command()(compile.compile)
 app.command()(plugins.plugins)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"pyre {pyre.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Pyre, a tensor compiler."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -32,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         arguments = [opt.with_two_dashes(argument) for argument in arguments]
     try:
         with blame("the command line"):
-            app(arguments, prog_name="pyre")
+            app(arguments, prog_name="pyre", obj=arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +21,13 @@ Triple = Annotated[str | None, typer.Option(metavar="NAME", help="The LLVM targe
 Abi = Annotated[str | None, typer.Option(metavar="NAME", help="The ABI, for targets that have several.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="Threads to run on. [default: all cores]")]
 Options = Annotated[list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="Any option of the target.")]
+Function = Annotated[str | None, typer.Option(metavar="F", help="[default: the only public one, or main]")]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="X", help="An .npy or .npz file, a literal such as '2x2xf32=1 2 3 4', or random."),
+]
+Output = Annotated[str, typer.Option("-o", metavar="OUT", help="Where to write the program.")]
+CheckEach = Annotated[bool, typer.Option("--check-each", help="Run the program after each step, and compare.")]
 Rtol = Annotated[float | None, typer.Option(metavar="X", help="Relative tolerance for floats.")]
 Atol = Annotated[float | None, typer.Option(metavar="X", help="Absolute tolerance for floats.")]
 
@@ -29,16 +38,33 @@ def read_source(file: str) -> Source:
     return decode(sys.stdin.buffer.read(), "<stdin>") if file == "-" else decode(map_file(Path(file)), file)
 
 
+@contextmanager
+def reading(context: typer.Context, file: str) -> Iterator[Source]:
+    """The text of `file`, which is saved with this command line if the block meets an internal error."""
+    from pyre.runtime.reproducer import reproducing
+
+    source, (command, *arguments) = read_source(file), context.obj
+    if file in arguments:
+        arguments.remove(file)
+    with reproducing(source, command, arguments):
+        yield source
+
+
 def write_output(output: str, data: bytes) -> None:
-    from pyre.runtime.files import replacing
+    from pyre.runtime.files import replacing, reporting
 
     if output == "-":
-        sys.stdout.flush()
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+        with reporting("write", "the standard output"):
+            sys.stdout.flush()
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
     else:
         with replacing(Path(output)) as file:
             file.write(data)
+
+
+def write_text(output: str, text: str) -> None:
+    write_output(output, text.encode(errors="surrogateescape"))
 
 
 def key_values(flag: str, pairs: list[str] | None) -> dict[str, str]:

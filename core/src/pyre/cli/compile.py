@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,11 +15,13 @@ from pyre.diagnostics import Error, blame
 
 if TYPE_CHECKING:
     from pyre.ir import Module
+    from pyre.target import Target
 
 _KINDS = {".o": "obj", ".s": "asm", ".ll": "llvm"}
 
 
 def compile(
+    context: typer.Context,
     output: Annotated[str, typer.Option("-o", metavar="OUT", help="The file to write.", show_default=False)],
     file: common.File = "-",
     target: common.TargetName = None,
@@ -41,25 +44,25 @@ def compile(
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
     kind, shapes = emit or _KINDS.get(Path(output).suffix, "artifact"), common.key_values("--shape", shape)
-    if kind == "artifact":
-        source = common.read_source(file)
-        program = _with_shapes(pyre.parse(source), shapes) if shapes else source
-        pyre.compile(program, target or "host", **options).save("/dev/stdout" if output == "-" else output)
-        return
-    chosen, module = (
-        create_target(target or "host", **options),
-        _with_shapes(pyre.parse(common.read_source(file)), shapes),
-    )
+    with common.reading(context, file) as source:
+        if kind == "artifact":
+            program = _with_shapes(pyre.parse(source), shapes) if shapes else source
+            pyre.compile(program, target or "host", **options).save("/dev/stdout" if output == "-" else output)
+            return
+        files = _emit(create_target(target or "host", **options), _with_shapes(pyre.parse(source), shapes), kind, name)
+    for suffix, data in files.items():
+        if not suffix or output != "-":
+            common.write_output(str(Path(output).with_suffix(suffix)) if suffix else output, data)
+
+
+def _emit(target: Target, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
     for function in module.entry_points:
         for i, type in enumerate(function.function_type.inputs):
             if not type.static:
                 raise function.error(f"@{function.sym_name} takes {type}; give its shape with --shape {i}=SIZES")
-    chosen.prepare(module)
-    with blame(f"the target {chosen.name}"):
-        files = chosen.emit(module, kind, name)
-    for suffix, data in files.items():
-        if not suffix or output != "-":
-            common.write_output(str(Path(output).with_suffix(suffix)) if suffix else output, data)
+    target.prepare(module)
+    with blame(f"the target {target.name}"):
+        return target.emit(module, kind, name)
 
 
 def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:

@@ -12,9 +12,10 @@ import typer
 import pyre
 from pyre.cli import common
 from pyre.cli.expectations import Expectations
-from pyre.diagnostics import Error, InternalError, Source
+from pyre.diagnostics import Error, InternalError, Source, suggest
 
 _MARKER = "// -----"
+_ALWAYS_SO = ("--verify-each", "--mlir-disable-threading", "--mlir-print-local-scope")
 
 
 def with_two_dashes(argument: str) -> str:
@@ -23,16 +24,15 @@ def with_two_dashes(argument: str) -> str:
 
 
 def opt(
+    context: typer.Context,
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[FILE] [--PASS-NAME[=OPTIONS]]...", show_default=False)
     ] = None,
     pipeline: Annotated[
         str, typer.Option("--pipeline", "--pass-pipeline", metavar="P", help="As in a,b{key=value}.")
     ] = "",
-    output: Annotated[str, typer.Option("-o", metavar="OUT", help="Where to write the program.")] = "-",
-    check_each: Annotated[
-        bool, typer.Option("--check-each", help="Run the program before and after each pass.")
-    ] = False,
+    output: common.Output = "-",
+    check_each: common.CheckEach = False,
     rtol: common.Rtol = None,
     atol: common.Atol = None,
     target: common.TargetName = None,
@@ -83,19 +83,20 @@ def opt(
         passes.run(module, pipeline)
         return text_of(module)
 
-    whole, texts, failures = common.read_source(file), [], []
-    for source in _parts(whole) if split else [whole]:
-        error = None
-        try:
-            texts.append(transform(source))
-        except InternalError:
-            raise
-        except Error as raised:
-            error = raised
-            texts.append("")
-        failures += Expectations(source).unmet(error) if expecting else [error] if error else []
+    texts, failures = [], []
+    with common.reading(context, file) as whole:
+        for source in _parts(whole) if split else [whole]:
+            error = None
+            try:
+                texts.append(transform(source))
+            except InternalError:
+                raise
+            except Error as raised:
+                error = raised
+                texts.append("")
+            failures += Expectations(source).unmet(error) if expecting else [error] if error else []
     if not failures or (output == "-" and split):
-        common.write_output(output, f"\n{_MARKER}\n".join(texts).encode(errors="surrogateescape"))
+        common.write_text(output, f"\n{_MARKER}\n".join(texts))
     for failure in failures:
         print(failure, file=sys.stderr)
     if failures:
@@ -103,10 +104,15 @@ def opt(
 
 
 def _file_and_passes(words: list[str]) -> tuple[str, list[str]]:
+    from pyre.registry import registry
+
     files = [word for word in words if not word.startswith("--")]
     if len(files) > 1:
         raise typer.BadParameter(f"opt takes one file, but got {' and '.join(files)}")
-    flags = [word[2:].partition("=") for word in words if word.startswith("--")]
+    flags = [word[2:].partition("=") for word in words if word.startswith("--") and word not in _ALWAYS_SO]
+    passes = registry().names("passes")
+    if unknown := [name for name, _, _ in flags if name not in passes]:
+        raise typer.BadParameter(f"--{unknown[0]} is neither an option nor a pass{suggest(unknown[0], passes)}")
     return files[0] if files else "-", [f"{name}{{{options}}}" for name, _, options in flags]
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import sys
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,19 +15,20 @@ from pyre.cli import common
 from pyre.diagnostics import Error, plural
 
 if TYPE_CHECKING:
-    from pyre.ir import Module
-
-_VALUE = "An .npy or .npz file, a literal such as '2x2xf32=1 2 3 4', or random."
+    from pyre.ir import Array, FunctionType, Module
 
 
 def run(
+    context: typer.Context,
     file: common.File = "-",
     pipeline: common.PipelineText = None,
     target: common.TargetName = None,
-    function: Annotated[str | None, typer.Option(metavar="F", help="[default: the only public one, or main]")] = None,
-    inputs: Annotated[list[str] | None, typer.Option("--input", metavar="X", help=_VALUE)] = None,
+    function: common.Function = None,
+    inputs: common.Inputs = None,
     outputs: Annotated[list[Path] | None, typer.Option("--output", metavar="Y.npy", help="Save a result.")] = None,
     expects: Annotated[list[str] | None, typer.Option("--expect", metavar="X", help="Fail on another result.")] = None,
+    check_each: common.CheckEach = False,
+    finite: Annotated[bool, typer.Option("--check-finite", help="Name the first op that makes a NaN or inf.")] = False,
     rtol: common.Rtol = None,
     atol: common.Atol = None,
     cpu: common.Cpu = None,
@@ -40,54 +43,65 @@ def run(
     With --pipeline and nothing about running, print the transformed program instead.
     """
     from pyre.cli import values
-    from pyre.runtime.arrays import difference, random_inputs
+    from pyre.passes.check import check_finite, run_checked
+    from pyre.runtime.arrays import difference
+    from pyre.runtime.executable import choose_function
+    from pyre.target import create_target
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
+
+    def execute(functions: Mapping[str, FunctionType], call: Callable[[str, list[Array]], list[Array]]) -> None:
+        name = choose_function(functions, function and function.removeprefix("@"))
+        wanted = functions[name].results
+        expected = values.read_arrays(expects or (), wanted)
+        for flag, given in (("--output", outputs), ("--expect", expected)):
+            if given and len(given) != len(wanted):
+                raise Error(f"@{name} has {plural(len(wanted), 'result')}, but {flag} gives {len(given)}")
+        results = call(name, values.read_inputs(name, functions[name].inputs, inputs))
+        for path, result in zip(outputs or (), results):
+            values.save(path, result)
+        if not outputs:
+            common.write_text("-", "".join(f"{values.show(result)}\n" for result in results))
+        for i, (got, want) in enumerate(zip(results, expected)):
+            if found := difference(got, want, rtol, atol):
+                raise Error(f"result {i} of @{name} is not as expected: {found}")
+
+    def call_checked(module: Module, name: str, arguments: list[Array]) -> list[Array]:
+        if finite:
+            check_finite(module, name, arguments)
+        if check_each:
+            chosen = create_target(target or "host", **options)
+            return run_checked(module, name, arguments, pipeline or "", chosen, rtol, atol)
+        return pyre.compile(_transformed(module, pipeline or ""), target or "host", **options).run(name, arguments)
+
     if _is_compiled(file):
-        if pipeline is not None or target or cpu or features or triple or abi:
-            raise Error(f"{file} is compiled already, so its passes, target and CPU cannot be chosen")
+        if pipeline is not None or target or cpu or features or triple or abi or check_each or finite:
+            raise Error(f"{file} is compiled already, so its passes, target and CPU cannot be chosen or checked")
         executable = pyre.load(file, **options)
-    elif pipeline is None:
-        executable = pyre.compile(common.read_source(file), target or "host", **options)
-    elif inputs or outputs or expects or target or function:
-        executable = pyre.compile(_transformed(file, pipeline), target or "host", **options)
-    else:
-        print(_transformed(file, pipeline))
-        return
-
-    name = (function or executable.default_function).removeprefix("@")
-    signature = executable.signature(name)
-    for flag, given in (
-        ("--output", outputs or ()),
-        ("--expect", expected := values.read_arrays(expects or (), signature.results)),
-    ):
-        if given and len(given) != len(signature.results):
-            raise Error(f"@{name} has {plural(len(signature.results), 'result')}, but {flag} gives {len(given)}")
-    if signature.inputs and not inputs:
-        print(f"note: no --input was given, so @{name} runs on seeded random ones", file=sys.stderr)
-    results = executable.run(
-        name, values.read_arrays(inputs, signature.inputs) if inputs else random_inputs(signature.inputs)
-    )
-
-    for path, result in zip(outputs or (), results):
-        values.save(path, result)
-    for result in () if outputs else results:
-        print(values.show(result))
-    for i, (got, want) in enumerate(zip(results, expected)):
-        if found := difference(got, want, rtol, atol):
-            raise Error(f"result {i} of @{name} is not as expected: {found}")
+        return execute(executable.functions, executable.run)
+    with common.reading(context, file) as source:
+        if pipeline is not None and not (inputs or outputs or expects or target or function or finite):
+            return common.write_text("-", f"{_transformed(pyre.parse(source), pipeline, check_each, rtol, atol)}\n")
+        if check_each or finite:
+            module = pyre.parse(source)
+            return execute({f.sym_name: f.function_type for f in module.entry_points}, partial(call_checked, module))
+        program = source if pipeline is None else _transformed(pyre.parse(source), pipeline)
+        executable = pyre.compile(program, target or "host", **options)
+        return execute(executable.functions, executable.run)
 
 
 def _is_compiled(file: str) -> bool:
     from pyre.runtime.artifact import MAGIC
     from pyre.runtime.files import map_file
 
-    return file.endswith(".pyre") or (Path(file).is_file() and map_file(Path(file))[: len(MAGIC)] == MAGIC)
+    return file.endswith(".pyre") or (os.path.isfile(file) and map_file(Path(file))[: len(MAGIC)] == MAGIC)
 
 
-def _transformed(file: str, pipeline: str) -> Module:
+def _transformed(module: Module, pipeline: str, check: bool = False, *tolerances: Any) -> Module:
     from pyre.passes import PassManager
+    from pyre.passes.check import Checker
 
-    module = pyre.parse(common.read_source(file))
-    PassManager().run(module, pipeline)
+    passes = PassManager()
+    passes.observers += [Checker(module, *tolerances)] if check else []
+    passes.run(module, pipeline)
     return module

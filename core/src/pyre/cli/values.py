@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-import zipfile
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,13 +11,19 @@ import numpy as np
 
 from pyre.diagnostics import Error, Source, plural
 from pyre.ir import Array, Type
-from pyre.runtime.arrays import describe, random_array
+from pyre.runtime.arrays import conform, describe, random_array, random_inputs
 from pyre.runtime.files import replacing, reporting
 from pyre.text import AttributeParser
 from pyre.text.elements import read_numbers
 
 _SHOWN = 64  # elements of a result that are printed
-_NOT_FINITE = {"inf": "1e999", "+inf": "1e999", "-inf": "-1e999"}
+
+
+def read_inputs(name: str, types: Sequence[Type], arguments: Sequence[str] | None) -> list[Array]:
+    """The inputs of function `name`: those that `arguments` give, or random ones."""
+    if types and not arguments:
+        print(f"note: no --input was given, so @{name} runs on seeded random ones", file=sys.stderr)
+    return conform(name, types, read_arrays(arguments, types) if arguments else random_inputs(types))
 
 
 def read_arrays(arguments: Sequence[str], types: Sequence[Type]) -> list[Array]:
@@ -39,12 +45,14 @@ def read_arrays(arguments: Sequence[str], types: Sequence[Type]) -> list[Array]:
 
 
 def _load(path: Path) -> list[Array]:
-    with reporting("read", path):
+    with reporting("read", path), path.open("rb") as file:
         try:
-            loaded = np.load(path, allow_pickle=False)
+            loaded = np.load(file, allow_pickle=False)
             arrays = [loaded] if isinstance(loaded, np.ndarray) else list(loaded.values())
             return [array.astype(array.dtype.newbyteorder("="), copy=False) for array in arrays]
-        except (ValueError, EOFError, AttributeError, zipfile.BadZipFile):
+        except MemoryError:
+            raise Error(f"{path} declares more data than fits in memory") from None
+        except Exception:  # numpy lets through whatever its zip, zlib and header readers raise
             raise Error(f"{path} is not a whole numpy file of numbers; pickled objects are not read") from None
 
 
@@ -60,7 +68,7 @@ def _literal(text: str) -> Array:
         parts = 2 if type.is_complex else 1
         if len(words) not in (parts, parts * type.count):
             raise Error(f"it has {plural(len(words), 'number')}, and needs {parts} or {parts * type.count}")
-        values = read_numbers([_NOT_FINITE.get(word, word) for word in words], type.element)
+        values = read_numbers(words, type.element)
         return np.array(np.broadcast_to(values.reshape(type.sizes if len(words) > parts else ()), type.sizes))
     except ValueError:
         raise Error(f"cannot read the value '{text}': it holds something that is not a number") from None
@@ -71,10 +79,15 @@ def _literal(text: str) -> Array:
 def show(array: Array) -> str:
     """A literal, cut short if the array is large."""
     flat = np.asarray(array).reshape(-1)
-    words = [str(value).lower() for value in flat[:_SHOWN]]
+    words = [f"({v.real!s},{v.imag!s})" if flat.dtype.kind == "c" else str(v).lower() for v in flat[:_SHOWN]]
     return f"{describe(np.asarray(array))}={' '.join(words)}{' ...' if flat.size > _SHOWN else ''}"
+
+
+def storable(array: Array) -> Array:
+    """`array` as raw bytes, if an `.npy` file has no name for its type."""
+    return array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}")
 
 
 def save(path: Path, array: Array) -> None:
     with replacing(path) as file:
-        np.save(file, array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}"), allow_pickle=False)
+        np.save(file, storable(array), allow_pickle=False)

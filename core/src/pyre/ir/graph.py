@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 OpT = TypeVar("OpT", bound="Op")
 
 
+class NoSemantics(Error):
+    """The interpreter met an op whose definition does not say what it computes."""
+
+
 class Trait(Enum):
     Pure = auto()  # no effects of its own; those of the ops in its regions still count
     Commutative = auto()
@@ -130,7 +134,7 @@ class Op:
 
         def evaluate(self, *operands: Array) -> Any:
             """The result, or a sequence of them. The caller casts each to its declared element type."""
-            raise self.error("cannot be run by the interpreter")
+            raise NoSemantics(f"{self.name} cannot be run by the interpreter", self.loc)
 
         def execute(self, frame: Frame, *operands: Array) -> Any:
             """`evaluate`, for an op that runs regions or calls functions."""

@@ -9,9 +9,10 @@ import ml_dtypes
 import numpy as np
 
 from pyre.diagnostics import Error, plural
-from pyre.ir import Array, Type, compatible_shapes, tensor, type_of
+from pyre.ir import Array, Module, TensorType, Type, compatible_shapes, tensor, type_of
 
 _DYNAMIC_SIZE = 3
+_LARGEST_TENSOR = 256 << 30  # bytes
 _TOLERANCES = {64: 1e-9, 32: 1e-4}  # by bits; a narrower float gets 4 of its epsilons
 
 
@@ -22,6 +23,22 @@ def describe(array: Array) -> str:
     except Error:
         element = str(array.dtype)
     return "".join(f"{n}x" for n in array.shape) + element
+
+
+def check_sizes(module: Module) -> None:
+    """Refuse a tensor that no machine holds, before anything tries to compute it."""
+    seen: set[Type] = set()
+    for op in module.walk():
+        for value in (*op.operands, *op.results):
+            if (type := value.type) not in seen and isinstance(type, TensorType) and type.static:
+                seen.add(type)
+                try:
+                    size = type.count * type.dtype.itemsize
+                except Error as error:
+                    raise op.locate(error) from None
+                if size > _LARGEST_TENSOR:
+                    limit = f"{_LARGEST_TENSOR >> 30} GiB"
+                    raise op.error(f"needs {size >> 30:,} GiB of memory for {type}; a tensor may take {limit}")
 
 
 def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Array]:
@@ -44,9 +61,7 @@ def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Arr
 
 def _as_array(given: Any, type: Type) -> Array:
     array = np.asarray(given)
-    if not isinstance(given, np.ndarray | np.generic) and isinstance(
-        given, bool | int | float | complex | list | tuple
-    ):
+    if given.__class__ in (bool, int, float, complex, list, tuple):
         # Python's numbers have no width, so they take the argument's if they are of its kind.
         kinds = "b" if type.is_bool else "iu" if type.is_integer else "iuf" if type.is_float else "iufc"
         return np.asarray(given, type.dtype) if array.dtype.kind in kinds else array

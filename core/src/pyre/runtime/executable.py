@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,20 @@ from pyre.diagnostics import Error, blame, suggest
 from pyre.ir import Array, FunctionType
 from pyre.runtime.arrays import conform
 from pyre.runtime.artifact import write_artifact
+from pyre.runtime.specialize import Specializing
 from pyre.target import Program, Target
+
+
+def choose_function(public: Collection[str], name: str | None = None) -> str:
+    """`name` if it is one of `public`. Without a name, the only one, or `main`."""
+    if name is None and len(public) == 1:
+        return next(iter(public))
+    if (chosen := "main" if name is None else name) not in public:
+        if not public:
+            raise Error("the program has no public function to run")
+        listing = ", ".join(f"@{other}" for other in public)
+        raise Error(f"the program has no @{chosen}; name one of {listing}{suggest(str(chosen), public)}")
+    return chosen
 
 
 class Executable:
@@ -29,20 +42,18 @@ class Executable:
     @property
     def default_function(self) -> str:
         """The only public function, or `main`."""
-        if len(self.functions) == 1:
-            return next(iter(self.functions))
-        if "main" not in self.functions:
-            raise Error(f"name the function to run: the program has no @main, and {self._listing()}")
-        return "main"
+        return choose_function(self.functions)
 
     def signature(self, function: str) -> FunctionType:
-        if function not in self.functions:
-            raise Error(f"the program has no @{function}; {self._listing()}{suggest(function, self.functions)}")
-        return self.functions[function]
+        return self.functions[choose_function(self.functions, function)]
 
     def run(self, function: str, inputs: Sequence[Any]) -> list[Array]:
         """Run a public function. The inputs are not changed, and the results belong to the caller."""
-        return (self._calls.get(function) or self._bind(function))(inputs)
+        try:
+            return (self._calls.get(function) or self._bind(function))(inputs)
+        except Exception:  # entering `blame` for each call would cost more than a small function takes
+            with blame(f"the target {self.target.name}"):
+                raise
 
     def __call__(self, *inputs: Any) -> Any:
         """Run the default function. Returns its one result, or a tuple."""
@@ -51,8 +62,6 @@ class Executable:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pyre` file, which `pyre.load` reads."""
-        from pyre.runtime.specialize import Specializing
-
         header: dict[str, Any] = {
             "target": self.target.name,
             "functions": {n: str(t) for n, t in self.functions.items()},
@@ -61,18 +70,14 @@ class Executable:
             header["specializing"] = True
         write_artifact(Path(path), header, self.program.store())
 
-    def _listing(self) -> str:
-        return f"its public functions are {', '.join(f'@{name}' for name in self.functions) or 'none'}"
-
     def _bind(self, name: str) -> Callable[[Sequence[Any]], list[Array]]:
         types = self.signature(name).inputs
-        with blame(f"the target {self.target.name}"):
-            runner = self.program.runner(name, self.functions[name])
+        runner = self.program.runner(name, self.functions[name])
         expected = [(type.dims if hasattr(type, "dims") else (), type.dtype) for type in types]
 
         def call(inputs: Sequence[Any]) -> list[Array]:
-            if isinstance(inputs, ndarray):
-                raise Error(f"the inputs of @{name} must be a list of arrays, not one array")
+            if not isinstance(inputs, (list, tuple)):
+                raise Error(f"the inputs of @{name} must be a list of arrays, not {type(inputs).__name__}")
             if len(inputs) == len(expected):  # the usual case is checked without building anything
                 for array, (shape, dtype) in zip(inputs, expected):
                     if type(array) is not ndarray or array.shape != shape or array.dtype != dtype:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import mmap
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,13 +14,17 @@ from typing import BinaryIO
 
 from pyre.diagnostics import Error, Source
 
-_BINARY_FORMATS = {
-    b"ML\xefR": "MLIR bytecode; `mlir-opt FILE` or `stablehlo-translate --deserialize FILE` prints it as text",
-    b"\x89PYRE": "a compiled program; `pyre run` and `pyre.load` take it",
-    b"\x03\x02\x23\x07": "a SPIR-V binary, not MLIR text",
-    b"\x7fELF": "an object file, not MLIR text",
-    b"\x93NUMPY": "a numpy array, not MLIR text",
-    b"PK\x03\x04": "a zip archive, not MLIR text",
+_BINARY_FORMATS = {  # by a pattern for their first bytes
+    rb"ML\xefR": "MLIR bytecode; `mlir-opt FILE` or `stablehlo-translate --deserialize FILE` prints it as text",
+    rb"\x89PYRE": "a compiled program; `pyre run FILE` and `pyre.load` take it",
+    rb"\x03\x02#\x07": "a SPIR-V binary; `mlir-translate --deserialize-spirv FILE` prints it as text",
+    rb"...\0TFL3": "a TFLite model; `tosa-converter-for-tflite FILE --text` prints it as TOSA",
+    rb"\x08.[\x12\x3a]": "an ONNX model; torch-mlir converts it to TOSA or linalg text",
+    rb"\x1f\x8b": "compressed; `gzip -dc FILE` prints it as text",
+    rb"BC\xc0\xde": "LLVM bitcode, not MLIR text",
+    rb"\x7fELF": "an object file, not MLIR text",
+    rb"\x93NUMPY": "a numpy array, not MLIR text",
+    rb"PK\x03\x04": "a zip archive, not MLIR text",
 }
 
 
@@ -44,7 +49,7 @@ def map_file(path: Path) -> mmap.mmap | bytes:
 def decode(data: mmap.mmap | bytes, name: str) -> Source:
     head = data[:8]
     for magic, what in _BINARY_FORMATS.items():
-        if head.startswith(magic):
+        if re.match(magic, head, re.DOTALL):
             raise Error(f"{name} is {what}")
     wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if not wide and b"\0" in data[:256]:
@@ -56,7 +61,7 @@ def decode(data: mmap.mmap | bytes, name: str) -> Source:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
     with reporting("write", path):
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be renamed over
+        if path.exists() and (not path.is_file() or path.parent == Path("/dev")):  # a pipe, or /dev/stdout
             with path.open("wb") as file:
                 yield file
             return

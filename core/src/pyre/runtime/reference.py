@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Source, blame
+from pyre.diagnostics import blame
 from pyre.interpreter import Frame
-from pyre.ir import FunctionLike, FunctionType, Module, verify
+from pyre.ir import FunctionLike, FunctionType, Module
+from pyre.runtime.specialize import load_text, store_text
 from pyre.target import Artifact, Program, Runner, Target, TargetOptions
-from pyre.text import parse_module
 
 
 @dataclass(frozen=True)
 class InterpreterOptions(TargetOptions):
     cache: bool = False  # reading a cached program would cost as much as compiling it
-    threads: int = 1  # taken so that `host` has the same options everywhere; numpy decides
+    threads: int | None = None  # taken so that `host` has the same options everywhere; numpy decides
 
 
 class Interpreted(Program):
@@ -38,7 +38,7 @@ class Interpreted(Program):
         return run
 
     def store(self) -> Artifact:
-        return Artifact(sections={"text": memoryview(str(self._module).encode())})
+        return Artifact(sections=store_text(self._module))
 
 
 class Interpreter(Target):
@@ -50,6 +50,4 @@ class Interpreter(Target):
         return Interpreted(module)
 
     def load(self, artifact: Artifact) -> Program:
-        module = parse_module(Source(str(artifact.sections["text"], "utf-8"), "<stored program>"))
-        verify(module)
-        return Interpreted(module)
+        return Interpreted(load_text(artifact))

@@ -6,16 +6,32 @@ import dataclasses
 from collections.abc import Sequence
 from functools import lru_cache
 
-from pyre.diagnostics import Error, Source, blame
+from pyre.diagnostics import Source, blame
 from pyre.ir import FunctionLike, FunctionType, Module, TensorType, compatible, tensor, verify
 from pyre.passes import PassManager
+from pyre.passes.dce import remove_unused_functions
 from pyre.target import Artifact, Program, Runner, Target, create_target
 from pyre.text import parse_module
 
+Shapes = Sequence[Sequence[int] | None]
 _KEPT = 16  # specializations of each function
 
 
-def specialize(module: Module, name: str, shapes: Sequence[Sequence[int] | None]) -> None:
+def is_static(signature: FunctionType) -> bool:
+    return all(type.static for type in (*signature.inputs, *signature.results))
+
+
+def isolate(module: Module, name: str) -> FunctionLike:
+    """Leave `name` as the only public function."""
+    for function in module.entry_points:
+        if function.sym_name != name:
+            function.visibility = "private"
+    remove_unused_functions(module)
+    (entry,) = module.entry_points
+    return entry
+
+
+def specialize(module: Module, name: str, shapes: Shapes, passes: PassManager | None = None) -> None:
     """Give function `name` these argument shapes, and let plugins carry them through the module."""
     function = module.symbol(name)
     assert isinstance(function, FunctionLike)
@@ -28,14 +44,40 @@ def specialize(module: Module, name: str, shapes: Sequence[Sequence[int] | None]
                 )
             argument.type = static
     function.retype()
-    PassManager(verify_each=False).run(module, "@specialize")
+    (passes or PassManager(verify_each=False)).run(module, "@specialize")
     verify(module)  # shapes that do not fit each other show only now
 
 
-def compile_static(module: Module, target: Target) -> Program:
-    target.prepare(module)
+def compile_static(module: Module, target: Target, passes: PassManager | None = None) -> Program:
+    target.prepare(module, passes)
     with blame(f"the target {target.name}"):
         return target.compile(module)
+
+
+def compile_call(
+    module: Module, name: str, shapes: Shapes, target: Target, passes: PassManager | None = None
+) -> Runner:
+    """What runs one function on arguments of these shapes. The module is used up."""
+    if not is_static(isolate(module, name).function_type) and not target.dynamic_shapes:
+        specialize(module, name, shapes, passes)
+    (entry,) = module.entry_points
+    signature = entry.function_type
+    if not is_static(signature) and not target.dynamic_shapes:
+        raise entry.error(f"@{name} has the type {signature}: its inputs' shapes do not settle those of its results")
+    program = compile_static(module, target, passes)
+    with blame(f"the target {target.name}"):
+        return program.runner(name, signature)
+
+
+def store_text(module: Module) -> dict[str, memoryview]:
+    """The sections of an artifact that holds a module as it is."""
+    return {"text": memoryview(str(module).encode(errors="surrogateescape"))}
+
+
+def load_text(artifact: Artifact) -> Module:
+    module = parse_module(Source(str(artifact.sections["text"], "utf-8", "surrogateescape"), "<stored program>"))
+    verify(module)
+    return module
 
 
 class Specializing(Program):
@@ -45,26 +87,13 @@ class Specializing(Program):
     def runner(self, function: str, signature: FunctionType) -> Runner:
         @lru_cache(_KEPT)
         def compiled(*shapes: tuple[int, ...]) -> Runner:
-            module = self._module.clone()
-            for other in module.entry_points:
-                other.visibility = "public" if other.sym_name == function else "private"
-            specialize(module, function, shapes)
-            (entry,) = module.entry_points
-            if dynamic := next((type for type in entry.function_type.results if not type.static), None):
-                raise Error(
-                    f"@{function} returns {dynamic}, whose shape does not follow from its inputs' shapes", entry.loc
-                )
-            static = entry.function_type
-            return compile_static(module, self._target).runner(function, static)
+            return compile_call(self._module.clone(), function, shapes, self._target)
 
         return lambda inputs: compiled(*[array.shape for array in inputs])(inputs)
 
     def store(self) -> Artifact:
-        text = memoryview(str(self._module).encode())
-        return Artifact({"options": dataclasses.asdict(self._target.options)}, {"text": text})
+        return Artifact({"options": dataclasses.asdict(self._target.options)}, store_text(self._module))
 
     @staticmethod
     def load(name: str, artifact: Artifact, options: dict[str, object]) -> Specializing:
-        module = parse_module(Source(str(artifact.sections["text"], "utf-8"), "<stored program>"))
-        verify(module)
-        return Specializing(module, create_target(name, **artifact.metadata["options"] | options))
+        return Specializing(load_text(artifact), create_target(name, **artifact.metadata["options"] | options))

@@ -1,0 +1,41 @@
+"""Saves the program behind an internal error, with the command that shows the error again."""
+
+from __future__ import annotations
+
+import hashlib
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from pyre.diagnostics import InternalError, Source
+from pyre.ir import Module
+from pyre.runtime import cache
+from pyre.runtime.files import replacing
+
+_KEPT = 10
+
+
+@contextmanager
+def reproducing(program: Source | Module, command: str, arguments: Sequence[str]) -> Iterator[None]:
+    """`pyre COMMAND FILE ARGUMENTS` does to `program` what the `with` block does."""
+    try:
+        yield
+    except InternalError as error:
+        if error.reproducer is None:
+            with suppress(Exception):  # a failure to save must not hide the error itself
+                error.reproducer = shlex.join(["pyre", command, _save(program), *arguments])
+                error.notes.append((f"to see it again, run: {error.reproducer}", None))
+        raise
+
+
+def _save(program: Source | Module) -> str:
+    data = (program.text if isinstance(program, Source) else str(program)).encode(errors="surrogateescape")
+    folder = cache.directory() / "reproducers"
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    for old in sorted(folder.glob("*.mlir"), key=lambda file: -file.stat().st_mtime_ns)[_KEPT - 1 :]:
+        old.unlink(missing_ok=True)
+    path = folder / f"{hashlib.sha256(data).hexdigest()[:12]}.mlir"
+    with replacing(path) as file:
+        file.write(data)
+    return str(path)

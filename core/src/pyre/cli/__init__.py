@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import pyre
-from pyre.cli import compile, opt, plugins, run
+from pyre.cli import compile, opt, plugins, reduce, run
 from pyre.diagnostics import Error, InternalError, blame
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command(context_settings={"ignore_unknown_options": True})(opt.opt)
 app.command()(compile.compile)
+app.command()(reduce.reduce)
 app.command()(plugins.plugins)
 
 

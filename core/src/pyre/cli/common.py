@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -44,8 +45,7 @@ def reading(context: typer.Context, file: str) -> Iterator[Source]:
     from pyre.runtime.reproducer import reproducing
 
     source, (command, *arguments) = read_source(file), context.obj
-    if file in arguments:
-        arguments.remove(file)
+    arguments = [word for before, word in pairwise(["", *arguments]) if word != file or before == "-o"]
     with reproducing(source, command, arguments):
         yield source
 

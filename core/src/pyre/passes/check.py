@@ -31,7 +31,7 @@ class Miscompile(Error):
 
 
 class Checker:
-    """An observer for a `PassManager`. It runs the functions that `inputs` names, or all public ones on random inputs."""
+    """Observes a `PassManager`. It runs the functions that `inputs` names, or all public ones on random inputs."""
 
     def __init__(
         self,

@@ -1,0 +1,98 @@
+"""`pyre reduce`"""
+
+from __future__ import annotations
+
+import sys
+import time
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import pyre
+from pyre.cli import common
+from pyre.diagnostics import Error, plural
+
+if TYPE_CHECKING:
+    from pyre.passes.shrink import Case
+
+
+def reduce(
+    file: common.File = "-",
+    output: common.Output = "-",
+    pipeline: common.PipelineText = None,
+    target: common.TargetName = None,
+    function: common.Function = None,
+    inputs: common.Inputs = None,
+    test: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Keep a candidate if `COMMAND FILE` ends with status 0.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="After this long, a run has hung.")] = 120,
+    rtol: common.Rtol = None,
+    atol: common.Atol = None,
+    option: common.Options = None,
+) -> None:
+    """Shrink a program while it still crashes, differs from the interpreter, or satisfies a script.
+
+    With --pipeline and no --target, only those passes are tried.
+    """
+    from pyre.cli.failures import Judge, script_failure
+    from pyre.passes import parse_pipeline
+    from pyre.passes.shrink import Case, shrink
+    from pyre.target import create_target
+
+    parse_pipeline(pipeline or "")
+    chosen = create_target(target or ("interpreter" if pipeline or test else "host"), **common.target_options(option))
+    case = _read_case(file, function, inputs)
+    with closing(Judge(pipeline or "", chosen, rtol, atol)) as judge:
+        failure = partial(script_failure, test) if test else judge.failure
+        start, first = time.monotonic(), failure(case, timeout)
+        if first is None:
+            raise Error(f"there is nothing to reduce: {'the script rejects it' if test else 'it does not fail'}")
+        print(f"note: keeping the program so that {first}", file=sys.stderr)
+        patience = min(timeout, 5 + 10 * (time.monotonic() - start))
+        small = shrink(case, lambda candidate: failure(candidate, patience) == first)
+        any_inputs = test or failure(Case(small.module, [None] * len(small.inputs)), patience) == first
+    common.write_text(output, f"{small.module}\n")
+    print(f"note: {plural(_size(case), 'op')} came down to {_size(small)}", file=sys.stderr)
+    if not any_inputs:
+        _save_inputs(small, output)
+
+
+def _read_case(file: str, function: str | None, inputs: list[str] | None) -> Case:
+    from pyre.cli.values import read_inputs
+    from pyre.passes.shrink import Case
+    from pyre.runtime.arrays import random_inputs
+    from pyre.runtime.executable import choose_function
+    from pyre.runtime.specialize import isolate
+
+    module = pyre.parse(common.read_source(file), allow_unregistered=True)
+    name = choose_function([f.sym_name for f in module.entry_points], function and function.removeprefix("@"))
+    types = isolate(module, name).function_type.inputs
+    if inputs:
+        return Case(module, [*read_inputs(name, types, inputs)])
+    with suppress(Error):
+        return Case(module, [*random_inputs(types)])
+    return Case(module, [None] * len(types))  # a script may not need any
+
+
+def _size(case: Case) -> int:
+    return len(case.module.walk()) - 1 - len(case.module.functions)
+
+
+def _save_inputs(case: Case, output: str) -> None:
+    import numpy as np
+
+    from pyre.cli.failures import arguments_of
+    from pyre.cli.values import storable
+    from pyre.runtime.files import replacing
+
+    if output == "-":
+        print("note: it fails only on particular inputs, which are saved if you give -o OUT", file=sys.stderr)
+        return
+    path = Path(f"{output}.npz")
+    with replacing(path) as file:
+        np.savez(file, *map(storable, arguments_of(case)))
+    print(f"note: it fails only on particular inputs; run it with --input {path}", file=sys.stderr)

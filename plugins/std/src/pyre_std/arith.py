@@ -16,6 +16,7 @@ from pyre import ir
 from pyre.ir import (
     Array,
     Attr,
+    Attribute,
     Builder,
     Choice,
     Commutative,
@@ -24,6 +25,7 @@ from pyre.ir import (
     Constraint,
     Dialect,
     Flag,
+    FloatType,
     Op,
     Operand,
     OptionalAttr,
@@ -33,6 +35,7 @@ from pyre.ir import (
     Value,
     compact,
     i1,
+    i32,
     index,
 )
 from pyre.text import Draft, Parser, Printer
@@ -370,14 +373,39 @@ class TruncateInteger(Overflow, Cast):
     """The low bits."""
 
 
+class _Rounding(Choice):
+    def encode(self, value: str) -> Attribute:
+        return ir.Constant(self.words.index(value), i32)
+
+
 class TruncateFloat(FastMath, Cast):
     """The nearest narrower float, unless `rounding` names another direction."""
 
-    rounding = OptionalAttr(Choice(None, "to_nearest_even downward upward toward_zero to_nearest_away"), "roundingmode")
-    flag_syntax = "{{ fastmath$fastmath }}"
+    rounding = OptionalAttr(_Rounding(None, " ".join(numerics.ROUNDINGS)), "roundingmode")
 
     def evaluate(self, operand: Array) -> Array:
-        return numerics.round_to(operand, self.result.type.dtype)
+        return numerics.round_as(operand, self.result.type.dtype, self.rounding)
+
+    @classmethod
+    def parse(cls, parser: Parser, draft: Draft) -> None:
+        draft.operands = parser.operands()
+        draft.fields["rounding"] = next((word for word in numerics.ROUNDINGS if parser.accept(word)), None)
+        if parser.accept("fastmath"):
+            draft.fields["fastmath"] = cls.schema.attrs["fastmath"].kind.parse(parser)
+        parser.attr_dict(draft)
+        parser.expect(":")
+        parser.check_types(draft.operands, parser.types())
+        parser.expect("to")
+        draft.types = [parser.type()]
+
+    def print(self, printer: Printer) -> str:
+        words = [
+            printer.values(self.operands),
+            self.rounding,
+            self.fastmath and f"fastmath<{', '.join(self.fastmath)}>",
+        ]
+        rest = printer.attr_dict(self, "roundingmode", "fastmath")
+        return f" {' '.join(filter(None, words))}{rest} : {printer.types(self.operands)} to {self.result.type}"
 
 
 def _from_signed(x: Array, source: Type, result: Type) -> Array:
@@ -418,3 +446,30 @@ CASTS: list[tuple[Any, ...]] = [  # the name, the base, from, to, the rule for w
 for name, base, source, target, widths, function, undoes in CASTS:
     syntax = f"$operand {getattr(base, 'flag_syntax', '')} attr-dict : type($operand) to type($result)"
     define(arith, name, base, "operand", source, function, target=target, widths=widths, undoes=undoes, syntax=syntax)
+
+
+def _power_of_two(scale: Array) -> Array:
+    return numerics.convert(scale, FloatType("f8E8M0FNU")).astype(np.float64)
+
+
+@arith.op("scaling_extf")
+class ScaleAndExtend(ExtendFloat):
+    """The operand times `scale`, which is first rounded to a power of two."""
+
+    operand, scale = Operand(FLOAT), Operand(FLOAT)
+    target, widths = FLOAT, WIDER
+    syntax = "$operand, $scale {{ fastmath$fastmath }} attr-dict : type($operand), type($scale) to type($result)"
+
+    def evaluate(self, *operands: Array) -> Array:
+        return numerics.convert(operands[0].astype(np.float64) * _power_of_two(operands[1]), self.result.type)
+
+
+@arith.op("scaling_truncf")
+class ScaleAndTruncate(TruncateFloat):
+    """The operand over `scale`, which is first rounded to a power of two."""
+
+    operand, scale = Operand(FLOAT), Operand(FLOAT)
+    target, widths = FLOAT, NARROWER
+
+    def evaluate(self, *operands: Array) -> Array:
+        return super().evaluate(operands[0].astype(np.float64) / _power_of_two(operands[1]))

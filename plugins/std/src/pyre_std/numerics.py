@@ -20,6 +20,7 @@ from pyre.ir import Array, Type, type_of
 Function = Callable[..., Array]
 
 _element = cache(type_of)
+_limits: Callable[[np.dtype[Any]], Any] = ml_dtypes.finfo
 
 
 def _bits(x: Array, bits: int | None) -> int:
@@ -80,6 +81,18 @@ def round_to(x: Array, dtype: np.dtype[Any]) -> Array:
         x = _odd_sum((x >> 32 << 32).astype(np.float64), (x & 0xFFFFFFFF).astype(np.float64))
     near = x.astype(np.float32)
     return _to_odd(near, x.astype(np.float64) - near).astype(dtype)
+
+
+def round_as(x: Array, dtype: np.dtype[Any], rounding: str | None) -> Array:
+    """`round_to`, in one of the `ROUNDINGS`."""
+    if rounding in (None, "to_nearest_even"):
+        return round_to(x, dtype)
+    info, wide = _limits(dtype), x.astype(np.float64)
+    unit = np.ldexp(1.0, np.maximum(np.frexp(wide)[1] - 1, info.minexp) - info.nmant)
+    result = ROUNDINGS[rounding](wide / unit) * unit
+    low = -float(info.max) if rounding in ("upward", "toward_zero") else -np.inf
+    high = float(info.max) if rounding in ("downward", "toward_zero") else np.inf
+    return round_to(np.where(np.isfinite(wide), np.clip(result, low, high), wide), dtype)
 
 
 def convert(x: Array, type: Type) -> Array:
@@ -247,16 +260,24 @@ def _from_python(function: Callable[[float], float]) -> Function:
 erf, erfc = _from_python(math.erf), _from_python(math.erfc)
 rsqrt = widened(lambda x: 1 / np.sqrt(x))
 round_half_away = widened(lambda x: np.trunc(x + np.copysign(math.nextafter(0.5, 0), x)))
+ROUNDINGS: dict[str, Function] = {
+    "to_nearest_even": np.rint,
+    "downward": np.floor,
+    "upward": np.ceil,
+    "toward_zero": np.trunc,
+    "to_nearest_away": round_half_away,
+}
 
 
 def power(a: Array, b: Array) -> Array:
     """C's pow. numpy turns a lone exponent of 0.5 into sqrt, which differs at -0 and -inf."""
-    return widened(lambda x, y: np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), np.power(x, y)))(a, b)
+    is_edge = (b == 0.5) & ((a == 0) | np.isinf(a))
+    return np.where(is_edge, np.abs(a), widened(np.power)(a, b))
 
 
 def is_normal(x: Array) -> Array:
     size = np.abs(native(x))
-    return (size >= float(ml_dtypes.finfo(x.dtype).tiny)) & (size < np.inf)
+    return (size >= float(_limits(x.dtype).tiny)) & (size < np.inf)
 
 
 def make_complex(real: Array, imag: Array) -> Array:

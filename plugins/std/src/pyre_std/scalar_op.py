@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre.diagnostics import Error, suggest
 from pyre.ir import (
@@ -88,8 +88,13 @@ class ScalarOp(Op):
             if value.type.element is not first.type.element:
                 raise self.error(f"needs operands of one type, but has {first.type} and {value.type}", value)
 
-    def infer(self, *operands: Type) -> Any:
-        return self.shaped(*operands)
+    if not TYPE_CHECKING:  # each definition names its own operands
+
+        def infer(self, *operands: Type) -> Type:
+            return self.shaped(*operands)
+
+        def evaluate(self, *operands: Array) -> Array:
+            return type(self).function(*operands)
 
     def shaped(self, first: Type, *others: Type) -> Type:
         """`first`, with all that the operands know of their one shape."""
@@ -97,9 +102,6 @@ class ScalarOp(Op):
             if other is not first and not _same_shape(first, other):
                 raise self.error(f"needs operands of one shape, but has {first} and {other}")
         return reduce(refined, others, first)
-
-    def evaluate(self, *operands: Array) -> Any:
-        return type(self).function(*operands)
 
     def print(self, printer: Printer) -> str | None:
         shapes = {value.type.with_element(index) for value in (*self.operands, *self.results)}

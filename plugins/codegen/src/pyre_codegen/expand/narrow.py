@@ -1,0 +1,124 @@
+"""The pass arith-emulate-unsupported-floats: floats narrower than f32 become mere bits.
+
+Constants, selects and bitcasts of them stay. Every other op computes in f32, and rounds back with integer ops.
+"""
+
+from __future__ import annotations
+
+from math import inf, nan
+
+from pyre.ir import Builder, Module, Op, Patterns, Type, Value, f16, f32, f64, i32
+from pyre.passes import rewrite
+from pyre_codegen.expand.formats import Format, format_of
+from pyre_codegen.expand.math import native_names
+from pyre_codegen.expand.rounding import format_patterns, widen
+from pyre_std.arith import arith
+from pyre_std.math import math
+from pyre_std.scalar import Scalar
+
+__all__ = ["emulate_floats"]
+
+_CONVERSIONS = ("arith.extf", "arith.truncf", "arith.sitofp", "arith.uitofp")
+_ON_BITS = ("arith.constant", "arith.select", "arith.bitcast")
+_COMPUTING = {op.name for dialect in (arith, math) for op in dialect.ops.values()} - {*_CONVERSIONS, *_ON_BITS}
+
+
+def emulate_floats(module: Module, native: str = "") -> None:
+    """With `native=f16`, the machine itself converts between f16 and f32."""
+    kept = [{f16, f32}] if native_names(native, ["f16"]) else []
+    patterns = Patterns(format_patterns)
+    patterns(*_COMPUTING)(compute_in_f32)
+
+    @patterns(*_CONVERSIONS)
+    def convert(op: Op, build: Builder) -> Value | None:
+        x, target = Scalar(build, op.operands[0]), op.result.type.element
+        source = x.type.element
+        if not (_is_narrow(source) or _is_narrow(target)) or {source, target} in kept:
+            return None
+        if source.is_integer:
+            return _from_integer(x, op.name, target).convert(target).value
+        if _is_narrow(source):
+            return (_extend(x) if target is f32 else x.convert(f32).convert(target)).value
+        return _truncate(x, target).value
+
+    rewrite(module, patterns)
+
+
+def _is_narrow(type: Type) -> bool:
+    return type.is_float and type.bits < 32
+
+
+def compute_in_f32(op: Op, build: Builder) -> list[Value] | None:
+    if not any(_is_narrow(type) for type in op.operand_types):
+        return None
+    operands = [widen(Scalar(build, value)).value for value in op.operands]
+    types = [type.with_element(f32) if _is_narrow(type) else type for type in op.result_types]
+    wide = build.insert(type(op)(operands, types, dict(op.attrs), loc=op.loc))
+    return [Scalar(build, value).convert(narrow).value for value, narrow in zip(wide.results, op.result_types)]
+
+
+def _from_integer(n: Scalar, conversion: str, target: Type) -> Scalar:
+    """An f32 or f64 that rounds to `target` as the integer itself would."""
+    overflows_before_f32_rounds = format_of(target).greatest < format_of(f32).whole
+    wide = f32 if n.type.bits <= 24 or overflows_before_f32_rounds else f64
+    if wide is f64 and n.type.bits > 53:  # keep one sticky bit of those that f64 would round away
+        is_long = (n + (1 << 53) if conversion == "arith.sitofp" else n).compare(
+            "uge", 1 << 53 + (conversion == "arith.sitofp")
+        )
+        n = is_long.select((n | (n & 0x7FF) + 0x7FF) & ~0x7FF, n)
+    return n.apply(conversion, type=n.type.with_element(wide))
+
+
+def _extend(x: Scalar) -> Scalar:
+    """A narrow float as f32."""
+    narrow, wide = format_of(x.type), format_of(f32)
+    bits, shift = x.unsigned().convert(i32), wide.mantissa - narrow.mantissa
+    if _is_top_of(narrow, wide):
+        return (bits << shift).bitcast(f32)
+    size = bits & ~narrow.sign
+    value = ((size << shift) + (wide.bias - narrow.bias << wide.mantissa)).bitcast(f32)
+    small = size.convert(f32) * (narrow.tiny / narrow.whole) if narrow.mantissa else narrow.tiny
+    value = (size < 1 << narrow.mantissa).select(small, value)
+    if narrow.infinity:
+        value = (size == narrow.infinity).select(inf, value)
+    if narrow.nan:
+        value = (
+            bits == narrow.nan if narrow.nan == narrow.sign else size > (narrow.infinity or narrow.largest)
+        ).select(nan, value)
+    return (value.signed() | (bits ^ size) << wide.bits - narrow.bits).bitcast(f32)
+
+
+def _truncate(x: Scalar, target: Type) -> Scalar:
+    """An f32 or f64 as the nearest narrow float. What is too large becomes infinite, else NaN, else the greatest."""
+    wide, narrow = format_of(x.type), format_of(target)
+    if _is_top_of(narrow, wide):
+        bits = x.is_nan().select(x.signed() >> 16 | narrow.nan or 0, _shift_to_even(x.signed(), 16))
+        return bits.convert(narrow.integer).bitcast(target)
+    bits = _size_bits(abs(x), narrow)
+    if narrow.nan == narrow.sign:  # it has no -0, since those bits mean NaN
+        bits = (bits > narrow.largest).select(narrow.sign, ((x < 0) & (bits != 0)).select(bits | narrow.sign, bits))
+    elif not narrow.is_signed:
+        bits = (x > 0).select(bits.minimum(narrow.largest + 1), narrow.largest + 1)
+    else:
+        bits = bits.minimum(narrow.infinity or narrow.nan or narrow.largest)
+        bits = x.is_nan().select(narrow.nan or narrow.sign, bits) ^ x.signed() >> wide.bits - narrow.bits & narrow.sign
+    return bits.convert(narrow.integer).bitcast(target)
+
+
+def _size_bits(size: Scalar, narrow: Format) -> Scalar:
+    """The bits of the nearest float to `size`, as if the narrow format's exponents went on upward."""
+    wide = format_of(size.type)
+    shift, rebiased = wide.mantissa - narrow.mantissa, size.signed() - (wide.bias - narrow.bias << wide.mantissa)
+    if not narrow.mantissa:  # no subnormals and no zero, and halves round up
+        return (size <= narrow.tiny).select(0, (rebiased + (1 << shift - 1)).apply("arith.shrui", shift).maximum(1))
+    shifter = size.like(narrow.tiny * 2.0**shift)  # its last place is that of the narrow subnormals
+    return (size < narrow.tiny).select((size + shifter).signed() - shifter.signed(), _shift_to_even(rebiased, shift))
+
+
+def _shift_to_even(bits: Scalar, shift: int) -> Scalar:
+    return (bits + ((1 << shift - 1) - 1) + (bits >> shift & 1)).apply("arith.shrui", shift)
+
+
+def _is_top_of(narrow: Format, wide: Format) -> bool:
+    """Whether `narrow` is just the upper bits of `wide`, as bf16 is of f32."""
+    return narrow.bias == wide.bias and narrow.is_signed

@@ -36,6 +36,8 @@ class Trait(Enum):
     SymbolTable = auto()
     EqualVariadics = auto()  # its variadic operands all have one length
 
+    __hash__ = object.__hash__  # an enum's own is a Python call, and traits are looked up for every op
+
 
 class Value:
     """A result of an op, or an argument of a block. `uses` counts the uses by each op."""
@@ -103,7 +105,7 @@ class Op:
         successors: Iterable[Block] = (),
     ) -> None:
         self.operands: tuple[Value, ...] = tuple(operands)
-        self.results: tuple[Value, ...] = tuple([Value(type, self, i) for i, type in enumerate(types)])
+        self.results: tuple[Value, ...] = tuple([Value(type, self, i) for i, type in enumerate(types)]) if types else ()
         self.attrs: dict[str, Any] = {} if attrs is None else attrs
         self.regions: tuple[Region, ...] = tuple(regions)
         self.successors: tuple[Block, ...] = tuple(successors)

@@ -115,7 +115,7 @@ def _check_results(op: Op) -> None:
     if len(inferred) != len(op.results):
         raise op.error(f"has {plural(len(op.results), 'result')}, but its operands give {len(inferred)}")
     for result, type in zip(op.results, inferred):
-        if not compatible(result.type, type):
+        if result.type is not type and not compatible(result.type, type):
             which = "its result" if len(inferred) == 1 else f"result {result.index}"
             raise op.error(f"declares {which} as {result.type}, but its operands give {type}")
 

@@ -20,6 +20,7 @@ def canonicalize(module: Module, test_convergence: bool = True) -> None:
     rewrite(module, canonical=True)
 
 
+@np.errstate(all="ignore")
 def rewrite(root: Op, patterns: Patterns | None = None, *, canonical: bool = False) -> None:
     """Rewrite the ops inside `root`, new ones included, and erase those that become dead.
 
@@ -69,7 +70,7 @@ def _replacement(
     rewrites = patterns.by_name.get(op.name, []) if patterns else []
     try:
         if canonical:
-            if (folded := fold(op, build)) is not None:
+            if (folded := _fold(op, build)) is not None:
                 return folded
             rewrites = rewrites + op.dialect.canonicalization.by_name.get(op.name, [])
         for pattern in rewrites:
@@ -83,14 +84,18 @@ def _replacement(
 
 def fold(op: Op, build: Builder) -> list[Value] | None:
     """Values that equal the op's results without it: existing ones, or constants added through `build`."""
+    with np.errstate(all="ignore"):
+        return _fold(op, build)
+
+
+def _fold(op: Op, build: Builder) -> list[Value] | None:
     if Trait.ConstantLike in op.traits or not op.results:
         return None
     operands = [value.constant for value in op.operands]
-    with np.errstate(all="ignore"):
-        simpler = op.fold(*operands)
-        if isinstance(simpler, Value):
-            return [simpler] if simpler.type is op.result.type else None
-        arrays = _evaluate(op, operands) if simpler is None else [simpler]
+    simpler = op.fold(*operands)
+    if isinstance(simpler, Value):
+        return [simpler] if simpler.type is op.result.type else None
+    arrays = _evaluate(op, operands) if simpler is None else [simpler]
     materialize = op.dialect.materialize
     if arrays is None or materialize is None or not all(t.static and t.dtype.kind != "O" for t in op.result_types):
         return None

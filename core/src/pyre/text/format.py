@@ -147,7 +147,8 @@ class Format:
             if kind == "literal":
                 piece = detail
             elif kind == "operand":
-                piece = printer.values(self._values(op, detail.name))
+                single = isinstance(detail, Operand)
+                piece = printer.value(detail.__get__(op)) if single else printer.values(detail.values(op))
             elif kind == "type":
                 values = self._values(op, detail[0])
                 piece = printer.types(values if len(detail) == 1 else values[:1])
@@ -173,7 +174,9 @@ class Format:
         return field.values(op) if isinstance(field, OperandField) else op.results
 
     def _present(self, steps: list[_Step], op: Op) -> bool:
-        step = next(step for step in steps if step.kind != "literal")
+        for step in steps:
+            if step.kind != "literal":
+                break
         if step.kind == "attr":
             return step.detail.key in op.attrs
         if step.kind == "region":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,7 @@ from pyre.text.format import Format
 from pyre.text.scanner import token
 
 _NAME = token(r"%[\w$.-]++")
+_ONE_RESULT = re.compile(r"(%[\w$.-]++) = (?=[\w\"])", re.ASCII)
 _USE = token(r"%[\w$.-]++(?:#\d{1,9})?")
 _LABEL = token(r"\^[\w$.-]++")
 _ALIAS = token(r"[#!][\w$.-]++")
@@ -99,7 +101,10 @@ class Parser(AttributeParser):
         return only.detach() if isinstance(only, Module) and not only.next else module
 
     def operand(self) -> Value:
-        start, name = self.position, self.require(_USE, "a value, such as %x")
+        use = _USE.match(self.text, self.position)
+        if use is None:
+            raise self.expected("a value, such as %x")
+        name, (start, self.position) = use[1], use.span()
         value = self._values.get(name) or self._values.get(name := name.removesuffix("#0"))
         return value or self._ahead.setdefault(name, (Value(_UNKNOWN), start))[0]
 
@@ -147,7 +152,7 @@ class Parser(AttributeParser):
 
     def attr_dict(self, draft: Draft) -> None:
         """An attribute dictionary, if one comes next."""
-        if self.at("{"):
+        if self.text.startswith("{", self.position):
             draft.attrs |= self.dictionary()
 
     def formatted(self, kind: type[Op], draft: Draft) -> None:
@@ -225,15 +230,22 @@ class Parser(AttributeParser):
         for name, (_, start) in self._ahead.items():
             raise self.error(f"{name} is not defined", start)
 
-    def _operation(self, block: Block) -> None:
-        first, names = self.position, []
+    def _result_names(self) -> list[str]:
+        if usual := _ONE_RESULT.match(self.text, self.position):
+            self.position = usual.end()
+            return [usual[1]]
+        names = []
         while name := self.match(_NAME):
             count = self.integer() if self.accept(":") else 1
             names += [name, *(f"{name}#{i}" for i in range(1, min(count, 1 << 16)))]
             if not self.accept(","):
                 self.expect("=")
                 break
-        start, generic = self.position, self.at('"')
+        return names
+
+    def _operation(self, block: Block) -> None:
+        first, names = self.position, self._result_names()
+        start, generic = self.position, self.text.startswith('"', self.position)
         name = self.string() if generic else self.optional_word()
         if name is None:
             raise self.expected("an op")

@@ -41,7 +41,8 @@ class Printer(AttributePrinter):
         if value not in self._names:
             if isinstance(value.owner, Op):
                 name, results = self._new_name("%"), value.owner.results
-                self._names.update({r: name if len(results) == 1 else f"{name}#{r.index}" for r in results})
+                for result in results:
+                    self._names[result] = name if len(results) == 1 else f"{name}#{result.index}"
             else:
                 self._names[value] = self._new_name("%arg")
         return self._names[value]
@@ -111,9 +112,8 @@ class Printer(AttributePrinter):
         return f"{results}{text}{self._location(op) if self._locations else ''}"
 
     def _name_of(self, op: Op) -> str:
-        parent, (dialect, _, mnemonic) = op.parent, op.name.partition(".")
-        in_function = parent and Trait.Isolated in parent.traits and parent.dialect.name == dialect == "func"
-        return mnemonic if in_function or op.name == "builtin.module" else op.name
+        in_function = op.dialect.name == "func" and (parent := op.parent) and parent.dialect is op.dialect
+        return op.name.partition(".")[2] if in_function or op.name == "builtin.module" else op.name
 
     def _location(self, op: Op) -> str:
         if op.loc is None:

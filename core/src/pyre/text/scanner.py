@@ -27,7 +27,14 @@ _SYMBOL = token(r"@[\w$.-]++")
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _BRACKET = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|->|[<>]=|[][<>(){}]')
 _WORD_CHARACTER = re.compile(r"[\w$.]").match
+_Matcher = Callable[[str, int], re.Match[str] | None]
+_LITERALS: dict[str, _Matcher] = {}
 _NEXT = re.compile(r"[\w$.%@#!^-]{1,30}|.", re.DOTALL)
+
+
+def _literal(literal: str) -> _Matcher:
+    whole_word = r"(?![\w$.])" if literal[-1].isalnum() else ""
+    return _LITERALS.setdefault(literal, re.compile(re.escape(literal) + whole_word + _SPACE).match)
 
 
 class Scanner:
@@ -63,10 +70,10 @@ class Scanner:
 
     def accept(self, literal: str) -> bool:
         """Pass over `literal` if it comes next."""
-        text, end = self.text, self.position + len(literal)
-        if not text.startswith(literal, self.position) or (literal[-1].isalnum() and _WORD_CHARACTER(text, end)):
+        found = (_LITERALS.get(literal) or _literal(literal))(self.text, self.position)
+        if found is None:
             return False
-        self.position = _skip(text, end).end()  # type: ignore[union-attr]
+        self.position = found.end()
         return True
 
     def expect(self, *literals: str) -> None:

@@ -20,6 +20,7 @@ def pyre_passes() -> list[Entry]:
     return [
         Entry("chlo-legalize-to-stablehlo", "pyre_stablehlo.chlo.legalize:legalize", "Rewrite chlo as stablehlo"),
         Entry("stablehlo-decompose", "pyre_stablehlo.decompose:decompose", "Rewrite compound ops as simpler ones"),
+        Entry("stablehlo-flatten-tuples", "pyre_stablehlo.tuples:flatten_tuples", "Replace tuples by their members"),
         Entry("stablehlo-to-linalg", "pyre_stablehlo.lower:to_linalg", "Lower to linalg on tensors"),
     ]
 

@@ -1,6 +1,29 @@
 """The ops of StableHLO, a module for each family."""
 
 from pyre_stablehlo.dialect import stablehlo
-from pyre_stablehlo.ops import collectives, custom_call, linear_algebra, quantized, random
+from pyre_stablehlo.ops import (  # noqa: F401  (importing a module adds its ops to the dialect)
+    canonicalize,
+    collectives,
+    control_flow,
+    conversions,
+    convolution,
+    custom_call,
+    dot,
+    dynamic,
+    elementwise,
+    indexing,
+    legacy,
+    linear_algebra,
+    quantized,
+    random,
+    reductions,
+    shapes,
+    slicing,
+    sorting,
+)
+from pyre_stablehlo.ops.derived import Derived, expand_derived
 
-__all__ = ["collectives", "custom_call", "linear_algebra", "quantized", "random", "stablehlo"]
+__all__ = ["stablehlo"]
+
+DERIVED = [kind for kind in stablehlo.ops.values() if issubclass(kind, Derived)]
+stablehlo.canonicalization(*DERIVED)(expand_derived)

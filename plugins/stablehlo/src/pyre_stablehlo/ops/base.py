@@ -153,6 +153,11 @@ def expressed(type: Type) -> Type:
     return getattr(type.element, "expressed", type.element)
 
 
+def stored(type: Type) -> Type:
+    """The type of the numbers that hold the elements."""
+    return getattr(type.element, "storage", type.element)
+
+
 def dequantized(array: Array, type: Type) -> Array:
     return type.element.dequantize(array) if is_quantized(type) else array  # type: ignore[attr-defined]
 
@@ -171,7 +176,7 @@ def interchangeable(a: Type, b: Type) -> bool:
 def _promotable(source: Type, target: Type) -> bool:
     families = [(category(type) or "").removeprefix("un") for type in (source, target)]
     if families == ["quantized"] * 2 and expressed(source) is expressed(target):
-        return source.storage.bits <= target.storage.bits  # type: ignore[attr-defined]
+        return stored(source).bits <= stored(target).bits
     return families[0] == families[1] != "quantized" and source.bits <= target.bits
 
 

@@ -1,0 +1,38 @@
+"""The pass `stablehlo-to-linalg`: one simple loop nest for each op. Fusing them is left to the back end."""
+
+from __future__ import annotations
+
+from pyre.ir import Builder, Module, Op, Patterns, TensorType, Value
+from pyre.passes import rewrite
+from pyre_stablehlo.lower import (  # noqa: F401  (importing a module adds its rewrites to `lowering`)
+    contractions,
+    control_flow,
+    dynamic,
+    elementwise,
+    indexing,
+    movement,
+    reductions,
+    sorting,
+)
+from pyre_stablehlo.lower.nests import lowering
+from pyre_stablehlo.ops import DERIVED, stablehlo
+from pyre_stablehlo.ops.derived import expand_derived
+from pyre_stablehlo.tuples import flatten_tuples
+from pyre_std import structured
+
+_first = Patterns()
+_first(*DERIVED)(expand_derived)
+
+
+@_first(*stablehlo.ops.values())
+def _without_elements(op: Op, build: Builder) -> list[Value] | None:
+    """Takes care of empty results for every op, so that the other rewrites need not."""
+    types = op.result_types
+    if not types or not all(isinstance(type, TensorType) and type.static and 0 in type.sizes for type in types):
+        return None
+    return [structured.empty(build, type) for type in types] if op.pure else None
+
+
+def to_linalg(module: Module) -> None:
+    flatten_tuples(module)
+    rewrite(module, Patterns(_first, lowering))

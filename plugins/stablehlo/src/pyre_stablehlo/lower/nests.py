@@ -1,0 +1,65 @@
+"""What the lowerings of all families are written with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pyre.ir import Affine, Builder, Patterns, Region, Type, Value, i32, i64, index
+from pyre_stablehlo.ops.regions import is_pointwise
+from pyre_std import structured
+from pyre_std.scalar import Scalar
+from pyre_std.structured import Position
+
+lowering = Patterns()
+
+
+def converted(build: Builder, value: Value, element: Type) -> Value:
+    """A tensor with other elements."""
+    if value.type.element is element:
+        return value
+    return structured.elementwise(build, [value], value.type.with_element(element), lambda x: x.convert(element))
+
+
+def clamped_index(x: Scalar, low: int, high: int) -> Scalar:
+    """An integer of any type as an index from `low`, which is not positive, to `high`."""
+    if max(-low, high) >> x.type.bits - 1:
+        x = x.convert(i64 if max(-low, high) >> 31 else i32)
+    return (x.minimum(high) if x.type.is_unsigned else x.clamp(low, high)).convert(index)
+
+
+def for_each(build: Builder, shape: Sequence[int], inits: Sequence[Any], body: Callable[..., Any]) -> list[Any]:
+    """`state = body(build, position, *state)` for each position of `shape`, in row-major order."""
+
+    def nested(build: Builder, position: list[Scalar], state: Sequence[Any]) -> Any:
+        if len(position) == len(shape):
+            return body(build, position, *state)
+        if (size := shape[len(position)]) == 1:
+            return nested(build, [*position, Scalar.constant(build, 0, index)], state)
+        return structured.for_loop(build, 0, size, state, lambda inner, i, *state: nested(inner, [*position, i], state))
+
+    return list(inits if 0 in shape else nested(build, [], inits))
+
+
+def nest(
+    build: Builder,
+    extents: Sequence[int],
+    inputs: Sequence[tuple[Value, Position]],
+    outputs: Sequence[tuple[Value, Position]],
+    body: Callable[..., Sequence[Scalar]],
+    region: Region | None = None,
+) -> list[Value]:
+    """`structured.generic`, for a body that runs `region`. One that needs tensors for that gets plain loops."""
+    inits = [value for value, _ in outputs]
+    if 0 in extents:
+        return inits
+    if region is None or is_pointwise(region):
+        return structured.generic(build, extents, inputs, outputs, body)
+
+    def step(build: Builder, at: list[Scalar], *results: Value) -> list[Value]:
+        operands = [*(value for value, _ in inputs), *results]
+        places = [[Affine.of(expression)(at) for expression in position] for _, position in (*inputs, *outputs)]
+        elements = body(*(structured.extract(build, *read) for read in zip(operands, places)))
+        return [structured.insert(build, *write) for write in zip(elements, results, places[len(inputs) :])]
+
+    return for_each(build, extents, inits, step)

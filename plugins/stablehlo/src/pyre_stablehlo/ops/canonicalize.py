@@ -1,0 +1,135 @@
+"""Rewrites to simpler ops that give exactly the same results."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyre.ir import Builder, Commutative, Op, Value, compact
+from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.constraints import is_quantized
+from pyre_stablehlo.ops.control_flow import Branching, Case, If
+from pyre_stablehlo.ops.elementwise import Select
+from pyre_stablehlo.ops.shapes import BroadcastInDim, Concatenate, Reshape, Reverse, Transpose
+from pyre_stablehlo.ops.slicing import DynamicSlice, DynamicUpdateSlice, Pad, Slice, clamped
+from pyre_std.numerics import native
+
+canonicalization = stablehlo.canonicalization
+
+
+def _standing_for(op: Op, value: Value) -> Value | None:
+    """`value`, if it has the type of the op's result."""
+    return value if value.type is op.result.type else None
+
+
+def _splat(value: Value) -> complex | None:
+    """The number that a constant repeats."""
+    array = value.constant
+    if array is None or is_quantized(value.type) or (array := compact(array)).size != 1:
+        return None
+    return native(array).item()
+
+
+@canonicalization(Transpose, BroadcastInDim)
+def drop_identity_permutation(op: Transpose | BroadcastInDim, build: Builder) -> Value | None:
+    axes = op.permutation if isinstance(op, Transpose) else op.dimensions
+    return _standing_for(op, op.operand) if axes == tuple(range(len(axes))) else None
+
+
+@canonicalization(Transpose)
+def merge_transposes(outer: Transpose, build: Builder) -> Value | None:
+    if not (inner := outer.operand.producer(Transpose)):
+        return None
+    permutation = [inner.permutation[axis] for axis in outer.permutation]
+    return build(Transpose, inner.operand, permutation=permutation, type=outer.result.type)
+
+
+@canonicalization(BroadcastInDim)
+def merge_broadcasts(outer: BroadcastInDim, build: Builder) -> Value | None:
+    if not (inner := outer.operand.producer(BroadcastInDim)):
+        return None
+    dimensions = [outer.dimensions[axis] for axis in inner.dimensions]
+    return build(BroadcastInDim, inner.operand, dimensions=dimensions, type=outer.result.type)
+
+
+@canonicalization(Reshape)
+def merge_reshapes(outer: Reshape, build: Builder) -> Value | None:
+    inner = outer.operand.producer(Reshape)
+    return build(Reshape, inner.operand, type=outer.result.type) if inner else None
+
+
+@canonicalization(Reverse)
+def drop_idle_reverse(op: Reverse, build: Builder) -> Value | None:
+    return _standing_for(op, op.operand) if all(op.operand.type.shape[axis] == 1 for axis in op.dimensions) else None
+
+
+@canonicalization(Slice, DynamicSlice)
+def drop_whole_slice(op: Slice | DynamicSlice, build: Builder) -> Value | None:
+    return _standing_for(op, op.operand) if op.operand.type.static else None
+
+
+@canonicalization(DynamicSlice)
+def slice_at_constant_start(op: DynamicSlice, build: Builder) -> Value | None:
+    starts = [array for start in op.starts if (array := start.constant) is not None]
+    if len(starts) < len(op.starts) or not op.operand.type.static:
+        return None
+    corner = clamped(starts, op.sizes, op.operand.type.sizes)
+    limit, strides = np.add(corner, op.sizes), [1] * len(corner)
+    return build(Slice, op.operand, start=corner, limit=limit, strides=strides, type=op.result.type)
+
+
+@canonicalization(DynamicUpdateSlice)
+def drop_whole_update(op: DynamicUpdateSlice, build: Builder) -> Value | None:
+    return _standing_for(op, op.update) if op.update.type.static else None
+
+
+@canonicalization(Concatenate)
+def drop_empty_inputs(op: Concatenate, build: Builder) -> Value | None:
+    inputs = [value for value in op.inputs if value.type.shape[op.dimension] != 0] or op.inputs[:1]
+    if len(inputs) < len(op.inputs):
+        return build(Concatenate, inputs, dimension=op.dimension, type=op.result.type)
+    return _standing_for(op, inputs[0]) if len(inputs) == 1 else None
+
+
+@canonicalization(Pad)
+def drop_idle_pad(op: Pad, build: Builder) -> Value | None:
+    return None if any(op.low + op.high + op.interior) else _standing_for(op, op.operand)
+
+
+@canonicalization(Pad)
+def merge_pads(outer: Pad, build: Builder) -> Value | None:
+    """pad(pad(x, v), v) -> pad(x, v)"""
+    inner = outer.operand.producer(Pad)
+    if inner is None or inner.value is not outer.value or any(outer.interior):
+        return None
+    if any(edge < 0 for edge in (*inner.low, *inner.high)):
+        return None  # elements that the inner op cropped would come back
+    low, high = np.add(inner.low, outer.low), np.add(inner.high, outer.high)
+    return build(Pad, inner.operand, inner.value, low=low, high=high, interior=inner.interior, type=outer.result.type)
+
+
+@canonicalization(Select)
+def select_by_constant(op: Select, build: Builder) -> Value | None:
+    pred = True if op.on_true is op.on_false else _splat(op.pred)
+    return None if pred is None else _standing_for(op, op.on_true if pred else op.on_false)
+
+
+_NEUTRAL = {"add": 0, "subtract": 0, "or": 0, "xor": 0, "multiply": 1, "divide": 1}
+
+
+@canonicalization(*(f"stablehlo.{name}" for name in _NEUTRAL))
+def drop_neutral_operand(op: Op, build: Builder) -> Value | None:
+    """x * 1 -> x. A float keeps its sum with 0, which turns -0 into +0, and a complex number its product with 1."""
+    neutral, type = _NEUTRAL[op.name.partition(".")[2]], op.result.type
+    if type.is_integer or (type.is_float and neutral == 1):
+        for kept, other in (op.operands, op.operands[::-1])[: 1 + (Commutative in op.traits)]:
+            if _splat(other) == neutral:
+                return _standing_for(op, kept)
+    return None
+
+
+@canonicalization(If, Case)
+def take_known_branch(op: Branching, build: Builder) -> list[Value] | None:
+    selector = op.operands[0].constant
+    if selector is None or op.result_types != [value.type for value in op.chosen(selector).yielded]:
+        return None
+    return build.inline(op.chosen(selector), [])

@@ -1,0 +1,73 @@
+"""The base of the ops that stand for other ops: those with sizes in operands, and those of older versions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from pyre.interpreter import Frame
+from pyre.ir import Array, Block, Builder, Op, Region, Type, Value, compatible
+from pyre_stablehlo.ops.base import HloOp, Return
+
+
+class Derived(HloOp):
+    """`expand` is its one definition: its shape rule, its value and its canonical form all come from that."""
+
+    data: ClassVar[int]  # how many operands hold data; those after them hold sizes
+
+    def expand(self, build: Builder, *operands: Any) -> Value:
+        """Build the ops that it stands for, from the values that hold data and the lists that the others hold."""
+        raise NotImplementedError
+
+    def outline(self, *operands: Type) -> Type | None:
+        """The shape rule for when it cannot be expanded yet."""
+        return self.declared
+
+    def sizes(self) -> list[Any] | None:
+        """What the operands that hold sizes hold, if that is known before running."""
+        arrays = [value.constant for value in self.operands[self.data :]]
+        return None if any(array is None for array in arrays) else [a.tolist() for a in arrays if a is not None]
+
+    def infer(self, *operands: Type) -> Type | None:
+        outline, sizes, data = self.outline(*operands), self.sizes(), operands[: self.data]
+        if sizes is None or not all(type.static for type in data):
+            return outline
+        return self.expansion(data, sizes).yielded[0].type
+
+    def execute(self, frame: Frame, *operands: Array) -> Array:
+        data = operands[: self.data]
+        types = [value.type.with_shape(array.shape) for value, array in zip(self.operands, data)]
+        region = self.expansion(types, self.sizes() or [array.tolist() for array in operands[self.data :]])
+        if not compatible(found := region.yielded[0].type, self.result.type):
+            raise self.error(f"declares its result as {self.result.type}, but its operands give {found}")
+        return Frame().run(region, data)[0]
+
+    def expansion(self, data: Sequence[Type], sizes: Sequence[Any]) -> Region:
+        """The expansion on its own, for operands of these types."""
+        return Builder(Block(), None, self.loc).region(data, lambda b, *values: self.expand(b, *values, *sizes), Return)
+
+    def checked(self, build: Builder, kind: type[Op], *operands: Any, **fields: Any) -> Value:
+        """Build an op whose attributes may be invalid, and that has the elements of this one."""
+        op = build.op(kind, *operands, **{"type": self.declared, **fields})
+        op.verify()
+        op.result.type = op.infer(*op.operand_types) or op.result.type
+        return op.result
+
+    def shaped(self, shape: Sequence[int]) -> Type:
+        """The result's type, if it has this shape."""
+        self.check_at_least("its result's sizes", shape, 0)
+        if math.prod(size or 1 for size in shape) >= 1 << 56:
+            raise self.error(f"asks for the shape {list(shape)}, which is too large")
+        return self.declared.with_shape(shape)
+
+
+def expand_derived(op: Derived, build: Builder) -> Value | None:
+    """The canonicalization of every derived op."""
+    sizes, data = op.sizes(), op.operands[: op.data]
+    if sizes is None or not all(value.type.static for value in data):
+        return None
+    result = op.expand(build, *data, *sizes)
+    if not compatible(result.type, op.result.type):
+        raise op.error(f"declares its result as {op.result.type}, but its operands give {result.type}")
+    return result

@@ -1,0 +1,65 @@
+"""The pass `stablehlo-flatten-tuples`: each tuple becomes its members, in signatures too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from pyre.ir import Block, FunctionLike, FunctionType, Module, Op, TupleType, Type, Value
+from pyre_stablehlo.ops.control_flow import GetTupleElement, Tuple
+
+
+def flatten_tuples(module: Module) -> None:
+    members: dict[Value, list[Value]] = {}
+    for op in module.walk():
+        if isinstance(op, GetTupleElement):
+            _take_member(op, members)
+            continue
+        if members:
+            op.set_operands(member for value in op.operands for member in members.get(value, (value,)))
+        if isinstance(op, Tuple):
+            members[op.result] = list(op.operands)
+            op.erase()
+            continue
+        op.results = tuple(_flattened(op.results, op, members))
+        for region in op.regions:
+            for block in region.blocks:
+                block.arguments = _flattened(block.arguments, block, members)
+        if isinstance(op, FunctionLike):
+            _flatten_signature(op)
+
+
+def _leaves(types: Iterable[Type]) -> tuple[Type, ...]:
+    return tuple(leaf for type in types for leaf in (_leaves(type.members) if isinstance(type, TupleType) else [type]))
+
+
+def _flattened(values: Sequence[Value], owner: Op | Block, members: dict[Value, list[Value]]) -> list[Value]:
+    """`values` with new ones in place of each tuple, which `members` gains."""
+    flat: list[Value] = []
+    for value in values:
+        if isinstance(value.type, TupleType):
+            members[value] = [Value(type, owner) for type in _leaves([value.type])]
+        flat += members.get(value, (value,))
+    for i, value in enumerate(flat):
+        value.index = i
+    return flat
+
+
+def _take_member(op: GetTupleElement, members: dict[Value, list[Value]]) -> None:
+    whole = op.operand.type
+    assert isinstance(whole, TupleType)
+    start, end = (len(_leaves(whole.members[:count])) for count in (op.index, op.index + 1))
+    taken = members[op.operand][start:end]
+    if isinstance(op.result.type, TupleType):
+        members[op.result] = taken
+    else:
+        op.result.replace_uses(taken[0])
+    op.erase()
+
+
+def _flatten_signature(function: FunctionLike) -> None:
+    signature = function.function_type
+    flat = FunctionType(_leaves(signature.inputs), _leaves(signature.results))
+    if flat is not signature:
+        function.function_type = flat
+        for key in ("arg_attrs", "res_attrs"):  # they no longer line up
+            function.attrs.pop(key, None)

@@ -1,0 +1,19 @@
+"""The pass `stablehlo-decompose`: rewrites compound ops as the plain ones that `stablehlo-to-linalg` knows."""
+
+from __future__ import annotations
+
+from pyre.ir import Module, Patterns
+from pyre.passes import rewrite
+from pyre_stablehlo.decompose import batch_norm, collectives, custom_calls, factorizations, fft, random
+from pyre_stablehlo.decompose.quantized import legalize_quant
+
+__all__ = ["decompose"]
+
+_PATTERNS = Patterns(*(part.patterns for part in (batch_norm, collectives, custom_calls, factorizations, fft, random)))
+
+
+def decompose(module: Module) -> None:
+    legalize_quant(module)
+    random.number_draws(module)
+    rewrite(module, _PATTERNS)
+    collectives.remove_tokens(module)

@@ -1,0 +1,52 @@
+"""What collectives and tokens come to on one device."""
+
+from __future__ import annotations
+
+from pyre.ir import Builder, Module, Patterns, Value, i1, tensor
+from pyre_stablehlo import tensors
+from pyre_stablehlo.decompose.retype import retype
+from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.collectives import AfterAll, AsyncDone, AsyncStart, Collective, ProcessId, Transfer, token
+
+patterns = Patterns()
+
+
+def _derived(base: type) -> list[str]:
+    return [kind.name for kind in stablehlo.ops.values() if issubclass(kind, base)]
+
+
+def remove_tokens(module: Module) -> None:
+    retype(module, lambda type: tensor((), i1) if type is token else type)
+
+
+@patterns(*_derived(Collective))
+def exchange_alone(op: Collective, build: Builder) -> list[Value]:
+    op.check_alone()
+    kept = [x.astype(type.element) for x, type in zip(tensors.wrap(build, op.inputs), op.result_types)]
+    return tensors.values(x if op.receives else tensors.full_like(x, 0) for x in kept)
+
+
+@patterns(*_derived(ProcessId))
+def first_process(op: ProcessId, build: Builder) -> Value:
+    return tensors.constant(build, 0, op.result.type.element).value
+
+
+@patterns(*_derived(AfterAll))
+def empty_token(op: AfterAll, build: Builder) -> Value:
+    return tensors.constant(build, False, i1).value
+
+
+@patterns(*_derived(Transfer))
+def refuse_transfer(op: Transfer, build: Builder) -> None:
+    raise op.refusal()
+
+
+@patterns(AsyncStart)
+def run_at_once(op: AsyncStart, build: Builder) -> list[Value]:
+    waiters = list(op.result.uses)
+    if not all(isinstance(user, AsyncDone) for user in waiters):
+        raise op.error("can be compiled only if its future goes straight to stablehlo.async_done")
+    results = build.inline(op.body, op.inputs)
+    for waiter in waiters:
+        waiter.replace(results)
+    return []

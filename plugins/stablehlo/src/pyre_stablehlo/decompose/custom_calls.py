@@ -1,0 +1,164 @@
+"""The custom calls that Pyre knows, as ordinary ops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pyre.diagnostics import Error
+from pyre.ir import Builder, Patterns, Region, Type, Value, i32
+from pyre_stablehlo import tensors
+from pyre_stablehlo.decompose import factorizations, jacobi
+from pyre_stablehlo.decompose.factorizations import diagonal, first_failure, grid
+from pyre_stablehlo.ops.base import RETURN
+from pyre_stablehlo.ops.custom_call import FORWARDING, SLOT, CustomCall, window_of
+from pyre_stablehlo.ops.lapack import Routine, solve_options
+from pyre_stablehlo.ops.random import Algorithm
+from pyre_stablehlo.tensors import Tensor, values, where
+
+patterns = Patterns()
+
+
+@patterns(CustomCall)
+def expand(op: CustomCall, build: Builder) -> list[Value]:
+    if op.target in FORWARDING:
+        return op.arguments
+    routine, arguments = Routine.of(op.target), tensors.wrap(build, op.arguments)
+    if not routine and op.target not in _EXPANSIONS:
+        note = f"a plugin can supply it with a pass in the slot '{SLOT}'"
+        raise Error(f"unknown custom call @{op.target}", op.loc, [(note, None)])
+    types = op.infer(*op.operand_types) or []
+    if routine:
+        return values(_call_routine(op, routine, arguments, types, build))
+    return values(_EXPANSIONS[op.target](op, build, types, *arguments))
+
+
+def _zeros(op: CustomCall, build: Builder, types: list[Type]) -> list[Tensor]:
+    return [tensors.constant(build, 0, type.element, type.sizes) for type in types]
+
+
+def _called_region(op: CustomCall, build: Builder) -> Region:
+    body = op.computation().body
+    return build.region([x.type for x in body.arguments], lambda inner, *xs: inner.inline(body, xs), RETURN)
+
+
+def _assertion(op: CustomCall, build: Builder, types: list[Type], condition: Tensor, *details: Tensor) -> list[Tensor]:
+    """The shape rule has refused one that fails."""
+    if condition.value.constant is None:
+        raise op.error("has a @shape_assertion that does not follow from the shapes of the inputs")
+    return []
+
+
+def _top_k(op: CustomCall, build: Builder, types: list[Type], x: Tensor, *k: Tensor) -> list[Tensor]:
+    return tensors.top_k(x, types[0].sizes[-1])
+
+
+def _approximate_top_k(op: CustomCall, build: Builder, types: list[Type], *arguments: Tensor) -> list[Tensor]:
+    """The exact answer is within any recall."""
+    options = {"dimension": op.option("reduction_dim"), "is_stable": True, "comparator": _called_region(op, build)}
+    ordered = arguments[0].emit_all("stablehlo.sort", arguments[:2], **options)
+    return [x[tuple(map(slice, type.sizes))] for x, type in zip(ordered, types)]
+
+
+def _random_bits(op: CustomCall, build: Builder, types: list[Type], state: Tensor, shape: Tensor) -> list[Tensor]:
+    algorithm = Algorithm.decode(op.attrs.get("rng_algorithm"))
+    types = [type.with_shape(type.sizes) for type in types]
+    return state.emit_all("stablehlo.rng_bit_generator", state, algorithm=algorithm, types=types)
+
+
+def _reduce_window(op: CustomCall, build: Builder, types: list[Type], *arguments: Tensor) -> list[Tensor]:
+    if (found := window_of(op)) is None:
+        raise op.error("has a window that does not follow from the shapes of the inputs")
+    inputs, inits, (sizes, window) = arguments[: len(types)], arguments[len(types) : -5], found
+    fields = {"sizes": sizes, "body": _called_region(op, build), **vars(window)}
+    return inputs[0].emit_all("stablehlo.reduce_window", inputs, inits, **fields)
+
+
+_EXPANSIONS: dict[str, Callable[..., list[Tensor]]] = {
+    "shape_assertion": _assertion,
+    "AllocateBuffer": _zeros,
+    "ApproxTopK": _approximate_top_k,
+    "mhlo.erf": lambda op, build, types, x: [x.emit("math.erf", x)],
+    "mhlo.tan": lambda op, build, types, x: [tensors.tan(x)],
+    "mhlo.topk": _top_k,
+    "stablehlo.dynamic_approx_top_k": _approximate_top_k,
+    "stablehlo.dynamic_reduce_window": _reduce_window,
+    "stablehlo.dynamic_rng_bit_generator": _random_bits,
+    "stablehlo.dynamic_top_k": _top_k,
+}
+
+
+def _call_routine(
+    op: CustomCall, routine: Routine, arguments: Sequence[Tensor], types: list[Type], build: Builder
+) -> list[Tensor]:
+    zeros = _zeros(op, build, types)
+    if 0 in zeros[0].shape:
+        return zeros
+    rank = routine.batch_rank(arguments[0].type)
+    results = _ROUTINES[routine.name](op, *(factorizations.stacked(x, rank) for x in arguments))
+    return [zero if x is None else x.reshape(zero.shape) for x, zero in zip(results, zeros)]
+
+
+# Each function below takes and gives tensors with one batch dimension. None is a result that was not asked for.
+
+
+def _getrf(op: CustomCall, a: Tensor) -> list[Tensor]:
+    packed, pivots, _ = factorizations.lu(a)
+    return [packed, pivots + 1, first_failure(diagonal(packed) == 0)]
+
+
+def _potrf(op: CustomCall, a: Tensor) -> list[Tensor]:
+    lower, (row, column) = op.letter("uplo", "LU") == "L", grid(a)
+    factor = factorizations.cholesky(a if lower else a.adjoint)
+    packed = where(row >= column, factor, a) if lower else where(row <= column, factor.adjoint, a)
+    return [packed, first_failure(~(diagonal(factor).real > 0))]
+
+
+def _trsm(op: CustomCall, a: Tensor, b: Tensor) -> list[Tensor]:
+    options: dict[str, Any] = solve_options(op)
+    return [factorizations.solve_triangular(a, b, **options)]
+
+
+def _orgqr(op: CustomCall, packed: Tensor, taus: Tensor) -> list[Tensor]:
+    return [factorizations.apply_q(packed, taus, factorizations.identity(packed, *packed.shape[1:]))]
+
+
+def _ormqr(op: CustomCall, packed: Tensor, taus: Tensor, c: Tensor) -> list[Tensor]:
+    if op.option("left"):
+        return [factorizations.apply_q(packed, taus, c, adjoint=op.option("transpose"))]
+    return [factorizations.apply_q(packed, taus, c.adjoint, adjoint=not op.option("transpose")).adjoint]
+
+
+def _or_nan(finite: Tensor, x: Tensor) -> Tensor:
+    return where(finite[(..., *[None] * (x.ndim - 1))], x, math.nan)
+
+
+def _syevd(op: CustomCall, a: Tensor) -> list[Tensor]:
+    vectors, eigenvalues, finite = jacobi.eigh(a if op.letter("uplo", "LU") == "L" else a.adjoint)
+    first = vectors if op.letter("mode", "VN") == "V" else a
+    return [_or_nan(finite, first), _or_nan(finite, eigenvalues), (~finite).astype(i32)]
+
+
+def _gesdd(op: CustomCall, a: Tensor) -> list[Tensor | None]:
+    singular, finite, *vectors = jacobi.svd(a, op.letter("mode", "ASN"))
+    u, vh = [_or_nan(finite, x) for x in vectors] or [None, None]
+    return [a, _or_nan(finite, singular), u, vh, (~finite).astype(i32)]
+
+
+def _gtsv(op: CustomCall, *arguments: Tensor) -> list[Tensor]:
+    x, pivots = factorizations.solve_tridiagonal(*arguments)
+    return [*arguments[:3], x, first_failure(pivots == 0)]
+
+
+_ROUTINES: dict[str, Callable[..., Sequence[Tensor | None]]] = {
+    "getrf": _getrf,
+    "potrf": _potrf,
+    "trsm": _trsm,
+    "geqrf": lambda op, a: factorizations.qr(a),
+    "orgqr": _orgqr,
+    "ormqr": _ormqr,
+    "syevd": _syevd,
+    "gesdd": _gesdd,
+    "gtsv": _gtsv,
+}

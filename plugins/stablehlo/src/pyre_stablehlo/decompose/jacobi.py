@@ -1,0 +1,145 @@
+"""Eigenvalues of Hermitian matrices and singular values, by Jacobi's rotations.
+
+A step rotates each row of the upper half against its partner in the lower half, all at once. The rows then move as
+the players of a round-robin tournament do, so that after a sweep every two have met and all are back in place.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pyre.ir import i1, i32
+from pyre_stablehlo import tensors
+from pyre_stablehlo.decompose.factorizations import (
+    apply_q,
+    diagonal,
+    divided,
+    grid,
+    identity,
+    norm,
+    pivot_size,
+    qr,
+    scaled,
+    squared_size,
+    take_rows,
+)
+from pyre_stablehlo.ops.lapack import phase_weights
+from pyre_stablehlo.tensors import Tensor, concatenate, where
+
+_MOST_SWEEPS = 40  # convergence is quadratic, and takes about ten
+
+
+class _Rotations:
+    """The rotations that make each [[top, between], [conj(between), bottom]] diagonal, where `wanted`."""
+
+    def __init__(self, top: Tensor, bottom: Tensor, between: Tensor, wanted: Tensor) -> None:
+        size = where(wanted, abs(between), 1)
+        ratio = (bottom - top) / (size * 2)
+        tangent = where(wanted, tensors.copysign(1 / (abs(ratio) + tensors.sqrt(ratio * ratio + 1)), ratio), 0)
+        secant = tensors.sqrt(tangent * tangent + 1)
+        self.sine = scaled(divided(between, size), tangent / secant)[:, :, None]
+        # 1 - cosine, which keeps a rotation by a tiny angle from stretching the rows.
+        self.versine = (tangent * tangent / (secant * (secant + 1)))[:, :, None]
+
+    def __call__(self, a: Tensor) -> Tensor:
+        top, bottom = _halves(a)
+        upper = top - (scaled(top, self.versine) + self.sine * bottom)
+        return concatenate([upper, bottom + (self.sine.conj() * top - scaled(bottom, self.versine))], 1)
+
+
+def _halves(a: Tensor) -> tuple[Tensor, Tensor]:
+    return a[:, : a.shape[1] // 2], a[:, a.shape[1] // 2 :]
+
+
+def _next_round(a: Tensor) -> Tensor:
+    top, bottom = _halves(a)
+    if top.shape[1] == 1:
+        return a
+    return concatenate([top[:, :1], bottom[:, :1], top[:, 1:-1], bottom[:, 1:], top[:, -1:]], 1)
+
+
+def _sweep_until_settled(step: Callable[..., Sequence[Tensor]], *state: Tensor) -> list[Tensor]:
+    """`step` gives the next state and then which pairs it rotated. The last sweep is one that rotates none."""
+    build, rounds = state[0].build, state[0].shape[1] - 1
+
+    def one_round(k: Tensor, rotated: Tensor, *now: Tensor) -> list[Tensor]:
+        *after, wanted = step(*now)
+        return [rotated | wanted.any(0, 1), *after]
+
+    def sweep(count: Tensor, rotated: Tensor, *now: Tensor) -> list[Tensor]:
+        return [count + 1, *tensors.repeat(rounds, one_round, tensors.constant(build, False, i1), *now)]
+
+    start = tensors.constant(build, 0, i32), tensors.constant(build, True, i1)
+    return tensors.while_loop(lambda count, rotated, *_: rotated & (count < _MOST_SWEEPS), sweep, *start, *state)[2:]
+
+
+def _normalized(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The matrices with elements up to 1, what each was divided by, and which were finite."""
+    largest = pivot_size(a).max(1, 2)
+    unit = where(largest == 0, 1, largest)
+    return divided(a, unit[:, None, None]), unit[:, None], largest < math.inf
+
+
+def _sorted(keys: Tensor, *, descending: bool) -> list[Tensor]:
+    positions = tensors.broadcast_to(tensors.arange(keys.shape[1], like=keys), keys.shape)
+    return tensors.sort(lambda a, b: a > b if descending else a < b, keys, positions)
+
+
+def _direction(x: Tensor) -> Tensor:
+    """x / |x|, or 1."""
+    return where(x == 0, 1, divided(x, abs(x)))
+
+
+def _phases(vectors: Tensor) -> Tensor:
+    """The factor that brings each column to its standard multiple."""
+    return _direction((vectors * phase_weights(vectors.shape[1])[:, None]).sum(1)).conj()[:, None]
+
+
+def eigh(a: Tensor) -> list[Tensor]:
+    """The eigenvectors and the ascending eigenvalues that the lower triangles give, and which were finite."""
+    (batch, n, _), (row, column) = a.shape, grid(a)
+    a, unit, finite = _normalized(where(row > column, a, where(row == column, a.real.astype(a.element), a.adjoint)))
+    even, epsilon = n + n % 2, float(np.finfo(a.dtype).eps)
+
+    def step(a: Tensor, basis: Tensor) -> list[Tensor]:
+        (top, bottom), between = _halves(diagonal(a).real), diagonal(a, even // 2)
+        wanted = abs(between) > tensors.maximum(tensors.sqrt(abs(top * bottom)), epsilon) * epsilon
+        rotate, (row, column) = _Rotations(top, bottom, between, wanted), grid(a)
+        a = where(abs(row - column) == even // 2, 0, rotate(rotate(a).adjoint))
+        return [_next_round(_next_round(a).adjoint), _next_round(rotate(basis)), wanted]
+
+    a, basis = _sweep_until_settled(step, tensors.pad(a, [batch, even, even]), identity(a, even, n))
+    values, order = _sorted(diagonal(a).real[:, :n], descending=False)
+    vectors = take_rows(basis, order).adjoint
+    return [vectors * _phases(vectors), values * unit, finite]
+
+
+def svd(a: Tensor, mode: str) -> list[Tensor]:
+    """The descending singular values and which matrices were finite; then U and V^H, unless `mode` is "N"."""
+    wide = a.shape[1] < a.shape[2]
+    columns, unit, finite = _normalized(a if wide else a.adjoint)  # as rows, those of the tall one of a and a^H
+    batch, n, m = columns.shape
+    even, epsilon = n + n % 2, float(np.finfo(a.dtype).eps)
+
+    def step(rows: Tensor) -> list[Tensor]:
+        top, bottom = _halves(rows[:, :, :m])
+        lengths, between = [squared_size(half).sum(2) for half in (top, bottom)], (top * bottom.conj()).sum(2)
+        wanted = abs(between) > tensors.sqrt(lengths[0]) * tensors.sqrt(lengths[1]) * (epsilon * m**0.25) + epsilon**4
+        return [_next_round(_Rotations(lengths[0], lengths[1], between, wanted)(rows)), wanted]
+
+    rows = columns if mode == "N" else concatenate([columns, identity(a, n, n)], 2)
+    (rows,) = _sweep_until_settled(step, tensors.pad(rows, [batch, even, rows.shape[2]]))
+    values, order = _sorted(norm(rows[:, :n, :m]), descending=True)
+    if mode == "N":
+        return [values * unit, finite]
+    rotated = take_rows(rows, order).adjoint
+    # The columns are orthogonal now. QR normalizes them, and completes those that are zero or missing to a basis.
+    packed, taus = qr(rotated[:, :m])
+    long = apply_q(packed, taus, identity(a, m, m if mode == "A" else n))
+    leading, short = long[:, :, :n] * _direction(diagonal(packed))[:, None], rotated[:, m:]
+    phases = _phases(leading if wide else short)
+    long, short = concatenate([leading * phases, long[:, :, n:]], 2), short * phases
+    return [values * unit, finite, *((short, long.adjoint) if wide else (long, short.adjoint))]

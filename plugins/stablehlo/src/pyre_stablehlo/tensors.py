@@ -1,0 +1,382 @@
+"""Array programs written as with numpy, each step of which emits StableHLO. Decompositions are made of these."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pyre.ir import Block, Builder, ComplexType, Constant, Region, Shape, Type, Value, i1, i32, tensor, type_of
+from pyre_stablehlo.ops.base import RETURN
+from pyre_stablehlo.ops.dot import DotDimensions
+from pyre_std import numerics
+
+Operand = Any  # a Tensor, or a number or an array that takes the element type of the tensor beside it
+
+
+def _binary(name: str, *, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
+    return lambda a, b: elementwise(f"stablehlo.{name}", *((b, a) if reflected else (a, b)))
+
+
+def _comparison(direction: str) -> Callable[[Tensor, Operand], Tensor]:
+    return lambda a, b: elementwise("stablehlo.compare", a, b, direction=direction)
+
+
+def _unary(name: str) -> Callable[[Tensor], Tensor]:
+    return lambda x: x.emit(name, x)
+
+
+class Tensor:
+    """A value with numpy's operators and broadcasting. Only elementwise work may have dynamic sizes."""
+
+    __array_ufunc__ = None  # so that `array * tensor` comes here
+
+    def __init__(self, build: Builder, value: Value) -> None:
+        self.build, self.value = build, value
+
+    __add__, __radd__ = _binary("add"), _binary("add", reflected=True)
+    __sub__, __rsub__ = _binary("subtract"), _binary("subtract", reflected=True)
+    __mul__, __rmul__ = _binary("multiply"), _binary("multiply", reflected=True)
+    __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", reflected=True)
+    __mod__, __pow__ = _binary("remainder"), _binary("power")
+    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
+    __lshift__ = _binary("shift_left")
+    __lt__, __le__, __gt__, __ge__ = _comparison("LT"), _comparison("LE"), _comparison("GT"), _comparison("GE")
+    __neg__, __invert__, __abs__ = _unary("stablehlo.negate"), _unary("stablehlo.not"), _unary("stablehlo.abs")
+
+    def __eq__(self, other: Operand) -> Tensor:  # type: ignore[override]
+        return _comparison("EQ")(self, other)
+
+    def __ne__(self, other: Operand) -> Tensor:  # type: ignore[override]
+        return _comparison("NE")(self, other)
+
+    def __rshift__(self, other: Operand) -> Tensor:
+        return _binary("shift_right_logical" if self.type.is_unsigned else "shift_right_arithmetic")(self, other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a tensor has no value until the program runs; use `where`")
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        """The products of two stacks of matrices."""
+        batch = tuple(range(self.ndim - 2))
+        return dot(self, other, DotDimensions(batch, batch, (self.ndim - 1,), (self.ndim - 2,)))
+
+    def emit(self, name: str, *operands: Tensor | Sequence[Tensor], **fields: Any) -> Tensor:
+        """The first result of a new op."""
+        return self.emit_all(name, *operands, **fields)[0]
+
+    def emit_all(self, name: str, *operands: Tensor | Sequence[Tensor], **fields: Any) -> list[Tensor]:
+        groups = [group.value if isinstance(group, Tensor) else values(group) for group in operands]
+        return wrap(self.build, self.build.op(name, *groups, **fields).results)
+
+    @property
+    def type(self) -> Type:
+        return self.value.type
+
+    @property
+    def element(self) -> Type:
+        return self.type.element
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.type.sizes
+
+    @property
+    def ndim(self) -> int:
+        return self.type.rank
+
+    @property
+    def real(self) -> Tensor:
+        return self.emit("stablehlo.real", self) if self.type.is_complex else self
+
+    @property
+    def imag(self) -> Tensor:
+        return self.emit("stablehlo.imag", self) if self.type.is_complex else full_like(self, 0)
+
+    def conj(self) -> Tensor:
+        return make_complex(self.real, -self.imag) if self.type.is_complex else self
+
+    def astype(self, element: Any) -> Tensor:
+        element = _element(element)
+        if element is self.element:
+            return self
+        return self.emit("stablehlo.convert", self, type=self.type.with_element(element))
+
+    def view(self, element: Type) -> Tensor:
+        """The same bits as another type of the same width."""
+        return self.emit("stablehlo.bitcast_convert", self, type=self.type.with_element(element))
+
+    def reshape(self, shape: Iterable[int]) -> Tensor:
+        type = self.type.with_shape(shape)
+        return self if type is self.type else self.emit("stablehlo.reshape", self, type=type)
+
+    def transpose(self, *axes: int) -> Tensor:
+        return self if list(axes) == sorted(axes) else self.emit("stablehlo.transpose", self, permutation=axes)
+
+    def moveaxis(self, source: int, destination: int) -> Tensor:
+        axes = list(range(self.ndim))
+        axes.insert(destination % self.ndim, axes.pop(source))
+        return self.transpose(*axes)
+
+    @property
+    def transposed(self) -> Tensor:
+        """Each matrix of a stack, transposed."""
+        return self.moveaxis(-1, -2)
+
+    @property
+    def adjoint(self) -> Tensor:
+        return self.transposed.conj()
+
+    def sum(self, *axes: int) -> Tensor:
+        return self._reduced("add", 0, axes)
+
+    def max(self, *axes: int) -> Tensor:
+        """The greatest of numbers that are not negative."""
+        return self._reduced("maximum", 0, axes)
+
+    def any(self, *axes: int) -> Tensor:
+        return self._reduced("or", False, axes)
+
+    def _reduced(self, name: str, init: Any, axes: Sequence[int]) -> Tensor:
+        start = constant(self.build, init, self.element)
+        body = region(self.build, [start.type] * 2, lambda a, b: [_binary(name)(a, b)])
+        dimensions = sorted(axis % self.ndim for axis in axes)
+        return self.emit("stablehlo.reduce", [self], [start], dimensions=dimensions, body=body)
+
+    def __getitem__(self, index: Any) -> Tensor:
+        """Basic indexing, with positive steps. An index that is a tensor of rank 0 clamps into range."""
+        starts, ranges, shape = self._box(index)
+        box, sizes = self, [len(along) for along in ranges]
+        if any(isinstance(start, Tensor) for start in starts):
+            box = self.emit("stablehlo.dynamic_slice", self, self._corner(starts), sizes=sizes)
+        elif tuple(sizes) != self.shape:
+            limit, strides = [max(along.start, along.stop) for along in ranges], [along.step for along in ranges]
+            box = self.emit("stablehlo.slice", self, start=starts, limit=limit, strides=strides)
+        return box.reshape(shape)
+
+    def put(self, index: Any, update: Tensor) -> Tensor:
+        """A copy with `update` at `index`, which `numpy.s_` can spell."""
+        starts, ranges, shape = self._box(index)
+        box = broadcast_to(update, shape).reshape(len(along) for along in ranges)
+        return self.emit("stablehlo.dynamic_update_slice", self, box, self._corner(starts))
+
+    def _box(self, index: Any) -> tuple[list[Any], list[range], list[int]]:
+        """Where a box starts and what it spans in each dimension, and the shape that indexing gives it."""
+        items = list(index) if isinstance(index, tuple) else [index]
+        gap = next((i for i, item in enumerate(items) if item is ...), len(items))
+        named = sum(item is not None and item is not ... for item in items)
+        items[gap : gap + 1] = [slice(None)] * (self.ndim - named)
+        starts, ranges, shape, sizes = [], [], [], iter(self.shape)
+        for item in items:
+            if item is None:
+                shape.append(1)
+                continue
+            whole = range(next(sizes))
+            along = (
+                whole[item] if isinstance(item, slice) else whole[:1] if isinstance(item, Tensor) else whole[item:][:1]
+            )
+            shape += [len(along)] if isinstance(item, slice) else []
+            starts.append(item if isinstance(item, Tensor) else along.start)
+            ranges.append(along)
+        return starts, ranges, shape
+
+    def _corner(self, starts: Sequence[Any]) -> list[Tensor]:
+        return [at.astype(i32) if isinstance(at, Tensor) else constant(self.build, at, i32) for at in starts]
+
+
+def _element(element: Any) -> Type:
+    return element if isinstance(element, Type) else type_of(np.dtype(element))
+
+
+def wrap(build: Builder, values: Iterable[Value]) -> list[Tensor]:
+    return [Tensor(build, value) for value in values]
+
+
+def values(tensors: Iterable[Tensor]) -> list[Value]:
+    return [x.value for x in tensors]
+
+
+def part_of(element: Type) -> Type:
+    """The type of a number's real part."""
+    return element.part if isinstance(element, ComplexType) else element
+
+
+# New tensors
+
+
+def constant(build: Builder, value: Any, element: Type, shape: Iterable[int] | None = None) -> Tensor:
+    array = numerics.convert(value, element)
+    data = Constant(array, tensor(np.shape(array) if shape is None else shape, element))
+    return Tensor(build, build("stablehlo.constant", value=data))
+
+
+def full_like(model: Tensor, value: Any) -> Tensor:
+    if model.type.static:
+        return constant(model.build, value, model.element, model.shape)
+    return broadcast(constant(model.build, value, model.element), model)[0]
+
+
+def arange(count: int, *, like: Tensor, dtype: Any = i32) -> Tensor:
+    return like.emit("stablehlo.iota", dimension=0, type=tensor([count], _element(dtype)))
+
+
+def concatenate(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
+    parts = [part for part in parts if part.shape[axis]] or parts[:1]
+    return parts[0].emit("stablehlo.concatenate", parts, dimension=axis % parts[0].ndim) if parts[1:] else parts[0]
+
+
+def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
+    return concatenate([part[(*[slice(None)] * axis, None)] for part in parts], axis)
+
+
+def pad(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """`x` with zeros after its elements, up to `shape`."""
+    none, high = [0] * x.ndim, [new - old for new, old in zip(shape, x.shape)]
+    if not any(high):
+        return x
+    return x.emit("stablehlo.pad", x, constant(x.build, 0, x.element), low=none, high=high, interior=none)
+
+
+def flip(x: Tensor, *axes: int) -> Tensor:
+    return x.emit("stablehlo.reverse", x, dimensions=[axis % x.ndim for axis in axes])
+
+
+def dot(a: Tensor, b: Tensor, numbers: DotDimensions) -> Tensor:
+    return a.emit("stablehlo.dot_general", a, b, numbers=numbers)
+
+
+# Elementwise work
+
+
+def broadcast_to(x: Tensor, shape: Sequence[int], axes: Sequence[int] | None = None) -> Tensor:
+    """`x` repeated to `shape`, in which its own dimensions are `axes`, or else the last."""
+    if axes is None and x.shape == tuple(shape):
+        return x
+    axes = range(len(shape) - x.ndim, len(shape)) if axes is None else axes
+    return x.emit("stablehlo.broadcast_in_dim", x, dimensions=axes, type=x.type.with_shape(shape))
+
+
+def broadcast(*tensors: Tensor, axes: Sequence[Sequence[int]] | None = None) -> list[Tensor]:
+    """The tensors with one shape. `axes` has each one's dimensions in it; without it they are the last."""
+    if axes is None and len({x.type.shape for x in tensors}) == 1:
+        return list(tensors)
+    rank = max(x.ndim for x in tensors)
+    axes = axes or [range(rank - x.ndim, rank) for x in tensors]
+    sources = [[(x, list(own).index(axis)) for x, own in zip(tensors, axes) if axis in own] for axis in range(rank)]
+    shape = tuple(broadcast_size(x.type.shape[axis] for x, axis in along) for along in sources)
+    if all(x.type.static for x in tensors):
+        sizes = tensor(shape, i1).sizes
+        return [x if x.shape == sizes else broadcast_to(x, sizes, own) for x, own in zip(tensors, axes)]
+    extents = stack([_dynamic_size(along) for along in sources])
+    return [
+        x.emit("stablehlo.dynamic_broadcast_in_dim", x, extents, dimensions=own, type=x.type.with_shape(shape))
+        for x, own in zip(tensors, axes)
+    ]
+
+
+def broadcast_size(sizes: Iterable[int | None]) -> int | None:
+    """The size that these broadcast to, if they do."""
+    others: Shape = tuple(size for size in sizes if size != 1)
+    return next((size for size in others if size is not None), None) if others else 1
+
+
+def _dynamic_size(sources: Sequence[tuple[Tensor, int]]) -> Tensor:
+    size, *others = (x.emit("stablehlo.get_dimension_size", x, dimension=axis) for x, axis in sources)
+    for other in others:
+        size = where(size == 1, other, size)
+    return size
+
+
+def _tensors(operands: Sequence[Operand], fallback: Tensor | None = None) -> list[Tensor]:
+    """The operands as tensors. Numbers become constants, with the type of the first that is a tensor."""
+    model = next((x for x in operands if isinstance(x, Tensor)), fallback)
+    assert model is not None
+    return [
+        x if isinstance(x, Tensor) else constant(model.build, x, model.element) if np.ndim(x) else full_like(model, x)
+        for x in operands
+    ]
+
+
+def elementwise(name: str, *operands: Operand, **fields: Any) -> Tensor:
+    tensors = broadcast(*_tensors(operands))
+    return tensors[0].emit(name, *tensors, **fields)
+
+
+def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
+    """One of `a` and `b` must be a tensor."""
+    return condition.emit("stablehlo.select", *broadcast(condition, *_tensors([a, b])))
+
+
+def polynomial(x: Tensor, coefficients: Sequence[Operand]) -> Tensor:
+    """The coefficients start with the constant one."""
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = x * total + coefficient
+    return total
+
+
+def copysign(size: Operand, sign: Tensor) -> Tensor:
+    return elementwise("math.copysign", size, sign)
+
+
+def isinf(x: Tensor) -> Tensor:
+    return abs(x) == math.inf
+
+
+maximum, minimum, atan2, make_complex = map(_binary, ("maximum", "minimum", "atan2", "complex"))
+sqrt, rsqrt, exp, log, log1p, sin, cos, tan, rint = (
+    _unary(f"stablehlo.{name}")
+    for name in ["sqrt", "rsqrt", "exponential", "log", "log_plus_one", "sine", "cosine", "tan", "round_nearest_even"]
+)
+
+
+# Regions
+
+
+def region(build: Builder, types: Iterable[Type], body: Callable[..., Iterable[Tensor]]) -> Region:
+    """The region that `body` writes. Meanwhile all tensors of `build`, outer ones too, emit into it."""
+    block, outer = Block(types), (build.block, build.anchor)
+    made = Region(block)
+    build.block, build.anchor = block, None
+    try:
+        build.op(RETURN, values(body(*wrap(build, block.arguments))))
+    finally:
+        build.block, build.anchor = outer
+    return made
+
+
+def while_loop(condition: Callable[..., Tensor], body: Callable[..., Iterable[Tensor]], *state: Tensor) -> list[Tensor]:
+    build, types = state[0].build, [x.type for x in state]
+    regions = region(build, types, lambda *now: [condition(*now)]), region(build, types, body)
+    return state[0].emit_all("stablehlo.while", state, cond=regions[0], body=regions[1], types=types)
+
+
+def repeat(count: int, body: Callable[..., Iterable[Tensor]], *state: Tensor) -> list[Tensor]:
+    """The state after `body(k, *state)` has replaced it for each k below `count`."""
+    if count <= 0:
+        return list(state)
+    start = constant(state[0].build, 0, i32)
+    return while_loop(lambda k, *_: k < count, lambda k, *now: [k + 1, *body(k, *now)], start, *state)[1:]
+
+
+def sort(before: Callable[[Tensor, Tensor], Tensor], keys: Tensor, *others: Tensor, axis: int = -1) -> list[Tensor]:
+    """The keys in a stable order along one dimension, and the others in the same."""
+    types = [x.type.with_shape(()) for x in (keys, *others) for _ in range(2)]
+    comparator = region(keys.build, types, lambda a, b, *_: [before(a, b)])
+    return keys.emit_all(
+        "stablehlo.sort", [keys, *others], dimension=axis % keys.ndim, is_stable=True, comparator=comparator
+    )
+
+
+def top_k(x: Tensor, k: int) -> list[Tensor]:
+    """The k greatest elements of each row in IEEE's total order, and their positions."""
+    order = {"compare_type": "TOTALORDER"} if x.type.is_float else {}
+    positions = broadcast_to(arange(x.shape[-1], like=x), x.shape)
+    ordered = sort(lambda a, b: elementwise("stablehlo.compare", a, b, direction="GT", **order), x, positions)
+    return [result[..., :k] for result in ordered]

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyre.diagnostics import Error, suggest
-from pyre.ir.attributes import Constant
+from pyre.ir.attributes import Constant, DialectAttr
 from pyre.ir.fields import Schema
 from pyre.ir.graph import Op, OpT, Trait, Value
-from pyre.ir.types import Type
+from pyre.ir.types import TensorType, Type
 from pyre.registry import registry
 
 if TYPE_CHECKING:
@@ -51,6 +51,9 @@ class Dialect:
         self.canonicalization = Patterns()
         # By mnemonic: each reads what follows `!dialect.mnemonic`.
         self.types: dict[str, Callable[[AttributeParser], Type]] = {}
+        # By mnemonic: each raises if `#dialect.mnemonic<...>` is invalid where no field reads it, or as an encoding.
+        self.attributes: dict[str, Callable[[DialectAttr], object]] = {}
+        self.encodings: dict[str, Callable[[TensorType], object]] = {}
         # Builds the constant that replaces a folded op, or gives None. Without it, no op is folded to a constant.
         self.materialize: Callable[[Builder, Constant], Value | None] | None = None
 

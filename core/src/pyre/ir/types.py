@@ -112,6 +112,9 @@ class Type(metaclass=_Interned):
     def is_complex(self) -> bool:
         return isinstance(self.element, ComplexType)
 
+    def check(self, type: Type) -> None:
+        """Raise `pyre.Error` if this cannot be the element of the tensor type `type`."""
+
     def with_element(self, element: Type) -> Type:
         return element
 

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pyre.diagnostics import Error, Source
 from pyre.ir import types
@@ -123,11 +123,14 @@ class AttributeParser(Scanner):
         start, element = self.position, self.type()
         if isinstance(element, TensorType | FunctionType | TupleType):
             raise self.error(f"a tensor cannot have elements of type {element}", start)
-        encoding = None
-        if self.accept(","):
-            encoding = AttributePrinter().attribute(self.attribute())
+        encoding = self.attribute() if self.accept(",") else None
         self.expect(">")
-        return TensorType(None if unranked else tuple(shape), element, encoding)
+        text = None if encoding is None else AttributePrinter().attribute(encoding)
+        type = TensorType(None if unranked else tuple(shape), element, text)
+        self.placed(start, lambda: element.check(type))
+        if check := checker(encoding, "encodings"):
+            self.placed(start, lambda: check(type))
+        return type
 
     def _dialect_type(self) -> Type:
         start, name = self.position, self.require(_DIALECT_NAME, "a type")
@@ -135,10 +138,10 @@ class AttributeParser(Scanner):
         if not dot and not self.at("<"):
             alias: Type = self._alias(name, start)
             return alias
-        if dialect in registry().names("dialects") and (
-            read := registry().load("dialects", dialect).types.get(mnemonic)
-        ):
-            return self.placed(start, lambda: read(self))
+        if dialect in registry().names("dialects") and (known := registry().load("dialects", dialect).types):
+            if mnemonic not in known:
+                raise self.error(f"unknown type '{name}'", start)
+            return self.placed(start, lambda: known[mnemonic](self))
         return OpaqueType(f"{name}<{self._body()}>" if self.at("<") else name)
 
     def define_alias(self, name: str) -> Attribute:
@@ -332,6 +335,15 @@ class AttributeParser(Scanner):
         if name not in names:
             raise self.error(f"'{name}' is not a dimension or a symbol here", start)
         return names[name]
+
+
+def checker(attribute: Attribute, table: str) -> Callable[[Any], object] | None:
+    """The entry for a dialect's attribute in that dialect's `attributes` or `encodings`, if there is one."""
+    if not isinstance(attribute, DialectAttr):
+        return None
+    dialect, _, mnemonic = attribute.name.partition(".")
+    installed = dialect in registry().names("dialects")
+    return getattr(registry().load("dialects", dialect), table).get(mnemonic) if installed else None
 
 
 def _depth(expression: Affine) -> int:

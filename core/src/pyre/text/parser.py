@@ -18,7 +18,7 @@ from pyre.ir.kinds import I32Array
 from pyre.ir.types import OpaqueType, Type
 from pyre.ir.verifier import check_inputs, inferred_types
 from pyre.registry import registry
-from pyre.text.attribute_parser import AttributeParser
+from pyre.text.attribute_parser import AttributeParser, checker
 from pyre.text.format import Format
 from pyre.text.scanner import token
 
@@ -303,6 +303,8 @@ class Parser(AttributeParser):
                 if key in kind.schema.attrs:
                     kind.schema.attrs[key].store(attrs, kind.schema.attrs[key].kind.decode(attribute))
                 else:
+                    if check := checker(attribute, "attributes"):
+                        check(attribute)
                     attrs[key] = I32Array.decode(attribute) if key == SEGMENTS and kind.schema.segmented else attribute
             except Error as error:
                 raise Error(f"{kind.name} has a wrong '{key}': {error.message}", loc) from None

@@ -47,6 +47,10 @@ class Printer(AttributePrinter):
                 self._names[value] = self._new_name("%arg")
         return self._names[value]
 
+    def share_name(self, value: Value, other: Value) -> None:
+        """Print `other` as `value`, for a form that names the arguments of several regions once."""
+        self._names[other] = self.value(value)
+
     def values(self, values: Iterable[Value]) -> str:
         return ", ".join([self.value(value) for value in values])
 

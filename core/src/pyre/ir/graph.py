@@ -159,6 +159,10 @@ class Op:
         """What follows the op's name, or None for the generic form."""
         return printer.formatted(self)
 
+    def implied_regions(self) -> Sequence[Region]:
+        """Regions that the op does not hold, but that its generic form must spell out."""
+        return ()
+
     # What every op can do.
 
     def __repr__(self) -> str:

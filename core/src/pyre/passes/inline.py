@@ -6,7 +6,7 @@ from collections.abc import Container
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
-from pyre.ir import Builder, CallLike, FunctionLike, FunctionType, Module, Op
+from pyre.ir import Builder, CallLike, FunctionLike, Module, Op, refined
 from pyre.passes.dce import modules_of, remove_unused_functions
 from pyre.text.scanner import MAX_NESTING
 
@@ -30,12 +30,18 @@ def _inline_into(function: FunctionLike, finite: Container[FunctionLike]) -> Non
     while pending:
         call = pending.pop()
         callee, build = call.function, Builder.before(call)
-        exact = callee.function_type is FunctionType(tuple(call.operand_types), tuple(call.result_types))
-        if callee in finite and len(callee.body.blocks) == 1 and exact:
+        if callee in finite and len(callee.body.blocks) == 1 and _loses_no_shape(call, callee):
             if _depth(call) > MAX_NESTING:
                 raise call.error(f"is nested more than {MAX_NESTING} deep once its callers are inlined")
             call.replace(build.inline(callee.body, call.operands))
             pending += [inner for op in build.created for inner in _calls(op)]
+
+
+def _loses_no_shape(call: CallLike, callee: FunctionLike) -> bool:
+    """Whether each value that is handed over knows its shape at least as well as what receives it."""
+    given = (*call.operand_types, *callee.function_type.results)
+    taken = (*callee.function_type.inputs, *call.result_types)
+    return all(a is b or refined(a, b) is a for a, b in zip(given, taken))
 
 
 def _without_recursion(module: Module) -> Container[FunctionLike]:

@@ -255,7 +255,7 @@ class AttributeParser(Scanner):
 
     def _constant_type(self) -> Type:
         self.expect(">", ":")
-        type = self.type()
+        type = self._tensor() if self.accept("vector") else self.type()  # attributes such as strides use either
         if not isinstance(type, TensorType) or not type.static:
             raise Error(f"a dense constant needs a tensor type of static shape, not {type}")
         return type

@@ -133,6 +133,6 @@ class Printer(AttributePrinter):
         declared = [key for key in op.attrs if key in op.schema.attrs or key == SEGMENTS]
         if declared:
             text += f" <{self.dictionary({key: self._encode(op, key) for key in declared})}>"
-        if op.regions:
-            text += f" ({', '.join(map(self.region, op.regions))})"
+        if regions := op.regions or op.implied_regions():
+            text += f" ({', '.join(map(self.region, regions))})"
         return f"{text}{self.attr_dict(op, *declared)} : {self.signature(op)}"

@@ -1,8 +1,17 @@
 """What this plugin adds to Pyre."""
 
-from pyre.plugin import Entry, Lowering, hookimpl
+from pyre.plugin import Entry, Extension, Lowering, hookimpl
 
 _STD = {"arith", "builtin", "complex", "func", "linalg", "math", "scf", "tensor"}
+_TO_STD = (
+    "inline",
+    "stablehlo-flatten-tuples",
+    "refine-shapes",
+    "canonicalize",
+    "@stablehlo-custom-calls",
+    "stablehlo-decompose",
+    "stablehlo-to-linalg",
+)
 
 
 @hookimpl
@@ -12,6 +21,7 @@ def pyre_dialects() -> list[Entry]:
         Entry("mhlo", "pyre_stablehlo.ops:stablehlo", "An older spelling of stablehlo"),
         Entry("chlo", "pyre_stablehlo.chlo:chlo", "Client ops that decompose into stablehlo"),
         Entry("quant", "pyre_stablehlo.ops.quantized:quant", "Quantized element types"),
+        Entry("sdy", "pyre_stablehlo.sharding:sdy", "Annotations of how tensors are spread over devices"),
     ]
 
 
@@ -19,6 +29,7 @@ def pyre_dialects() -> list[Entry]:
 def pyre_passes() -> list[Entry]:
     return [
         Entry("chlo-legalize-to-stablehlo", "pyre_stablehlo.chlo.legalize:legalize", "Rewrite chlo as stablehlo"),
+        Entry("sdy-remove-sharding", "pyre_stablehlo.sharding:remove_sharding", "Drop the ops of sdy"),
         Entry("stablehlo-decompose", "pyre_stablehlo.decompose:decompose", "Rewrite compound ops as simpler ones"),
         Entry("stablehlo-flatten-tuples", "pyre_stablehlo.tuples:flatten_tuples", "Replace tuples by their members"),
         Entry("stablehlo-to-linalg", "pyre_stablehlo.lower:to_linalg", "Lower to linalg on tensors"),
@@ -26,8 +37,14 @@ def pyre_passes() -> list[Entry]:
 
 
 @hookimpl
+def pyre_extensions() -> list[Extension]:
+    return [Extension("specialize", "stablehlo-flatten-tuples", order=-1)]  # shapes are not refined inside tuples
+
+
+@hookimpl
 def pyre_lowerings() -> list[Lowering]:
     return [
         Lowering("chlo", into={"stablehlo", *_STD}, pipeline="chlo-legalize-to-stablehlo"),
-        Lowering("stablehlo", into=_STD, pipeline="inline,canonicalize,stablehlo-decompose,stablehlo-to-linalg"),
+        Lowering("sdy", into={"stablehlo"}, pipeline="sdy-remove-sharding"),
+        Lowering("stablehlo", into=_STD, pipeline=",".join(_TO_STD)),
     ]

@@ -26,7 +26,8 @@ from pyre.ir import (
 )
 from pyre.text import Draft
 from pyre_stablehlo.dialect import stablehlo
-from pyre_stablehlo.ops.constraints import Tensor, baseline, category, is_quantized
+from pyre_stablehlo.ops.bounds import largest
+from pyre_stablehlo.ops.constraints import Tensor, baseline, category, is_quantized, quantized_axis
 
 RETURN = "stablehlo.return"
 
@@ -77,12 +78,16 @@ class HloOp(Op):
         return self.declared
 
     def like(self, type: Type, shape: Iterable[int | None] | None = None, result: int = 0) -> TensorType:
-        """A result type with the elements of `type`. A quantized result keeps its declared parameters."""
+        """A result type with the elements of `type`, or with the declared ones if they are as good."""
         element = type.element
         if is_quantized(element) and result < len(self.results):
             declared = self.results[result].type
-            element = declared.element if baseline(declared) == baseline(element) else element
+            element = declared.element if self.comparable(declared) == self.comparable(element) else element
         return tensor(type.shape if shape is None else shape, element)
+
+    def comparable(self, type: Type) -> object:
+        """What must agree between element types. The axis of a quantized one may move with the elements."""
+        return type.element if quantized_axis(type) is None else (baseline(type), "per axis")
 
     def common_shape(self, *types: Type) -> Shape:
         """All that is known of the shape that these operands must share."""
@@ -92,12 +97,16 @@ class HloOp(Op):
                 if not compatible_shapes(merged, type):
                     raise self.error(f"needs operands of one shape, but has {merged} and {type}")
                 merged = refined(merged, type)
+        for type in (type for type in types if not type.static):
+            if any(most is not None and (size or 0) > most for size, most in zip(merged.shape, largest(type))):
+                raise self.error(
+                    f"needs operands of one shape, but {listed(merged.shape)} is past the bounds of {type}"
+                )
         return merged.shape
 
     def check_elements(self, first: Type, *others: Type) -> None:
-        """Check that the types have one element type, but for quantization parameters."""
         for other in others:
-            if other.element is not first.element and baseline(other) != baseline(first):
+            if other.element is not first.element and self.comparable(other) != self.comparable(first):
                 raise self.error(f"needs one element type, but has {first.element} and {other.element}")
 
     def check_count(self, name: str, values: Sized, count: int) -> None:
@@ -141,6 +150,9 @@ class HloOp(Op):
 
 class Arithmetic(HloOp):
     """An op that computes with the floats that quantized elements stand for, and quantizes its result."""
+
+    def comparable(self, type: Type) -> object:
+        return baseline(type)
 
     def execute(self, frame: Frame, *operands: Array) -> Any:
         self.check_sizes(operands)

@@ -16,6 +16,11 @@ def is_quantized(type: Type) -> bool:
     return hasattr(type.element, "expressed")
 
 
+def quantized_axis(type: Type) -> int | None:
+    """The dimension along which quantization parameters vary, if they do."""
+    return getattr(type.element, "axis", None)
+
+
 def baseline(type: Type) -> object:
     """What must agree between element types "ignoring quantization parameters"."""
     element = type.element
@@ -34,6 +39,10 @@ def category(type: Type) -> str | None:
     if isinstance(element, ComplexType) and element.part in (f32, f64):
         return "complex"
     return "quantized" if is_quantized(element) else None
+
+
+def exactly(type: Type) -> Constraint:
+    return Constraint(str(type), lambda given: given is type)
 
 
 def tensor_of(*categories: str) -> Constraint:
@@ -60,7 +69,8 @@ IntegerTensor = tensor_of("integer")
 FloatTensor = tensor_of("float", "quantized")
 FloatOrComplexTensor = tensor_of("float", "complex", "quantized")
 Rank0Tensor = _tensors("a tensor of rank 0", lambda type: type.rank == 0 and category(type) is not None)
-IndexScalar = _tensors("an integer tensor of rank 0", lambda type: type.rank == 0 and _is_index(type))
+IndexScalar = _tensors("an integer tensor of rank 0", lambda type: type.rank == 0 and IntegerTensor.accepts(type))
+IndexTensor = _tensors("a ranked tensor of integers", _is_index)
 ShapeTensor = _tensors(
     "an integer tensor of rank 1 and static size", lambda type: type.rank == 1 and type.static and _is_index(type)
 )

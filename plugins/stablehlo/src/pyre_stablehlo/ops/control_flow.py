@@ -38,23 +38,20 @@ from pyre.text import Draft, Parser, Printer
 from pyre.text.parser import Argument
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import RETURN, HloOp
-from pyre_stablehlo.ops.constraints import Tensor
+from pyre_stablehlo.ops.collectives import token
+from pyre_stablehlo.ops.constraints import Tensor, exactly
 from pyre_stablehlo.ops.regions import apply
+from pyre_std.refine import Flows
 
 _QUALIFIED_NAME = re.compile(r"[A-Za-z]\w*(\.[\w$]+)+", re.ASCII)
 
 
-def _exactly(type: Type) -> Constraint:
-    return Constraint(str(type), lambda given: given is type)
+def _is_member(type: Type) -> bool:
+    return all(map(_is_member, type.members)) if isinstance(type, TupleType) else AnyValue.accepts(type)
 
 
-def _is_value(type: Type) -> bool:
-    if isinstance(type, TupleType):
-        return all(map(_is_value, type.members))
-    return Tensor.accepts(type) or str(type).startswith("!stablehlo.")
-
-
-AnyValue = Constraint("a ranked tensor, a token or a tuple of those", _is_value)
+AnyValue = Constraint("a ranked tensor or a token", lambda type: Tensor.accepts(type) or type is token)
+Member = Constraint("a ranked tensor, a token or a tuple of those", _is_member)
 
 
 @stablehlo.op("while", Pure)
@@ -72,6 +69,10 @@ class While(HloOp):
 
     def infer(self, *inits: Type) -> list[Type]:
         return [_joined(pair) for pair in zip(inits, (value.type for value in self.body.yielded))]  # C3
+
+    def flows(self) -> Flows:
+        sources, targets = (self.inits, self.body.yielded), (self.cond.arguments, self.body.arguments, self.results)
+        return [(source, target) for source in sources for target in targets]
 
     def execute(self, frame: Frame, *inits: Array) -> Sequence[Array]:
         values: Sequence[Array] = inits
@@ -130,11 +131,14 @@ class Branching(HloOp):
             types = [value.type for value in self.regions[0].yielded]
         for i, region in enumerate(self.regions):
             self.check_region(f"branch {i}", region, [], types)
-        if wrong := [type for type in types if not _is_value(type)]:
+        if wrong := [type for type in types if not AnyValue.accepts(type)]:
             raise self.error(f"needs each result to be {AnyValue.description}, not {wrong[0]}")
 
     def infer(self, selector: Type) -> list[Type]:
         return [_joined([value.type for value in values]) for values in zip(*(r.yielded for r in self.regions))]
+
+    def flows(self) -> Flows:
+        return [(region.yielded, self.results) for region in self.regions]
 
     def chosen(self, selector: Array) -> Region:
         raise NotImplementedError
@@ -147,7 +151,7 @@ class Branching(HloOp):
 class If(Branching):
     """Run one of two regions."""
 
-    pred = Operand(_exactly(tensor((), i1)))
+    pred = Operand(exactly(tensor((), i1)))
     on_true = Body(RETURN)
     on_false = Body(RETURN)
 
@@ -159,7 +163,7 @@ class If(Branching):
 class Case(Branching):
     """Run the branch at `index`, or the last if there is none there."""
 
-    index = Operand(_exactly(tensor((), i32)))
+    index = Operand(exactly(tensor((), i32)))
     branches = Bodies(RETURN)
 
     def chosen(self, selector: Array) -> Region:
@@ -237,7 +241,7 @@ class OptimizationBarrier(HloOp):
 class Tuple(HloOp):
     """Several values as one."""
 
-    members = Operands(AnyValue)
+    members = Operands(Member)
 
     def infer(self, *members: Type) -> TupleType:
         return TupleType(members)  # C1

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error, suggest
+from pyre.diagnostics import Error, plural, suggest
 from pyre.ir import (
     I64,
     Array,
@@ -28,7 +28,7 @@ from pyre.ir import (
 from pyre.text import AttributeParser, AttributePrinter, Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import differ
-from pyre_stablehlo.ops.constraints import is_quantized
+from pyre_stablehlo.ops.constraints import is_quantized, quantized_axis
 from pyre_stablehlo.ops.dot import Contraction
 from pyre_stablehlo.ops.kinds import Axes, I64List, I64Pairs
 from pyre_stablehlo.ops.windows import Window
@@ -116,6 +116,7 @@ class _ConvNumbers(Kind[ConvDimensions]):
 
 
 ConvNumbers = _ConvNumbers()
+stablehlo.attributes["conv"] = ConvNumbers.decode
 _WINDOW_KEYS = {
     "stride": "strides",
     "pad": "padding",
@@ -166,6 +167,10 @@ class ConvolutionFields(Contraction):
             )
         if not is_quantized(rhs) and not all(type.is_float and type.bits == 8 for type in (lhs, rhs)):
             self.check_elements(lhs, rhs)  # C27
+        features = (None, numbers.kernel_output_feature_dimension, numbers.output_feature_dimension)
+        for type, feature in zip((lhs, rhs, self.declared), features):
+            if (axis := quantized_axis(type)) not in (None, feature):  # C29, C30
+                raise self.error(f"may quantize only by output feature, not along dimension {axis} of {type}")
 
     def shape(self, lhs: Type, rhs: Type) -> Shape:
         """The result's batch size, feature count and spatial sizes."""
@@ -179,9 +184,8 @@ class ConvolutionFields(Contraction):
             if size is not None and size % groups:
                 raise self.error(f"cannot split its {what} of size {size} into {groups} groups")
         if differ(features and features // self.feature_groups, inputs):  # C14
-            raise self.error(
-                f"has {features} input features in {self.feature_groups} groups, but a kernel for {inputs} in each"
-            )
+            groups_text = plural(self.feature_groups, "group")
+            raise self.error(f"has {features} input features in {groups_text}, but a kernel for {inputs} in each")
         return batch and batch // self.batch_groups, outputs, *self.window.count(tuple(spatial), tuple(sizes))
 
     def laid_out(self, shape: Shape) -> TensorType:

@@ -26,7 +26,7 @@ from pyre.ir import (
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import Arithmetic, differ, expressed
-from pyre_stablehlo.ops.constraints import Tensor
+from pyre_stablehlo.ops.constraints import Tensor, is_quantized
 from pyre_stablehlo.ops.kinds import Axes, I64List, Precisions
 from pyre_std.numerics import convert
 
@@ -74,6 +74,7 @@ _Algorithm = Record(
     **dict.fromkeys(_COUNTS, I64),
     allow_imprecise_accumulation=Bool,
 )
+stablehlo.attributes |= {"dot": DotNumbers.decode, "dot_algorithm": _Algorithm.decode}
 
 
 class Contraction(Arithmetic):
@@ -86,6 +87,12 @@ class Contraction(Arithmetic):
     def verify(self) -> None:
         if len(self.precision or ()) > 2:
             raise self.error(f"has {len(self.precision or ())} values in precision_config, but 2 operands")
+        lhs, rhs, result = self.lhs.type, self.rhs.type, self.declared
+        if any(map(is_quantized, (lhs, rhs, result))):
+            if not is_quantized(rhs) or is_quantized(lhs) != is_quantized(result):
+                raise self.error(f"needs all or only its rhs to be quantized, but makes {result} of {lhs} and {rhs}")
+            if not expressed(lhs) is expressed(rhs) is expressed(result):
+                raise self.error(f"needs {lhs}, {rhs} and {result} to stand for one float type")
 
     @property
     def product(self) -> Type:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from pyre.ir import I64, Attr, Builder, I64Array, Op, Operand, OptionalAttr, Pure, Type, Value
+from pyre.ir import I64, Attr, Builder, I64Array, Op, Operand, OptionalAttr, Pure, Type, Value, i32, tensor
 from pyre_stablehlo.dialect import stablehlo
-from pyre_stablehlo.ops.constraints import IndexScalar, PaddingTensor, Rank0Tensor, ShapeTensor, Tensor
+from pyre_stablehlo.ops.constraints import PaddingTensor, Rank0Tensor, ShapeTensor, Tensor, exactly
 from pyre_stablehlo.ops.convolution import Convolution, ConvolutionFields
 from pyre_stablehlo.ops.derived import Derived
 from pyre_stablehlo.ops.indexing import Gather, GatherFields, Layout
@@ -107,6 +107,7 @@ class RankKeeping(Dynamic):
 
     def verify(self) -> None:
         self.check_lengths(self.operand.type.rank)
+        self.check_elements(*self.operand_types[self.data :])
 
     def outline(self, operand: Type, *others: Type) -> Type:
         return self.like(operand, [None] * operand.rank)
@@ -126,6 +127,8 @@ class DynamicPad(RankKeeping):
     def verify(self) -> None:
         super().verify()  # C2
         self.check_elements(self.operand.type, self.value.type)  # C1
+        if (interior := self.interior_padding.constant) is not None:
+            self.check_at_least("interior_padding", interior.tolist(), 0)  # C3
 
     def expand(self, build: Builder, operand: Value, value: Value, low: Sizes, high: Sizes, interior: Sizes) -> Value:
         return self.checked(build, Pad, operand, value, low=low, high=high, interior=interior)
@@ -159,7 +162,7 @@ class SetDimensionSize(Derived):
     """The first `size` elements along one dimension."""
 
     operand = Operand(Tensor)
-    size = Operand(IndexScalar)
+    size = Operand(exactly(tensor((), i32)))
     dimension = Attr(I64)
     syntax = "$operand, $size, dim = $dimension attr-dict : signature"
     data = 1

@@ -39,6 +39,8 @@ from pyre_stablehlo.ops.constraints import (
     IntegerTensor,
     Tensor,
     category,
+    is_quantized,
+    quantized_axis,
     tensor_of,
 )
 from pyre_std import complex as cx
@@ -54,6 +56,10 @@ class ElementwiseOp(Arithmetic):
 
     def infer(self, *operands: Type) -> TensorType:
         self.check_elements(*operands)
+        if self.results and is_quantized(self.result.type):
+            axes = {quantized_axis(type) for type in operands} - {None}
+            if axes != {quantized_axis(self.result.type)} - {None}:
+                raise self.error(f"needs {self.result.type} to be quantized along the axis of its operands, if any")
         return self.like(self.gives(operands[0].element), self.common_shape(*operands))
 
     def gives(self, element: Type) -> Type:

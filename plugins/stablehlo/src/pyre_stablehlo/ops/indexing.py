@@ -27,7 +27,7 @@ from pyre.ir import (
 )
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import RETURN, HloOp, differ, listed
-from pyre_stablehlo.ops.constraints import IntegerTensor, Tensor
+from pyre_stablehlo.ops.constraints import IndexTensor, IntegerTensor, Tensor
 from pyre_stablehlo.ops.kinds import Axes, I64List
 from pyre_stablehlo.ops.regions import combine_at, promoted
 from pyre_stablehlo.ops.slicing import check_fits
@@ -63,6 +63,7 @@ def _numbers(name: str, of: type[T]) -> Record[T]:
 
 GatherNumbers = _numbers("stablehlo.gather", GatherDimensions)
 ScatterNumbers = _numbers("stablehlo.scatter", ScatterDimensions)
+stablehlo.attributes |= {"gather": GatherNumbers.decode, "scatter": ScatterNumbers.decode}
 
 
 class Layout:
@@ -167,6 +168,7 @@ class GatherFields(HloOp):
     def gathered(self, operand: Type, indices: Type, sizes: Shape) -> TensorType:
         layout = Layout(self.numbers)
         layout.check(self, operand, indices)
+        self.check_at_least("slice_sizes", [size or 0 for size in sizes], 0)  # C21
         check_fits(self, sizes, operand)  # C20, C21
         for axis in layout.collapsed + layout.operand_batching:
             if (sizes[axis] or 0) > 1:  # C9, C12
@@ -181,7 +183,6 @@ class Gather(GatherFields):
     sizes = Attr(I64Array, "slice_sizes")
 
     def infer(self, operand: Type, indices: Type) -> TensorType:
-        self.check_at_least("slice_sizes", self.sizes, 0)  # C21
         return self.gathered(operand, indices, self.sizes)
 
     def evaluate(self, operand: Array, indices: Array) -> Array:
@@ -199,7 +200,7 @@ class Scatter(HloOp):
     """Combine each element of `updates` into `inputs`, in row-major order. One that falls outside is dropped."""
 
     inputs = Operands(Tensor)
-    indices = Operand(IntegerTensor)
+    indices = Operand(IndexTensor)
     updates = Operands(Tensor)
     numbers = Attr(ScatterNumbers, "scatter_dimension_numbers")
     indices_are_sorted = Attr(Bool, default=False)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from math import prod
+
 import numpy as np
 
 from pyre.ir import (
@@ -27,7 +30,7 @@ from pyre.ir import (
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import Arithmetic, HloOp, differ, expressed, stored
-from pyre_stablehlo.ops.constraints import Tensor, is_quantized
+from pyre_stablehlo.ops.constraints import Tensor, is_quantized, quantized_axis
 from pyre_std.numerics import convert
 
 _SMALL = 1 << 12  # elements that a fold may copy
@@ -114,6 +117,15 @@ class BroadcastInDim(HloOp):
         return np.broadcast_to(np.expand_dims(operand.transpose(np.argsort(self.dimensions)), added), shape)
 
 
+def _check_quantized_axis(op: HloOp, operand: Type, result: Type, goes_to: Callable[[int, int], bool]) -> None:
+    """Check that parameters for each position along an axis follow their elements."""
+    before, after = quantized_axis(operand), quantized_axis(result)
+    if before is not None and after is not None:
+        given, kept = ([*zip(t.scales, t.zero_points)] for t in (operand.element, result.element))  # type: ignore[attr-defined]
+        if not goes_to(before, after) or kept not in (given, given[:1] * len(kept) * (len(given) == 1)):
+            raise op.error(f"needs the quantization of {operand} to follow its elements, which in {result} it does not")
+
+
 def check_broadcast(op: HloOp, operand: Type, dimensions: tuple[int, ...], result: Type) -> None:
     op.check_elements(operand, result)  # C1
     op.check_count("broadcast_dimensions", dimensions, operand.rank)  # C2
@@ -121,6 +133,7 @@ def check_broadcast(op: HloOp, operand: Type, dimensions: tuple[int, ...], resul
     for axis, (size, target) in enumerate(zip(operand.shape, dimensions)):
         if size != 1 and differ(size, result.shape[target]):  # C5
             raise op.error(f"cannot broadcast dimension {axis} of size {size} to size {result.shape[target]}")
+    _check_quantized_axis(op, operand, result, lambda before, after: dimensions[before] == after)  # C6
 
 
 @stablehlo.op("reshape", Pure, NoFold)
@@ -137,6 +150,8 @@ class Reshape(HloOp):
             raise self.error(
                 f"cannot make the {result.count} elements of {result} from the {operand.count} of {operand}"
             )
+        if operand.static:  # C3
+            _check_quantized_axis(self, operand, result, lambda a, b: prod(operand.sizes[:a]) == prod(result.sizes[:b]))
         return result
 
     def evaluate(self, operand: Array) -> Array:
@@ -167,6 +182,9 @@ class Transpose(HloOp):
     def verify(self) -> None:
         self.check_count("permutation", self.permutation, self.operand.type.rank)  # C2
         self.check_axes("permutation", self.permutation, self.operand.type.rank)
+        _check_quantized_axis(
+            self, self.operand.type, self.declared, lambda a, b: self.permutation[b:][:1] == (a,)
+        )  # C4
 
     def infer(self, operand: Type) -> TensorType:
         return self.like(operand, [operand.shape[axis] for axis in self.permutation])  # C1, C3
@@ -207,13 +225,20 @@ class Concatenate(HloOp):
         self.check_elements(*self.operand_types)  # C1
         for type in self.operand_types:
             self.check_axis("dimension", self.dimension, type.rank)  # C4
+            if type.rank != self.inputs[0].type.rank:  # C2
+                raise self.error(f"needs operands of one rank, but has {self.inputs[0].type} and {type}")
 
     def infer(self, *inputs: Type) -> TensorType:
         axis = self.dimension
-        others = [type.with_shape((*type.shape[:axis], None, *type.shape[axis + 1 :])) for type in inputs]
-        shape = list(self.common_shape(*others))  # C2
-        sizes = [type.shape[axis] for type in inputs]
-        shape[axis] = None if None in sizes else sum(filter(None, sizes))  # C6
+        shape = []
+        for other, sizes in enumerate(zip(*(type.shape for type in inputs))):
+            known = [size for size in sizes if size is not None]
+            if other == axis:
+                shape.append(sum(known) if len(known) == len(sizes) else None)  # C6
+            elif len(set(known)) > 1:  # C2
+                raise self.error(f"joins along dimension {axis}, but has the sizes {known} in dimension {other}")
+            else:
+                shape.append(known[0] if known else None)
         return self.like(inputs[0], shape)  # C5
 
     def evaluate(self, *inputs: Array) -> Array:

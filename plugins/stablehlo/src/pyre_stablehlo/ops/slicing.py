@@ -10,6 +10,7 @@ from pyre.ir import Array, Attr, I64Array, Operand, Operands, Pure, Shape, Tenso
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp, listed
+from pyre_stablehlo.ops.bounds import largest
 from pyre_stablehlo.ops.constraints import IndexScalar, Rank0Tensor, Tensor
 from pyre_stablehlo.ops.kinds import Axes
 
@@ -29,7 +30,7 @@ class Slice(HloOp):
         self.check_at_least("strides", self.strides, 1)  # C4
 
     def infer(self, operand: Type) -> TensorType:
-        for axis, (start, limit, size) in enumerate(zip(self.start, self.limit, operand.shape)):
+        for axis, (start, limit, size) in enumerate(zip(self.start, self.limit, largest(operand))):
             if not 0 <= start <= limit <= (limit if size is None else size):  # C3
                 raise self.error(f"cannot take {start}:{limit} from dimension {axis} of {operand}", self.operand)
         return self.like(operand, [len(range(*bounds)) for bounds in self.bounds])  # C1, C5
@@ -114,7 +115,7 @@ def _check_starts(op: HloOp, operand: Value, starts: Sequence[Value]) -> None:
 
 def check_fits(op: HloOp, box: Shape, operand: Type) -> None:
     """Check that a box of this shape fits into `operand`."""
-    if len(box) != operand.rank or any(size is not None and (n or 0) > size for n, size in zip(box, operand.shape)):
+    if len(box) != operand.rank or any(size is not None and (n or 0) > size for n, size in zip(box, largest(operand))):
         raise op.error(f"has a slice of the shape {listed(box)}, which does not fit into {operand}")
 
 
@@ -146,11 +147,11 @@ class Pad(HloOp):
 
     def infer(self, operand: Type, value: Type) -> TensorType:
         shape = []
-        for axis, (n, *amounts) in enumerate(zip(operand.shape, self.low, self.high, self.interior)):
+        for axis, (n, *amounts) in enumerate(zip(largest(operand), self.low, self.high, self.interior)):
             size = None if n is None else padded_size(n, *amounts)  # C4
             if size is not None and size < 0:
                 raise self.error(f"crops dimension {axis} from size {n} to {size}", self.operand)
-            shape.append(size)
+            shape.append(None if operand.shape[axis] is None else size)
         return self.like(operand, shape)
 
     def evaluate(self, operand: Array, value: Array) -> Array:

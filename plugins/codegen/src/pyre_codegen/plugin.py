@@ -1,1 +1,32 @@
 """What this plugin adds to Pyre."""
+
+from pyre.plugin import Entry, Pipeline, hookimpl
+
+
+@hookimpl
+def pyre_dialects() -> list[Entry]:
+    return [Entry("kernel", "pyre_codegen.kernel:kernel", "Fused loops over flat memory")]
+
+
+@hookimpl
+def pyre_passes() -> list[Entry | Pipeline]:
+    return [
+        Entry("kernel-fuse", "pyre_codegen.fusion:fuse", "Turn linalg and tensor ops into fused kernels"),
+        Entry("kernel-pack", "pyre_codegen.packing:pack", "Lay out contractions' operands for their register tiles"),
+        Entry("kernel-bufferize", "pyre_codegen.bufferize:bufferize", "Give tensors buffers, updated in place"),
+        Entry("kernel-group", "pyre_codegen.grouping:group", "Run chains of kernels a few rows at a time"),
+        Entry("kernel-plan", "pyre_codegen.arena:plan", "Place all buffers in one arena"),
+        Entry("complex-to-real", "pyre_codegen.expand.complex:expand_complex", "Expand complex arithmetic"),
+        Entry("math-polynomial-approximation", "pyre_codegen.expand.math:expand_math", "Expand math into arithmetic"),
+        Entry(
+            "arith-emulate-unsupported-floats",
+            "pyre_codegen.expand.narrow:emulate_floats",
+            "Compute on narrow floats in f32",
+        ),
+        Entry("arith-fast-min-max", "pyre_codegen.expand.minmax:fast_min_max", "Let min and max ignore NaN"),
+        Pipeline(
+            "linalg-to-kernels",
+            "linalg-core,@before-fusion,kernel-fuse,@after-fusion",
+            "Reduce the std dialects to fused kernels",
+        ),
+    ]

@@ -1,1 +1,1 @@
-"""What this plugin adds to Pyre."""
+"""This plugin is a library for targets, and adds no names of its own."""

@@ -1,0 +1,77 @@
+"""`kernel-plan`: places buffers in one arena, where those that are never live together share memory."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pyre.ir import Block, Module, Op, Value
+from pyre.target import Target
+from pyre_codegen.kernel import Alloc, Group, Output, size_in_bytes
+from pyre_codegen.machine import machine_of
+
+
+class _Life(NamedTuple):
+    alloc: Alloc
+    size: int
+    first: int
+    last: int
+
+
+def plan(module: Module, target: Target) -> None:
+    alignment = machine_of(target).line_bytes
+    for function in module.functions:
+        for owner in (function, *(op for op in function.walk() if isinstance(op, Group))):
+            _place(_lives(owner, alignment))
+
+
+def temporaries(owner: Op) -> list[Alloc]:
+    """The buffers in the arena of a function, or in the scratch memory of a group."""
+    allocs = (op for op in owner.walk() if isinstance(op, Alloc) and not is_output(op.result))
+    return [op for op in allocs if isinstance(owner, Group) or not isinstance(op.parent, Group)]
+
+
+def is_output(buffer: Value) -> bool:
+    return any(isinstance(user, Output) for user in buffer.uses)
+
+
+def arena_bytes(owner: Op) -> int:
+    return max(((op.place or 0) + size_in_bytes(op.result) for op in temporaries(owner)), default=0)
+
+
+def _lives(owner: Op, alignment: int) -> list[_Life]:
+    """A buffer lives through the whole of each op of its block that uses it, loops included."""
+    starts = {op: position for position, op in enumerate(owner.walk())}
+
+    def end(op: Op) -> int:
+        while op.regions and (last := next((r.blocks[-1].last for r in reversed(op.regions) if r.blocks), None)):
+            op = last
+        return starts[op]
+
+    lives = []
+    for alloc in temporaries(owner):
+        users = [_within(user, alloc.block) for user in alloc.result.uses] or [alloc]
+        size = -(-size_in_bytes(alloc.result) // alignment) * alignment
+        lives.append(_Life(alloc, size, min(starts[user] for user in users), max(map(end, users))))
+    return lives
+
+
+def _within(op: Op, block: Block | None) -> Op:
+    while op.block is not block and op.parent:
+        op = op.parent
+    return op
+
+
+def _place(lives: list[_Life]) -> None:
+    """Largest first, each in the lowest gap that is free for all its life."""
+    placed: list[tuple[int, _Life]] = []
+    for life in sorted(lives, key=lambda life: -life.size):
+        taken = sorted(
+            (at, other.size) for at, other in placed if other.first <= life.last and life.first <= other.last
+        )
+        place = 0
+        for at, size in taken:
+            if at - place >= life.size:
+                break
+            place = max(place, at + size)
+        life.alloc.place = place
+        placed.append((place, life))

@@ -1,0 +1,96 @@
+"""Kernels while they are being built: back to front, from their stores to their loads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyre.ir import Affine, Block, Builder, Op, Region, Type, Value
+from pyre_codegen.domains import simplify_domain
+from pyre_codegen.fusion.clamping import Indexer
+from pyre_codegen.indexing import linearize
+from pyre_codegen.kernel import BufferType, Index, Load, Map, Store, Yield, build_access
+from pyre_std import arith, tensor
+
+Point = tuple[Affine, ...]
+
+
+def identity(extents: Sequence[int], first: int = 0) -> Point:
+    return tuple(Affine() if extent == 1 else Affine.dim(first + i) for i, extent in enumerate(extents))
+
+
+class Scope:
+    """The body of a kernel, or of its reduction."""
+
+    def __init__(self, draft: Draft, block: Block, extents: tuple[int, ...]) -> None:
+        self.draft, self.block, self.extents = draft, block, extents
+        self.points = math.prod(extents)
+
+    def front(self) -> Builder:
+        """A builder for ops that come before all those so far."""
+        return Builder(self.block, self.block.first, self.draft.op.loc)
+
+    def index(self, build: Builder, expression: Affine) -> Value:
+        return build_access(build, Index, offset=expression, symbols=self.draft.symbols).result
+
+    def load(self, source: Value, indices: Point) -> Value:
+        offset = linearize(indices, source.type.sizes, self.extents)
+        return element(self.front(), source, offset, self.draft.symbols)
+
+
+class Draft:
+    """A `kernel.map` that writes into `dests`. `size` counts the ops that it has taken in."""
+
+    def __init__(self, build: Builder, extents: Sequence[int], dests: Sequence[Value]) -> None:
+        block = Block(BufferType.holding(dest.type) for dest in dests)
+        Builder(block, None, build.loc).op(Yield, ())
+        self.op = build.op(Map, dests, extents=extents, body=Region(block))
+        self.scope = Scope(self, block, tuple(extents))
+        self.symbols: list[Value] = []
+        self.reduces = False
+        self.size = 0
+
+    def store(self, value: Value, indices: Sequence[Affine], dest: int = 0) -> None:
+        self.store_at(value, linearize(indices, self.op.dests[dest].type.sizes, self.scope.extents), dest)
+
+    def store_at(self, value: Value, offset: Affine, dest: int = 0) -> None:
+        build, buffer = Builder.before(self.scope.block.terminator), self.scope.block.arguments[dest]
+        build_access(build, Store, value, buffer, offset=offset, symbols=self.symbols)
+
+    def finish(self) -> None:
+        for op in reversed(self.op.walk()[1:]):
+            if op.block and (op.dead or (isinstance(op, Load) and not op.result.uses)):
+                op.erase()
+        simplify_domain(self.op)
+
+
+def element(build: Builder, source: Value, offset: Affine, symbols: Sequence[Value]) -> Value:
+    """A load, or a constant where all elements are alike."""
+    type = source.type.element
+    if source.producer(tensor.Empty) or not source.type.count:
+        return zero(build, type)
+    if (constant := source.producer(arith.Constant)) and (splat := constant.value.splat) is not None:
+        return arith.constant(build, splat, type)
+    return build_access(build, Load, source, offset=offset, symbols=symbols).result
+
+
+def zero(build: Builder, type: Type) -> Value:
+    return arith.constant(build, np.zeros((), type.dtype), type)
+
+
+def lower_extract(op: tensor.Extract, extents: Sequence[int] = ()) -> None:
+    build, symbols = Builder.before(op), list[Value]()
+    sizes = op.source.type.sizes
+    offset = Indexer(build, extents, symbols).offset(op.indices, sizes) if 0 not in sizes else Affine()
+    op.replace([element(build, op.source, offset, symbols)])
+
+
+def empty(build: Builder, type: Type) -> Value:
+    return build(tensor.Empty, (), type=type)
+
+
+def is_reshape(op: Op) -> bool:
+    """Whether its result is its first operand's memory under another shape."""
+    return isinstance(op, tensor.CollapseShape | tensor.ExpandShape | tensor.Reshape | tensor.Cast)

@@ -1,0 +1,267 @@
+"""Visits each block from its last op to its first, so that an op knows all its readers when its turn comes.
+
+A read is a placeholder for one element, at indices in terms of the reading kernel's dimensions. An op either
+answers its reads by computing the element in place, which makes new reads of its operands, or becomes a kernel
+of its own, which turns the reads into loads. Ops always enter a kernel at its front, so definitions precede uses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pyre.ir import Affine, Block, Builder, Module, Op, TensorType, UnrealizedCast, Value, compact
+from pyre_codegen.fusion.clamping import Indexer
+from pyre_codegen.fusion.drafts import Draft, Point, Scope, empty, identity, is_reshape, lower_extract
+from pyre_codegen.fusion.generics import inline_generic, local, loop_point, output_axes
+from pyre_codegen.fusion.policy import should_inline
+from pyre_codegen.indexing import delinearize, linearize
+from pyre_std import arith, linalg, scf, tensor
+from pyre_std.scalar import Scalar
+from pyre_std.tensor.slices import Slicing
+
+View = Callable[[Scope, Point], Value]  # gives one element of a tensor
+
+
+def fuse(module: Module) -> None:
+    for function in module.functions:
+        updated = {op.dest for op in function.walk() if isinstance(op, tensor.Insert | tensor.InsertSlice)}
+        for block in function.body.blocks:
+            Fuser(updated).run(block)
+
+
+class Fuser:
+    def __init__(self, updated: set[Value]) -> None:
+        self._updated = updated
+        self._reads: dict[Value, dict[tuple[Scope, Point], Value]] = {}
+        self._drafts: list[Draft] = []
+
+    def run(self, block: Block) -> None:
+        for op in reversed(list(block)):
+            self._visit(op)
+        for value in list(self._reads):
+            self._load(value, value)
+        for draft in self._drafts:
+            draft.finish()
+        for op in reversed(list(block)):
+            if op.dead:
+                op.erase()
+
+    def _visit(self, op: Op) -> None:
+        if not any(result in self._reads for result in op.results) and op.dead:
+            op.erase()
+        elif isinstance(op, scf.For | scf.While | scf.If):
+            for block in (block for region in op.regions for block in region.blocks):
+                Fuser(self._updated).run(block)
+        elif isinstance(op, tensor.Extract):
+            lower_extract(op)
+        elif op.results and isinstance(op.results[0].type, TensorType) and not isinstance(op, tensor.Empty):
+            if not op.results[0].type.count and op.pure:
+                op.replace([empty(Builder.before(op), type) for type in op.result_types])
+            elif is_reshape(op):
+                self._reshape(op)
+            elif handler := _HANDLERS.get(type(op)):
+                handler(self, op)
+
+    # Reads
+
+    def _read(self, value: Value, scope: Scope, indices: Point) -> Value:
+        if not isinstance(value.type, TensorType):
+            return local(scope.front(), value)
+        return self._reads.setdefault(value, {}).setdefault((scope, indices), Value(value.type.element))
+
+    def _answer(self, value: Value, view: View) -> None:
+        for (scope, indices), placeholder in self._reads.pop(value, {}).items():
+            placeholder.replace_uses(view(scope, indices))
+
+    def _load(self, value: Value, stored: Value) -> None:
+        """Let everything that uses or reads `value` have `stored`."""
+        self._answer(value, lambda scope, indices: scope.load(stored, indices))
+        value.replace_uses(stored)
+
+    def _draft(self, op: Op, extents: Sequence[int], *dests: Value) -> Draft:
+        self._drafts.append(Draft(Builder.before(op), extents, dests))
+        return self._drafts[-1]
+
+    def _become(self, op: Op, stored: Value) -> None:
+        self._load(op.result, stored)
+        op.erase()
+
+    def _view(self, op: Op, view: View, *, stored: bool = False) -> None:
+        """Handle an op whose elements cost nothing to compute."""
+        if op.result.uses or stored:
+            draft = self._draft(op, op.result.type.sizes, empty(Builder.before(op), op.result.type))
+            point = identity(draft.op.extents)
+            draft.store(view(draft.scope, point), point)
+            self._load(op.result, draft.op.result)
+        self._answer(op.result, view)
+        op.erase()
+
+    # Ops that can be computed where they are read
+
+    def _generic(self, op: linalg.Generic) -> None:
+        sites: dict[tuple[Scope, Point], list[tuple[Value, Value]]] = {}
+        for result in op.results:
+            for (scope, indices), placeholder in self._reads.get(result, {}).items():
+                sites.setdefault((scope, loop_point(op, result, indices)), []).append((result, placeholder))
+        if any(result.uses for result in op.results) or not should_inline(op, sites):
+            self._store_generic(op)
+        else:
+            for (scope, point), reads in sites.items():
+                scalars = inline_generic(op, scope, point, self._read)
+                for result, placeholder in reads:
+                    placeholder.replace_uses(scalars[result.index])
+                    self._reads.pop(result, None)
+        op.erase()
+
+    def _store_generic(self, op: linalg.Generic) -> None:
+        needed = [result for result in op.results if result.uses or result in self._reads]
+        build, sizes = Builder.before(op), needed[0].type.sizes
+        draft = self._draft(op, sizes, *(empty(build, result.type) for result in needed))
+        point = loop_point(op, needed[0], identity(sizes))
+        scalars = inline_generic(op, draft.scope, point, self._read)
+        for i, result in enumerate(needed):
+            indices = [Affine() if axis is None else point[axis] for axis in output_axes(op, result)]
+            draft.store(scalars[result.index], indices, i)
+            self._load(result, draft.op.results[i])
+
+    def _constant(self, op: arith.Constant) -> None:
+        """Of a broadcast constant, only the distinct elements are stored."""
+        distinct = compact(op.value.array)
+        if distinct.shape != op.value.array.shape:
+            small = arith.constant(Builder.before(op), distinct, op.result.type.with_shape(distinct.shape))
+            self._view(op, lambda scope, at: scope.load(small, tuple(i * (n > 1) for i, n in zip(at, distinct.shape))))
+
+    def _fill(self, op: linalg.Fill) -> None:
+        def view(scope: Scope, indices: Point) -> Value:
+            build = scope.front()
+            return Scalar(build, local(build, op.operands[0])).convert(op.result.type).value
+
+        self._view(op, view)
+
+    def _bitcast(self, op: Op) -> None:
+        def view(scope: Scope, indices: Point) -> Value:
+            return Scalar(scope.front(), self._read(op.operands[0], scope, indices)).bitcast(op.result.type).value
+
+        self._view(op, view)
+
+    def _reshape(self, op: Op) -> None:
+        """If more than kernels use it, it stays, and shares its source's memory."""
+        source = op.operands[0]
+
+        def view(scope: Scope, indices: Point) -> Value:
+            offset = linearize(indices, op.result.type.sizes, scope.extents)
+            return self._read(source, scope, tuple(delinearize(offset, source.type.sizes, scope.extents)))
+
+        self._answer(op.result, view)
+        if op.dead:
+            op.erase()
+
+    def _extract_slice(self, op: tensor.ExtractSlice) -> None:
+        def view(scope: Scope, indices: Point) -> Value:
+            return self._read(op.source, scope, _in_whole(op, op.source, op.result, scope.draft, indices))
+
+        # A read that waited for its consumer could come after an update, which then could not be in place.
+        self._view(op, view, stored=op.source in self._updated)
+
+    # Ops that write pieces into one tensor
+
+    def _write(self, op: Op, dest: Value, extents: Sequence[int], view: View, place: Callable[..., Point]) -> Value:
+        if min(extents, default=1) <= 0:
+            return dest
+        draft, point = self._draft(op, extents, dest), identity(extents)
+        draft.store(view(draft.scope, point), place(draft, point))
+        return draft.op.result
+
+    def _copy(self, op: Op, source: Value, dest: Value, shifts: Sequence[int]) -> Value:
+        """Write as much of `source` as fits, with its first element at `shifts`."""
+        skipped = [max(-shift, 0) for shift in shifts]
+        room = [size - shift for size, shift in zip(dest.type.sizes, shifts)]
+        extents = [min(size, most) - skip for size, most, skip in zip(source.type.sizes, room, skipped)]
+        return self._write(
+            op,
+            dest,
+            extents,
+            lambda scope, at: self._read(source, scope, tuple(i + skip for i, skip in zip(at, skipped))),
+            lambda draft, at: tuple(i + max(shift, 0) for i, shift in zip(at, shifts)),
+        )
+
+    def _concat(self, op: tensor.Concat) -> None:
+        joined, start = empty(Builder.before(op), op.result.type), 0
+        for piece in op.inputs:
+            joined = self._copy(op, piece, joined, [start * (axis == op.dim) for axis in range(piece.type.rank)])
+            start += piece.type.sizes[op.dim]
+        self._become(op, joined)
+
+    def _pad(self, op: tensor.Pad) -> None:
+        """The source's producer writes the inside, and small kernels write the borders."""
+        build, sizes = Builder.before(op), op.result.type.sizes
+        (value,) = build.inline(op.body, op.body.arguments)  # in the core form, it does not depend on them
+        padded, box = empty(build, op.result.type), [range(size) for size in sizes]
+        for axis, (low, size) in enumerate(zip(op.static_low, op.source.type.sizes)):
+            inside = range(min(max(low, 0), sizes[axis]), min(max(low + size, 0), sizes[axis]))
+            for border in (range(inside.start), range(inside.stop, sizes[axis])):
+                slab = [*box[:axis], border, *box[axis + 1 :]]
+                padded = self._write(
+                    op,
+                    padded,
+                    [len(span) for span in slab],
+                    lambda scope, at: local(scope.front(), value),
+                    lambda draft, at, slab=slab: tuple(i + span.start for i, span in zip(at, slab)),
+                )
+            box[axis] = inside
+        self._become(op, self._copy(op, op.source, padded, op.static_low))
+
+    def _insert_slice(self, op: tensor.InsertSlice) -> None:
+        written = self._write(
+            op,
+            op.dest,
+            op.source.type.sizes,
+            lambda scope, at: self._read(op.source, scope, at),
+            lambda draft, at: _in_whole(op, op.dest, op.source, draft, at),
+        )
+        self._become(op, written)
+
+    def _insert(self, op: tensor.Insert) -> None:
+        symbols: list[Value] = []
+        offset = Indexer(Builder.before(op), (), symbols).offset(op.indices, op.dest.type.sizes)
+        draft = self._draft(op, (), op.dest)
+        draft.symbols = symbols
+        draft.store_at(op.scalar, offset)
+        self._become(op, draft.op.result)
+
+    def _from_elements(self, op: tensor.FromElements) -> None:
+        draft = self._draft(op, (), empty(Builder.before(op), op.result.type))
+        for i, scalar in enumerate(op.elements):
+            draft.store_at(scalar, Affine(i))
+        self._become(op, draft.op.result)
+
+
+def _in_whole(op: Slicing, whole: Value, part: Value, draft: Draft, indices: Point) -> Point:
+    """Where an element of a slice lies in the tensor that it is cut from."""
+    steps = dict(zip(op.kept_axes(part.type.shape), indices))
+    indexer, placed = Indexer(Builder.before(draft.op), (), draft.symbols), []
+    for axis, (offset, size, stride, limit) in enumerate(zip(op.offsets, op.sizes, op.strides, whole.type.sizes)):
+        if isinstance(size, Value) or isinstance(stride, Value):
+            raise op.error("cannot be compiled with sizes or strides that depend on data")
+        span = (size - 1) * stride
+        start = (
+            indexer.clamped(offset, max(-span, 0), limit - 1 - max(span, 0)) if isinstance(offset, Value) else offset
+        )
+        placed.append(steps.get(axis, Affine()) * stride + start)
+    return tuple(placed)
+
+
+_HANDLERS: dict[type[Op], Callable[[Fuser, Any], None]] = {
+    arith.Constant: Fuser._constant,
+    linalg.Generic: Fuser._generic,
+    linalg.Fill: Fuser._fill,
+    tensor.Bitcast: Fuser._bitcast,
+    UnrealizedCast: Fuser._bitcast,
+    tensor.ExtractSlice: Fuser._extract_slice,
+    tensor.Concat: Fuser._concat,
+    tensor.Pad: Fuser._pad,
+    tensor.InsertSlice: Fuser._insert_slice,
+    tensor.Insert: Fuser._insert,
+    tensor.FromElements: Fuser._from_elements,
+}

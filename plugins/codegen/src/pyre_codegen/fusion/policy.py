@@ -1,0 +1,53 @@
+"""Decides whether an op is computed where it is read, or once into memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+
+from pyre.ir import ConstantLike, Op, Terminator, Value
+from pyre_codegen.domains import becomes_linear
+from pyre_codegen.fusion.drafts import Point, Scope
+from pyre_codegen.fusion.generics import axes
+from pyre_std import linalg
+
+_LARGEST_KERNEL = 200  # ops; LLVM's time grows faster than a kernel does
+_CHEAP = 2  # work that is better repeated than stored
+_COSTS = {"linalg.index": 0, "builtin.unrealized_conversion_cast": 0, "arith.bitcast": 0, "tensor.extract": 4}
+_SLOW = ("math.", "complex.", "scf.", "arith.div", "arith.rem")
+
+
+def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]]) -> bool:
+    count = op.results[0].type.count
+    if axes(op, "reduction"):
+        if len(sites) != 1:
+            return False
+        ((scope, point),) = sites  # the reader becomes the reduction's epilogue
+        free = scope is scope.draft.scope and not scope.draft.reduces
+        return free and scope.points <= count and becomes_linear(point, scope.extents)
+    work = sum(map(_cost, op.walk()[1:]))
+    if not work:
+        return True
+    if any(scope.points > count or scope.draft.size > _LARGEST_KERNEL for scope, _ in sites):
+        return False
+    if len(sites) == 1:
+        return True
+    # Repeating it must not make its readers load more, nor push the problem up to its operand.
+    large = {value for value in op.inputs if value.type.count == count and not _is_broadcast(value)}
+    return work <= _CHEAP and len(large) <= 1 and all(_is_stored_anyway(value) for value in large)
+
+
+def _cost(op: Op) -> int:
+    if ConstantLike in op.traits or Terminator in op.traits:
+        return 0
+    return _COSTS.get(op.name, 10 if op.name.startswith(_SLOW) else 1)
+
+
+def _is_broadcast(value: Value) -> bool:
+    if op := value.producer(linalg.Generic):
+        return len(op.walk()) == 2 and all(source.type.count < math.prod(op.extents) for source in op.inputs)
+    return value.producer(linalg.Fill) is not None
+
+
+def _is_stored_anyway(value: Value) -> bool:
+    return not isinstance(value.owner, Op) or len(value.uses) > 1

@@ -1,0 +1,181 @@
+"""`kernel-group`: runs a chain of kernels slab by slab, so that what one stores the next finds in the cache.
+
+A chain is cut into `count` runs if every buffer that passes between its kernels falls into that many contiguous
+slabs, each stored and loaded by one run alone. A buffer that nothing else uses shrinks to one slab. This turns
+softmax and layer norm into one pass over memory, and attention into a kernel that never stores its scores.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pyre.ir import Affine, Block, Builder, Module, Op, Region, Value, index
+from pyre.target import Target
+from pyre_codegen.indexing import bounds, delinearize
+from pyre_codegen.kernel import (
+    Access,
+    Alloc,
+    BufferType,
+    Group,
+    Index,
+    Load,
+    Map,
+    Store,
+    Yield,
+    contents,
+    size_in_bytes,
+)
+from pyre_codegen.machine import Machine, machine_of
+from pyre_codegen.tiling import Analysis
+from pyre_std import arith, scf
+
+Cut = tuple[tuple[int, int], ...]  # dimensions, outermost first, each with the number of parts that it falls into
+_LONGEST = 12  # kernels in a chain
+_FEWEST_RUNS = 8  # so that threads can share them evenly
+_TILE_ROWS = 24  # that a run leaves to a contraction, to repay reading its other operand
+
+
+@dataclass
+class _Chain:
+    stages: list[Analysis]
+    count: int
+    cuts: list[Cut]
+
+
+def group(module: Module, target: Target) -> None:
+    machine = machine_of(target)
+    owners = [op for op in module.walk() if op in module.functions or isinstance(op, scf.For | scf.While | scf.If)]
+    for block in (block for owner in owners for region in owner.regions for block in region.blocks):
+        for stages in _sequences(block, machine) if machine.l2_bytes else ():
+            while len(stages) > 1:
+                chain = None
+                for length in range(2, min(len(stages), _LONGEST) + 1):
+                    longer = _cut(stages[:length], machine)
+                    if not longer:
+                        break
+                    chain = longer
+                if chain:
+                    _rewrite(chain)
+                stages = stages[len(chain.stages) if chain else 1 :]
+
+
+def _sequences(block: Block, machine: Machine) -> Iterator[list[Analysis]]:
+    """Maps that follow each other with nothing but allocations and constants between them."""
+    stages: list[Analysis] = []
+    for op in block:
+        if isinstance(op, Map) and op.extents:
+            stages.append(Analysis(op, machine))
+        elif not isinstance(op, Alloc | arith.Constant):
+            yield stages
+            stages = []
+
+
+def _cut(stages: list[Analysis], machine: Machine) -> _Chain | None:
+    """The best way to run these together, if there is one."""
+    accesses = [[*stage.inner, *stage.outer] for stage in stages]
+    stored = {access.memory for each in accesses for access in each if isinstance(access, Store)}
+    touched = [{access.memory for access in each} & stored for each in accesses]
+    shared = {memory for memory in stored if sum(memory in each for each in touched) > 1}
+    if not touched[-1] & shared or not all(each & shared for each in touched):
+        return None
+    linked = [[access for access in each if access.memory in shared] for each in accesses]
+    most = math.gcd(*(contents(memory).length for memory in shared), *(stage.op.points for stage in stages))
+    total, best = sum(map(size_in_bytes, shared)), None
+    contracts = any(stage.reuse(load) > 1 for stage in stages for load in stage.inner)
+    wanted = machine.l2_bytes // 16 if contracts else machine.l1_bytes // 4
+    for count in _divisors(most) if total > machine.l1_bytes // 2 else ():
+        options = [{_slabs(access, stage, count) for access in each} for stage, each in zip(stages, linked)]
+        cuts = [cut for option in options for cut in option if len(option) == 1 and cut]
+        if len(cuts) == len(stages) and all(_stays_efficient(*pair, machine) for pair in zip(stages, cuts)):
+            if total // count <= machine.l2_bytes // 4:
+                best = _Chain(stages, count, cuts)
+            if total // count <= wanted and count >= _FEWEST_RUNS:
+                break
+    return best if best and best.count >= _FEWEST_RUNS else None
+
+
+def _divisors(n: int) -> list[int]:
+    small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
+    return sorted({*small, *(n // d for d in small)})[1:]
+
+
+def _slabs(access: Load | Store, stage: Analysis, count: int) -> Cut | None:
+    """How to cut the stage so that this access stays in the run's own slab."""
+    rest, size, cut = access.offset, contents(access.memory).length, []
+    if access.symbols or not rest.linear:
+        return None
+    while count > 1:
+        dim = next((d for d, n in enumerate(stage.op.extents) if rest.factor(d) * n == size and n > 1), None)
+        if dim is None:
+            return None
+        extent, factor = stage.op.extents[dim], rest.factor(dim)
+        parts = extent if count % extent == 0 else count
+        if extent % parts:
+            return None
+        rest, size, count = rest - Affine.dim(dim) * factor, factor, count // parts
+        low, high = bounds(rest, stage.extents)
+        if low < 0 or high >= size:
+            return None
+        cut.append((dim, parts))
+    return tuple(cut)
+
+
+def _stays_efficient(stage: Analysis, cut: Cut, machine: Machine) -> bool:
+    """A contraction keeps its panels and enough rows, and each run finds the operand that they share in the cache."""
+    if stage.op.panel and stage.op.panel[0] in dict(cut):
+        return False
+    for load in stage.inner:
+        dims = stage.dims(load)
+        rereads = math.prod(parts for dim, parts in cut if dim not in dims)
+        size = math.prod(stage.extents[dim] // dict(cut).get(dim, 1) for dim in dims) * load.result.type.dtype.itemsize
+        large = min(size, size_in_bytes(load.memory)) > machine.l1_bytes // 4
+        if rereads > 1 and large and (stage.reuse(load) // rereads < _TILE_ROWS or size > machine.l2_bytes // 4):
+            return False
+    return True
+
+
+def _rewrite(chain: _Chain) -> None:
+    last, block = chain.stages[-1].op, Block([index])
+    whole = Builder.after(last).op(Group, count=chain.count, body=Region(block))
+    build = Builder(block, None, last.loc)
+    for stage in chain.stages:
+        block.insert(stage.op)
+    inside = set(whole.walk())
+    accesses = [access for stage in chain.stages for access in (*stage.inner, *stage.outer)]
+    private = [m for m in dict.fromkeys(access.memory for access in accesses) if _is_private(m, inside, chain)]
+    for buffer in private:
+        assert isinstance(buffer.owner, Op)
+        block.insert(buffer.owner, block.first)
+        buffer.type = BufferType(contents(buffer).length // chain.count, contents(buffer).of)
+    for stage, cut in zip(chain.stages, chain.cuts):
+        _restrict(stage.op, cut, block.arguments[0], private)
+    build.op(Yield, ())
+
+
+def _is_private(memory: Value, inside: set[Op], chain: _Chain) -> bool:
+    """Whether it only passes between the chain's kernels."""
+    users = [stage for stage in chain.stages if any(a.memory is memory for a in (*stage.inner, *stage.outer))]
+    stored = any(isinstance(user, Store) for user in memory.uses)
+    return bool(memory.producer(Alloc)) and stored and len(users) > 1 and inside.issuperset(memory.uses)
+
+
+def _restrict(op: Map, cut: Cut, run: Value, private: list[Value]) -> None:
+    """Leave a map with the part of its domain that belongs to one run."""
+    build, extents = Builder.before(op), list(op.extents)
+    counts = [parts for _, parts in cut]
+    positions = [build(Index, [run], offset=offset) for offset in delinearize(Affine.symbol(0), counts, ())]
+    for dim, parts in cut:
+        extents[dim] //= parts
+    access: Access
+    for access in op.accesses:
+        used = {variable.position for variable in access.offset.variables() if variable.kind == "d"}
+        values = {dim: Affine.dim(dim) for dim in used}
+        symbols = [Affine.symbol(i) for i in range(len(access.symbols))]
+        for (dim, _), position in zip(cut, positions):
+            if dim in used and not (isinstance(access, Load | Store) and access.memory in private):
+                values[dim] += Affine.symbol(len(access.symbols)) * extents[dim]
+                access.set_operands([*access.operands, position])
+        access.offset = Affine.of(access.offset(values, symbols))
+    op.extents = tuple(extents)

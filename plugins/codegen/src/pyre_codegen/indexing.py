@@ -1,0 +1,120 @@
+"""Index arithmetic that knows each dimension's extent. Dimensions and symbols are never negative."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from pyre.ir import Affine, Compound, Variable
+
+Extents = Sequence[int]
+_UNBOUNDED = 1 << 62
+
+
+def dims(count: int, first: int = 0) -> list[Affine]:
+    return [Affine.dim(first + i) for i in range(count)]
+
+
+def bounds(expression: Affine, extents: Extents) -> tuple[int, int]:
+    """The least and the greatest value that it may have."""
+    least = most = expression.constant
+    for atom, factor in expression.terms.items():
+        if isinstance(atom, Variable):
+            low, high = 0, extents[atom.position] - 1 if atom.kind == "d" else _UNBOUNDED
+        elif atom.kind == "mod" and not atom.rhs.terms:
+            low, high = 0, atom.rhs.constant - 1
+        elif atom.kind == "floordiv" and not atom.rhs.terms:
+            low, high = (bound // atom.rhs.constant for bound in bounds(atom.lhs, extents))
+        else:
+            low, high = -_UNBOUNDED, _UNBOUNDED
+        least += factor * (low if factor > 0 else high)
+        most += factor * (high if factor > 0 else low)
+    return least, most
+
+
+def substitute(expression: Affine, values: Sequence[Affine], extents: Extents) -> Affine:
+    """`expression` with `values` for its dimensions, simplified for the `extents` of theirs."""
+    total = Affine(expression.constant)
+    for atom, factor in expression.terms.items():
+        if isinstance(atom, Variable):
+            value = values[atom.position] if atom.kind == "d" else Affine(0, {atom: 1})
+        else:
+            lhs, rhs = substitute(atom.lhs, values, extents), substitute(atom.rhs, values, extents)
+            if atom.kind == "*":
+                value = lhs * rhs
+            elif rhs.terms:
+                value = lhs.divide(atom.kind, rhs)
+            else:
+                rounded_up = lhs + (rhs.constant - 1) if atom.kind == "ceildiv" else lhs
+                value = divide(rounded_up, rhs.constant, extents)[atom.kind == "mod"]
+        total += value * factor
+    return total
+
+
+def divide(expression: Affine, divisor: int, extents: Extents) -> tuple[Affine, Affine]:
+    """The quotient, rounded down, and the remainder."""
+    whole, rest = _multiples(expression, divisor)
+    low, high = bounds(rest, extents)
+    if low // divisor == high // divisor:
+        return whole + low // divisor, rest - low // divisor * divisor
+    for step in sorted({math.gcd(factor, divisor) for factor in rest.terms.values()} - {1}, reverse=True):
+        coarse, fine = _multiples(rest, step)
+        low, high = bounds(fine, extents)
+        if low >= 0 and high < step:  # `fine` never carries
+            quotient, remainder = divide(coarse, divisor // step, extents)
+            return whole + quotient, remainder * step + fine
+    match list(rest.terms.items()):
+        case [(Compound("floordiv", lhs, rhs), 1)] if not rest.constant and not rhs.terms:
+            return whole + lhs // (rhs.constant * divisor), rest % divisor
+    return whole + rest // divisor, rest % divisor
+
+
+def _multiples(expression: Affine, divisor: int) -> tuple[Affine, Affine]:
+    """`whole` and `rest` such that the expression is `whole * divisor + rest`."""
+    whole = {atom: factor // divisor for atom, factor in expression.terms.items() if factor % divisor == 0}
+    rest = {atom: factor for atom, factor in expression.terms.items() if atom not in whole}
+    return Affine(expression.constant // divisor, whole), Affine(expression.constant % divisor, rest)
+
+
+def linearize(indices: Sequence[Affine], shape: Extents, extents: Extents) -> Affine:
+    """The row-major offset of an element."""
+    offset = Affine()
+    for index, size in zip(indices, shape):
+        offset = offset * size + index
+    if offset.linear:
+        return offset
+    # With each `x mod c` as `x - c * (x floordiv c)`, the parts of an index that a reshape took apart cancel.
+    joined = Affine(offset.constant)
+    for atom, factor in offset.terms.items():
+        if isinstance(atom, Compound) and atom.kind == "mod" and not atom.rhs.terms:
+            joined += (atom.lhs - divide(atom.lhs, atom.rhs.constant, extents)[0] * atom.rhs.constant) * factor
+        else:
+            joined += Affine(0, {atom: factor})
+    return joined if joined.linear else offset
+
+
+def delinearize(offset: Affine, shape: Extents, extents: Extents) -> list[Affine]:
+    """The indices of the element at a row-major offset."""
+    indices = []
+    for size in reversed(shape[1:]):
+        offset, index = divide(offset, size, extents)
+        indices.append(index)
+    return [offset, *reversed(indices)][: len(shape)]
+
+
+def compounds(expression: Affine) -> Iterator[Compound]:
+    """Its divisions and remainders, inner ones first."""
+    for atom in expression.terms:
+        if isinstance(atom, Compound):
+            yield from compounds(atom.lhs)
+            yield from compounds(atom.rhs)
+            yield atom
+
+
+def stride(expression: Affine, dim: int) -> int | None:
+    """How much it grows with each step along `dim`, or None if that varies."""
+    variable = Variable("d", dim)
+    for atom in expression.terms:
+        if isinstance(atom, Compound) and variable in (*atom.lhs.variables(), *atom.rhs.variables()):
+            return None
+    return expression.terms.get(variable, 0)

@@ -1,0 +1,360 @@
+"""The kernel dialect: loops over flat, row-major memory.
+
+An index expression may use the dimensions of the `kernel.map` around it, then those of the `kernel.reduce`
+around it, and the op's `symbols`, which are never negative. Offsets always stay inside their memory.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pyre.interpreter import Frame
+from pyre.ir import (
+    I64,
+    Affine,
+    AffineMap,
+    AnyTensor,
+    Array,
+    Attr,
+    Attribute,
+    Body,
+    Builder,
+    Constraint,
+    Dialect,
+    Elementwise,
+    I64Array,
+    Kind,
+    ListOf,
+    MapAttr,
+    NoFold,
+    Op,
+    Operand,
+    Operands,
+    OptionalAttr,
+    Pure,
+    String,
+    Terminator,
+    Type,
+    Value,
+    i32,
+    index,
+)
+from pyre.text import AttributeParser
+from pyre_std.lanes import Lanewise
+
+kernel = Dialect("kernel")
+_POSITION = "kernel position"  # in a frame's context: an array or a number for each dimension
+
+
+class BufferType(Type):
+    """Memory for `length` elements, which stores change."""
+
+    length: int
+    of: Type
+
+    def __str__(self) -> str:
+        return f"!kernel.buffer<{self.length} x {self.of}>"
+
+    @staticmethod
+    def holding(type: Type) -> BufferType:
+        return BufferType(type.count, type.element)
+
+    @staticmethod
+    def parse(parser: AttributeParser) -> BufferType:
+        parser.expect("<")
+        length = parser.integer()
+        parser.expect("x")
+        element = parser.type()
+        parser.expect(">")
+        return BufferType(length, element)
+
+
+kernel.types["buffer"] = BufferType.parse
+Buffer = Constraint("a buffer", lambda type: isinstance(type, BufferType))
+IndexValue = Constraint("an index", lambda type: type is index)
+
+
+def contents(memory: Value) -> BufferType:
+    """The length and the element type of a tensor or a buffer."""
+    return memory.type if isinstance(memory.type, BufferType) else BufferType.holding(memory.type)
+
+
+def size_in_bytes(memory: Value) -> int:
+    held = contents(memory)
+    return held.length * held.of.dtype.itemsize
+
+
+class _Expression(Kind[Affine]):
+    description = "an affine map with one result"
+
+    def decode(self, attribute: Attribute) -> Affine:
+        results = MapAttr.decode(attribute).results
+        if len(results) != 1:
+            raise self.mismatch()
+        return results[0]
+
+    def encode(self, value: Affine) -> Attribute:
+        dims, symbols = (max((v.position + 1 for v in value.variables() if v.kind == k), default=0) for k in "ds")
+        return AffineMap(dims, (value,), symbols)
+
+
+class Access(Lanewise):
+    """An op with an index expression. A subclass declares `symbols` as its last operands."""
+
+    offset = Attr(_Expression())
+    symbols: Any
+
+    def verify(self) -> None:
+        limits = {"d": len(domain(self)), "s": len(self.symbols)}
+        for variable in self.offset.variables():
+            if variable.position >= limits[variable.kind]:
+                raise self.error(f"uses {variable}, which is not defined here")
+
+    def at(self, frame: Frame, symbols: Sequence[Array]) -> Array:
+        return np.asarray(self.offset(frame.context.get(_POSITION, ()), symbols))
+
+    def checked(self, offsets: Array, memory: Array) -> Array:
+        if offsets.size and not 0 <= offsets.min() <= offsets.max() < memory.size:
+            raise self.error(f"reaches from {offsets.min()} to {offsets.max()} in {memory.size} elements")
+        return offsets
+
+
+def build_access(build: Builder, kind: type[Access], *operands: Value, offset: Affine, symbols: Sequence[Value]) -> Op:
+    """Add an access that has only those of `symbols` that `offset` uses."""
+    variables = list(offset.variables())
+    used = sorted({variable.position for variable in variables if variable.kind == "s"})
+    if used != list(range(len(used))):
+        dims = {variable.position: Affine.dim(variable.position) for variable in variables}
+        offset = offset(dims, {position: Affine.symbol(i) for i, position in enumerate(used)})
+    return build.op(kind, *operands, [symbols[position] for position in used], offset=offset)
+
+
+def domain(op: Op) -> tuple[int, ...]:
+    """The extents of the dimensions that `op` may use."""
+    extents: tuple[int, ...] = ()
+    parent = op.parent
+    while parent:
+        if isinstance(parent, Map | Reduce):
+            extents = parent.extents + extents
+        parent = parent.parent
+    return extents
+
+
+@kernel.op("index", Pure, NoFold)
+class Index(Access):
+    """The value of an index expression."""
+
+    symbols = Operands(IndexValue)
+    syntax = "$offset [$symbols] attr-dict : signature"
+
+    def infer(self, *symbols: Type) -> Type:
+        return index
+
+    def execute(self, frame: Frame, *symbols: Array) -> Array:
+        return self.at(frame, symbols)
+
+
+@kernel.op("load")
+class Load(Access):
+    """One element of a tensor or a buffer."""
+
+    memory = Operand(AnyTensor | Buffer)
+    symbols = Operands(IndexValue)
+    syntax = "$memory, $offset [$symbols] attr-dict : signature"
+
+    def infer(self, memory: Type, *symbols: Type) -> Type:
+        return memory.of if isinstance(memory, BufferType) else memory.element
+
+    def execute(self, frame: Frame, memory: Array, *symbols: Array) -> Array:
+        return memory.reshape(-1)[self.checked(self.at(frame, symbols), memory)]
+
+
+@kernel.op("store")
+class Store(Access):
+    """Change one element of a buffer. No two points of a map store to one element, or load one that is stored to."""
+
+    value = Operand()
+    memory = Operand(Buffer)
+    symbols = Operands(IndexValue)
+    result_count = 0
+    syntax = "$value, $memory, $offset [$symbols] attr-dict : signature"
+
+    def verify(self) -> None:
+        super().verify()
+        if self.value.type is not contents(self.memory).of:
+            raise self.error(f"stores {self.value.type} in {self.memory.type}")
+
+    def execute(self, frame: Frame, value: Array, memory: Array, *symbols: Array) -> None:
+        offsets, values = np.broadcast_arrays(self.checked(self.at(frame, symbols), memory), value)
+        memory[offsets] = values
+
+
+@kernel.op("dot", Pure, Elementwise)
+class Dot(Op):
+    """`total` plus the products of the signed halves of `lhs` and `rhs`, low with low and high with high."""
+
+    lhs = Operand(Constraint("i32", lambda type: type is i32))
+    rhs = Operand(lhs.constraint)
+    total = Operand(lhs.constraint)
+    syntax = "$lhs, $rhs, $total attr-dict : short-signature"
+
+    def infer(self, *operands: Type) -> Type:
+        return i32
+
+    def evaluate(self, lhs: Array, rhs: Array, total: Array) -> Array:
+        return total + (lhs >> 16) * (rhs >> 16) + (lhs << 16 >> 16) * (rhs << 16 >> 16)
+
+
+@kernel.op("yield", Terminator)
+class Yield(Op):
+    """End a region."""
+
+    values = Operands()
+    result_count = 0
+    syntax = "attr-dict {{ $values : type($values) }}"
+
+
+class Loops(Op):
+    """An op that runs its body at each point of a domain."""
+
+    extents = Attr(I64Array)
+    body = Body("kernel.yield")
+    result_count = None
+
+    def verify(self) -> None:
+        if any(extent <= 0 for extent in self.extents):
+            raise self.error(f"needs positive extents, not {list(self.extents)}")
+
+    def check_body(self, takes: Sequence[Type], yields: Sequence[Type]) -> None:
+        for what, values, types in (("take", self.body.arguments, takes), ("yield", self.body.yielded, yields)):
+            if [value.type for value in values] != list(types):
+                raise self.error(f"needs its body to {what} ({', '.join(map(str, types))})")
+
+    @property
+    def points(self) -> int:
+        return math.prod(self.extents)
+
+
+@kernel.op("map")
+class Map(Loops):
+    """Run the body at all points, in any order.
+
+    The body gets a buffer with a copy of each of `dests`, and the results are what those buffers hold at the end.
+    `panel` is set where an operand is packed: the dimension to vectorize, and how many of its steps a tile takes.
+    """
+
+    dests = Operands(AnyTensor)
+    panel = OptionalAttr(I64Array)
+    syntax = "$extents ($dests) attr-dict : signature $body"
+
+    def verify(self) -> None:
+        super().verify()
+        self.check_body([BufferType.holding(type) for type in self.operand_types], [])
+        if domain(self):
+            raise self.error("cannot stand in another")
+
+    def infer(self, *dests: Type) -> Sequence[Type]:
+        return dests
+
+    def execute(self, frame: Frame, *dests: Array) -> list[Array]:
+        buffers = [dest.flatten() for dest in dests]
+        frame.context[_POSITION] = np.indices(self.extents, sparse=True)
+        frame.run(self.body, buffers)
+        frame.context[_POSITION] = ()
+        return [buffer.reshape(dest.shape) for buffer, dest in zip(buffers, dests)]
+
+    @property
+    def reduction(self) -> Reduce | None:
+        return next((op for op in self.body.block if isinstance(op, Reduce)), None)
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [op for op in self.walk() if isinstance(op, Access)]
+
+    @property
+    def all_extents(self) -> tuple[int, ...]:
+        """Its own extents, and then its reduction's."""
+        reduction = self.reduction
+        return self.extents + (reduction.extents if reduction else ())
+
+
+@kernel.op("reduce")
+class Reduce(Loops):
+    """Carry values through the body, point by point in row-major order. A map holds at most one.
+
+    Where the order is free, `combiners` names for each value the op that joins two partial results.
+    """
+
+    inits = Operands()
+    combiners = OptionalAttr(ListOf(String))
+    syntax = "$extents ($inits) attr-dict : signature $body"
+
+    def verify(self) -> None:
+        super().verify()
+        self.check_body(self.operand_types, self.operand_types)
+        if not isinstance(self.parent, Map) or self.parent.reduction is not self:
+            raise self.error("must be the only one of its kind in a kernel.map")
+
+    def infer(self, *inits: Type) -> Sequence[Type]:
+        return inits
+
+    def execute(self, frame: Frame, *inits: Array) -> list[Array]:
+        outer, carried = frame.context[_POSITION], list(inits)
+        for point in np.ndindex(self.extents):
+            frame.context[_POSITION] = (*outer, *point)
+            carried = frame.run(self.body, carried)
+        frame.context[_POSITION] = outer
+        return carried
+
+
+@kernel.op("group")
+class Group(Op):
+    """Run the body for each index below `count`, in any order. What the body allocates is private to that run."""
+
+    count = Attr(I64)
+    body = Body("kernel.yield")
+    result_count = 0
+    syntax = "$count attr-dict $body"
+
+    def verify(self) -> None:
+        if [value.type for value in self.body.arguments] != [index]:
+            raise self.error("needs its body to take one index")
+
+    def execute(self, frame: Frame) -> None:
+        for i in range(self.count):
+            frame.run(self.body, [np.asarray(i)])
+
+
+@kernel.op("alloc")
+class Alloc(Op):
+    """A new buffer with any contents. `place` is its offset in the arena, in bytes."""
+
+    place = OptionalAttr(I64)
+    syntax = "attr-dict : type($result)"
+
+    def verify(self) -> None:
+        if not isinstance(self.result.type, BufferType):
+            raise self.error(f"makes a buffer, not {self.result.type}")
+
+    def evaluate(self) -> Array:
+        held = contents(self.result)
+        return np.zeros(held.length, held.of.dtype)
+
+
+@kernel.op("output")
+class Output(Op):
+    """A buffer that nothing changes any more, as a tensor for a function to return."""
+
+    buffer = Operand(Buffer)
+    syntax = "$buffer attr-dict : signature"
+
+    def verify(self) -> None:
+        if self.buffer.type is not BufferType.holding(self.result.type):
+            raise self.error(f"cannot give {self.buffer.type} as {self.result.type}")
+
+    def evaluate(self, buffer: Array) -> Array:
+        return buffer.reshape(self.result.type.sizes)

@@ -1,0 +1,119 @@
+"""`kernel-pack`: copies the vectorized operand of a contraction into the order in which its tiles read it.
+
+A constant is packed while compiling, and any other operand by a kernel of its own.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyre.ir import Affine, Array, Builder, Module, Op, Value, tensor
+from pyre.target import Target
+from pyre_codegen.fusion.drafts import Draft, empty
+from pyre_codegen.indexing import dims, linearize, substitute
+from pyre_codegen.kernel import Load, Map, Reduce
+from pyre_codegen.machine import Machine, machine_of
+from pyre_codegen.tiling import Analysis, choose_tiling
+from pyre_std import arith
+
+
+def pack(module: Module, target: Target) -> None:
+    machine = machine_of(target)
+    for op in module.walk():
+        if isinstance(op, Map) and (reduction := op.reduction):
+            if "fma" in machine.native:
+                _contract(reduction)
+            _pack_operands(op, machine)
+
+
+def _contract(reduction: Reduce) -> None:
+    """total + a * b -> fma(a, b, total)"""
+    for total, yielded in zip(reduction.body.arguments, reduction.body.yielded):
+        add = yielded.made_by("arith.addf")
+        if add and total in add.operands and total.type.bits >= 32:
+            product = add.operands[add.operands[0] is total].made_by("arith.mulf")
+            if product and len(product.result.uses) == 1:
+                add.replace([Builder.before(add)("math.fma", *product.operands, total)])
+                product.erase()
+
+
+def _pack_operands(op: Map, machine: Machine) -> None:
+    analysis = Analysis(op, machine)
+    tiling = choose_tiling(analysis, packing=True)
+    along = tiling.along
+    if along is None or along >= analysis.parallel or not tiling.lanes:
+        return
+    width = min(tiling.width, op.extents[along])
+    for load in analysis.inner:
+        if analysis.packable(load, along) and not _is_well_placed(load, analysis, along, width):
+            _pack(load, analysis, along, width)
+            op.panel = (along, tiling.width)
+
+
+def _is_well_placed(load: Load, analysis: Analysis, along: int, width: int) -> bool:
+    """Whether a tile reads whole vectors from memory that is dense already, or small enough to stay cached."""
+    if analysis.stride(load, along) != 1:
+        return False
+    span = width + sum(
+        abs(load.offset.factor(dim)) * (n - 1) for dim, n in enumerate(analysis.extents) if dim >= analysis.parallel
+    )
+    return span <= width * analysis.steps or span * load.result.type.dtype.itemsize <= analysis.machine.l1_bytes // 2
+
+
+def _pack(load: Load, analysis: Analysis, along: int, width: int) -> None:
+    """The copy's dimensions are the other parallel ones, the panel, those of the reduction, and the lane."""
+    used = sorted(analysis.dims(load) - {along})
+    order = [*(dim for dim in used if dim < analysis.parallel), along, *(d for d in used if d >= analysis.parallel)]
+    length, at = analysis.extents[along], order.index(along)
+    shape = [math.ceil(length / width) if dim == along else analysis.extents[dim] for dim in order] + [width]
+    source, type = load.memory, tensor(shape, load.result.type)
+
+    # Each piece is some panels, all with one number of lanes: where it goes, its extents, and what it loads.
+    pieces = []
+    for first, panels, lanes in ((0, length // width, width), (length // width, 1, length % width)):
+        if panels and lanes:
+            point = dims(len(shape))
+            point[at] += first
+            values = [Affine()] * len(analysis.extents)
+            for dim, index in zip(order, point):
+                values[dim] = index * width + point[-1] if dim == along else index
+            extents = [*shape[:at], panels, *shape[at + 1 : -1], lanes]
+            pieces.append((point, extents, substitute(load.offset, values, extents)))
+
+    build = _builder_after(source, analysis.op)
+    if (constant := source.constant) is not None:
+        views = [_strided(constant, offset, extents) for _, extents, offset in pieces]
+        padded = [
+            np.pad(v, [*[(0, 0)] * len(order), (0, width - v.shape[-1])]) if v.shape[-1] < width else v for v in views
+        ]
+        packed = arith.constant(build, np.concatenate(padded, at) if len(padded) > 1 else padded[0], type)
+    else:
+        packed = empty(build, type)
+        for point, extents, offset in pieces:
+            draft = Draft(build, extents, [packed])
+            draft.store(draft.scope.front()(Load, source, (), offset=offset), point)
+            draft.finish()
+            packed = draft.op.result
+
+    indices = [Affine.dim(dim) // width if dim == along else Affine.dim(dim) for dim in order]
+    offset = linearize([*indices, Affine.dim(along) % width], shape, analysis.extents)
+    load.offset = substitute(offset, dims(len(analysis.extents)), analysis.extents)
+    load.set_operands([packed])
+    if isinstance(source.owner, Op) and source.owner.dead:
+        source.owner.erase()
+
+
+def _strided(array: Array, offset: Affine, extents: Sequence[int]) -> Array:
+    flat = np.ascontiguousarray(array).reshape(-1)
+    strides = [offset.factor(dim) * flat.itemsize for dim in range(len(extents))]
+    return np.ndarray(tuple(extents), flat.dtype, flat.view(np.uint8).data, offset.constant * flat.itemsize, strides)
+
+
+def _builder_after(source: Value, user: Op) -> Builder:
+    """As early as possible: while the source is in the cache, outside loops, and not amid a chain of kernels."""
+    assert source.block
+    anchor = source.owner.next if isinstance(source.owner, Op) else source.block.first
+    return Builder(source.block, anchor, user.loc)

@@ -1,0 +1,240 @@
+"""Emits scalar ops, loads, stores and their control flow, for each vector of a tile."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pyre.ir import Affine, Block, Op, Type, Value, Variable, i1, index
+from pyre_codegen.indexing import bounds, substitute
+from pyre_codegen.kernel import Access, Index, Load, Store
+from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_std import arith, scf
+
+LANE, ROW = Variable("d", 0), Variable("d", 1)
+_DENSE_STRIDE = 4  # up to it, loading all elements and picking some is faster than gathering
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where the loops stand: each dimension of the kernel as an expression of variables, whose `extents` are known.
+
+    The first two variables count a tile's lanes and rows; the others are in `registers`.
+    """
+
+    dims: tuple[Affine, ...] = ()
+    extents: tuple[int, ...] = (1, 1)
+    registers: tuple[Register, ...] = ()
+
+    def counting(self, dim: int, register: Register, count: int, step: int = 1) -> Place:
+        """With `register`, which is below `count`, telling how many times `step` to go along `dim`."""
+        moved = self.moved(dim, Affine.dim(len(self.extents)) * step)
+        return Place(moved.dims, (*self.extents, count), (*self.registers, register))
+
+    def moved(self, dim: int, distance: Affine | int) -> Place:
+        return replace(self, dims=(*self.dims[:dim], self.dims[dim] + distance, *self.dims[dim + 1 :]))
+
+    def spanning(self, dim: int, variable: Variable, extent: int) -> Place:
+        """With the tile's lanes or rows going along `dim`."""
+        extents = list(self.extents)
+        extents[variable.position] = extent
+        return replace(self.moved(dim, Affine(0, {variable: 1})), extents=tuple(extents))
+
+
+@dataclass
+class Vector:
+    """The part of a tile's `row` that has `lanes` lanes from `first` on, and its values so far."""
+
+    values: dict[Value, Register] = field(default_factory=dict)
+    row: int = 0
+    first: int = 0
+    lanes: int = 0
+
+
+class Body:
+    """Emits ops at one place. A value stays a scalar until it meets one that differs between lanes."""
+
+    def __init__(self, emitter: Emitter, place: Place) -> None:
+        self.emitter, self.place = emitter, place
+        self.streamed: set[Value] = set()
+        self._offsets: dict[Access, Affine] = {}
+        self._transposed: dict[tuple[Load, int], list[Register]] = {}
+
+    def run(self, ops: Iterable[Op], vectors: Sequence[Vector]) -> None:
+        """Op by op, so that the vectors' chains of dependent instructions overlap."""
+        for op in ops:
+            for vector in vectors:
+                vector.values.update(zip(op.results, self.emit(op, vector), strict=True))
+
+    def block(self, block: Block, arguments: Registers, vector: Vector) -> Registers:
+        *ops, terminator = block
+        vector.values.update(zip(block.arguments, arguments, strict=True))
+        self.run(ops, [vector])
+        return [vector.values[value] for value in terminator.operands]
+
+    def emit(self, op: Op, vector: Vector) -> Registers:
+        emitter, operands = self.emitter, [vector.values[value] for value in op.operands]
+        match op:
+            case Load():
+                return [self._load(op, vector)]
+            case Store():
+                self._store(op, vector)
+                return []
+            case Index():
+                return [self.evaluate(self.offset(op), op, vector)]
+            case arith.Constant():
+                return [emitter.constant(op.value.array, op.result.type)]
+            case scf.If():
+                return self._if(op, operands[0], vector)
+            case scf.For():
+                return self._for(op, operands, vector)
+            case scf.While():
+
+                def test(values: Registers) -> tuple[Register, Registers]:
+                    condition, *passed = self.block(op.before.block, values, vector)
+                    return condition, passed
+
+                return emitter.repeat(operands, test, lambda values: self.block(op.after.block, values, vector))
+        if len(op.results) != 1 or op.regions:
+            raise op.error("cannot be compiled for this target")
+        return [emitter.compute(op.name, *operands, type=op.result.type, predicate=op.attrs.get("predicate", ""))]
+
+    # Control flow
+
+    def widened(self, values: Registers, vector: Vector) -> Registers:
+        return [self.emitter.splat(value, vector.lanes) for value in values]
+
+    def _if(self, op: scf.If, condition: Register, vector: Vector) -> Registers:
+        emitter = self.emitter
+
+        def side(position: int) -> Registers:
+            blocks = op.regions[position].blocks
+            return self.widened(self.block(blocks[0], (), vector), vector) if blocks else ()
+
+        if not condition.lanes:
+            return emitter.branch(condition, lambda: side(0), lambda: side(1))
+        others = side(1)  # where lanes disagree, all run both sides
+        return emitter.branch(
+            emitter.any(condition),
+            lambda: [emitter.compute("arith.select", condition, a, b) for a, b in zip(side(0), others)],
+            lambda: others,
+        )
+
+    def _for(self, op: scf.For, operands: Registers, vector: Vector) -> Registers:
+        emitter, (start, stop, step, *inits) = self.emitter, operands
+        less = "ult" if op.unsigned else "slt"
+
+        def below(a: Register, b: Register, predicate: str) -> Register:
+            return emitter.compute("arith.cmpi", a, b, type=i1, predicate=predicate)
+
+        def advance(values: Registers) -> Registers:
+            i, _, *carried = values
+            carried = list(self.widened(self.block(op.body.block, [i, *carried], vector), vector))
+            more = below(step, emitter.compute("arith.subi", stop, i), "ult")  # `i + step` may overflow
+            return [emitter.compute("arith.addi", i, step), more, *carried]
+
+        rises = below(emitter.constant(0, step.type), step, less)
+        enters = emitter.compute("arith.andi", below(start, stop, less), rises)
+        inits = [start, enters, *self.widened(inits, vector)]
+        return emitter.repeat(inits, lambda values: (values[1], values), advance)[2:]
+
+    # Memory
+
+    def offset(self, access: Access) -> Affine:
+        if access not in self._offsets:
+            self._offsets[access] = substitute(access.offset, self.place.dims, self.place.extents)
+        return self._offsets[access]
+
+    def locate(self, access: Load | Store, vector: Vector, type: Type) -> tuple[Register, int]:
+        """The address of the first lane and the distance between lanes; or an address for each lane."""
+        emitter, offset = self.emitter, self.offset(access)
+        terms = dict(offset.terms)
+        stride, row_stride = terms.pop(LANE, 0), terms.pop(ROW, 0)
+        start = self.evaluate(Affine(0, terms), access, vector)
+        if start.lanes:
+            return emitter.address(vector.values[access.memory], type, self.evaluate(offset, access, vector)), 0
+        base = emitter.address(vector.values[access.memory], type, start)
+        return emitter.address(base, type, offset.constant + vector.row * row_stride + vector.first * stride), stride
+
+    def _spread(self, address: Register, type: Type, stride: int, lanes: int) -> Register:
+        return self.emitter.address(address, type, self.emitter.constant(np.arange(lanes) * stride, index))
+
+    def _load(self, op: Load, vector: Vector) -> Register:
+        emitter, type, lanes = self.emitter, op.result.type, vector.lanes
+        address, stride = self.locate(op, vector, type)
+        if not stride or not lanes:
+            return emitter.load(address, type)
+        if stride == 1:
+            return emitter.load(address, type, lanes)
+        offset = self.offset(op)
+        square = lanes == self.place.extents[ROW.position] > 1 and not lanes & lanes - 1 and not op.symbols
+        if square and offset.linear and offset.terms.get(ROW) == 1:
+            if vector.row == 0:
+                columns = [emitter.load(emitter.address(address, type, i * stride), type, lanes) for i in range(lanes)]
+                self._transposed[op, vector.first] = self._transpose(columns)
+            if (op, vector.first) in self._transposed and not isinstance(op.parent, scf.If | scf.For):
+                return self._transposed[op, vector.first][vector.row]
+        if abs(stride) <= _DENSE_STRIDE:
+            lowest = min(0, stride * (lanes - 1))
+            dense = emitter.load(emitter.address(address, type, lowest), type, abs(stride) * (lanes - 1) + 1)
+            return emitter.shuffle(dense, dense, [i * stride - lowest for i in range(lanes)])
+        return emitter.load(self._spread(address, type, stride, lanes), type)
+
+    def _transpose(self, rows: list[Register]) -> list[Register]:
+        """Swap the off-diagonal blocks, at each size of block."""
+        count = len(rows)
+        for size in (1 << power for power in reversed(range(count.bit_length() - 1))):
+            upper = [count + k - size if k & size else k for k in range(count)]
+            lower = [count + k if k & size else k + size for k in range(count)]
+            rows = [
+                self.emitter.shuffle(rows[i & ~size], rows[i | size], lower if i & size else upper)
+                for i in range(count)
+            ]
+        return rows
+
+    def _store(self, op: Store, vector: Vector) -> None:
+        emitter, value = self.emitter, self.emitter.splat(vector.values[op.value], vector.lanes)
+        address, stride = self.locate(op, vector, value.type)
+        if vector.lanes and not address.lanes and stride != 1:
+            address = self._spread(address, value.type, stride, vector.lanes)
+        emitter.store(address, value, streaming=op.memory in self.streamed)
+
+    def evaluate(self, expression: Affine, access: Access, vector: Vector) -> Register:
+        """Sums what changes least often first, so that the partial sums can leave the loops."""
+        emitter, constant = self.emitter, expression.constant + expression.terms.get(ROW, 0) * vector.row
+        parts: list[tuple[float, Register, int]] = []
+        for atom, factor in expression.terms.items():
+            if atom == LANE:
+                steps = vector.first + np.arange(vector.lanes) if vector.lanes else vector.first
+                parts.append((np.inf, emitter.constant(steps * factor, index), 1))
+            elif isinstance(atom, Variable):
+                if atom.kind == "s":
+                    parts.append((0, vector.values[access.symbols[atom.position]], factor))
+                elif atom != ROW:
+                    parts.append((atom.position, self.place.registers[atom.position - 2], factor))
+            else:
+                lhs, rhs = (self.evaluate(side, access, vector) for side in (atom.lhs, atom.rhs))
+                natural = bounds(atom.lhs, self.place.extents)[0] >= 0
+                parts.append((1, self._compound(atom.kind, lhs, rhs, natural), factor))
+        terms = [
+            register if factor == 1 else emitter.compute("arith.muli", register, emitter.index(factor))
+            for _, register, factor in sorted(parts, key=lambda part: (part[1].lanes, part[0]))
+        ]
+        total, *rest = terms + [emitter.index(constant)] * bool(constant or not terms)
+        for term in rest:
+            total = emitter.compute("arith.addi", total, term)
+        return total
+
+    def _compound(self, kind: str, lhs: Register, rhs: Register, natural: bool) -> Register:
+        compute = self.emitter.compute
+        if kind == "*":
+            return compute("arith.muli", lhs, rhs)
+        if kind == "ceildiv":
+            lhs = compute("arith.addi", lhs, compute("arith.subi", rhs, self.emitter.index(1)))
+        if natural:
+            return compute("arith.remui" if kind == "mod" else "arith.divui", lhs, rhs)
+        sign = compute("arith.shrsi", lhs, self.emitter.index(63))  # floor(x / c) is ~(~x / c) for x < 0
+        quotient = compute("arith.xori", compute("arith.divui", compute("arith.xori", lhs, sign), rhs), sign)
+        return compute("arith.subi", lhs, compute("arith.muli", quotient, rhs)) if kind == "mod" else quotient

@@ -1,0 +1,100 @@
+"""What schedules write their code with. A back end, such as LLVM's, implements it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
+
+from pyre.ir import OpaqueType, Type, index
+
+POINTER = OpaqueType("pointer")
+
+
+class Register(NamedTuple):
+    """A value in the generated code: a vector of `lanes` elements, or a scalar if that is 0."""
+
+    name: str
+    type: Type
+    lanes: int = 0
+
+
+Registers = Sequence[Register]
+
+
+class Emitter(ABC):
+    """Writes one function. Asking twice for the same pure instruction or load costs nothing."""
+
+    @abstractmethod
+    def constant(self, value: ArrayLike, type: Type) -> Register:
+        """A scalar, or a vector if `value` has a dimension."""
+
+    @abstractmethod
+    def compute(self, name: str, *operands: Register, type: Type | None = None, predicate: str = "") -> Register:
+        """The scalar op `name` in each lane. Its result has the last operand's type, unless `type` says."""
+
+    @abstractmethod
+    def splat(self, value: Register, lanes: int) -> Register:
+        """`value` with this many lanes, if it is a scalar."""
+
+    @abstractmethod
+    def shuffle(self, a: Register, b: Register, picks: Sequence[int] | int) -> Register:
+        """The lanes at `picks`, counting those of `a` and then of `b`. One pick alone gives a scalar."""
+
+    @abstractmethod
+    def any(self, condition: Register) -> Register:
+        """Whether some lane is true."""
+
+    @abstractmethod
+    def address(self, pointer: Register, type: Type, offset: Register | int) -> Register:
+        """`offset` elements after `pointer`. A vector of offsets gives a vector of addresses."""
+
+    @abstractmethod
+    def load(self, address: Register, type: Type, lanes: int = 0) -> Register:
+        """Consecutive elements, or one from each lane of `address`."""
+
+    @abstractmethod
+    def store(self, address: Register, value: Register, *, streaming: bool = False) -> None:
+        """The reverse of `load`. A streaming store fills aligned lines that will not be read soon."""
+
+    @abstractmethod
+    def prefetch(self, address: Register) -> None:
+        """Start bringing a line into the second-level cache. The address may be invalid."""
+
+    @abstractmethod
+    def stack(self, size: int) -> Register:
+        """Bytes that last until the function returns, aligned to a line."""
+
+    @abstractmethod
+    def repeat(
+        self,
+        inits: Registers,
+        test: Callable[[Registers], tuple[Register, Registers]],
+        step: Callable[[Registers], Registers],
+    ) -> Registers:
+        """A while loop. `test` gives a condition, and values for `step` if it holds or for the result if not."""
+
+    @abstractmethod
+    def loop(
+        self, start: Register, stop: Register, inits: Registers, body: Callable[[Register, Registers], Registers]
+    ) -> Registers:
+        """Carry values through `body` for each index from `start` up to `stop`, which is greater."""
+
+    @abstractmethod
+    def branch(
+        self, condition: Register, then: Callable[[], Registers], otherwise: Callable[[], Registers]
+    ) -> Registers:
+        """The values that one of the two gives."""
+
+    @abstractmethod
+    def outline(self, types: Sequence[Type], body: Callable[[Emitter, Register, Register, Registers], None]) -> str:
+        """Define a function that does the tasks in a range, given parameters of these types. Returns its name."""
+
+    @abstractmethod
+    def launch(self, name: str, arguments: Registers, tasks: int) -> None:
+        """Have an outlined function do all its tasks, on several threads if there are several tasks."""
+
+    def index(self, value: int) -> Register:
+        return self.constant(value, index)

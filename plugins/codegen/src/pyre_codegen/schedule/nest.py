@@ -1,0 +1,221 @@
+"""The loops over a kernel's tiles: their order, their blocking for the caches, and the tasks that threads share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from pyre.ir import Affine, Value, i1
+from pyre_codegen.kernel import Load, Map, Store, contents, size_in_bytes
+from pyre_codegen.machine import Machine
+from pyre_codegen.schedule.body import LANE, Body, Place, Vector
+from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_codegen.schedule.tile import StepHook, Tile
+from pyre_codegen.tiling import Analysis, choose_tiling
+
+WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it takes about a tenth of that
+_ENOUGH_TASKS = 64
+_TRANSPOSED_BLOCK = 4  # tiles on a side
+_STREAM_AHEAD = 4096  # bytes
+
+Axis = tuple[int, ...]  # dimensions whose tiles are counted as one sequence
+
+
+class _Loop(NamedTuple):
+    """Takes `count` steps of `scale` tiles each along an axis."""
+
+    axis: Axis
+    count: int
+    scale: int = 1
+
+
+class Nest:
+    def __init__(self, op: Map, machine: Machine, *, threads: bool) -> None:
+        self._analysis = analysis = Analysis(op, machine)
+        self._tiling = tiling = choose_tiling(analysis)
+        self._sizes = [
+            {tiling.along: tiling.width, tiling.across: tiling.height}.get(d, 1) for d in range(len(op.extents))
+        ]
+        self._counts = [math.ceil(extent / size) for extent, size in zip(op.extents, self._sizes)]
+        self._panel: Load | None = None
+        self._loops = [loop for loop in self._order() if loop.count > 1]
+        self._shared = 0  # how many of the loops make up the tasks
+        while (
+            threads and analysis.cycles > WORTH_THREADS and self.tasks < _ENOUGH_TASKS and self._loops[self._shared :]
+        ):
+            self._shared += 1
+
+    @property
+    def tasks(self) -> int:
+        return math.prod(loop.count for loop in self._loops[: self._shared])
+
+    def _tiles(self, axis: Axis) -> int:
+        return math.prod(self._counts[dim] for dim in axis)
+
+    def _blocked(self, axis: Axis, most: int) -> tuple[_Loop, _Loop]:
+        """Equal blocks of at most `most` tiles, and the tiles in one."""
+        blocks = math.ceil(self._tiles(axis) / max(most, 1))
+        size = math.ceil(self._tiles(axis) / blocks)
+        return _Loop(axis, math.ceil(self._tiles(axis) / size), size), _Loop(axis, size)
+
+    def _order(self) -> list[_Loop]:
+        analysis, along, across = self._analysis, self._tiling.along, self._tiling.across
+        plain = [_Loop((dim,), count) for dim, count in enumerate(self._counts)]
+        if along is None or across is None or along >= analysis.parallel:
+            return plain
+        if not analysis.reduction:
+            (a, i), (b, j) = (self._blocked((dim,), _TRANSPOSED_BLOCK) for dim in (across, along))
+            return [*(loop for loop in plain if loop.axis[0] not in (across, along)), a, b, i, j]
+        wide = [load for load in analysis.inner if along in analysis.dims(load)]
+        tall = [load for load in analysis.inner if along not in analysis.dims(load)]
+        if len(wide) != 1 or len(tall) != 1 or across in analysis.dims(wide[0]):
+            return plain
+        return self._contraction_order(tall[0], wide[0])
+
+    def _contraction_order(self, tall: Load, wide: Load) -> list[_Loop]:
+        """A block of `tall`'s rows stays in the second-level cache while the panels of `wide` pass."""
+        analysis, machine = self._analysis, self._analysis.machine
+        dims = range(analysis.parallel)
+        rows = tuple(dim for dim in dims if dim not in analysis.dims(wide))
+        columns = tuple(dim for dim in dims if dim not in analysis.dims(tall) and dim not in rows)
+        batch = [_Loop((dim,), self._counts[dim]) for dim in dims if dim not in rows + columns]
+        batches = math.prod(loop.count for loop in batch)
+        tile_bytes = min(
+            analysis.steps * self._tiling.height * contents(tall.memory).of.dtype.itemsize,
+            size_in_bytes(tall.memory) // (batches * self._tiles(rows)) + 1,
+        )
+        panel_bytes = analysis.steps * self._tiling.width * contents(wide.memory).of.dtype.itemsize
+        if panel_bytes * self._tiles(columns) <= machine.l2_bytes // 4:  # all panels stay, so a tile's rows can too
+            return [*batch, _Loop(rows, self._tiles(rows)), _Loop(columns, self._tiles(columns))]
+        room = max(machine.l2_bytes * 3 // 4 - 2 * panel_bytes, machine.l2_bytes // 3)
+        blocks, within = self._blocked(rows, max(room // tile_bytes, 4))
+        if analysis.op.panel:
+            self._panel = wide
+        return [*batch, blocks, _Loop(columns, self._tiles(columns)), within]
+
+    def emit(self, emitter: Emitter, values: Mapping[Value, Register], tasks: tuple[Register, Register] | None) -> None:
+        """Emit the loops for a range of tasks, or for the only one."""
+        tile = Tile(emitter, self._analysis, self._tiling, values, self._streamed())
+
+        def nest(indices: list[Register]) -> Registers:
+            if len(indices) == len(self._loops):
+                self._leaf(tile, indices)
+            else:
+                stop = emitter.index(self._loops[len(indices)].count)
+                emitter.loop(emitter.index(0), stop, (), lambda i, _: nest([*indices, i]))
+            return ()
+
+        if tasks and self._shared:
+            counts = [loop.count for loop in self._loops[: self._shared]]
+            emitter.loop(*tasks, (), lambda task, _: nest(_digits(emitter, task, counts)))
+        else:
+            nest([])
+
+    def _leaf(self, tile: Tile, indices: list[Register]) -> None:
+        emitter, positions, reach = tile.emitter, dict[Axis, Register](), dict[Axis, int]()
+        for loop, i in zip(self._loops, indices):
+            i = i if loop.scale == 1 else emitter.compute("arith.muli", i, emitter.index(loop.scale))
+            positions[loop.axis] = (
+                emitter.compute("arith.addi", positions[loop.axis], i) if loop.axis in positions else i
+            )
+            reach[loop.axis] = reach.get(loop.axis, 0) + (loop.count - 1) * loop.scale
+        tile.each_step = self._prefetcher(indices)
+
+        def run() -> Registers:
+            at = {}
+            for axis, position in positions.items():
+                at |= dict(zip(axis, _digits(emitter, position, [self._counts[dim] for dim in axis])))
+            return self._edges(tile, Place((Affine(),) * len(self._analysis.extents)), at, [])
+
+        for axis, position in positions.items():
+            if reach[axis] >= self._tiles(axis):  # the last block is not full
+                run = _guarded(emitter, position, self._tiles(axis), run)
+        run()
+
+    def _edges(self, tile: Tile, place: Place, at: Mapping[int, Register], sizes: list[int]) -> Registers:
+        """Dimension by dimension, choose between a whole tile and the smaller last one."""
+        dim, emitter = len(sizes), tile.emitter
+        if dim == len(self._sizes):
+            tiling, found = self._tiling, dict[int | None, int](enumerate(sizes))
+            tile.emit(place, found.get(tiling.across, 1), found.get(tiling.along, 1))
+            return ()
+        size = self._sizes[dim]
+        count, rest = divmod(self._analysis.extents[dim], size)
+
+        def whole() -> Registers:
+            return self._edges(
+                tile, place.counting(dim, at[dim], count, size) if count > 1 else place, at, [*sizes, size]
+            )
+
+        def last() -> Registers:
+            return self._edges(tile, place.moved(dim, count * size), at, [*sizes, rest])
+
+        if count and rest:
+            return emitter.branch(_below(emitter, at[dim], count), whole, last)
+        return whole() if count else last()
+
+    def _streamed(self) -> set[Value]:
+        return set()
+
+    def _prefetcher(self, indices: list[Register]) -> StepHook | None:
+        analysis, machine = self._analysis, self._analysis.machine
+        if self._panel and self._loops and self._tiling.across in self._loops[-1].axis:
+            return self._next_panel(self._panel, indices[-1], self._loops[-1].count)
+        streams = [
+            load
+            for load in analysis.inner
+            if analysis.reuse(load) == 1
+            and size_in_bytes(load.memory) > machine.l2_bytes > 0
+            and len(analysis.inner) > 1
+        ]
+
+        def ahead(body: Body, vector: Vector) -> None:
+            for load in streams:
+                type = load.result.type
+                if not load.symbols and vector.first * type.dtype.itemsize % machine.line_bytes == 0:
+                    address, stride = body.locate(load, vector, type)
+                    if stride == 1:
+                        body.emitter.prefetch(body.emitter.address(address, type, _STREAM_AHEAD // type.dtype.itemsize))
+
+        return ahead if streams else None
+
+    def _next_panel(self, load: Load, turn: Register, turns: int) -> StepHook:
+        """Each of the `turns` tiles that use a panel fetches its share of the next one."""
+        width, steps, type = self._tiling.width, self._analysis.steps, load.result.type
+        share = math.ceil(width / turns)
+        line = self._analysis.machine.line_bytes // type.dtype.itemsize
+
+        def fetch(body: Body, vector: Vector) -> None:
+            offset = body.offset(load)
+            if vector.row or vector.first or load.symbols or not offset.linear or offset.terms.get(LANE) != 1:
+                return
+            # Steps of the reduction are the terms below a panel's size: they advance by `share`, not by `width`.
+            terms = {a: f * share // width if f < steps * width else f for a, f in offset.terms.items() if a != LANE}
+            start = offset.constant // (steps * width) * steps * width
+            ahead = Affine(start + (offset.constant - start) * share // width + steps * width, terms)
+            emitter = body.emitter
+            base = emitter.address(
+                vector.values[load.memory], type, emitter.compute("arith.muli", turn, emitter.index(steps * share))
+            )
+            address = emitter.address(base, type, body.evaluate(ahead, load, vector))
+            for distance in range(0, share, line):
+                emitter.prefetch(emitter.address(address, type, distance))
+
+        return fetch
+
+
+def _below(emitter: Emitter, value: Register, limit: int) -> Register:
+    return emitter.compute("arith.cmpi", value, emitter.index(limit), type=i1, predicate="ult")
+
+
+def _guarded(emitter: Emitter, value: Register, limit: int, run: Callable[[], Registers]) -> Callable[[], Registers]:
+    return lambda: emitter.branch(_below(emitter, value, limit), run, tuple)
+
+
+def _digits(emitter: Emitter, number: Register, counts: list[int]) -> list[Register]:
+    digits = []
+    for count in reversed(counts[1:]):
+        digits.append(emitter.compute("arith.remui", number, emitter.index(count)))
+        number = emitter.compute("arith.divui", number, emitter.index(count))
+    return [number, *reversed(digits)]

@@ -1,0 +1,102 @@
+"""Emits a planned function: its control flow and scalars in place, and a launch for each kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+
+from pyre.diagnostics import Error
+from pyre.ir import FunctionLike, Op, TensorType, Value, i8
+from pyre.passes.cse import structure
+from pyre_codegen.arena import arena_bytes
+from pyre_codegen.kernel import Alloc, Group, Map, Output
+from pyre_codegen.machine import Machine
+from pyre_codegen.schedule.body import Body, Place, Vector
+from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_codegen.schedule.nest import Nest
+from pyre_codegen.schedule.weights import Weights
+from pyre_std import arith
+
+
+class Plan:
+    """The code of a module's functions. They share their weights, and the code of equal kernels."""
+
+    def __init__(self, machine: Machine, *, threads: bool) -> None:
+        self.machine, self.threads = machine, threads
+        self.weights = Weights(machine.line_bytes)
+        self._outlined: dict[Hashable, tuple[str, int]] = {}
+
+    def emit(
+        self, emitter: Emitter, function: FunctionLike, memories: Registers, weights: Register, arena: Register
+    ) -> None:
+        """`memories` has the address of each argument, and then of each result."""
+        block, values = function.body.block, dict[Value, Register]()
+        for argument, address in zip(block.arguments, memories):
+            values[argument] = (
+                address if isinstance(argument.type, TensorType) else emitter.load(address, argument.type)
+            )
+        outputs = list(zip(block.terminator.operands, memories[len(block.arguments) :], strict=True))
+        values |= {output.buffer: address for value, address in outputs if (output := value.producer(Output))}
+        _Host(self, emitter, weights, arena).run(list(block)[:-1], [Vector(values)])
+        for value, address in outputs:
+            if not isinstance(value.type, TensorType):
+                emitter.store(address, values[value])
+
+    def launch(self, emitter: Emitter, op: Map | Group, values: Mapping[Value, Register]) -> None:
+        captured = op.captures()
+        fixed = {v: c.value for v in captured if (c := v.producer(arith.Constant)) and v.type is v.type.element}
+        passed = [value for value in captured if value not in fixed]
+        stand_ins: dict[object, Hashable] = {value: (i, values[value].type) for i, value in enumerate(passed)}
+        key = structure(op, stand_ins | fixed), tuple(value.type for value in passed)
+        if key not in self._outlined:
+            nest = Nest(op, self.machine, threads=self.threads) if isinstance(op, Map) else None
+
+            def body(inner: Emitter, first: Register, stop: Register, parameters: Registers) -> None:
+                known = {value: values[value] for value in fixed} | dict(zip(passed, parameters))
+                if nest:
+                    nest.emit(inner, known, (first, stop))
+                else:
+                    host = _Grouped(self.machine, inner, inner.stack(arena_bytes(op)))
+                    inner.loop(first, stop, (), lambda i, _: host.block(op.body.block, [i], Vector(known)))
+
+            name = emitter.outline([values[value].type for value in passed], body)
+            self._outlined[key] = name, nest.tasks if nest else op.count if isinstance(op, Group) else 1
+        name, tasks = self._outlined[key]
+        emitter.launch(name, [values[value] for value in passed], tasks)
+
+
+class _Grouped(Body):
+    """Code that runs its kernels itself, with its buffers in `arena`."""
+
+    def __init__(self, machine: Machine, emitter: Emitter, arena: Register) -> None:
+        super().__init__(emitter, Place())
+        self._machine, self._arena = machine, arena
+
+    def emit(self, op: Op, vector: Vector) -> Registers:
+        if isinstance(op, Alloc):
+            return [vector.values.get(op.result) or self.emitter.address(self._arena, i8, op.place or 0)]
+        if isinstance(op, Map):
+            captured = {value: vector.values[value] for value in op.captures()}
+            Nest(op, self._machine, threads=False).emit(self.emitter, captured, None)
+            return []
+        return super().emit(op, vector)
+
+
+class _Host(_Grouped):
+    """A function's own code. Only kernels of a single point stay in it."""
+
+    def __init__(self, plan: Plan, emitter: Emitter, weights: Register, arena: Register) -> None:
+        super().__init__(plan.machine, emitter, arena)
+        self._plan, self._weights = plan, weights
+
+    def emit(self, op: Op, vector: Vector) -> Registers:
+        try:
+            if isinstance(op, Group) or (isinstance(op, Map) and op.all_extents):
+                self._plan.launch(self.emitter, op, vector.values)
+                return []
+            if isinstance(op, Output):
+                return [vector.values[op.buffer]]
+            if isinstance(op, arith.Constant) and isinstance(op.result.type, TensorType):
+                return [self.emitter.address(self._weights, i8, self._plan.weights.place(op.value))]
+            return super().emit(op, vector)
+        except Error as error:
+            raise op.locate(error) from None

@@ -1,0 +1,209 @@
+"""Emits one tile of a kernel: its reduction in registers, and then its epilogue."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyre.ir import Op, Type, Value
+from pyre_codegen.kernel import Reduce
+from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Vector
+from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_codegen.tiling import Analysis, Tiling
+
+_UNROLLED_EPILOGUE = 200  # instructions; a longer one loops over the rows
+_UNROLLED_STEPS = 3  # a reduction loop this short is unrolled, if its body is small
+_UNROLLED_OPS = 100
+
+Totals = dict[tuple[int, int, int], Registers]  # by the row, the first lane and the number of lanes
+StepHook = Callable[[Body, Vector], None]
+
+
+@dataclass
+class Tile:
+    """`values` holds what the kernel captures. `each_step` adds to the reduction's innermost loop."""
+
+    emitter: Emitter
+    analysis: Analysis
+    tiling: Tiling
+    values: Mapping[Value, Register]
+    streamed: set[Value]
+    each_step: StepHook | None = None
+
+    def emit(self, place: Place, height: int, width: int) -> None:
+        """`place` is the tile's first point. At an edge, it is smaller than the tiling says."""
+        along, across, reduction = self.tiling.along, self.tiling.across, self.analysis.reduction
+        *ops, _ = self.analysis.op.body.block
+        sideways = along is not None and along >= self.analysis.parallel
+        if along is not None and not sideways:
+            place = place.spanning(along, LANE, width)
+        tall = place if across is None else place.spanning(across, ROW, height)
+        vectors = (
+            [Vector(dict(self.values), row) for row in range(height)] if sideways else self._vectors(height, width)
+        )
+        if not reduction:
+            self._body(tall).run(ops, vectors)
+            return
+        body = self._body(tall)
+        body.run(_needed_by(reduction, ops), vectors)
+        results = self._reduce_lanes(reduction, tall, vectors) if sideways else self._reduce(reduction, tall, vectors)
+        epilogue = [op for op in ops if op is not reduction]
+        if across is not None and len(vectors) * (self.analysis.outer_work + 2) > _UNROLLED_EPILOGUE and height > 1:
+            self._loop_over_rows(epilogue, place, across, vectors, results)
+            return
+        for vector, totals in zip(vectors, results):
+            vector.values.update(zip(reduction.results, totals))
+            body.run(epilogue, [vector])
+
+    def _body(self, place: Place) -> Body:
+        body = Body(self.emitter, place)
+        body.streamed = self.streamed
+        return body
+
+    def _vectors(self, height: int, width: int) -> list[Vector]:
+        lanes = self.tiling.lanes
+        return [
+            Vector(dict(self.values), row, first, min(lanes, width - first))
+            for row in range(height)
+            for first in range(0, width, lanes or 1)
+        ]
+
+    def _loop_over_rows(
+        self, epilogue: list[Op], place: Place, across: int, vectors: list[Vector], results: list[Registers]
+    ) -> None:
+        """Pass the totals through the stack, so that the epilogue's code is there for one row only."""
+        emitter, reduction, height = self.emitter, self.analysis.reduction, vectors[-1].row + 1
+        assert reduction
+        pitch = max(vector.first for vector in vectors) + (self.tiling.lanes or 1)
+        spills = [(type, emitter.stack(height * pitch * type.dtype.itemsize)) for type in reduction.result_types]
+        for vector, totals in zip(vectors, results):
+            for (type, spill), total in zip(spills, totals):
+                emitter.store(emitter.address(spill, type, vector.row * pitch + vector.first), total)
+
+        def row(i: Register, _: Registers) -> Registers:
+            start = emitter.compute("arith.muli", i, emitter.index(pitch))
+            fresh = [Vector(dict(self.values), 0, v.first, v.lanes) for v in vectors if v.row == 0]
+            for vector in fresh:
+                for (type, spill), result in zip(spills, reduction.results):
+                    address = emitter.address(emitter.address(spill, type, start), type, vector.first)
+                    vector.values[result] = emitter.load(address, type, vector.lanes)
+            self._body(place.counting(across, i, height)).run(epilogue, fresh)
+            return ()
+
+        emitter.loop(emitter.index(0), emitter.index(height), (), row)
+
+    # The reduction
+
+    def _loops(
+        self, place: Place, dims: range, totals: Totals, inner: Callable[[Place, Totals], Totals], ops: int
+    ) -> Totals:
+        """Run `inner`, which has about `ops` instructions, at each point of these dimensions."""
+        if not dims:
+            return inner(place, totals)
+        extent = self.analysis.extents[dims[0]]
+        if extent <= _UNROLLED_STEPS and ops * math.prod(self.analysis.extents[dims[0] : dims.stop]) <= _UNROLLED_OPS:
+            for step in range(extent):
+                totals = self._loops(place.moved(dims[0], step), dims[1:], totals, inner, ops)
+            return totals
+        return self._carry(
+            extent, totals, lambda i, now: self._loops(place.counting(dims[0], i, extent), dims[1:], now, inner, ops)
+        )
+
+    def _carry(self, count: int, totals: Totals, step: Callable[[Register, Totals], Totals]) -> Totals:
+        def flat(grouped: Totals) -> Registers:
+            return [register for key in totals for register in grouped[key]]
+
+        def regrouped(registers: Registers) -> Totals:
+            size = len(registers) // len(totals)
+            return {key: registers[i * size : (i + 1) * size] for i, key in enumerate(totals)}
+
+        start, stop = self.emitter.index(0), self.emitter.index(count)
+        return regrouped(self.emitter.loop(start, stop, flat(totals), lambda i, now: flat(step(i, regrouped(now)))))
+
+    def _step(self, reduction: Reduce, place: Place, vectors: list[Vector], totals: Totals) -> Totals:
+        """Vector by vector, so that few operands are in registers at a time."""
+        body, totals = self._body(place), dict(totals)
+        for vector in vectors:
+            if self.each_step:
+                self.each_step(body, vector)
+            key = _key(vector)
+            totals[key] = body.widened(body.block(reduction.body.block, totals[key], vector), vector)
+        return totals
+
+    def _reduce(self, reduction: Reduce, place: Place, vectors: list[Vector]) -> list[Registers]:
+        """Each lane has a total of its own."""
+        totals: Totals = {
+            _key(vector): [self.emitter.splat(vector.values[init], vector.lanes) for init in reduction.inits]
+            for vector in vectors
+        }
+        dims = range(self.analysis.parallel, len(self.analysis.extents))
+        ops = len(vectors) * self.analysis.inner_work
+        totals = self._loops(place, dims, totals, lambda at, now: self._step(reduction, at, vectors, now), ops)
+        return [totals[_key(vector)] for vector in vectors]
+
+    def _reduce_lanes(self, reduction: Reduce, place: Place, rows: list[Vector]) -> list[Registers]:
+        """The lanes go along the reduction's last dimension, and are combined at the end."""
+        emitter, along, width = self.emitter, len(self.analysis.extents) - 1, self.tiling.width
+        combiners = list(zip(reduction.combiners or (), reduction.result_types))
+        count, rest = divmod(self.analysis.extents[along], width)
+        whole, edge = self._vectors(len(rows), width if count else 0), self._vectors(len(rows), rest)
+        for vector in whole + edge:
+            vector.values.update(rows[vector.row].values)
+        neutral = [emitter.constant(_neutral(*combiner), combiner[1]) for combiner in combiners]
+        totals: Totals = {_key(v): [emitter.splat(value, v.lanes) for value in neutral] for v in whole + edge}
+
+        def sweep(at: Place, now: Totals) -> Totals:
+            spanned = at.spanning(along, LANE, width)
+            if count:
+                now = self._carry(
+                    count, now, lambda i, t: self._step(reduction, spanned.counting(along, i, count, width), whole, t)
+                )
+            return self._step(reduction, at.spanning(along, LANE, rest).moved(along, count * width), edge, now)
+
+        totals = self._loops(place, range(self.analysis.parallel, along), totals, sweep, _UNROLLED_OPS)
+        return [
+            [
+                self._combine(name, neutral[i], row.values[init], [t[i] for k, t in totals.items() if k[0] == row.row])
+                for i, ((name, _), init) in enumerate(zip(combiners, reduction.inits))
+            ]
+            for row in rows
+        ]
+
+    def _combine(self, name: str, neutral: Register, init: Register, parts: list[Register]) -> Register:
+        emitter = self.emitter
+        lanes = 1 << (max(part.lanes for part in parts) - 1).bit_length()
+        parts = [
+            emitter.shuffle(part, emitter.splat(neutral, part.lanes), [min(i, part.lanes) for i in range(lanes)])
+            for part in parts
+        ]
+        while len(parts) > 1:
+            parts = [*parts[2:], emitter.compute(name, parts[0], parts[1])]
+        total = parts[0]
+        while lanes := lanes // 2:
+            low, high = (emitter.shuffle(total, total, range(start, start + lanes)) for start in (0, lanes))
+            total = emitter.compute(name, low, high)
+        return emitter.compute(name, init, emitter.shuffle(total, total, 0))
+
+
+def _key(vector: Vector) -> tuple[int, int, int]:
+    return vector.row, vector.first, vector.lanes
+
+
+def _needed_by(reduction: Reduce, ops: list[Op]) -> list[Op]:
+    wanted, needed = {*reduction.inits, *reduction.captures()}, []
+    for op in reversed(ops[: ops.index(reduction)]):
+        if not wanted.isdisjoint(op.results):
+            wanted.update(op.operands, op.captures() if op.regions else ())
+            needed.append(op)
+    return needed[::-1]
+
+
+def _neutral(combiner: str, type: Type) -> float:
+    """The value that the op leaves any other unchanged with."""
+    top = 1 << type.bits - 1
+    values = {"addf": -0.0, "mulf": 1, "maximumf": -np.inf, "minimumf": np.inf, "maxnumf": np.nan, "minnumf": np.nan}
+    values |= {"muli": 1, "maxsi": -top, "minsi": top - 1, "minui": -1, "andi": -1}
+    return values.get(combiner.removeprefix("arith."), 0)

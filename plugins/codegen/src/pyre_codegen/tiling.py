@@ -1,0 +1,218 @@
+"""Chooses how a kernel uses vectors and registers, from a model of the machine."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from pyre.ir import ConstantLike, Op, Terminator, Value
+from pyre_codegen.indexing import stride
+from pyre_codegen.kernel import Access, Load, Map, Store, contents
+from pyre_codegen.machine import Machine
+from pyre_std import scf
+
+_LATENCY = 4  # cycles until an accumulator can be used again
+_PORTS = 2  # vector operations, and also loads, that start in a cycle
+_L2_BYTES_PER_CYCLE = 20
+_TILE_OPS = 160  # the most that unrolling may put into one loop
+_WORTH_PACKING = 8  # uses of each element, for an operand that is not constant
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A tile takes `width` steps `along` one dimension, as vectors of `lanes`, and `height` steps `across` another."""
+
+    along: int | None = None
+    lanes: int = 0
+    width: int = 1
+    across: int | None = None
+    height: int = 1
+
+
+class Analysis:
+    """How a map's loads and stores move with each of its dimensions."""
+
+    def __init__(self, op: Map, machine: Machine) -> None:
+        self.op, self.machine, self.reduction = op, machine, op.reduction
+        self.extents, self.parallel = op.all_extents, len(op.extents)
+        self.steps = self.reduction.points if self.reduction else 1
+        self._ops = op.walk()[1:]
+        inside = set(self.reduction.walk()) if self.reduction else set()
+        self.inner = [each for each in self._ops if isinstance(each, Load) and each in inside]
+        self.outer = [each for each in self._ops if isinstance(each, Load | Store) and each not in inside]
+        self.inner_work = sum(_is_work(each) for each in inside)
+        self.outer_work = sum(map(_is_work, self._ops)) - self.inner_work
+        self._varies: dict[Value, frozenset[int]] = {}
+        for each in self._ops:
+            self._varies |= dict.fromkeys(each.results, self.dims(each))
+
+    def dims(self, op: Op) -> frozenset[int]:
+        """The dimensions that an op's values vary with."""
+        own = {v.position for v in op.offset.variables() if v.kind == "d"} if isinstance(op, Access) else ()
+        inputs = [*op.operands, *op.captures()] if op.regions else op.operands
+        return frozenset(own).union(*(self._varies.get(value, ()) for value in inputs))
+
+    def stride(self, access: Access, dim: int) -> int | None:
+        if any(dim in self._varies.get(symbol, ()) for symbol in access.symbols):
+            return None
+        return stride(access.offset, dim)
+
+    def reuse(self, load: Load) -> int:
+        """How many points of the map load the same elements."""
+        return math.prod(n for dim, n in enumerate(self.op.extents) if dim not in self.dims(load))
+
+    def packable(self, load: Load, along: int) -> bool:
+        """Whether a copy in the order of its use is possible, no larger than it should be, and worth making."""
+        dims = self.dims(load)
+        if load.symbols or not load.offset.linear or along not in dims or max(dims) < self.parallel:
+            return False
+        if math.prod(self.extents[dim] for dim in dims) > contents(load.memory).length:
+            return False
+        return load.memory.constant is not None or self.reuse(load) >= _WORTH_PACKING
+
+    @cached_property
+    def lanes(self) -> int:
+        for op in self._ops:
+            counted = isinstance(op, scf.For) and all(bound.constant is not None for bound in op.operands[:3])
+            if isinstance(op, scf.While | scf.For) and not counted:
+                return 0  # each lane would need its own number of steps
+        sizes = [contents(access.memory).of.dtype.itemsize for access in (*self.inner, *self.outer)]
+        sizes += [value.type.dtype.itemsize for value in (self.reduction.results if self.reduction else ())]
+        lanes = self.machine.vector_bytes // max(*sizes, 4 if self.inner_work + self.outer_work else 1, 1)
+        return lanes if lanes > 1 else 0
+
+    @property
+    def cycles(self) -> float:
+        """A rough guess at the time of the whole map."""
+        work = self.steps * (self.inner_work + len(self.inner)) + self.outer_work + 2 * len(self.outer)
+        return self.op.points * work / (self.lanes or 1) / _PORTS
+
+
+def _is_work(op: Op) -> bool:
+    free = isinstance(op, Load | Store) or op.regions or op.dialect.name == "builtin"
+    return not (free or ConstantLike in op.traits or Terminator in op.traits)
+
+
+def choose_tiling(analysis: Analysis, *, packing: bool = False) -> Tiling:
+    """With `packing`, assume that each operand that can be packed will be."""
+    panel = analysis.op.panel
+    along = panel[0] if panel else _vector_dim(analysis, packing) if analysis.lanes else None
+    if along is not None and along >= analysis.parallel:
+        return _along_reduction(analysis, along)
+    if analysis.reduction:
+        return _register_tile(analysis, along)
+    if along is None:
+        return Tiling()
+    lanes, across = analysis.lanes, _transposed_dim(analysis, along)
+    if across is not None:
+        return Tiling(along, lanes, lanes, across, lanes)
+    vectors = max(1, min(4, _TILE_OPS // (analysis.outer_work + 1), analysis.machine.registers // 8))
+    return Tiling(along, lanes, lanes * vectors)
+
+
+def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
+    """The dimension along which vectors cost the least for each point, or None if scalars do."""
+    lanes, reduction = analysis.lanes, analysis.reduction
+
+    def access_cost(access: Load | Store, dim: int) -> float:
+        step = analysis.stride(access, dim)
+        if step in (0, 1):
+            return 1
+        cost = 1 + abs(step) if step is not None and abs(step) <= 4 and isinstance(access, Load) else lanes
+        if packing and dim < analysis.parallel and isinstance(access, Load) and analysis.packable(access, dim):
+            sole = access.memory.constant is not None and len(access.memory.uses) == 1
+            return 1 + (0 if sole else 4 / analysis.reuse(access))
+        return cost * (1.5 if isinstance(access, Store) else 1)
+
+    def cost(dim: int | None) -> float:
+        inner, outer = analysis.inner_work + len(analysis.inner), analysis.outer_work + len(analysis.outer)
+        if dim is None:
+            return analysis.steps * inner + outer
+        share = math.ceil(analysis.extents[dim] / lanes) / analysis.extents[dim]
+        inner_cost = analysis.inner_work + sum(access_cost(load, dim) for load in analysis.inner)
+        if dim >= analysis.parallel:
+            # Its tiles share one operand at best, where those along a parallel dimension share both.
+            unshared = sum(analysis.reuse(load) > 2 for load in analysis.inner) > 1
+            return share * analysis.steps * (inner_cost + unshared) + outer + 2 * math.log2(lanes)
+        outer_cost = analysis.outer_work + sum(access_cost(access, dim) for access in analysis.outer)
+        return share * (analysis.steps * inner_cost + outer_cost)
+
+    candidates: list[int | None] = [*reversed(range(analysis.parallel)), None]
+    if reduction and reduction.combiners and reduction.extents:
+        candidates.append(len(analysis.extents) - 1)
+    return min(candidates, key=cost)
+
+
+def _transposed_dim(analysis: Analysis, along: int) -> int | None:
+    """The dimension in which a load is contiguous, if it is not `along` and square tiles fit."""
+    for load in analysis.outer:
+        if isinstance(load, Load) and analysis.stride(load, along) not in (0, 1, None):
+            for dim, extent in enumerate(analysis.op.extents):
+                if analysis.stride(load, dim) == 1 and min(extent, analysis.extents[along]) >= analysis.lanes:
+                    return dim if analysis.lanes <= 16 and analysis.outer_work * analysis.lanes <= _TILE_OPS else None
+    return None
+
+
+def _along_reduction(analysis: Analysis, along: int) -> Tiling:
+    """Several accumulators hide the latency; taking them from several rows also shares a load."""
+    lanes, across = analysis.lanes, analysis.parallel - 1
+    room = max(1, min(analysis.machine.registers // 4, _TILE_OPS // (2 * analysis.inner_work + 1)))
+    if across >= 0 and any(across not in analysis.dims(load) for load in analysis.inner):
+        return Tiling(along, lanes, lanes, across, room)
+    return Tiling(along, lanes, lanes * min(room, 4))
+
+
+def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
+    """The tile of accumulators that takes the fewest cycles, edges included."""
+    assert analysis.reduction
+    machine, lanes, work = analysis.machine, analysis.lanes or 1, max(analysis.inner_work, 1)
+    if along is None:
+        if analysis.lanes or not analysis.parallel:
+            return Tiling()
+        along, lanes = analysis.parallel - 1, 1
+    length, totals, panel = analysis.extents[along], len(analysis.reduction.results), analysis.op.panel
+    widths = [panel[1] // lanes] if panel else range(1, min(math.ceil(length / lanes), 8) + 1)
+    options: list[tuple[float, int, int | None, int]] = []
+    for across in [dim for dim in reversed(range(analysis.parallel)) if dim != along] or [None]:
+        uses = [(along in dims, across in dims) for dims in map(analysis.dims, analysis.inner)]
+        wide, tall, both = (uses.count(kind) for kind in ((True, False), (False, True), (True, True)))
+        rows = 1 if across is None else analysis.extents[across]
+
+        def cycles(height: int, vectors: int, wide: int = wide, tall: int = tall, both: int = both) -> float:
+            streamed, ops = wide * vectors + both * height * vectors, height * vectors * work
+            loads = streamed + tall * height
+            slowest = max(ops / _PORTS, loads / _PORTS, streamed * machine.vector_bytes / _L2_BYTES_PER_CYCLE, _LATENCY)
+            return slowest + 0.05 * loads + 0.2
+
+        for vectors in widths:
+            for height in range(1, min(rows, _tallest(analysis, across)) + 1):
+                kept = min(wide * vectors, max(tall * height, 1)) + 1 + (work > 1)
+                if (
+                    height * vectors > 1
+                    and (height * vectors * totals + kept > machine.registers or height * vectors * work > _TILE_OPS)
+                    and not (panel and height == 1)
+                ):
+                    break
+                total = sum(
+                    m * n * cycles(h, math.ceil(w / lanes))
+                    for m, h in _pieces(rows, height)
+                    for n, w in _pieces(length, vectors * lanes)
+                )
+                options.append((total / rows, vectors, across, height))
+    _, vectors, across, height = min(options, key=lambda option: option[0])
+    return Tiling(along, analysis.lanes, vectors * lanes, across, height)
+
+
+def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
+    """How many tiles there are of each size."""
+    return [(count, each) for count, each in ((extent // size, size), (1, extent % size)) if count and each]
+
+
+def _tallest(analysis: Analysis, across: int | None) -> int:
+    """Rows that are whole pages apart compete for one set of the first-level cache."""
+    for load in analysis.inner:
+        step = analysis.stride(load, across) if across is not None else 0
+        if step and step * contents(load.memory).of.dtype.itemsize % 4096 == 0:
+            return 8
+    return analysis.machine.registers // 2

@@ -1,0 +1,282 @@
+"""Writes one function of LLVM IR as text, which is fifty times faster than building objects."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyre.ir import IntegerType, Type, i1, i8, index
+from pyre_codegen.schedule import POINTER, Emitter, Register
+from pyre_codegen.schedule.emitter import Registers
+from pyre_llvm import syntax
+from pyre_llvm.instructions import instruction
+
+if TYPE_CHECKING:
+    from pyre_llvm.unit import Unit
+
+_SLOT = 16  # bytes for each argument of a kernel
+
+
+class Function(Emitter):
+    """`pool` names the parameter that has the thread pool, if there is one."""
+
+    def __init__(self, unit: Unit, name: str, parameters: Registers, pool: str | None = None) -> None:
+        self.name, self._unit, self._machine, self._pool = name, unit, unit.machine, pool
+        self._parameters = parameters
+        self._entry: list[str] = []
+        self._lines: list[str] = []
+        self._label, self._ids = "entry", count()
+        self._known = ChainMap[str, str]()  # the instructions that dominate the place being written
+        self._loaded: dict[str, str] = {}  # the loads of this block since its last store
+        self._slots = 0
+        self.callees: set[str] = set()
+
+    def text(self) -> str:
+        slots = [f"%slots = alloca [{self._slots * _SLOT} x i8], align {_SLOT}"] * bool(self.callees)
+        body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in [*self._entry, *slots, *self._lines])
+        parameters = ", ".join(map(self.typed, self._parameters))
+        return f"define hidden void @{self.name}({parameters}) #0 {{\nentry:\n{body}\n  ret void\n}}\n"
+
+    # What instructions are written with
+
+    def spelled(self, type: Type, lanes: int = 0) -> str:
+        return syntax.vector_type(self._unit.scalar_type(type), lanes)
+
+    def typed(self, value: Register) -> str:
+        return f"{self.spelled(value.type, value.lanes)} {value.name}"
+
+    def bits(self, type: Type) -> int:
+        return self._machine.index_bits if type is index else type.bits
+
+    def number(self, value: Register) -> int | None:
+        """The signed value of an integer that is the same constant in all lanes."""
+        text = value.name.removesuffix(")").rpartition(" ")[2]
+        return int(text) if text.lstrip("-").isdecimal() else None
+
+    def define(self, text: str, type: Type, lanes: int = 0) -> Register:
+        """The result of a pure instruction."""
+        name = self._known.get(text)
+        if name is None:
+            name = self._known[text] = self._assign(text)
+        return Register(name, type, lanes)
+
+    def _assign(self, text: str) -> str:
+        name = f"%v{next(self._ids)}"
+        self._lines.append(f"{name} = {text}")
+        return name
+
+    def _effect(self, text: str) -> None:
+        self._lines.append(text)
+        self._loaded.clear()
+
+    # Values
+
+    def constant(self, value: ArrayLike, type: Type) -> Register:
+        scalar = self.spelled(type)
+        if isinstance(value, int) and type.is_integer:
+            return Register(syntax.integer(value, scalar), type)
+        array = np.asarray(value, type.dtype)
+        if not array.ndim:
+            return Register(syntax.literal(array, scalar), type)
+        return Register(f"<{', '.join(f'{scalar} {syntax.literal(x, scalar)}' for x in array)}>", type, len(array))
+
+    def compute(self, name: str, *operands: Register, type: Type | None = None, predicate: str = "") -> Register:
+        lanes = max(operand.lanes for operand in operands)
+        return instruction(self, name, type or operands[-1].type, predicate, [self.splat(x, lanes) for x in operands])
+
+    def splat(self, value: Register, lanes: int) -> Register:
+        if value.lanes or not lanes:
+            return value
+        if value.name[0] != "%":
+            return Register(f"splat ({self.typed(value)})", value.type, lanes)
+        vector = self.spelled(value.type, lanes)
+        first = self.define(f"insertelement {vector} poison, {self.typed(value)}, i32 0", value.type, lanes)
+        text = f"shufflevector {self.typed(first)}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        return self.define(text, value.type, lanes)
+
+    def shuffle(self, a: Register, b: Register, picks: Sequence[int] | int) -> Register:
+        if isinstance(picks, int):
+            return self.define(f"extractelement {self.typed(a)}, i32 {picks}", a.type)
+        if list(picks) == list(range(a.lanes)):
+            return a
+        mask = ", ".join(f"i32 {pick if pick >= 0 else 'poison'}" for pick in picks)
+        return self.define(
+            f"shufflevector {self.typed(a)}, {self.typed(b)}, <{len(picks)} x i32> <{mask}>", a.type, len(picks)
+        )
+
+    def any(self, condition: Register) -> Register:
+        return self.define(f"call i1 @llvm.vector.reduce.or({self.typed(condition)})", i1)
+
+    # Memory
+
+    def address(self, pointer: Register, type: Type, offset: Register | int) -> Register:
+        offset = Register(str(offset), index) if isinstance(offset, int) else offset
+        if offset.name == "0":
+            return pointer
+        text = f"getelementptr {syntax.stored_type(type)}, {self.typed(pointer)}, {self.typed(offset)}"
+        return self.define(text, POINTER, offset.lanes or pointer.lanes)
+
+    def _stored(self, type: Type) -> Type:
+        """The type whose registers are like the elements of `type` in memory."""
+        same = type is POINTER or self.spelled(type) == syntax.stored_type(type)
+        return type if same else IntegerType(8 * type.dtype.itemsize)
+
+    def _masked_lanes(self, stored: Type, lanes: int) -> tuple[int, str]:
+        """The lanes of the vector that a mask cuts down to `lanes`, and that mask; or 0, if none is used."""
+        if not lanes & lanes - 1 or not 0 < self._machine.masked_bits <= stored.bits <= 64:
+            return 0, ""
+        whole = 1 << lanes.bit_length()
+        return whole, self.typed(self.constant(np.arange(whole) < lanes, i1))
+
+    def load(self, address: Register, type: Type, lanes: int = 0) -> Register:
+        stored, align, lanes = self._stored(type), syntax.alignment(type), lanes or address.lanes
+        whole, mask = self._masked_lanes(stored, lanes)
+        if address.lanes:
+            whole, pointers = 0, f"<{lanes} x ptr> align {align} {address.name}"
+            vector, mask = self.spelled(stored, lanes), f"<{lanes} x i1> splat (i1 true)"
+            text = f"call {vector} @llvm.masked.gather({pointers}, {mask}, {vector} poison)"
+        elif whole:
+            vector = self.spelled(stored, whole)
+            text = (
+                f"call {vector} @llvm.masked.load(ptr align {align} {address.name}, {mask}, {vector} zeroinitializer)"
+            )
+        else:
+            text = f"load {self.spelled(stored, lanes)}, ptr {address.name}{f', align {align}' * (type is not POINTER)}"
+        if text not in self._loaded:
+            self._loaded[text] = self._assign(text)
+        value = Register(self._loaded[text], stored, whole or lanes)
+        value = self.shuffle(value, value, range(lanes)) if whole else value
+        return value if stored is type else self.compute("arith.trunci", value, type=type)
+
+    def store(self, address: Register, value: Register, *, streaming: bool = False) -> None:
+        type, stored, lanes = value.type, self._stored(value.type), value.lanes
+        if stored is not type:
+            value = self.compute("arith.extsi" if type.dtype.kind == "i" else "arith.extui", value, type=stored)
+        align, (whole, mask) = syntax.alignment(type), self._masked_lanes(stored, lanes)
+        if address.lanes:
+            pointers, mask = f"<{lanes} x ptr> align {align} {address.name}", f"<{lanes} x i1> splat (i1 true)"
+            self._effect(f"call void @llvm.masked.scatter({self.typed(value)}, {pointers}, {mask})")
+        elif whole:
+            value = self.shuffle(value, value, [*range(lanes), *[-1] * (whole - lanes)])
+            self._effect(f"call void @llvm.masked.store({self.typed(value)}, ptr align {align} {address.name}, {mask})")
+        elif streaming and lanes:
+            size = lanes * type.dtype.itemsize
+            self._effect(f"store {self.typed(value)}, ptr {address.name}, align {size}, !nontemporal !{{i32 1}}")
+        else:
+            self._effect(f"store {self.typed(value)}, ptr {address.name}{f', align {align}' * (type is not POINTER)}")
+
+    def prefetch(self, address: Register) -> None:
+        self._lines.append(f"call void @llvm.prefetch(ptr {address.name}, i32 0, i32 2, i32 1)")
+
+    def stack(self, size: int) -> Register:
+        name = f"%v{next(self._ids)}"
+        self._entry.append(f"{name} = alloca [{size} x i8], align {self._machine.line_bytes}")
+        return Register(name, POINTER)
+
+    # Control flow
+
+    def _labels(self, *names: str) -> list[str]:
+        number = next(self._ids)
+        return [f"{name}{number}" for name in names]
+
+    def _start(self, label: str) -> None:
+        self._label = label
+        self._effect(f"{label}:")
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        self._known = self._known.new_child()
+        yield
+        self._known = self._known.parents
+
+    def _head(self, label: str, inits: Registers) -> tuple[Registers, Callable[[Registers], None]]:
+        """Enter a loop. Returns its variables, and what to call with their next values where it jumps back."""
+        entered = self._label
+        self._lines.append(f"br label %{label}")
+        self._start(label)
+        first = len(self._lines)
+        phis = [
+            x._replace(name=self._assign(f"phi {self.spelled(x.type, x.lanes)} [{x.name}, %{entered}]")) for x in inits
+        ]
+
+        def close(values: Registers) -> None:
+            for i, value in enumerate(values):
+                self._lines[first + i] += f", [{value.name}, %{self._label}]"
+
+        return phis, close
+
+    def loop(
+        self, start: Register, stop: Register, inits: Registers, body: Callable[[Register, Registers], Registers]
+    ) -> Registers:
+        if (start.name, stop.name) == ("0", "1"):
+            return body(start, inits)
+        head, done = self._labels("loop", "done")
+        (i, *carried), close = self._head(head, [start, *inits])
+        with self._scope():
+            results = body(i, carried)
+            following = self.define(f"add nuw nsw {self.typed(i)}, 1", index)
+            more = self.compute("arith.cmpi", following, stop, type=i1, predicate="ne")
+        close([following, *results])
+        self._lines.append(f"br i1 {more.name}, label %{head}, label %{done}")
+        self._start(done)
+        return results
+
+    def repeat(
+        self,
+        inits: Registers,
+        test: Callable[[Registers], tuple[Register, Registers]],
+        step: Callable[[Registers], Registers],
+    ) -> Registers:
+        head, body, done = self._labels("while", "do", "done")
+        variables, close = self._head(head, inits)
+        with self._scope():
+            condition, passed = test(variables)
+            self._lines.append(f"br i1 {condition.name}, label %{body}, label %{done}")
+            self._start(body)
+            close(step(passed))
+        self._lines.append(f"br label %{head}")
+        self._start(done)
+        return passed
+
+    def branch(
+        self, condition: Register, then: Callable[[], Registers], otherwise: Callable[[], Registers]
+    ) -> Registers:
+        *sides, done = self._labels("then", "else", "done")
+        self._lines.append(f"br i1 {condition.name}, label %{sides[0]}, label %{sides[1]}")
+        ends = []
+        for label, side in zip(sides, (then, otherwise)):
+            self._start(label)
+            with self._scope():
+                ends.append([(value, self._label) for value in side()])
+            self._lines.append(f"br label %{done}")
+        self._start(done)
+        return [
+            a._replace(name=self._assign(f"phi {self.spelled(a.type, a.lanes)} [{a.name}, %{x}], [{b.name}, %{y}]"))
+            for (a, x), (b, y) in zip(*ends, strict=True)
+        ]
+
+    # Kernels
+
+    def outline(self, types: Sequence[Type], body: Callable[[Emitter, Register, Register, Registers], None]) -> str:
+        given, first, stop = Register("%given", POINTER), Register("%first", index), Register("%stop", index)
+        kernel = self._unit.function(None, [given, first, stop])
+        body(kernel, first, stop, [kernel.load(kernel.address(given, i8, i * _SLOT), t) for i, t in enumerate(types)])
+        return kernel.name
+
+    def launch(self, name: str, arguments: Registers, tasks: int) -> None:
+        self.callees.add(name)
+        self._slots = max(self._slots, len(arguments))
+        for i, argument in enumerate(arguments):
+            self.store(self.address(Register("%slots", POINTER), i8, i * _SLOT), argument)
+        word = self.spelled(index)
+        if tasks > 1 and self._pool:
+            run = self.load(Register(self._pool, POINTER), POINTER)
+            self._effect(f"call void {run.name}(ptr {self._pool}, ptr @{name}, ptr %slots, {word} {tasks})")
+        else:
+            self._effect(f"call void @{name}(ptr %slots, {word} 0, {word} {tasks})")

@@ -1,0 +1,70 @@
+"""Memory for code, weights, arenas and results."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from pyre.diagnostics import Error
+from pyre.ir import Array, Type
+
+ALIGNMENT = 64
+_HUGE_PAGE = 2 << 20
+_WORTH_ALIGNING = 1 << 13  # bytes of a result; aligning one takes two microseconds
+
+libc = ctypes.CDLL(None)
+libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def address(memory: memoryview | mmap.mmap) -> int:
+    return np.frombuffer(memory, np.uint8).ctypes.data
+
+
+def check_room(size: int, what: str) -> None:
+    """Refuse what cannot fit, since the system would grant it and then kill the process."""
+    room = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+    if size > room:
+        raise Error(f"the program needs {size:,} bytes for {what}, and this machine has {room:,}")
+
+
+def allocate(size: int, what: str) -> memoryview:
+    """Zeroed pages; huge ones, where there are enough bytes and the system has them."""
+    check_room(size, what)
+    huge = size >= _HUGE_PAGE // 4
+    try:
+        pages = mmap.mmap(-1, size + (2 * _HUGE_PAGE if huge else 1), mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise Error(f"cannot get {size:,} bytes for {what}: {error.strerror}") from None
+    if huge:
+        with suppress(AttributeError, OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    start = -address(pages) % _HUGE_PAGE if huge else 0
+    return memoryview(pages)[start : start + size]
+
+
+def executable(code: bytes | memoryview) -> mmap.mmap:
+    pages = mmap.mmap(-1, len(code) + 1, mmap.MAP_PRIVATE)
+    pages[: len(code)] = code
+    if libc.mprotect(address(pages), len(pages), mmap.PROT_READ | mmap.PROT_EXEC):
+        raise Error("this system does not let Pyre run the code that it generates")
+    return pages
+
+
+def result_maker(type: Type) -> Callable[[], Array]:
+    """What makes a new array for a result. A large one starts on a cache line."""
+    shape, dtype, size = type.sizes, type.dtype, type.count * type.dtype.itemsize
+    if size < _WORTH_ALIGNING:
+        return partial(np.empty, shape, dtype)
+    check_room(size, f"its result {type}")
+
+    def make() -> Array:
+        raw = np.empty(size + ALIGNMENT, np.uint8)
+        return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+
+    return make

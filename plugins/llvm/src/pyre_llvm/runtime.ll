@@ -1,0 +1,221 @@
+; The native runtime of host targets: the thread pool, and the call from Python. runtime.py has its other side.
+
+; `state` has the number of the current job in its high half. In its low half are a bit that closes the job to
+; latecomers, and the number of helpers that are in it.
+%pool = type {
+  ptr, i64, i64, ptr, ptr, ptr, ptr, ptr,  ; 0 run, 1 threads, 2 busy, 3 lock, 4 unlock, 5 wait, 6 wake, 7 yield
+  i64, ptr, ptr, i64, i64, [3 x i64],      ; 8 state, 9 kernel, 10 arguments, 11 grain, 12 sleepers
+  [128 x i8], [128 x i8],                  ; 14 mutex, 15 condition
+  [0 x %range]                             ; 16 a range of tasks for each thread
+}
+%range = type { i64, i64, [14 x i64] }     ; 0 next, 1 stop
+
+; Do the tasks of one's own range, and then what is left of the others'.
+define internal void @drain(ptr %pool, i64 %self) #0 {
+entry:
+  %threads.at = getelementptr %pool, ptr %pool, i32 0, i32 1
+  %kernel.at = getelementptr %pool, ptr %pool, i32 0, i32 9
+  %arguments.at = getelementptr %pool, ptr %pool, i32 0, i32 10
+  %grain.at = getelementptr %pool, ptr %pool, i32 0, i32 11
+  %threads = load i64, ptr %threads.at
+  %kernel = load ptr, ptr %kernel.at
+  %arguments = load ptr, ptr %arguments.at
+  %grain = load i64, ptr %grain.at
+  br label %range
+range:
+  %owner = phi i64 [%self, %entry], [%following, %exhausted]
+  %next.at = getelementptr %pool, ptr %pool, i32 0, i32 16, i64 %owner, i32 0
+  %stop.at = getelementptr %pool, ptr %pool, i32 0, i32 16, i64 %owner, i32 1
+  %stop = load i64, ptr %stop.at
+  br label %claim
+claim:
+  %first = atomicrmw add ptr %next.at, i64 %grain monotonic
+  %some = icmp ult i64 %first, %stop
+  br i1 %some, label %work, label %exhausted
+work:
+  %wanted = add i64 %first, %grain
+  %last = call i64 @llvm.umin(i64 %wanted, i64 %stop)
+  call void %kernel(ptr %arguments, i64 %first, i64 %last)
+  br label %claim
+exhausted:
+  %after = add i64 %owner, 1
+  %wraps = icmp eq i64 %after, %threads
+  %following = select i1 %wraps, i64 0, i64 %after
+  %round = icmp eq i64 %following, %self
+  br i1 %round, label %done, label %range
+done:
+  ret void
+}
+
+; Call the libc function in a field of the pool on its mutex.
+define internal void @locking(ptr %pool, ptr %field) #0 {
+  %function = load ptr, ptr %field
+  %mutex = getelementptr %pool, ptr %pool, i32 0, i32 14
+  call i32 %function(ptr %mutex)
+  ret void
+}
+
+; Do all tasks of a kernel. A caller that finds the pool busy does them alone.
+define hidden void @run(ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks) #0 {
+entry:
+  %threads.at = getelementptr %pool, ptr %pool, i32 0, i32 1
+  %busy.at = getelementptr %pool, ptr %pool, i32 0, i32 2
+  %state.at = getelementptr %pool, ptr %pool, i32 0, i32 8
+  %threads = load i64, ptr %threads.at
+  %single = icmp eq i64 %threads, 1
+  br i1 %single, label %alone, label %try
+try:
+  %busy = atomicrmw xchg ptr %busy.at, i64 1 acquire
+  %free = icmp eq i64 %busy, 0
+  br i1 %free, label %share, label %alone
+alone:
+  call void %kernel(ptr %arguments, i64 0, i64 %tasks)
+  ret void
+share:
+  %owner = phi i64 [0, %try], [%following, %share]
+  %first = phi i64 [0, %try], [%stop, %share]
+  %following = add i64 %owner, 1
+  %scaled = mul i64 %tasks, %following
+  %stop = udiv i64 %scaled, %threads
+  %next.at = getelementptr %pool, ptr %pool, i32 0, i32 16, i64 %owner, i32 0
+  %stop.at = getelementptr %pool, ptr %pool, i32 0, i32 16, i64 %owner, i32 1
+  store i64 %first, ptr %next.at
+  store i64 %stop, ptr %stop.at
+  %shared = icmp eq i64 %following, %threads
+  br i1 %shared, label %publish, label %share
+publish:
+  %kernel.at = getelementptr %pool, ptr %pool, i32 0, i32 9
+  %arguments.at = getelementptr %pool, ptr %pool, i32 0, i32 10
+  %grain.at = getelementptr %pool, ptr %pool, i32 0, i32 11
+  %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 12
+  %claims = mul i64 %threads, 32
+  %each = udiv i64 %tasks, %claims
+  %grain = call i64 @llvm.umax(i64 %each, i64 1)
+  store ptr %kernel, ptr %kernel.at
+  store ptr %arguments, ptr %arguments.at
+  store i64 %grain, ptr %grain.at
+  atomicrmw add ptr %state.at, i64 2147483648 seq_cst  ; the closing bit carries into the job's number
+  %sleepers = load atomic i64, ptr %sleepers.at seq_cst, align 8
+  %awake = icmp eq i64 %sleepers, 0
+  br i1 %awake, label %work, label %wake
+wake:
+  %lock.at = getelementptr %pool, ptr %pool, i32 0, i32 3
+  %unlock.at = getelementptr %pool, ptr %pool, i32 0, i32 4
+  %wake.at = getelementptr %pool, ptr %pool, i32 0, i32 6
+  %condition = getelementptr %pool, ptr %pool, i32 0, i32 15
+  %broadcast = load ptr, ptr %wake.at
+  call void @locking(ptr %pool, ptr %lock.at)
+  call i32 %broadcast(ptr %condition)
+  call void @locking(ptr %pool, ptr %unlock.at)
+  br label %work
+work:
+  call void @drain(ptr %pool, i64 0)
+  atomicrmw or ptr %state.at, i64 2147483648 acq_rel
+  br label %check
+check:
+  %spins = phi i64 [0, %work], [%more, %spin], [0, %yield]
+  %state = load atomic i64, ptr %state.at acquire, align 8
+  %helpers = and i64 %state, 2147483647
+  %finished = icmp eq i64 %helpers, 0
+  br i1 %finished, label %done, label %spin
+spin:
+  $pause
+  %more = add i64 %spins, 1
+  %patient = icmp ult i64 %more, 2000
+  br i1 %patient, label %check, label %yield
+yield:  ; a helper may be waiting for this core
+  %yield.at = getelementptr %pool, ptr %pool, i32 0, i32 7
+  %function = load ptr, ptr %yield.at
+  call i32 %function()
+  br label %check
+done:
+  store atomic i64 0, ptr %busy.at release, align 8
+  ret void
+}
+
+; A helper's life: join each job that is still open, spin a while for the next one, and then sleep.
+define hidden void @help(ptr %pool, i64 %self) #0 {
+entry:
+  %lock.at = getelementptr %pool, ptr %pool, i32 0, i32 3
+  %unlock.at = getelementptr %pool, ptr %pool, i32 0, i32 4
+  %wait.at = getelementptr %pool, ptr %pool, i32 0, i32 5
+  %state.at = getelementptr %pool, ptr %pool, i32 0, i32 8
+  %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 12
+  %mutex = getelementptr %pool, ptr %pool, i32 0, i32 14
+  %condition = getelementptr %pool, ptr %pool, i32 0, i32 15
+  br label %check
+check:
+  %seen = phi i64 [0, %entry], [%job, %new], [%seen, %join], [%job, %work], [%seen, %spin], [%seen, %woken]
+  %spins = phi i64 [0, %entry], [0, %new], [0, %join], [0, %work], [%more, %spin], [0, %woken]
+  %state = load atomic i64, ptr %state.at monotonic, align 8
+  %job = lshr i64 %state, 32
+  %old = icmp eq i64 %job, %seen
+  br i1 %old, label %spin, label %new
+new:
+  %closing = and i64 %state, 2147483648
+  %open = icmp eq i64 %closing, 0
+  br i1 %open, label %join, label %check
+join:
+  %joined = add i64 %state, 1
+  %attempt = cmpxchg ptr %state.at, i64 %state, i64 %joined acquire monotonic
+  %inside = extractvalue { i64, i1 } %attempt, 1
+  br i1 %inside, label %work, label %check
+work:
+  call void @drain(ptr %pool, i64 %self)
+  atomicrmw sub ptr %state.at, i64 1 release
+  br label %check
+spin:
+  $pause
+  %more = add i64 %spins, 1
+  %patient = icmp ult i64 %more, 20000
+  br i1 %patient, label %check, label %tired
+tired:
+  call void @locking(ptr %pool, ptr %lock.at)
+  atomicrmw add ptr %sleepers.at, i64 1 seq_cst
+  %latest = load atomic i64, ptr %state.at seq_cst, align 8
+  %latest.job = lshr i64 %latest, 32
+  %still = icmp eq i64 %latest.job, %seen
+  br i1 %still, label %sleep, label %woken
+sleep:
+  %wait = load ptr, ptr %wait.at
+  call i32 %wait(ptr %condition, ptr %mutex)
+  br label %woken
+woken:
+  atomicrmw sub ptr %sleepers.at, i64 1 monotonic
+  call void @locking(ptr %pool, ptr %unlock.at)
+  br label %check
+}
+
+%call = type { ptr, i64, ptr, ptr, ptr }  ; 0 entry, 1 number of arrays, 2 weights, 3 arena, 4 pool
+
+; Run an entry on a Python tuple of numpy arrays. Asking each array for its address in Python takes a microsecond.
+define hidden void @call(ptr %call, ptr %tuple) #0 {
+entry:
+  %fields = load %call, ptr %call
+  %count = extractvalue %call %fields, 1
+  %memories = alloca ptr, i64 %count
+  %items = getelementptr i8, ptr %tuple, i64 $items
+  br label %check
+check:
+  %i = phi i64 [0, %entry], [%following, %fetch]
+  %more = icmp ult i64 %i, %count
+  br i1 %more, label %fetch, label %run
+fetch:
+  %array.at = getelementptr ptr, ptr %items, i64 %i
+  %array = load ptr, ptr %array.at
+  %data.at = getelementptr i8, ptr %array, i64 $data
+  %data = load ptr, ptr %data.at
+  %memory.at = getelementptr ptr, ptr %memories, i64 %i
+  store ptr %data, ptr %memory.at
+  %following = add i64 %i, 1
+  br label %check
+run:
+  %function = extractvalue %call %fields, 0
+  %weights = extractvalue %call %fields, 2
+  %arena = extractvalue %call %fields, 3
+  %pool = extractvalue %call %fields, 4
+  call void %function(ptr %memories, ptr %weights, ptr %arena, ptr %pool)
+  ret void
+}
+
+attributes #0 = { nounwind }

@@ -1,0 +1,56 @@
+"""How LLVM's text spells types and constants.
+
+Floats narrower than f32 and complex numbers are integers here: only their bits are moved about.
+"""
+
+from __future__ import annotations
+
+import struct
+
+import numpy as np
+
+from pyre.diagnostics import Error
+from pyre.ir import Array, Type, f32, f64, index
+from pyre_codegen.schedule import POINTER
+
+_NAMES = {f32: "float", f64: "double", POINTER: "ptr"}
+
+
+def scalar_type(type: Type, index_bits: int) -> str:
+    if type.dtype.kind == "O" and type is not POINTER:
+        raise Error(f"cannot compile values of type {type}")
+    return _NAMES.get(type) or f"i{index_bits if type is index else type.bits}"
+
+
+def stored_type(type: Type) -> str:
+    """What an element is in memory, where it takes whole bytes as it does in numpy."""
+    return _NAMES.get(type) or f"i{8 * type.dtype.itemsize}"
+
+
+def alignment(type: Type) -> int:
+    return 1 if type is POINTER else type.dtype.alignment
+
+
+def vector_type(scalar: str, lanes: int) -> str:
+    return f"<{lanes} x {scalar}>" if lanes else scalar
+
+
+def integer(value: int, scalar: str) -> str:
+    """`value`, wrapped around to fit."""
+    half = 1 << int(scalar[1:]) - 1
+    return str((value + half) % (2 * half) - half) if half > 1 else ("false", "true")[value & 1]
+
+
+def literal(element: Array, scalar: str) -> str:
+    """One element as a constant of the LLVM type `scalar`."""
+    bits = int.from_bytes(element.tobytes(), "little")
+    if scalar[0] == "i":
+        return integer(bits, scalar)
+    if np.isnan(element):  # widening would change a signalling one
+        return f"bitcast (i{8 * element.itemsize} {bits} to {scalar})"
+    return f"0x{struct.pack('>d', float(element)).hex().upper()}"
+
+
+def byte_string(data: bytes | bytearray) -> str:
+    escaped = "\\" + data.hex("\\") if data else ""
+    return f'[{len(data)} x i8] c"{escaped}"'

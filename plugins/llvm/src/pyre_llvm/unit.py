@@ -1,0 +1,67 @@
+"""A planned module as functions of LLVM IR.
+
+Each public function becomes `void entry(void **memories, void *weights, void *arena, void *pool)`, where
+`memories` has the address of each argument and then of each result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+from pyre.ir import FunctionLike, Module
+from pyre_codegen.arena import arena_bytes
+from pyre_codegen.machine import Machine
+from pyre_codegen.schedule import POINTER, Plan, Register
+from pyre_llvm import syntax
+from pyre_llvm.function import Function
+
+_LINES_PER_JOB = 1500  # fewer are not worth another process
+
+
+@dataclass(frozen=True)
+class EntryPoint:
+    symbol: str
+    arena_bytes: int
+
+
+class Unit:
+    """`attributes` are those of every function, in LLVM's syntax. All symbols begin with `prefix`."""
+
+    def __init__(self, module: Module, machine: Machine, attributes: str, *, threads: bool, prefix: str = "") -> None:
+        self.machine, self._attributes, self._prefix = machine, attributes, prefix
+        self.scalar_type = cache(partial(syntax.scalar_type, index_bits=machine.index_bits))
+        self._functions: list[Function] = []
+        self._plan = Plan(machine, threads=threads)
+        self.weights = self._plan.weights
+        self.entries = {f.sym_name: self._entry(i, f) for i, f in enumerate(module.entry_points)}
+
+    def function(self, name: str | None, parameters: Sequence[Register], pool: str | None = None) -> Function:
+        symbol = f"{self._prefix}{name or f'kernel{len(self._functions)}'}"
+        self._functions.append(Function(self, symbol, parameters, pool))
+        return self._functions[-1]
+
+    def _entry(self, number: int, source: FunctionLike) -> EntryPoint:
+        memories, weights, arena, pool = (Register(f"%{n}", POINTER) for n in ("memories", "weights", "arena", "pool"))
+        f = self.function(f"entry{number}", [memories, weights, arena, pool], pool.name if self._plan.threads else None)
+        count = len(source.function_type.inputs) + len(source.function_type.results)
+        addresses = [f.load(f.address(memories, POINTER, i), POINTER) for i in range(count)]
+        self._plan.emit(f, source, addresses, weights, arena)
+        return EntryPoint(f.name, arena_bytes(source))
+
+    def modules(self, most: int = 1) -> list[str]:
+        """Its text, in up to `most` parts of about equal size that can be compiled apart."""
+        texts = sorted(((f, f.text()) for f in self._functions), key=lambda pair: -len(pair[1]))
+        count = max(1, min(most, sum(text.count("\n") for _, text in texts) // _LINES_PER_JOB))
+        parts: list[dict[Function, str]] = [{} for _ in range(count)]
+        for function, text in texts:
+            min(parts, key=lambda part: sum(map(len, part.values())))[function] = text
+        return [self._module(part) for part in parts]
+
+    def _module(self, part: dict[Function, str]) -> str:
+        foreign = {name for function in part for name in function.callees} - {function.name for function in part}
+        word = f"i{self.machine.index_bits}"
+        declarations = [f"declare hidden void @{name}(ptr, {word}, {word})\n" for name in sorted(foreign)]
+        ordered = [part[function] for function in self._functions if function in part]
+        return "\n".join([*declarations, *ordered, f"attributes #0 = {{ nounwind {self._attributes} }}\n"])

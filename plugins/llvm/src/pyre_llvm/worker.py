@@ -1,0 +1,42 @@
+"""Turns LLVM IR into machine code. As a script, it serves requests from its standard input.
+
+LLVM aborts the process on some errors and holds a global lock, so programs are compiled in processes of their own.
+This file imports nothing of Pyre's, so that they start quickly.
+"""
+
+import pickle
+import signal
+import sys
+
+
+def translate(text: str, assembly: bool, triple: str, **machine: str) -> bytes:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    generator = llvm.Target.from_triple(triple).create_target_machine(opt=2, **machine)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = triple, str(generator.target_data)
+        module.verify()
+        return generator.emit_assembly(module).encode() if assembly else generator.emit_object(module)
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    import llvmlite.binding  # noqa: F401  # while the parent is still busy with its passes
+
+    while True:
+        try:
+            request = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        try:
+            reply: bytes | str = translate(**request)
+        except RuntimeError as error:
+            reply = str(error)
+        pickle.dump(reply, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,102 @@
+"""The processes that run LLVM. They stay alive between compiles."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from pyre.diagnostics import InternalError
+from pyre_llvm import worker
+
+_MOST = 8
+_idle: list[_Worker] = []
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def parallelism() -> int:
+    return min(cores(), _MOST)
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", worker.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=environment,
+        )
+
+    def send(self, request: Mapping[str, object]) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):  # `receive` reports it
+            pickle.dump(request, self.process.stdin)
+            self.process.stdin.flush()
+
+    def receive(self) -> bytes:
+        assert self.process.stdout
+        try:
+            reply = pickle.load(self.process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            status = self.process.wait()
+            self._log.seek(0)
+            reply = f"its process ended with status {status}. {self._log.read(500).decode(errors='replace')}"
+        if not isinstance(reply, bytes):
+            raise InternalError(f"internal error: LLVM failed: {reply[:600].strip()}")
+        return reply
+
+    def stop(self) -> None:
+        self.process.kill()
+        with suppress(OSError), self.process, self._log:
+            pass
+
+
+def _acquire() -> _Worker:
+    with suppress(IndexError):
+        while (found := _idle.pop()).process.poll() is not None:
+            found.stop()
+        return found
+    return _Worker()
+
+
+def warm_up() -> None:
+    """Start a worker now, so that it is ready when the passes are done."""
+    _idle.append(_acquire())
+
+
+def translate(
+    texts: Sequence[str], machine: Mapping[str, str], *, assembly: bool = False, meanwhile: Callable[[], None] = tuple
+) -> list[bytes]:
+    """An object, or assembly, for each module. `meanwhile` runs here while LLVM works."""
+    busy = [_acquire() for _ in texts]
+    try:
+        for each, text in zip(busy, texts):
+            each.send({"text": text, "assembly": assembly, **machine})
+        meanwhile()
+        replies = [each.receive() for each in busy]
+    except BaseException:
+        for each in busy:
+            each.stop()
+        raise
+    _idle.extend(busy)
+    return replies
+
+
+@atexit.register
+def _stop_all() -> None:
+    while _idle:
+        _idle.pop().stop()
+
+
+os.register_at_fork(after_in_child=_idle.clear)

@@ -1,0 +1,124 @@
+"""x86-64 CPUs and their features, under LLVM's names."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+
+from pyre.diagnostics import Error, suggest
+
+# The features that generated code may use, each with those that it builds on.
+FEATURES = {
+    "sse3": "",
+    "ssse3": "sse3",
+    "sse4.1": "ssse3",
+    "sse4.2": "sse4.1",
+    "popcnt": "",
+    "avx": "sse4.2",
+    "f16c": "avx",
+    "fma": "avx",
+    "avx2": "avx",
+    "bmi": "",
+    "bmi2": "",
+    "lzcnt": "",
+    "avxvnni": "avx2",
+    "avx512f": "avx2 fma f16c",
+    "avx512cd": "avx512f",
+    "avx512dq": "avx512f",
+    "avx512bw": "avx512f",
+    "avx512vl": "avx512f",
+    "avx512vnni": "avx512f",
+    "avx512vbmi": "avx512bw",
+}
+_L1_SIZE, _L2_SIZE = 188, 191  # glibc's numbers for sysconf
+
+
+def with_foundations(features: Iterable[str]) -> frozenset[str]:
+    return frozenset(found for name in features for found in (name, *with_foundations(FEATURES[name].split())))
+
+
+@dataclass(frozen=True)
+class Cpu:
+    name: str
+    features: frozenset[str]
+    l1_kib: int = 32
+    l2_kib: int = 256
+
+    def changed(self, changes: str) -> Cpu:
+        """With changes such as `+fma,-avx512f`."""
+        features = self.features
+        for change in filter(None, changes.replace(" ", "").split(",")):
+            name = change[1:]
+            if change[0] not in "+-" or name not in FEATURES:
+                known = f"each is + or - and one of {', '.join(FEATURES)}"
+                raise Error(f"unknown x86 feature '{change}': {known}{suggest(name, FEATURES)}")
+            kept = frozenset(feature for feature in features if name not in with_foundations([feature]))
+            features = features | with_foundations([name]) if change[0] == "+" else kept
+        return replace(self, features=features)
+
+
+_V2 = "sse4.2 popcnt"
+_V3 = f"{_V2} avx2 fma f16c bmi bmi2 lzcnt"
+_V4 = f"{_V3} avx512cd avx512dq avx512bw avx512vl"
+_ICE_LAKE = f"{_V4} avx512vnni avx512vbmi"
+CPUS = {
+    name: Cpu(name, with_foundations(features.split()), l1, l2)
+    for names, features, l1, l2 in [
+        ("x86-64 k8", "", 32, 256),
+        ("core2", "ssse3", 32, 256),
+        ("x86-64-v2 nehalem westmere silvermont goldmont tremont", _V2, 32, 256),
+        ("sandybridge", f"{_V2} avx", 32, 256),
+        ("ivybridge", f"{_V2} f16c", 32, 256),
+        ("x86-64-v3 haswell broadwell skylake", _V3, 32, 256),
+        ("znver1 znver2 znver3", _V3, 32, 512),
+        ("alderlake raptorlake meteorlake arrowlake lunarlake sierraforest", f"{_V3} avxvnni", 32, 1280),
+        ("x86-64-v4 skylake-avx512", _V4, 32, 1024),
+        ("cascadelake cooperlake", f"{_V4} avx512vnni", 32, 1024),
+        ("icelake-client rocketlake", _ICE_LAKE, 48, 512),
+        ("icelake-server tigerlake", _ICE_LAKE, 48, 1280),
+        ("sapphirerapids emeraldrapids graniterapids", f"{_ICE_LAKE} avxvnni", 48, 2048),
+        ("znver4", _ICE_LAKE, 32, 1024),
+        ("znver5", f"{_ICE_LAKE} avxvnni", 48, 1024),
+    ]
+    for name in names.split()
+}
+
+
+def runs_here() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64") and sys.platform == "linux" and sys.maxsize > 1 << 32
+
+
+@cache
+def host() -> Cpu:
+    """This machine's CPU, with the features that it reports: a virtual machine may hide some of its model's."""
+    import llvmlite.binding as llvm
+
+    reported = llvm.get_host_cpu_features()
+    present = {name for name in FEATURES if reported.get(name)}
+    usable = frozenset(name for name in present if with_foundations([name]) <= present)
+    cpu = replace(CPUS.get(llvm.get_host_cpu_name(), CPUS["x86-64-v3"]), features=usable)
+    with suppress(OSError, ValueError):
+        l1, l2 = (os.sysconf(number) >> 10 for number in (_L1_SIZE, _L2_SIZE))
+        if 16 <= l1 <= l2 <= 4096:
+            return replace(cpu, l1_kib=l1, l2_kib=l2)
+    return cpu
+
+
+def find(name: str) -> Cpu:
+    if name in ("host", "native"):
+        return host() if runs_here() else CPUS["x86-64-v3"]
+    if name not in CPUS:
+        raise Error(f"unknown x86 CPU '{name}': it is host or one of {', '.join(sorted(CPUS))}{suggest(name, CPUS)}")
+    return CPUS[name]
+
+
+def describe(features: Iterable[str]) -> str:
+    """Features by their usual names: `AVX-512 (avx512bw, avx512f), FMA`."""
+    wide = sorted(name for name in features if name.startswith("avx512"))
+    others = sorted(name.upper() for name in features if name not in wide)
+    return ", ".join([f"AVX-512 ({', '.join(wide)})"] * bool(wide) + others)

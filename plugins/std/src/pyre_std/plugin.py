@@ -1,16 +1,71 @@
 """What this plugin adds to Pyre."""
 
-from pyre.plugin import Entry, hookimpl
+from pyre.plugin import Entry, Extension, Lowering, Pipeline, hookimpl
+
+_CORE_DIALECTS = {"arith", "scf", "tensor"}
 
 
 @hookimpl
 def pyre_dialects() -> list[Entry]:
     return [
-        Entry("func", "pyre_std.func:func", "Functions and calls"),
-        Entry("arith", "pyre_std.arith:arith", "Arithmetic on integers and floats"),
-        Entry("math", "pyre_std.math:math", "Elementary functions"),
-        Entry("complex", "pyre_std.complex:complex", "Complex numbers"),
-        Entry("tensor", "pyre_std.tensor:tensor", "Making, slicing and reshaping tensors"),
-        Entry("linalg", "pyre_std.linalg:linalg", "Loop nests over tensors"),
-        Entry("scf", "pyre_std.scf:scf", "Structured loops and branches"),
+        Entry(name, f"pyre_std.{name}:{name}", summary)
+        for name, summary in {
+            "func": "Functions and calls",
+            "arith": "Arithmetic on integers and floats",
+            "math": "Elementary functions",
+            "complex": "Complex numbers",
+            "tensor": "Making, slicing and reshaping tensors",
+            "linalg": "Loop nests over tensors",
+            "scf": "Structured loops and branches",
+            "cf": "Assertions, and branches between blocks",
+            "affine": "Indices computed by affine maps",
+            "index": "Arithmetic on indices, read as arith",
+            "shape": "Shapes as values, and constraints on them",
+            "ml_program": "Global variables",
+        }.items()
+    ]
+
+
+def _pass(name: str, reference: str, summary: str) -> Entry:
+    return Entry(name, f"pyre_std.passes.{reference}", summary)
+
+
+@hookimpl
+def pyre_passes() -> list[Entry | Pipeline]:
+    return [
+        Entry("refine-shapes", "pyre_std.refine:refine_shapes", "Carry known shapes through the ops of any dialect"),
+        _pass("lift-cf-to-scf", "branches:lift_cf_to_scf", "Turn branches between blocks into scf"),
+        _pass("remove-assertions", "small_dialects:remove_assertions", "Check constant assertions, and drop all"),
+        _pass("lower-affine", "small_dialects:lower_affine", "Turn affine ops into arith"),
+        _pass(
+            "convert-shape-to-std", "small_dialects:convert_shape_to_std", "Remove what is left of refined shape ops"
+        ),
+        _pass("ml-program-inline-globals", "small_dialects:inline_globals", "Turn unchanging globals into constants"),
+        _pass("linalg-generalize-named-ops", "generalize:generalize_named_ops", "Turn named ops into linalg.generic"),
+        _pass(
+            "convert-elementwise-to-linalg",
+            "generalize:convert_elementwise_to_linalg",
+            "Turn arith, math and complex ops on tensors into linalg.generic",
+        ),
+        _pass("linalg-to-core", "core_form:to_core", "Rewrite tensor, linalg and scf ops of static shape in core form"),
+        Pipeline(
+            "linalg-core",
+            "lift-cf-to-scf,inline,refine-shapes,remove-assertions,linalg-to-core",
+            "Reduce a program to the core form that back ends compile",
+        ),
+    ]
+
+
+@hookimpl
+def pyre_extensions() -> list[Extension]:
+    return [Extension("specialize", "inline,refine-shapes")]
+
+
+@hookimpl
+def pyre_lowerings() -> list[Lowering]:
+    return [
+        Lowering("cf", _CORE_DIALECTS, "inline,refine-shapes,remove-assertions,lift-cf-to-scf"),
+        Lowering("affine", {"arith"}, "lower-affine"),
+        Lowering("shape", _CORE_DIALECTS, "@specialize,convert-shape-to-std"),
+        Lowering("ml_program", {"arith"}, "dce,ml-program-inline-globals"),
     ]

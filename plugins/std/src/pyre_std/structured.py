@@ -32,6 +32,7 @@ __all__ = [
     "extract",
     "extract_slice",
     "fill",
+    "for_each",
     "for_loop",
     "generate",
     "generic",
@@ -350,6 +351,19 @@ def for_loop(
         [index, *types], lambda inner, *taken: _values(inner, body(inner, *_wrapped(inner, taken)), types), scf.Yield
     )
     return _wrapped(build, build.op(scf.For, *_indices(build, (lower, upper, step)), start, body=region).results)
+
+
+def for_each(build: Builder, shape: Sequence[int], inits: Sequence[Scalar | Value], body: Body) -> list[Any]:
+    """`for position in np.ndindex(shape): state = body(build, position, *state)`, where `position` is a list."""
+
+    def nest(inner: Builder, position: list[Value], state: Sequence[Any]) -> Any:
+        if len(position) == len(shape):
+            return _listed(body(inner, _wrapped(inner, position), *state))
+        return for_loop(
+            inner, 0, shape[len(position)], state, lambda b, i, *state: nest(b, [*position, i.value], state)
+        )
+
+    return nest(build, [], _wrapped(build, [_value(build, init, index) for init in inits]))
 
 
 def while_loop(build: Builder, inits: Sequence[Scalar | Value], condition: Body, body: Body) -> list[Any]:

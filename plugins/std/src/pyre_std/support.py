@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pyre.diagnostics import plural
-from pyre.ir import Builder, Constraint, Op, Region, Type, Value, compatible, i1, index
+from pyre.ir import Builder, Constraint, Dialect, Op, Region, Type, Value, compatible, i1, index, op_class
 from pyre.text import Draft, Parser, Printer
 from pyre_std import arith
 
@@ -15,6 +15,29 @@ BoolValue = Constraint("an i1", lambda t: t is i1)
 
 Mixed = int | Value  # a size or an offset: known, or computed by the program
 DYNAMIC = -(1 << 63)  # in a list of static indices, stands for the next operand
+
+# What an op's `flows()` returns: pairs of equally long sequences, of sources and of the targets that may hold them.
+# The sources are operands of the op or of a terminator in it, and the targets are block arguments or its results.
+Flows = list[tuple[Sequence[Value], Sequence[Value]]]
+
+
+class Check(Op):
+    """An op whose `execute` raises an error if its operands break a rule."""
+
+
+def respell(dialect: Dialect, mnemonic: str, name: str, **fields: Any) -> None:
+    """Read `dialect.mnemonic` as the op `name`, which has the same syntax, with these attributes."""
+
+    def parse(parser: Parser, draft: Draft) -> None:
+        draft.kind = op_class(name)
+        draft.kind.parse(parser, draft)
+
+    def upgrade(draft: Draft, build: Builder) -> None:
+        draft.kind = op_class(name)
+        draft.fields |= fields
+        draft.kind.upgrade(draft, build)
+
+    dialect.define(mnemonic, Op, parse=staticmethod(parse), upgrade=staticmethod(upgrade), __doc__=f"Read as {name}.")
 
 
 def index_value(build: Builder, item: Mixed) -> Value:

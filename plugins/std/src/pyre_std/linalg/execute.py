@@ -15,22 +15,15 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from pyre.interpreter import Frame, run_op
-from pyre.ir import AffineMap, Array, Op, Region, Type, Value, compact
+from pyre.ir import AffineMap, Array, Op, Region, Type, compact, f32
 from pyre_std.lanes import runs_in_lanes
 from pyre_std.linalg.bounds import dims_of
+from pyre_std.linalg.reductions import Reduction, ordered_loops, reductions
 
 POSITION = "linalg.index"  # in a frame's context: gives the positions of a loop in the current tile
 
 _TILE = 1 << 18  # elements of the largest array that a body makes
 _PRODUCT_TILE = 1 << 22
-_SUMS = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli", "complex.add": "complex.mul"}
-_ROUNDING = {"arith.addf", "arith.mulf"}
-_ASSOCIATIVE = {
-    *_SUMS,
-    *_SUMS.values(),
-    *(f"arith.{name}" for name in ("andi", "ori", "xori")),
-    *(f"arith.{end}{kind}" for end in ("min", "max") for kind in ("si", "ui", "imumf", "numf")),
-}
 
 Tile = Sequence[slice]
 
@@ -57,7 +50,7 @@ class _Access:
         return (*self.map([_positions(tile, dim) for dim in range(len(tile))]), ...)
 
     def read(self, tile: Tile) -> Array:
-        return compact(self.array[self._index(tile)])
+        return compact(np.asarray(self.array[self._index(tile)]))
 
     def write(self, tile: Tile, values: Array) -> None:
         self.array[self._index(tile)] = values
@@ -85,38 +78,38 @@ def run_nest(
     frame: Frame, body: Region, maps: Sequence[AffineMap], extents: Sequence[int], operands: Sequence[Array]
 ) -> list[Array]:
     """The results of a nest whose maps stay in bounds. They share no memory with the operands."""
-    first = len(operands) - len(body.yielded)
-    results = [np.array(init, order="C") for init in operands[first:]]
-    if 0 not in extents:
-        accesses = [_Access(array, map, extents) for array, map in zip([*operands[:first], *results], maps)]
-        outer = frame.context.get(POSITION)
-        _Nest(frame, body, extents, accesses[:first], accesses[first:]).run()
-        frame.context[POSITION] = outer
+    outer = frame.context.get(POSITION)
+    results = _Nest(frame, body, maps, extents).run(operands)
+    frame.context[POSITION] = outer
     return results
 
 
 class _Nest:
-    def __init__(
-        self, frame: Frame, body: Region, extents: Sequence[int], inputs: list[_Access], outputs: list[_Access]
-    ) -> None:
-        self.frame, self.body, self.extents, self.inputs, self.outputs = frame, body, extents, inputs, outputs
-        self.loops = range(len(extents))
-        # Steps of any other loop reach different elements of every output.
-        self.reduced = [
-            dim
-            for dim in self.loops
-            if extents[dim] > 1
-            and not all(any(r.variable == ("d", dim) for r in output.map.results) for output in outputs)
-        ]
+    def __init__(self, frame: Frame, body: Region, maps: Sequence[AffineMap], extents: Sequence[int]) -> None:
+        self.frame, self.body, self.maps, self.extents = frame, body, maps, extents
+        self.loops, self.first = range(len(extents)), len(maps) - len(body.yielded)
+        self.reduced = ordered_loops(maps[self.first :], extents)
+        self.inputs: list[_Access] = []
+        self.outputs: list[_Access] = []
 
-    def run(self) -> None:
-        if not runs_in_lanes(self.body):
+    def run(self, operands: Sequence[Array]) -> list[Array]:
+        found = reductions(self.body, self.maps[self.first :], self.extents)
+        results = [np.array(init, order="C") for init in operands[self.first :]]
+        if 0 in self.extents:
+            return results
+        in_lanes = runs_in_lanes(self.body)
+        if found and in_lanes:
+            results = [array.astype(np.float32) if each.widens else array for array, each in zip(results, found)]
+        self.inputs = [_Access(array, map, self.extents) for array, map in zip(operands[: self.first], self.maps)]
+        self.outputs = [_Access(array, map, self.extents) for array, map in zip(results, self.maps[self.first :])]
+        if not in_lanes:
             self._run_points()
-        elif self.reduced and (combiners := self._combiners()):
-            self._run_reduction(combiners)
+        elif found:
+            self._run_reductions(found)
         else:
             for tile in _tiles(self.extents, self.reduced, [self.loops], _TILE):
                 self._store(tile, self.frame.run(self.body, self._enter(tile)))
+        return results
 
     def _enter(self, tile: Tile) -> list[Array]:
         self.frame.context[POSITION] = lambda dim: _positions(tile, dim)
@@ -134,42 +127,22 @@ class _Nest:
             self.frame.context[POSITION] = [np.array(part.start) for part in tile].__getitem__
             self._store(tile, self.frame.run(self.body, arguments))
 
-    def _combiners(self) -> list[tuple[Op, Value]] | None:
-        """For a body that yields `op(accumulator, term)` for each output and may be reordered: each op and term."""
-        if any(output.dims.intersection(self.reduced) for output in self.outputs):
-            return None
-        found = []
-        for accumulator, value in zip(self.body.arguments[len(self.inputs) :], self.body.yielded):
-            op = value.made_by(*_ASSOCIATIVE)
-            if op is None or accumulator.uses != {op: 1} or sum(value.uses.values()) != 1:
-                return None
-            if op.name in _ROUNDING and value.type.bits < 32:  # here the order would show
-                return None
-            found.append((op, op.operands[op.operands[0] is accumulator]))
-        return found
-
-    def _run_reduction(self, combiners: list[tuple[Op, Value]]) -> None:
-        products = {op: product for op, term in combiners if (product := self._product(op, term))}
-        skipped = {*products.values(), *(op for op, _ in combiners), self.body.block.terminator}
-        ops = [op for op in self.body.block if op not in skipped]
-        footprints = self._footprints(ops) | ({frozenset(self.loops)} if len(products) < len(combiners) else set())
-        values = self.frame.values
+    def _run_reductions(self, found: list[Reduction]) -> None:
+        skipped = {self.body.block.terminator, *(op for each in found for op in (each.combiner, each.product))}
+        ops, values = [op for op in self.body.block if op not in skipped], self.frame.values
+        products = all(each.product for each in found)
+        footprints = self._footprints(ops) if products else {frozenset(self.loops)}
         for tile in _tiles(self.extents, (), footprints, _PRODUCT_TILE if products else _TILE):
             values.update(zip(self.body.arguments, self._enter(tile)))
             for op in ops:
                 values.update(zip(op.results, run_op(op, self.frame, [values[value] for value in op.operands])))
-            for output, (op, term) in zip(self.outputs, combiners):
-                if op in products:
-                    lhs, rhs = (self._spread(values[factor], tile) for factor in products[op].operands)
-                    total = _sum_of_products(lhs, rhs, self.reduced, term.type)
+            for output, each in zip(self.outputs, found):
+                if each.product:
+                    lhs, rhs = (self._spread(values[factor], tile) for factor in each.product.operands)
+                    total = _sum_of_products(lhs, rhs, self.reduced, f32 if each.widens else each.term.type)
                 else:
-                    total = self._combine_all(op, self._spread(values[term], tile))
-                output.write(tile, self._combine(op, output.read(tile), total))
-
-    def _product(self, combiner: Op, term: Value) -> Op | None:
-        product = term.made_by(_SUMS.get(combiner.name, ""))
-        usable = product and product.block is self.body.block and term.uses == {combiner: 1}
-        return product if usable and term.type.bits >= 8 else None
+                    total = self._combine_all(each, self._spread(values[each.term], tile))
+                output.write(tile, self._combine(each, output.read(tile), total))
 
     def _footprints(self, ops: Sequence[Op]) -> set[frozenset[int]]:
         """The loops that each argument and each result of `ops` depends on, and the reduced ones."""
@@ -179,7 +152,7 @@ class _Nest:
             sources = [found.get(value, ()) for value in (*op.operands, *op.captures())]
             dims = frozenset([op.attrs["dim"]] if op.name == POSITION else ()).union(*sources)
             found |= dict.fromkeys(op.results, dims)
-        accumulators = self.body.arguments[len(self.inputs) :]
+        accumulators = self.body.arguments[self.first :]
         return {dims if value in accumulators else dims | reduced for value, dims in found.items()}
 
     def _spread(self, array: Array, tile: Tile) -> Array:
@@ -187,16 +160,19 @@ class _Nest:
         shape = [part.stop - part.start if dim in self.reduced else 1 for dim, part in enumerate(tile)]
         return np.broadcast_to(array, np.broadcast_shapes(array.shape, shape))
 
-    def _combine(self, op: Op, a: Array, b: Array) -> Array:
-        return run_op(op, self.frame, [a, b])[0]
+    def _combine(self, reduction: Reduction, a: Array, b: Array) -> Array:
+        if reduction.widens:
+            function = np.add if reduction.combiner.name == "arith.addf" else np.multiply
+            return function(a.astype(np.float32, copy=False), b.astype(np.float32, copy=False))
+        return run_op(reduction.combiner, self.frame, [a, b])[0]
 
-    def _combine_all(self, op: Op, terms: Array) -> Array:
+    def _combine_all(self, reduction: Reduction, terms: Array) -> Array:
         """Halves each reduced axis again and again, so that the op's own semantics serve."""
         for dim in self.reduced:
             terms = np.moveaxis(terms, dim, 0)
             while half := len(terms) // 2:
-                odd, terms = terms[2 * half :], self._combine(op, terms[:half], terms[half : 2 * half])
-                terms = np.concatenate([terms, odd]) if len(odd) else terms
+                odd, terms = terms[2 * half :], self._combine(reduction, terms[:half], terms[half : 2 * half])
+                terms = np.concatenate([terms, odd.astype(terms.dtype)]) if len(odd) else terms
             terms = np.moveaxis(terms, 0, dim)
         return terms
 
@@ -211,8 +187,8 @@ def _sum_of_products(lhs: Array, rhs: Array, reduced: Sequence[int], type: Type)
     b, m, n, k = (math.prod(sizes[dim] for dim in dims) for dims in (batch, rows, columns, reduced))
     dtype: Any = type.dtype
     if type.is_integer:
-        largest = math.prod(max(-int(compact(x).min()), int(compact(x).max())) for x in (lhs, rhs))
-        dtype = np.float64 if largest * k < 1 << 53 else np.int64  # BLAS is exact on such integers
+        largest = math.prod(int(abs(compact(x).astype(np.float64)).max()) for x in (lhs, rhs))
+        dtype = np.float64 if largest * k < 1 << 52 else np.int64  # BLAS is exact on such integers
     left = lhs.astype(dtype, copy=False).transpose(*batch, *rows, *reduced, *columns).reshape(b, m, k)
     right = rhs.astype(dtype, copy=False).transpose(*batch, *reduced, *columns, *rows).reshape(b, k, n)
     total = left @ right

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pyre.diagnostics import plural
-from pyre.ir import AffineMap, Block, Builder, Region, TensorType
+from pyre.ir import SEGMENTS, AffineMap, Block, Builder, IntegerType, Region, TensorType, Type, i64
 from pyre.text import Draft, Parser, Printer
 from pyre_std.linalg.base import LoopNest, Yield, linalg, parse_ins_outs, print_ins_outs, print_results
 from pyre_std.linalg.bounds import dims_of
@@ -11,10 +13,26 @@ from pyre_std.scalar import Scalar
 from pyre_std.support import parse_arrow_types
 
 
+def cast(x: Scalar, type: Type, unsigned: bool = False) -> Scalar:
+    """`x` as an element of `type`, by linalg's rules: an i1 is an integer like any other."""
+    source, target = x.type, type.element
+    if source is target:
+        return x
+    if target.is_bool or (source.is_bool and not unsigned):
+        if source.is_integer and target.is_bool:
+            return x.convert(i64).apply("arith.trunci", type=target)
+        return cast(x.apply("arith.extsi", type=i64) if source.is_bool else x.convert(i64), target)
+    if unsigned and isinstance(source, IntegerType):
+        return x.unsigned().convert(target)
+    if unsigned and source.is_float and isinstance(target, IntegerType):
+        return x.convert(IntegerType(target.width, "u")).bitcast(target)
+    return x.convert(target)
+
+
 class Named(LoopNest):
     """Has `arity` inputs and one output. It holds no region: `element` writes the body when one is needed."""
 
-    arity = 1
+    arity: Any = 1
 
     def element(self, *arguments: Scalar) -> Scalar:
         """What the body yields, given an element of each operand."""
@@ -31,6 +49,9 @@ class Named(LoopNest):
         build = Builder(block, None, self.loc)
         build.op(Yield, self.element(*(Scalar(build, argument) for argument in block.arguments)).value)
         return Region(block)
+
+    def implied_regions(self) -> list[Region]:
+        return [self.payload()]
 
     def verify(self) -> None:
         if (len(self.inputs), len(self.outputs)) != (self.arity, 1):
@@ -59,11 +80,17 @@ class Named(LoopNest):
         for op in [op for region in draft.regions for block in region.blocks for op in block]:
             op.erase()
         draft.regions = []
+        if SEGMENTS not in draft.attrs and SEGMENTS not in draft.fields:
+            draft.set_operands(draft.operands[:-1], draft.operands[-1:])
         draft.attrs.pop("linalg.memoized_indexing_maps", None)
 
     def print(self, printer: Printer) -> str:
         operands = print_ins_outs(printer, self.inputs, self.outputs)
-        return f"{printer.attr_dict(self)}{operands}{print_results(printer, self)}"
+        return f"{self.print_head(printer)}{operands}{print_results(printer, self)}"
+
+    def print_head(self, printer: Printer) -> str:
+        """What stands before the operands."""
+        return printer.attr_dict(self)
 
 
 @linalg.op("fill")
@@ -80,4 +107,4 @@ class Fill(Named):
             raise self.error(f"fills with a scalar, not {self.inputs[0].type}", self.inputs[0])
 
     def element(self, *arguments: Scalar) -> Scalar:
-        return arguments[0].convert(arguments[1].type)
+        return cast(arguments[0], arguments[1].type)

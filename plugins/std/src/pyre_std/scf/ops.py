@@ -34,6 +34,7 @@ from pyre_std.arith import arith
 from pyre_std.scf.in_place import own_updated_tensors
 from pyre_std.support import (
     BoolValue,
+    Flows,
     IndexValue,
     check_passed,
     known,
@@ -46,7 +47,6 @@ scf = Dialect("scf")
 scf.materialize = arith.materialize
 
 Counter = Constraint("an index or an integer", lambda t: t.is_integer and t.element is t and not t.is_bool)
-Flows = list[tuple[Sequence[Value], Sequence[Value]]]  # see pyre_std.passes.refine_shapes
 
 
 def parse_assignments(parser: Parser) -> tuple[list[Argument], list[Value]]:

@@ -1,5 +1,7 @@
 """The tensor dialect: making, reading, slicing and reshaping tensors."""
 
+from pyre_std.support import respell
+from pyre_std.tensor import canonicalize as canonicalize
 from pyre_std.tensor.dialect import tensor
 from pyre_std.tensor.elements import (
     Bitcast,
@@ -14,8 +16,9 @@ from pyre_std.tensor.elements import (
     Splat,
     Yield,
 )
+from pyre_std.tensor.indexed import Gather, Scatter
 from pyre_std.tensor.reshapes import CollapseShape, ExpandShape, Reshape
-from pyre_std.tensor.slices import Concat, ExtractSlice, InsertSlice, Pad
+from pyre_std.tensor.slices import Concat, ExtractSlice, InsertSlice, Pad, ParallelInsertSlice
 
 __all__ = [
     "Bitcast",
@@ -28,13 +31,19 @@ __all__ = [
     "Extract",
     "ExtractSlice",
     "FromElements",
+    "Gather",
     "Generate",
     "Insert",
     "InsertSlice",
     "Pad",
+    "ParallelInsertSlice",
     "Rank",
     "Reshape",
+    "Scatter",
     "Splat",
     "Yield",
     "tensor",
 ]
+
+for _name in ("pack", "unpack"):  # before MLIR 21
+    respell(tensor, _name, f"linalg.{_name}")

@@ -226,6 +226,18 @@ class InsertSlice(Inserting):
         return self.source if self.source.type is self.dest.type and self.covers(self.dest.type) else None
 
 
+@tensor.op("parallel_insert_slice")
+class ParallelInsertSlice(Inserting):
+    """Store one step's slice into an output of `scf.forall`."""
+
+    result_count = 0
+
+    def verify(self) -> None:
+        super().verify()
+        if self.parent is None or self.parent.name != "scf.forall.in_parallel":
+            raise self.error("must stand directly in scf.forall.in_parallel")
+
+
 @tensor.op("pad", Pure)
 class Pad(Op):
     """Put elements around a tensor; the body gives each from its position. A negative edge crops."""

@@ -1,0 +1,229 @@
+"""Rewrites the ops that the core form lacks as ops that it has. All shapes are static here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pyre.ir import Builder, Op, Patterns, Region, Type, Value, f32, index
+from pyre_std import linalg, scf, structured, tensor
+from pyre_std.linalg.named import cast
+from pyre_std.scalar import Scalar
+from pyre_std.scf.canonicalize import splice
+from pyre_std.support import Mixed, index_value, known
+from pyre_std.tensor.indexed import Indexed
+
+patterns = Patterns()
+
+
+def _run_body(build: Builder, body: Region, position: Sequence[Scalar]) -> Value:
+    return build.inline(body, [i.value for i in position])[0]
+
+
+# tensor
+
+
+@patterns(tensor.Cast)
+def _cast(op: tensor.Cast, build: Builder) -> Value:
+    return op.source
+
+
+@patterns(tensor.Rank)
+def _rank(op: tensor.Rank, build: Builder) -> Value:
+    return index_value(build, op.source.type.rank)
+
+
+@patterns(tensor.Dim)
+def _dim(op: tensor.Dim, build: Builder) -> Value:
+    sizes, axis = op.source.type.sizes, known(op.axis)
+    if axis is not None and not 0 <= axis < len(sizes):
+        raise op.error(f"asks for dimension {axis} of {op.source.type}")
+    return build(tensor.Extract, structured.constant(build, sizes, index), [op.axis])
+
+
+@patterns(tensor.Splat)
+def _splat(op: tensor.Splat, build: Builder) -> Value:
+    return structured.fill(build, op.scalar, op.result.type)
+
+
+@patterns(tensor.Generate)
+def _generate(op: tensor.Generate, build: Builder) -> Value:
+    return structured.generate(build, op.result.type, lambda inner, position: _run_body(inner, op.body, position))
+
+
+@patterns(tensor.Pad)
+def _pad(op: tensor.Pad, build: Builder) -> Value | None:
+    """What stays has static edges that do not crop, and a body that only yields a value from outside."""
+    edges, block = [known(edge) for edge in (*op.low, *op.high)], op.body.block
+    if any(argument.uses for argument in block.arguments) or None in edges:
+        return structured.generate(build, op.result.type, lambda inner, position: _padded_element(op, inner, position))
+    if block.first is block.last and len(op.operands) == 1 and all((edge or 0) >= 0 for edge in edges):
+        return None if op.source.type.count else structured.fill(build, op.body.yielded[0], op.result.type)
+    value, numbers = build.inline(op.body, block.arguments)[0], [edge or 0 for edge in edges]
+    return structured.pad(build, op.source, value, numbers[: len(op.low)], numbers[len(op.low) :])
+
+
+def _padded_element(op: tensor.Pad, build: Builder, position: Sequence[Scalar]) -> Scalar:
+    inner = [i - low for i, low in zip(position, op.low)]
+    element = structured.extract(build, op.source, inner)
+    padding = _run_body(build, op.body, position)
+    for i, size in zip(inner, op.source.type.sizes):
+        element = i.compare("ult", size).select(element, padding)
+    return element
+
+
+@patterns(tensor.ExtractSlice, tensor.InsertSlice)
+def _slice(op: tensor.ExtractSlice | tensor.InsertSlice, build: Builder) -> Value | None:
+    """What stays has static sizes and strides."""
+    if op.dynamic_sizes or op.dynamic_strides:
+        raise op.error("cannot be compiled: its sizes and strides must follow from the shapes of the inputs")
+    return None
+
+
+@patterns(tensor.ExpandShape)
+def _expand(op: tensor.ExpandShape, build: Builder) -> Value | None:
+    return structured.reshape(build, op.source, op.result.type.sizes) if op.dynamic_sizes else None
+
+
+def _whole_position(op: Indexed, build: Builder, position: Sequence[Scalar], rank: int) -> list[Scalar]:
+    """Where the element of the slices at `position` lies in the whole tensor, of this rank."""
+    batch = position[: op.indices.type.rank - 1]
+    rest = list(position[len(batch) :])
+    reduced = len(rest) < rank
+    for i, axis in enumerate(op.dims):
+        rest[axis : axis + (not reduced)] = [structured.extract(build, op.indices, [*batch, i])]
+    return rest
+
+
+@patterns(tensor.Gather)
+def _gather(op: tensor.Gather, build: Builder) -> Value:
+    def element(inner: Builder, position: list[Scalar]) -> Scalar:
+        return structured.extract(inner, op.source, _whole_position(op, inner, position, op.source.type.rank))
+
+    return structured.generate(build, op.result.type, element)
+
+
+@patterns(tensor.Scatter)
+def _scatter(op: tensor.Scatter, build: Builder) -> list[Value]:
+    def store(inner: Builder, position: list[Scalar], dest: Value) -> Value:
+        element = structured.extract(inner, op.source, position)
+        return structured.insert(inner, element, dest, _whole_position(op, inner, position, dest.type.rank))
+
+    return structured.for_each(build, op.source.type.sizes, [op.dest], store)
+
+
+# scf
+
+
+@patterns(scf.ExecuteRegion)
+def _execute_region(op: scf.ExecuteRegion, build: Builder) -> list[Value]:
+    return splice(build, op.body)
+
+
+@patterns(scf.IndexSwitch)
+def _switch(op: scf.IndexSwitch, build: Builder) -> Sequence[Value]:
+    """A balanced tree of ifs over the branches, so that many cases do not nest deeply."""
+    regions, chosen = op.regions, Scalar.constant(build, 0, index)
+    for position, case in enumerate(op.cases, 1):
+        chosen = (Scalar(build, op.selector) == case).select(position, chosen)
+
+    def choose(inner: Builder, start: int, end: int) -> Sequence[Value]:
+        if end - start == 1:
+            return inner.inline(regions[start], ())
+        middle = (start + end) // 2
+        then = inner.region((), lambda nested: choose(nested, start, middle), scf.Yield)
+        otherwise = inner.region((), lambda nested: choose(nested, middle, end), scf.Yield)
+        return inner.op(scf.If, (Scalar(inner, chosen.value) < middle).value, then=then, otherwise=otherwise).results
+
+    return choose(build, 0, len(regions))
+
+
+@patterns(scf.For)
+def _unsigned_loop(op: scf.For, build: Builder) -> list[Value] | None:
+    """Adding half the range maps the unsigned order to the signed one."""
+    if not op.unsigned:
+        return None
+    half = 1 << op.lower.type.bits - 1
+
+    def step(inner: Builder, i: Value, *state: Value) -> list[Value]:
+        return inner.inline(op.body, [(Scalar(inner, i) ^ half).value, *state])
+
+    lower, upper = ((Scalar(build, bound) ^ half).value for bound in (op.lower, op.upper))
+    body = build.region([value.type for value in op.body.arguments], step, scf.Yield)
+    return list(build.op(scf.For, lower, upper, op.step, op.inits, body=body).results)
+
+
+@patterns(scf.Forall)
+def _forall(op: scf.Forall, build: Builder) -> list[Value]:
+    def nest(inner: Builder, point: list[Value], ranges: list[tuple[Mixed, ...]], outputs: Sequence[Value]) -> Any:
+        if not ranges:
+            return _forall_step(op, inner, point, outputs)
+        lower, upper, step = ranges[0]
+        return structured.for_loop(
+            inner, lower, upper, outputs, lambda b, i, *state: nest(b, [*point, i.value], ranges[1:], state), step
+        )
+
+    return nest(build, [], list(zip(*op.bounds)), op.outputs)
+
+
+def _forall_step(op: scf.Forall, build: Builder, point: list[Value], outputs: Sequence[Value]) -> list[Value]:
+    mapping = dict(zip(op.body.arguments, [*point, *outputs]))
+    for inner in [*op.body.block][:-1]:
+        build.insert(inner.clone(mapping))
+    for store in op.stores:
+        operands = [mapping.get(value, value) for value in store.operands]
+        insert = tensor.InsertSlice(operands, [operands[1].type], dict(store.attrs), loc=store.loc)
+        mapping[store.dest] = build.insert(insert).result
+    return [mapping[shared] for shared in op.shared]
+
+
+# linalg
+
+
+@patterns(linalg.Fill)
+def _fill(op: Op, build: Builder) -> Value | None:
+    """What stays needs no conversion."""
+    scalar, output = op.operands
+    if scalar.type is output.type.element:
+        return None
+    return build(linalg.Fill, [cast(Scalar(build, scalar), output.type).value], [output])
+
+
+@patterns(linalg.Softmax)
+def _softmax(op: linalg.Softmax, build: Builder) -> Value:
+    type, axes = op.source.type, [op.dimension]
+    wide = type.with_element(f32) if type.bits < 32 else type
+    dims = structured.loops(type.rank)
+    kept = [dim for axis, dim in enumerate(dims) if axis != op.dimension]
+
+    def by_rows(whole: Value, rows: Value, result: Type, body: structured.Body) -> Value:
+        return structured.generic(build, type.sizes, [(whole, dims), (rows, kept)], [(result, dims)], body)[0]
+
+    x = op.source if wide is type else structured.elementwise(build, [op.source], wide, lambda x: x.convert(f32))
+    (largest,) = structured.reduce(build, [x], axes, [-math.inf], lambda x, most: most.maximum(x))
+    powers = by_rows(x, largest, wide, lambda x, most: (x - most).exp())
+    (total,) = structured.reduce(build, [powers], axes, [0], lambda x, total: total + x)
+    return by_rows(powers, total, type, lambda x, total: (x / total).convert(type))
+
+
+def _checked_arrangement(op: linalg.Pack | linalg.Unpack, plain: Value, packed: Value) -> tuple[list[int], ...]:
+    op.check_layout(plain.type.sizes, packed.type.sizes, packed.type.sizes[plain.type.rank :])
+    return op.arrangement(packed.type.sizes)
+
+
+@patterns(linalg.Pack)
+def _pack(op: linalg.Pack, build: Builder) -> Value:
+    whole, split, order = _checked_arrangement(op, op.source, op.dest)
+    high = [total - size for total, size in zip(whole, op.source.type.sizes)]
+    padded = structured.pad(build, op.source, op.padding or 0, [0] * len(high), high)
+    return structured.transpose(build, structured.reshape(build, padded, split), order)
+
+
+@patterns(linalg.Unpack)
+def _unpack(op: linalg.Unpack, build: Builder) -> Value:
+    whole, _, order = _checked_arrangement(op, op.dest, op.source)
+    joined = structured.reshape(build, structured.transpose(build, op.source, np.argsort(order).tolist()), whole)
+    return structured.extract_slice(build, joined, [0] * len(whole), op.dest.type.sizes)

@@ -14,7 +14,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from mpmath import atan, cos, erf, erfc, exp, expm1, log, log1p, lu_solve, mp, mpf, pi, polyval, sin, sqrt, tanh
+from mpmath import atan, cos, erf, erfc, exp, expm1, log, log1p, lu_solve, mp, mpf, pi, polyval, sin, sqrt, tanh  # type: ignore[import-untyped]
 
 mp.prec = 256
 Function = Callable[[Any], Any]

@@ -399,11 +399,8 @@ class TruncateFloat(FastMath, Cast):
         draft.types = [parser.type()]
 
     def print(self, printer: Printer) -> str:
-        words = [
-            printer.values(self.operands),
-            self.rounding,
-            self.fastmath and f"fastmath<{', '.join(self.fastmath)}>",
-        ]
+        flags = f"fastmath<{', '.join(self.fastmath)}>" if self.fastmath else None
+        words = [printer.values(self.operands), self.rounding, flags]
         rest = printer.attr_dict(self, "roundingmode", "fastmath")
         return f" {' '.join(filter(None, words))}{rest} : {printer.types(self.operands)} to {self.result.type}"
 
@@ -440,7 +437,7 @@ CASTS: list[tuple[Any, ...]] = [  # the name, the base, from, to, the rule for w
         "",
     ),
     ("extf", ExtendFloat, FLOAT, FLOAT, WIDER, lambda x, _, to: numerics.convert(x, to), ""),
-    ("truncf", TruncateFloat, FLOAT, FLOAT, NARROWER, None, ""),
+    ("truncf", TruncateFloat, FLOAT, FLOAT, NARROWER, None, "extf"),
     ("bitcast", Cast, FIXED_WIDTH | FLOAT, FIXED_WIDTH | FLOAT, SAME_WIDTH, _reinterpret, "bitcast"),
 ]
 for name, base, source, target, widths, function, undoes in CASTS:

@@ -110,15 +110,13 @@ def _hyperbolic(x: Scalar, by_sinh: Scalar, by_cosh: Scalar) -> Parts:
     is_large, half = abs(x) > 700, (0.5 * abs(x)).exp()
     rest = is_large.select(0.5 * half, 1)
     sinh, cosh = is_large.select(half, abs(x).math("sinh")), is_large.select(half, x.math("cosh"))
-    odd = x.like(1).copysign(x) * by_sinh
-    return (x == 0).select(x * by_sinh.is_nan().select(1, by_sinh), _times(rest, _times(sinh, odd))), _times(
-        rest, _times(cosh, by_cosh)
-    )
+    by_sinh = ((x == 0) & by_sinh.is_nan()).select(1, by_sinh) * x.like(1).copysign(x)
+    return _times(rest, _times(sinh, by_sinh)), _times(rest, _times(cosh, by_cosh))
 
 
 def _sin(x: Scalar, y: Scalar) -> Parts:
     imag, real = _hyperbolic(y, x.cos(), x.sin())
-    return real, (y.is_inf() & ~x.is_finite()).select(y, imag)
+    return real, (y.is_inf() & ~x.is_finite()).select(inf, imag)
 
 
 def _cos(x: Scalar, y: Scalar) -> Parts:

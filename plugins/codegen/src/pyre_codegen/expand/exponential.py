@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from pyre_codegen.expand import coefficients
 from pyre_codegen.expand.formats import format_of
 from pyre_codegen.expand.pair import LN2, Pair, pieces
@@ -16,6 +14,7 @@ from pyre_codegen.expand.toolkit import (
     mad,
     nearest_integer,
     polynomial,
+    scale,
     scale_biased,
 )
 from pyre_std.scalar import Scalar
@@ -23,35 +22,21 @@ from pyre_std.scalar import Scalar
 LOG2_E = float(1 / LN2)
 
 
-@dataclass(frozen=True, eq=False)
-class Reduced:
-    """An argument as `n * log(2) + r`, where r is at most log(2) / 2 in size."""
-
-    r: Pair
-    twice_biased: Scalar  # n, as `scale_biased` takes it
-
-    @staticmethod
-    def of(x: Scalar) -> Reduced:
-        n, twice_biased, (high, low) = _multiple_of_ln2(x)
-        return Reduced(Pair(mad(n, -high, x), n * -low), twice_biased)
-
-    def plus(self, small: Scalar) -> Reduced:
-        return Reduced(Pair(self.r.high, self.r.low + small), self.twice_biased)
-
-    def expm1(self) -> Pair:
-        """exp(r) - 1"""
-        r = self.r.rounded()
-        return Pair(self.r.high, mad(r * r, polynomial(r, coefficients.EXP), self.r.low))
-
-    def scale(self, x: Scalar, more: int = 0) -> Scalar:
-        """`x * 2^(n + more)`"""
-        return scale_biased(x, self.twice_biased + more if more else self.twice_biased)
-
-
-def _multiple_of_ln2(x: Scalar) -> tuple[Scalar, Scalar, list[float]]:
+def ln2_pieces(x: Scalar) -> list[float]:
+    """Two pieces of log(2), of which the first times any exponent of the type of `x` is exact."""
     format = format_of(x.type)
-    n, twice_biased = nearest_integer(x, LOG2_E, 2 * format.bias)
-    return n, twice_biased, pieces(LN2, format.mantissa - format.bias.bit_length())
+    return pieces(LN2, format.mantissa - format.bias.bit_length())
+
+
+def _reduce(x: Scalar, offset: int) -> tuple[Pair, Scalar]:
+    """r and n such that `x` is `r + n log(2)`, with r as small as can be. The low bits hold `n + offset`."""
+    (n, biased), (high, low) = nearest_integer(x, LOG2_E, offset), ln2_pieces(x)
+    return Pair(mad(n, -high, x), n * -low), biased
+
+
+def _expm1(reduced: Pair) -> Pair:
+    r = reduced.rounded()
+    return Pair(reduced.high, mad(r * r, polynomial(r, coefficients.EXP), reduced.low))
 
 
 def _limited(x: Scalar, unit: float = float(LN2)) -> Scalar:
@@ -62,15 +47,16 @@ def _limited(x: Scalar, unit: float = float(LN2)) -> Scalar:
 
 def exp(x: Scalar) -> Scalar:
     x = _limited(x)
-    n, twice_biased, (high, low) = _multiple_of_ln2(x)
+    (n, twice_biased), (high, low) = nearest_integer(x, LOG2_E, 2 * format_of(x.type).bias), ln2_pieces(x)
     r = mad(n, -low, mad(n, -high, x))
     return scale_biased(mad(mad(polynomial(r, coefficients.EXP), r, 1), r, 1), twice_biased)
 
 
 def exp_of_pair(x: Pair) -> Scalar:
     high = _limited(x.high)
-    reduced = Reduced.of(high).plus((high == x.high).select(x.low, 0))
-    return reduced.scale(reduced.expm1().rounded() + 1)
+    r, twice_biased = _reduce(high, 2 * format_of(high.type).bias)
+    r = Pair(r.high, r.low + (high == x.high).select(x.low, 0))
+    return scale_biased(_expm1(r).rounded() + 1, twice_biased)
 
 
 def exp2(x: Scalar) -> Scalar:
@@ -87,20 +73,19 @@ def quick_exp2(x: Scalar, factor: float = 1, table: Table = coefficients.EXP2) -
 def expm1(x: Scalar) -> Scalar:
     """`2^n (exp(r) - 1) + (2^n - 1)`, with halves inside, since 2^n alone may overflow."""
     format = format_of(x.type)
-    reduced = Reduced.of(at_least(at_most(x, (format.bias + 1.25) * float(LN2)), -format.mantissa))
-    half = from_exponent(reduced.twice_biased - (format.bias + 1), x.type)
-    result = 2 * mad(half, reduced.expm1().rounded(), half - 0.5)
+    r, biased = _reduce(at_least(at_most(x, (format.bias + 1.25) * float(LN2)), -format.mantissa), format.bias - 1)
+    half = from_exponent(biased, x.type)
+    result = 2 * mad(half, _expm1(r).rounded(), half - 0.5)
     return (abs(x) < 0.25 / format.whole).select(x, result)
 
 
 def _hyperbolic(size: Scalar, sign: int) -> Scalar:
     """`(exp(size) + sign * exp(-size)) / 2`"""
     format = format_of(size.type)
-    reduced = Reduced.of(at_most(size, (format.bias + 4) * float(LN2)))
-    growing = (reduced.expm1() + 1).normalized()
-    n = (reduced.twice_biased & 8 * format.bias + 7) - 2 * format.bias
+    r, shifted = _reduce(at_most(size, (format.bias + 4) * float(LN2)), 0)
+    growing, n = (_expm1(r) + 1).normalized(), shifted & 0xFFFF
     ratio = from_exponent(format.bias - 2 * n.minimum(format.mantissa), size.type)
-    return reduced.scale((growing + Pair.of(sign * ratio) / growing).rounded(), -1)
+    return scale((growing + Pair.of(sign * ratio) / growing).rounded(), n - 1)
 
 
 def sinh(x: Scalar) -> Scalar:
@@ -133,7 +118,8 @@ def erfc(x: Scalar) -> Scalar:
     bend = a * polynomial((a - 3) / (a + 3), coefficients.ERFC)
     inverse = 1 / (a + 0.5 + bend)
     error = mad(-inverse, bend, mad(inverse, -0.5, fused(inverse, minus_a, 1)))
-    n, twice_biased, (high, low) = _multiple_of_ln2(minus_a * a)
-    reduced = Reduced(Pair(fused(minus_a, a, n * -high), mad(n, -low, error)), twice_biased)
-    tail = reduced.scale(mad(inverse, reduced.expm1().rounded(), inverse), -1)
+    lift, (high, low) = 96, ln2_pieces(x)  # 2^(n + lift) is a normal number
+    n, biased = nearest_integer(minus_a * a, LOG2_E, format_of(x.type).bias + lift)
+    growth = _expm1(Pair(fused(minus_a, a, n * -high), mad(n, -low, error))).rounded()
+    tail = mad(inverse, growth, inverse) * from_exponent(biased, x.type) * 2.0 ** (-lift - 1)
     return (x < 0).select(2 - tail, tail)

@@ -43,7 +43,7 @@ class Format:
 @cache
 def format_of(type: Type) -> Format:
     dtype = type.dtype
-    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    info = ml_dtypes.finfo(dtype)
 
     def bits_of(number: float) -> int | None:
         with np.errstate(all="ignore"):

@@ -6,24 +6,18 @@ from fractions import Fraction
 from math import inf, nan, sqrt
 
 from pyre_codegen.expand import coefficients
-from pyre_codegen.expand.exponential import exp, exp_of_pair, quick_exp2
+from pyre_codegen.expand.exponential import exp, exp_of_pair, ln2_pieces, quick_exp2
 from pyre_codegen.expand.formats import format_of
-from pyre_codegen.expand.pair import LN2, LN10, Pair, pieces
+from pyre_codegen.expand.pair import LN2, LN10, Pair
 from pyre_codegen.expand.toolkit import at_least, at_most, mad, polynomial, rarely, split, split_normal, to_float
 from pyre_std.scalar import Scalar
 
 _LOW = sqrt(0.5)  # mantissas from here to twice this lie evenly around 1
 
 
-def _ln2(x: Scalar) -> list[float]:
-    """Two pieces, of which the first times any exponent is exact."""
-    format = format_of(x.type)
-    return pieces(LN2, format.mantissa - format.bias.bit_length())
-
-
 def _log_plus(m: Scalar, exponent: Scalar, small: Scalar | None = None) -> Scalar:
     """`log(m * 2^exponent) + small`"""
-    f, e, (high, low) = m - 1, to_float(exponent, m.type), _ln2(m)
+    f, e, (high, low) = m - 1, to_float(exponent, m.type), ln2_pieces(m)
     rest = mad(f * f, polynomial(f, coefficients.LOG), e * low if small is None else mad(e, low, small))
     return mad(e, high, f + rest)
 
@@ -51,7 +45,7 @@ def _long_log(x: Scalar) -> Pair:
     cube = square * s
     series = s + cube * Fraction(1, 3)
     rest = mad(cube.high * square.high, polynomial(square.high, coefficients.ATANH), series.low)
-    e, (high, low) = to_float(exponent, x.type), _ln2(x)
+    e, (high, low) = to_float(exponent, x.type), ln2_pieces(x)
     return (Pair(2 * series.high, mad(e, low, 2 * rest)) + e * high).normalized()
 
 

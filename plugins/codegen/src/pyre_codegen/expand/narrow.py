@@ -62,9 +62,7 @@ def _from_integer(n: Scalar, conversion: str, target: Type) -> Scalar:
     overflows_before_f32_rounds = format_of(target).greatest < format_of(f32).whole
     wide = f32 if n.type.bits <= 24 or overflows_before_f32_rounds else f64
     if wide is f64 and n.type.bits > 53:  # keep one sticky bit of those that f64 would round away
-        is_long = (n + (1 << 53) if conversion == "arith.sitofp" else n).compare(
-            "uge", 1 << 53 + (conversion == "arith.sitofp")
-        )
+        is_long = (abs(n) if conversion == "arith.sitofp" else n).compare("uge", 1 << 53)
         n = is_long.select((n | (n & 0x7FF) + 0x7FF) & ~0x7FF, n)
     return n.apply(conversion, type=n.type.with_element(wide))
 
@@ -79,38 +77,39 @@ def _extend(x: Scalar) -> Scalar:
     value = ((size << shift) + (wide.bias - narrow.bias << wide.mantissa)).bitcast(f32)
     small = size.convert(f32) * (narrow.tiny / narrow.whole) if narrow.mantissa else narrow.tiny
     value = (size < 1 << narrow.mantissa).select(small, value)
+    if narrow.nan:
+        value = (bits == narrow.nan if narrow.nan == narrow.sign else size > narrow.largest).select(nan, value)
     if narrow.infinity:
         value = (size == narrow.infinity).select(inf, value)
-    if narrow.nan:
-        value = (
-            bits == narrow.nan if narrow.nan == narrow.sign else size > (narrow.infinity or narrow.largest)
-        ).select(nan, value)
     return (value.signed() | (bits ^ size) << wide.bits - narrow.bits).bitcast(f32)
 
 
 def _truncate(x: Scalar, target: Type) -> Scalar:
     """An f32 or f64 as the nearest narrow float. What is too large becomes infinite, else NaN, else the greatest."""
-    wide, narrow = format_of(x.type), format_of(target)
-    if _is_top_of(narrow, wide):
-        bits = x.is_nan().select(x.signed() >> 16 | narrow.nan or 0, _shift_to_even(x.signed(), 16))
-        return bits.convert(narrow.integer).bitcast(target)
-    bits = _size_bits(abs(x), narrow)
+    narrow = format_of(target)
+    return _narrow_bits(x, narrow).convert(narrow.integer).bitcast(target)
+
+
+def _narrow_bits(x: Scalar, narrow: Format) -> Scalar:
+    wide = format_of(x.type)
+    top = x.signed() >> wide.bits - narrow.bits
+    if narrow.nan and _is_top_of(narrow, wide):
+        return x.is_nan().select(top | narrow.nan, _shift_to_even(x.signed(), wide.bits - narrow.bits))
+    size = _size_bits(abs(x), narrow)
     if narrow.nan == narrow.sign:  # it has no -0, since those bits mean NaN
-        bits = (bits > narrow.largest).select(narrow.sign, ((x < 0) & (bits != 0)).select(bits | narrow.sign, bits))
-    elif not narrow.is_signed:
-        bits = (x > 0).select(bits.minimum(narrow.largest + 1), narrow.largest + 1)
-    else:
-        bits = bits.minimum(narrow.infinity or narrow.nan or narrow.largest)
-        bits = x.is_nan().select(narrow.nan or narrow.sign, bits) ^ x.signed() >> wide.bits - narrow.bits & narrow.sign
-    return bits.convert(narrow.integer).bitcast(target)
+        return (size > narrow.largest).select(narrow.sign, (size == 0).select(size, size | top & narrow.sign))
+    beyond = narrow.infinity or narrow.nan or narrow.largest
+    if not narrow.is_signed:
+        return (x > 0).select(size.minimum(beyond), beyond)
+    return x.is_nan().select(narrow.nan or narrow.sign, size.minimum(beyond)) ^ top & narrow.sign
 
 
 def _size_bits(size: Scalar, narrow: Format) -> Scalar:
     """The bits of the nearest float to `size`, as if the narrow format's exponents went on upward."""
     wide = format_of(size.type)
     shift, rebiased = wide.mantissa - narrow.mantissa, size.signed() - (wide.bias - narrow.bias << wide.mantissa)
-    if not narrow.mantissa:  # no subnormals and no zero, and halves round up
-        return (size <= narrow.tiny).select(0, (rebiased + (1 << shift - 1)).apply("arith.shrui", shift).maximum(1))
+    if not narrow.mantissa:  # it has no subnormals and no zero, and halves round up
+        return (size < 1.5 * narrow.tiny).select(0, (rebiased + (1 << shift - 1)).apply("arith.shrui", shift))
     shifter = size.like(narrow.tiny * 2.0**shift)  # its last place is that of the narrow subnormals
     return (size < narrow.tiny).select((size + shifter).signed() - shifter.signed(), _shift_to_even(rebiased, shift))
 

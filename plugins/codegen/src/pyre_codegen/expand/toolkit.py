@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from pyre_codegen.expand.formats import format_of
 from pyre_std.scalar import Scalar
 
 Number = Scalar | float
-Table = dict[int, tuple[float, ...]]
+Table = Mapping[int, Sequence[float]]
 
 
 class FusingBuilder(Builder):

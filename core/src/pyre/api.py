@@ -16,6 +16,7 @@ from pyre.runtime.executable import Executable
 from pyre.runtime.files import decode, map_file
 from pyre.runtime.reproducer import reproducing
 from pyre.runtime.specialize import Specializing, compile_static, is_static
+from pyre.runtime.state import Stateful, outer_signature
 from pyre.target import Target, create_target
 from pyre.text import AttributeParser, parse_module
 
@@ -73,7 +74,7 @@ def _flags(target: Target, options: dict[str, Any]) -> list[str]:
 
 
 def _build(module: Module, target: Target) -> Executable:
-    functions = {function.sym_name: function.function_type for function in module.entry_points}
+    functions = {function.sym_name: outer_signature(function) for function in module.entry_points}
     if target.dynamic_shapes or all(map(is_static, functions.values())):
         return Executable(target, compile_static(module, target), functions)
     return Executable(target, Specializing(module, target), functions)
@@ -87,6 +88,6 @@ def load(path: str | os.PathLike[str], **options: Any) -> Executable:
         functions = {name: AttributeParser(Source(text)).function_type() for name, text in header["functions"].items()}
         if header.get("specializing"):
             return Executable(target, Specializing.load(target.name, artifact, options), functions)
-        return Executable(target, target.load(artifact), functions)
+        return Executable(target, Stateful.around(target.load(artifact), artifact), functions)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise Error(f"{path} is damaged: its header does not describe a program") from error

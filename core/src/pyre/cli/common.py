@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pyre.diagnostics import Source
+from pyre.diagnostics import Source, blame
+
+if TYPE_CHECKING:
+    from pyre.ir import Module
 
 File = Annotated[str, typer.Argument(help="The program; - or nothing for standard input.", show_default=False)]
 PipelineText = Annotated[str | None, typer.Option("--pipeline", metavar="P", help="Passes, as in a,b{key=value}.")]
@@ -48,6 +51,23 @@ def reading(context: typer.Context, file: str) -> Iterator[Source]:
     arguments = [word for before, word in pairwise(["", *arguments]) if word != file or before == "-o"]
     with reproducing(source, command, arguments):
         yield source
+
+
+def parse_for(source: Source, pipeline: str | None, allow_unregistered: bool = False) -> Module:
+    """`pyre.parse`, except that a pipeline's first pass gets to repair the program if that is its purpose."""
+    from pyre.api import parse
+    from pyre.ir import verify
+    from pyre.passes import parse_pipeline
+    from pyre.text import parse_module
+
+    first = next(iter(parse_pipeline(pipeline or "")), None)
+    if first is None or not hasattr(first.function, "repairs"):
+        return parse(source, allow_unregistered=allow_unregistered)
+    with blame(str(first)):
+        module = parse_module(source, allow_unregistered)
+        first.function(module, **first.options)
+        verify(module)
+    return module
 
 
 def write_output(output: str, data: bytes) -> None:

@@ -78,7 +78,7 @@ def opt(
             print(f"{seconds:9.4f} s  {step.name}", file=sys.stderr)
 
     def transform(source: Source) -> str:
-        module, passes = pyre.parse(source, allow_unregistered=unregistered), PassManager(chosen)
+        module, passes = common.parse_for(source, pipeline, unregistered), PassManager(chosen)
         passes.observers += [report, Checker(module, rtol, atol)] if check_each else [report]
         passes.run(module, pipeline)
         return text_of(module)

@@ -81,11 +81,15 @@ def run(
         return execute(executable.functions, executable.run)
     with common.reading(context, file) as source:
         if pipeline is not None and not (inputs or outputs or expects or target or function or finite):
-            return common.write_text("-", f"{_transformed(pyre.parse(source), pipeline, check_each, rtol, atol)}\n")
+            return common.write_text(
+                "-", f"{_transformed(common.parse_for(source, pipeline), pipeline, check_each, rtol, atol)}\n"
+            )
         if check_each or finite:
-            module = pyre.parse(source)
-            return execute({f.sym_name: f.function_type for f in module.entry_points}, partial(call_checked, module))
-        program = source if pipeline is None else _transformed(pyre.parse(source), pipeline)
+            from pyre.runtime.state import outer_signature
+
+            module = common.parse_for(source, pipeline)
+            return execute({f.sym_name: outer_signature(f) for f in module.entry_points}, partial(call_checked, module))
+        program = source if pipeline is None else _transformed(common.parse_for(source, pipeline), pipeline)
         executable = pyre.compile(program, target or "host", **options)
         return execute(executable.functions, executable.run)
 

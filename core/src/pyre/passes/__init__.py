@@ -1,6 +1,6 @@
 """What passes are written with, and how they are run."""
 
-from pyre.passes.manager import PassManager, Step, parse_pipeline
+from pyre.passes.manager import PassManager, Step, parse_pipeline, repairs
 from pyre.passes.rewrite import fold, rewrite
 
-__all__ = ["PassManager", "Step", "fold", "parse_pipeline", "rewrite"]
+__all__ = ["PassManager", "Step", "fold", "parse_pipeline", "repairs", "rewrite"]

@@ -16,6 +16,7 @@ from pyre.ir.graph import NoSemantics
 from pyre.passes.manager import PassManager, Step
 from pyre.runtime.arrays import check_sizes, difference, random_inputs
 from pyre.runtime.specialize import compile_call, isolate
+from pyre.runtime.state import first_call, outer_signature
 from pyre.target import Target
 
 _log = logging.getLogger("pyre")
@@ -47,9 +48,9 @@ class Checker:
         for name, function in _functions(module).items():
             if inputs is None or name in inputs:
                 try:
-                    arguments = inputs[name] if inputs else random_inputs(function.function_type.inputs)
+                    arguments = inputs[name] if inputs else random_inputs(outer_signature(function).inputs)
                     with blame("the interpreter"):
-                        self._runs[name] = arguments, Frame().call(function, arguments)
+                        self._runs[name] = arguments, first_call(Frame(), function, arguments)
                 except Error as error:
                     if type(error) not in (Error, NoSemantics):
                         raise
@@ -62,7 +63,7 @@ class Checker:
                 raise Miscompile(f"removed @{name}", None, str(step))
             try:
                 with blame(f"the interpreter after {step}"):
-                    results = Frame().call(functions[name], inputs)
+                    results = first_call(Frame(), functions[name], inputs)
             except NoSemantics as error:
                 _log.warning("note: %s is not checked by itself, since %s", step, error.message)
                 return
@@ -117,7 +118,7 @@ def _trace(function: FunctionLike, inputs: Sequence[Array]) -> list[tuple[Op, Ar
         if isinstance(op.parent, FunctionLike) and runs[op] <= _TRACED_RUNS:
             trace.extend((op, array) for array in map(frame.values.get, op.results) if isinstance(array, np.ndarray))
 
-    Frame(watch=record).call(function, inputs)
+    first_call(Frame(watch=record), function, inputs)
     return trace
 
 
@@ -157,7 +158,7 @@ def check_finite(module: Module, name: str, inputs: Sequence[Array]) -> None:
 
     check_sizes(module)
     with blame("the interpreter"):
-        Frame(watch=inspect).call(_functions(module)[name], inputs)
+        first_call(Frame(watch=inspect), _functions(module)[name], inputs)
 
 
 def _not_finite(array: Array) -> Array:

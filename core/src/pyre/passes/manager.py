@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyre import options
 from pyre.diagnostics import Error, InternalError, blame
@@ -19,6 +19,8 @@ from pyre.registry import registry
 
 if TYPE_CHECKING:
     from pyre.target import Target
+
+PassT = TypeVar("PassT", bound=Callable[..., None])
 
 _ITEM = re.compile(r"\s*(?:(?P<anchor>[\w.]+)\s*\(|(?P<name>@?[\w.-]+)\s*(?:\{(?P<options>[^{}]*)\})?|[,)]|$)")
 _OPTION = re.compile(r"""([^\s=,]+)(=(?:"[^"]*"|'[^']*'|(?:(?!,[\w-]+=)\S)*))?""")
@@ -35,6 +37,15 @@ class Step:
 
     def __str__(self) -> str:
         return f"the pass {self.name} of {self.plugin}"
+
+
+def repairs(function: PassT) -> PassT:
+    """Decorate a pass that makes an invalid program valid, and can run twice. It must assume nothing of its input.
+
+    Where it leads a command's pipeline, it also runs before the program is verified.
+    """
+    function.repairs = True  # type: ignore[attr-defined]
+    return function
 
 
 def parse_pipeline(text: str, within: tuple[str, ...] = ()) -> list[Step]:

@@ -10,6 +10,7 @@ from pyre.diagnostics import Source, blame
 from pyre.ir import FunctionLike, FunctionType, Module, TensorType, compatible, tensor, verify
 from pyre.passes import PassManager
 from pyre.passes.dce import remove_unused_functions
+from pyre.runtime.state import State, Stateful, first_values, outer_signature
 from pyre.target import Artifact, Program, Runner, Target, create_target
 from pyre.text import parse_module
 
@@ -48,23 +49,32 @@ def specialize(module: Module, name: str, shapes: Shapes, passes: PassManager | 
     verify(module)  # shapes that do not fit each other show only now
 
 
-def compile_static(module: Module, target: Target, passes: PassManager | None = None) -> Program:
+def compile_static(
+    module: Module, target: Target, passes: PassManager | None = None, state: State | None = None
+) -> Program:
     target.prepare(module, passes)
+    first = first_values(module)
     with blame(f"the target {target.name}"):
-        return target.compile(module)
+        program = target.compile(module)
+    return Stateful(program, first, state) if first else program
 
 
 def compile_call(
-    module: Module, name: str, shapes: Shapes, target: Target, passes: PassManager | None = None
+    module: Module,
+    name: str,
+    shapes: Shapes,
+    target: Target,
+    passes: PassManager | None = None,
+    state: State | None = None,
 ) -> Runner:
     """What runs one function on arguments of these shapes. The module is used up."""
     if not is_static(isolate(module, name).function_type) and not target.dynamic_shapes:
-        specialize(module, name, shapes, passes)
+        specialize(module, name, [*shapes, *(None for _ in first_values(module))], passes)
     (entry,) = module.entry_points
-    signature = entry.function_type
+    signature = outer_signature(entry)
     if not is_static(signature) and not target.dynamic_shapes:
         raise entry.error(f"@{name} has the type {signature}: its inputs' shapes do not settle those of its results")
-    program = compile_static(module, target, passes)
+    program = compile_static(module, target, passes, state)
     with blame(f"the target {target.name}"):
         return program.runner(name, signature)
 
@@ -82,12 +92,12 @@ def load_text(artifact: Artifact) -> Module:
 
 class Specializing(Program):
     def __init__(self, module: Module, target: Target) -> None:
-        self._module, self._target = module, target
+        self._module, self._target, self._state = module, target, State()
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
         @lru_cache(_KEPT)
         def compiled(*shapes: tuple[int, ...]) -> Runner:
-            return compile_call(self._module.clone(), function, shapes, self._target)
+            return compile_call(self._module.clone(), function, shapes, self._target, state=self._state)
 
         return lambda inputs: compiled(*[array.shape for array in inputs])(inputs)
 

@@ -1,8 +1,29 @@
 """What this plugin adds to Pyre."""
 
-from pyre.plugin import Entry, hookimpl
+from pyre.plugin import Entry, Lowering, hookimpl
 
 
 @hookimpl
 def pyre_dialects() -> list[Entry]:
-    return [Entry("tosa", "pyre_tosa.ops:tosa", "The Tensor Operator Set Architecture, version 1.0")]
+    return [Entry("tosa", "pyre_tosa.complete:tosa", "The Tensor Operator Set Architecture, version 1.0")]
+
+
+@hookimpl
+def pyre_passes() -> list[Entry]:
+    passes = [
+        ("attach-target", "passes.validate:attach_target", "Record a level, profiles and extensions for tosa-validate"),
+        ("infer-shapes", "passes.infer_shapes:infer_shapes", "Refine result types from operand types"),
+        ("layerwise-constant-fold", "passes.constant_fold:layerwise_constant_fold", "Compute ops on constants"),
+        ("make-broadcastable", "passes.broadcast:make_broadcastable", "Give elementwise operands one rank"),
+        ("optional-decompositions", "passes.decompose:optional_decompositions", "Rewrite convolutions as simpler ops"),
+        ("reduce-transposes", "passes.transposes:reduce_transposes", "Cancel transposes across elementwise ops"),
+        ("to-linalg", "lower:to_linalg", "Lower TOSA to linalg on tensors"),
+        ("validate", "passes.validate:validate", "Check a program against a level, profiles and extensions"),
+    ]
+    return [Entry(f"tosa-{name}", f"pyre_tosa.{reference}", summary) for name, reference, summary in passes]
+
+
+@hookimpl
+def pyre_lowerings() -> list[Lowering]:
+    into = {"arith", "builtin", "linalg", "math", "scf", "tensor"}
+    return [Lowering("tosa", into, "inline,refine-shapes,tosa-to-linalg")]

@@ -179,10 +179,10 @@ def _pad(draft: Draft, build: Builder) -> None:
 
 
 def _reshape(build: Builder, value: Value, shape: list[int | None]) -> Value:
-    if value.made_by("tosa.const") and (array := value.constant) is not None and None not in shape:
-        if array.size == np.prod(shape):  # type: ignore[arg-type]
-            return const(build, array.reshape(shape), value.type.with_shape(shape))  # type: ignore[arg-type]
-    return build(Reshape, value, const_shape(build, shape), type=value.type.with_shape(shape))
+    type, array = value.type.with_shape(shape), value.constant if value.made_by("tosa.const") else None
+    if array is not None and type.static and array.size == type.count:
+        return const(build, array.reshape(type.sizes), type)
+    return build(Reshape, value, const_shape(build, shape), type=type)
 
 
 @upgrade("mul")

@@ -15,6 +15,7 @@ from pyre.ir import (
     Pure,
     Shape,
     Type,
+    Value,
     compatible_shapes,
     i8,
     i16,
@@ -41,6 +42,9 @@ class Cast(Pointwise):
         super().verify()
         if self.input_unsigned and not INTEGER.accepts(number(self.input.type)):
             raise self.error(f"has input_unsigned, but its input holds {self.input.type.element}")
+
+    def fold(self, x: Array | None) -> Value | None:
+        return self.input if self.input.type is self.result.type else None
 
     def evaluate(self, x: Array) -> Array:
         source = number(self.input.type)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pyre.diagnostics import Error
 from pyre.ir import (
     Array,
     Attr,
@@ -80,8 +81,11 @@ class Custom(TosaOp):
     implementation_attrs = Attr(String)
     result_count = None
 
+    def unknown(self) -> Error:
+        return self.error(f"'{self.domain_name}.{self.operator_name}' has no implementation in Pyre")
+
     def evaluate(self, *inputs: Array) -> list[Array]:
-        raise self.error(f"'{self.domain_name}.{self.operator_name}' has no implementation in Pyre")
+        raise self.unknown()
 
 
 def const(build: Builder, values: ArrayLike, type: Type) -> Value:

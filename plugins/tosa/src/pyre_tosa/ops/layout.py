@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
-from pyre.ir import I32, Array, Attr, I32Array, Operand, Operands, Pure, Shape
-from pyre_tosa.dialect import TensorOp, show, tosa
+from pyre.ir import I32, Array, Attr, I32Array, Operand, Operands, Pure, Shape, Value
+from pyre_tosa.dialect import TensorOp, known, show, tosa
 from pyre_tosa.ops.reduction import AlongAxis
 from pyre_tosa.types import INTEGER, Single, Sizes, Tensor
 
@@ -16,7 +17,15 @@ class Layout(TensorOp):
     """An op that rearranges one tensor."""
 
     input = Operand(Tensor())
-    alike: tuple[str, ...] = ("input result",)  # type: ignore[misc]
+    alike: ClassVar[tuple[str, ...]] = ("input result",)
+
+    @property
+    def idle(self) -> bool:
+        """Whether a result with the type of the input is the input."""
+        return True
+
+    def fold(self, *operands: Array | None) -> Value | None:
+        return self.input if self.input.type is self.result.type and self.idle else None
 
     def check_length(self, what: str, sizes: Shape, rank: int, per_axis: int = 1) -> None:
         if len(sizes) != per_axis * rank:
@@ -76,6 +85,10 @@ class Pad(Layout):
     pad_const = Operand(Single())
     alike = ("input pad_const result",)
 
+    @property
+    def idle(self) -> bool:
+        return set(known(self.padding) or ()) <= {0}
+
     def implied_rank(self) -> int:
         return self.padding.type.count // 2
 
@@ -96,6 +109,10 @@ class Reshape(Layout):
     """The same elements in another shape. As in MLIR, one size may be -1, for whatever remains."""
 
     sizes = Operand(Sizes())
+
+    @property
+    def idle(self) -> bool:
+        return self.input.type.ranked and self.input.type.shape.count(None) < 2
 
     def implied_rank(self) -> int:
         return 1  # any rank would do: only the number of elements matters
@@ -137,6 +154,11 @@ class Slice(Layout):
     start = Operand(Sizes())
     size = Operand(Sizes())
 
+    @property
+    def idle(self) -> bool:
+        x, starts, sizes = (known(value) or () for value in self.operands)
+        return set(starts) <= {0} and all(size in (-1, whole or -1) for size, whole in zip(sizes, x)) and bool(x)
+
     def implied_rank(self) -> int:
         return self.start.type.count
 
@@ -165,6 +187,10 @@ class Tile(Layout):
 
     multiples = Operand(Sizes())
 
+    @property
+    def idle(self) -> bool:
+        return set(known(self.multiples) or ()) <= {1}
+
     def implied_rank(self) -> int:
         return self.multiples.type.count
 
@@ -185,6 +211,10 @@ class Transpose(Layout):
     """Reorder the axes: axis `i` of the result is axis `perms[i]` of the input."""
 
     perms = Attr(I32Array)
+
+    @property
+    def idle(self) -> bool:
+        return list(self.perms) == sorted(self.perms)
 
     def implied_rank(self) -> int:
         return len(self.perms)

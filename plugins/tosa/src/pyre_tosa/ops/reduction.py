@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from pyre.ir import I32, Array, Attr, Operand, Pure, Shape
+from pyre.ir import I32, Array, Attr, Operand, Pure, Shape, Value
 from pyre_std import numerics
 from pyre_tosa.arithmetic import wide
 from pyre_tosa.dialect import NanMode, TensorOp, tosa
@@ -23,6 +23,10 @@ class AlongAxis(TensorOp):
         super().verify()
         if self.axis < 0:
             raise self.error(f"has the negative axis {self.axis}")
+
+    def fold(self, x: Array | None) -> Value | None:
+        type = self.input.type
+        return self.input if type is self.result.type and type.ranked and type.shape[self.axis] == 1 else None
 
 
 class Reduce(AlongAxis):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -208,6 +209,27 @@ class DepthwiseConv2d(Forward):
             total[within] += (x[where][..., None] * weight[at]).reshape(total[within].shape)
 
 
+@dataclass(frozen=True)
+class Phases:
+    """One axis of a transposed convolution, seen as `count` ordinary ones whose results interleave.
+
+    Phase `r` has the weights `r`, `r + count` and so on, in reverse. Each phase gives `steps` results, from step
+    `first` on. Of the interleaved results, `size` are kept after the first `skip`.
+    """
+
+    count: int
+    taps: int  # of the phase that has most
+    first: int
+    overhang: int  # steps past the last input
+    steps: int
+    skip: int
+    size: int
+
+    def pad(self, taps: int) -> tuple[int, int]:
+        """The padding of the input, for a phase with this many weights."""
+        return taps - 1 - self.first, self.overhang
+
+
 @tosa.op("transpose_conv2d", Pure)
 class TransposeConv2d(Convolution):
     """Spread each pixel of [N, H, W, IC] over a window of the result, by weights [OC, KH, KW, IC].
@@ -231,6 +253,16 @@ class TransposeConv2d(Convolution):
             if (last := found[-1]) is not None and last < 1:
                 raise self.error(f"crops dimension {axis + 1} to the size {last}")
         return tuple(found)
+
+    def phases(self, sizes: Sequence[int], kernel: Sequence[int]) -> Iterator[Phases]:
+        """For the height and the width of an image of these sizes."""
+        for size, length, stride, before, after in zip(
+            sizes, kernel, self.stride, self.out_pad[::2], self.out_pad[1::2]
+        ):
+            count = stride if size > 1 else 1
+            (first, skip), overhang = divmod(-before, count), (length + after - 1) // count
+            kept = (size - 1) * count + before + after + length
+            yield Phases(count, -(-length // count), first, overhang, size + overhang - first, skip, kept)
 
     def accumulate(self, total: Array, x: Array, weight: Array) -> None:
         crop = [-pad for pad in self.out_pad[::2]]

@@ -1,0 +1,55 @@
+"""`tosa-to-linalg`: lowers all of TOSA to linalg, tensor and scf on static shapes."""
+
+from __future__ import annotations
+
+from pyre.ir import FunctionLike, Module, Op, Patterns, TensorType
+from pyre.passes import rewrite
+from pyre_tosa.dialect import tosa
+from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions
+from pyre_tosa.lower.variables import carry_variables
+from pyre_tosa.ops.data import Custom
+from pyre_tosa.types import number
+
+_PATTERNS = Patterns(
+    *(part.patterns for part in (contractions, control_flow, elementwise, fourier, layout, reductions))
+)
+
+
+def to_linalg(module: Module) -> None:
+    ops = _tosa_ops(module)
+    for op in ops:
+        _check(op)
+    if any(number(value.type) is not value.type.element for op in ops for value in (*op.operands, *op.results)):
+        _strip_quantized_types(module)
+    rewrite(module, _PATTERNS)
+    carry_variables(module)
+    for op in _tosa_ops(module):
+        raise op.error("cannot be lowered, since an op outside TOSA uses its result")
+
+
+def _tosa_ops(module: Module) -> list[Op]:
+    return [op for op in module.walk() if op.dialect is tosa]
+
+
+def _check(op: Op) -> None:
+    if isinstance(op, Custom):
+        raise op.unknown()
+    for value in (*op.operands, *op.results):
+        if not value.type.static:
+            raise op.error(
+                f"cannot be lowered with the dynamic type {value.type}: "
+                "shapes must follow from those of the inputs, which a call or `pyre compile --shape` gives"
+            )
+
+
+def _strip_quantized_types(module: Module) -> None:
+    """Give every quantized tensor the type of its stored integers, which is all that TOSA computes on."""
+    ops = module.walk()
+    for op in ops:
+        arguments = [value for region in op.regions for block in region.blocks for value in block.arguments]
+        for value in (*op.results, *arguments):
+            if isinstance(value.type, TensorType):
+                value.type = value.type.with_element(number(value.type))
+    for op in ops:
+        if isinstance(op, FunctionLike) and op.body.blocks:
+            op.retype()

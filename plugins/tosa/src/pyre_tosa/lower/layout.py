@@ -1,0 +1,126 @@
+"""Constants, and the ops that move elements."""
+
+from __future__ import annotations
+
+from pyre.diagnostics import Error
+from pyre.ir import Array, Builder, Patterns, Value, i32
+from pyre_std import structured
+from pyre_std.scalar import Scalar
+from pyre_std.structured import Position, loops
+from pyre_tosa.building import static_sizes
+from pyre_tosa.lower.scalars import accumulator, parameter
+from pyre_tosa.ops.data import Const
+from pyre_tosa.ops.image import Resize, samples
+from pyre_tosa.ops.layout import Concat, Gather, Identity, Pad, Reshape, Reverse, Scatter, Slice, Tile, Transpose
+
+patterns = Patterns()
+
+
+def _sizes(value: Value) -> tuple[int, ...]:
+    sizes = static_sizes(value)
+    if sizes is None:
+        raise Error("needs the sizes in its !tosa.shape operands to be known before it runs")
+    return sizes
+
+
+@patterns(Const)
+def lower_const(op: Const, build: Builder) -> Value:
+    return structured.constant(build, op.values.array, op.result.type)
+
+
+@patterns(Identity, Reshape)
+def lower_reshape(op: Identity | Reshape, build: Builder) -> Value:
+    return structured.reshape(build, op.input, op.result.type.sizes)
+
+
+@patterns(Concat)
+def lower_concat(op: Concat, build: Builder) -> Value:
+    return structured.concat(build, op.inputs, op.axis)
+
+
+@patterns(Pad)
+def lower_pad(op: Pad, build: Builder) -> Value:
+    amounts = _sizes(op.padding)
+    return structured.pad(build, op.input, parameter(build, op.pad_const, op.element), amounts[::2], amounts[1::2])
+
+
+@patterns(Slice)
+def lower_slice(op: Slice, build: Builder) -> Value:
+    return structured.extract_slice(build, op.input, _sizes(op.start), op.result.type.sizes)
+
+
+@patterns(Transpose)
+def lower_transpose(op: Transpose, build: Builder) -> Value:
+    return structured.transpose(build, op.input, op.perms)
+
+
+@patterns(Reverse)
+def lower_reverse(op: Reverse, build: Builder) -> Value:
+    shape = op.result.type.sizes
+    position = [shape[axis] - 1 - dim if axis == op.axis else dim for axis, dim in enumerate(loops(len(shape)))]
+    return structured.view(build, op.input, shape, position)
+
+
+@patterns(Tile)
+def lower_tile(op: Tile, build: Builder) -> Value:
+    """A broadcast along a new axis in front of each repeated one, and a reshape."""
+    shape: list[int] = []
+    axes = []
+    for size, total in zip(op.input.type.sizes, op.result.type.sizes):
+        shape += [total] if size in (1, total) else [total // size, size]
+        axes.append(len(shape) - 1)
+    return structured.reshape(build, structured.broadcast(build, op.input, shape, axes), op.result.type.sizes)
+
+
+@patterns(Gather)
+def lower_gather(op: Gather, build: Builder) -> Value:
+    def gather(at: list[Scalar], row: Scalar) -> Scalar:
+        return structured.extract(row.build, op.values, [at[0], row, at[2]])
+
+    dims, type = loops(3), op.result.type
+    return structured.generic(build, type.sizes, [(op.indices, dims[:2])], [(type, dims)], gather, indexed=True)[0]
+
+
+@patterns(Scatter)
+def lower_scatter(op: Scatter, build: Builder) -> Value:
+    batch, rows, channels = op.input.type.sizes
+
+    def write_batch(build: Builder, n: Scalar, values: Value) -> list[Value]:
+        def write_row(build: Builder, w: Scalar, values: Value) -> Value:
+            row = structured.extract_slice(build, op.input, [n, w, 0], [1, 1, channels])
+            return structured.insert_slice(build, row, values, [n, structured.extract(build, op.indices, [n, w]), 0])
+
+        return structured.for_loop(build, 0, rows, [values], write_row)
+
+    result: Value = structured.for_loop(build, 0, batch, [op.values], write_batch)[0]
+    return result
+
+
+@patterns(Resize)
+def lower_resize(op: Resize, build: Builder) -> Value:
+    """Which pixels each row and each column reads, and their shares, are worked out here and stored as tables."""
+    type, dims, element = op.result.type, loops(4), accumulator(op.element)
+    axes = samples(op.input.type.sizes, type.sizes, _sizes(op.scale), _sizes(op.offset))
+
+    def pixel(at: list[Scalar], y: Scalar, x: Scalar) -> Scalar:
+        return structured.extract(y.build, op.input, [at[0], y, x, at[3]])
+
+    def nearest(at: list[Scalar], y: Scalar, x: Scalar) -> Scalar:
+        return pixel(at, y, x).convert(type)
+
+    def bilinear(at: list[Scalar], *tables: Scalar) -> Scalar:
+        (y0, y1, above, below), (x0, x1, left, right) = tables[:4], tables[4:]
+        top, bottom = (
+            pixel(at, y, x0).convert(element) * left + pixel(at, y, x1).convert(element) * right for y in (y0, y1)
+        )
+        return (top * above + bottom * below).convert(type)
+
+    reads: list[tuple[Value, Position]] = []
+    for axis, dim in zip(axes, dims[1:]):
+        places: tuple[Array, ...] = (axis.low, axis.high) if op.mode == "BILINEAR" else (axis.nearest,)
+        reads += [(structured.constant(build, table, i32), [dim]) for table in places]
+        if op.mode == "BILINEAR":
+            shares = axis.weights(normalized=element.is_float)
+            reads += [(structured.constant(build, table, element), [dim]) for table in shares]
+    body = bilinear if op.mode == "BILINEAR" else nearest
+    return structured.generic(build, type.sizes, reads, [(type, dims)], body, indexed=True)[0]

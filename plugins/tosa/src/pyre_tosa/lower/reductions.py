@@ -1,0 +1,96 @@
+"""Reductions and pools."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from pyre.ir import Builder, Patterns, Type, Value, i32
+from pyre_std import structured
+from pyre_std.scalar import Scalar
+from pyre_std.structured import loops
+from pyre_tosa.arithmetic import neutral, reciprocal_scale
+from pyre_tosa.lower.scalars import accumulator, apply_scale, centred, extreme, parameter, quantized
+from pyre_tosa.ops.reduction import Argmax, Reduce, ReduceExtreme
+from pyre_tosa.ops.windows import AvgPool2d, MaxPool2d, Pool
+
+patterns = Patterns()
+Combine = Callable[[Scalar, Scalar], Scalar]
+
+# How each reduction combines two elements, and what it starts from.
+REDUCTIONS: dict[str, tuple[Combine, int]] = {
+    "tosa.reduce_all": (operator.and_, 1),
+    "tosa.reduce_any": (operator.or_, 0),
+    "tosa.reduce_product": (operator.mul, 1),
+    "tosa.reduce_sum": (operator.add, 0),
+}
+
+
+@patterns(*REDUCTIONS)
+def lower_reduce(op: Reduce, build: Builder) -> Value:
+    (combine, start), type = REDUCTIONS[op.name], op.result.type
+    element = accumulator(op.element) if op.element.is_float else op.element
+    first = Scalar.constant(build, start, element)
+    (total,) = structured.reduce(build, [op.input], [op.axis], [first], lambda x, sum: combine(sum, x.convert(element)))
+    if element is not op.element:
+        total = structured.elementwise(build, [total], total.type.with_element(op.element), lambda x: x.convert(type))
+    return structured.reshape(build, total, type.sizes)
+
+
+def _extreme_along(build: Builder, x: Value, axis: int, which: str, nan_mode: str) -> Value:
+    start = neutral(which, nan_mode, x.type.element)
+    return structured.reduce(build, [x], [axis], [start], lambda x, best: extreme(which, nan_mode, best, x))[0]
+
+
+@patterns("tosa.reduce_max", "tosa.reduce_min")
+def lower_reduce_extreme(op: ReduceExtreme, build: Builder) -> Value:
+    best = _extreme_along(build, op.input, op.axis, op.which, op.nan_mode)
+    return structured.reshape(build, best, op.result.type.sizes)
+
+
+@patterns(Argmax)
+def lower_argmax(op: Argmax, build: Builder) -> Value:
+    """Find the maximum, then the least index that holds it. Unlike one pass that tracks both, these vectorise."""
+    shape, dims, type = op.input.type.sizes, loops(op.input.type.rank), op.result.type
+    kept, element = dims[: op.axis] + dims[op.axis + 1 :], accumulator(op.element)
+
+    def first_match(at: list[Scalar], x: Scalar, best: Scalar, first: Scalar) -> Scalar:
+        matches = (x == best) | (x.is_nan() & best.is_nan()) if x.type.is_float else x == best
+        return first.minimum(matches.select(at[op.axis].convert(element), shape[op.axis]))
+
+    best = _extreme_along(build, op.input, op.axis, "maximum", op.nan_mode)
+    outputs = [(structured.fill(build, shape[op.axis], type.with_element(element)), kept)]
+    (first,) = structured.generic(build, shape, [(op.input, dims), (best, kept)], outputs, first_match, indexed=True)
+    return first if first.type is type else structured.elementwise(build, [first], type, lambda x: x.convert(type))
+
+
+def _pool(build: Builder, op: Pool, padding: Scalar | float, start: float, element: Type, combine: Combine) -> Value:
+    n, y, x, c, ky, kx = loops(6)
+    type = op.result.type.with_element(element)
+    image = structured.pad(build, op.input, padding, [0, *op.pad[::2], 0], [0, *op.pad[1::2], 0])
+    window = image, (n, y * op.stride[0] + ky, x * op.stride[1] + kx, c)
+    outputs = [(structured.fill(build, start, type), (n, y, x, c))]
+    return structured.generic(build, (*type.sizes, *op.kernel), [window], outputs, combine)[0]
+
+
+@patterns(MaxPool2d)
+def lower_max_pool(op: MaxPool2d, build: Builder) -> Value:
+    least = neutral("maximum", op.nan_mode, op.element)
+    return _pool(build, op, least, least, op.element, lambda x, best: extreme("maximum", op.nan_mode, best, x))
+
+
+@patterns(AvgPool2d)
+def lower_avg_pool(op: AvgPool2d, build: Builder) -> Value:
+    type, element = op.result.type, accumulator(op.element)
+    point = parameter(build, op.input_zp, op.element)
+    total = _pool(build, op, point, 0, element, lambda x, sum: sum + centred(x, op.input_zp, element))
+    counts = op.counts(op.input.type.sizes[1:3], type.sizes[1:3])[..., None]
+    if element.is_float:
+        divisors = structured.constant(build, counts, element)
+        return structured.elementwise(build, [total, divisors], type, lambda sum, count: (sum / count).convert(type))
+
+    def mean(sum: Scalar, multiplier: Scalar, shift: Scalar) -> Scalar:
+        return quantized(apply_scale(sum, multiplier, shift).convert(element), op.output_zp, op.element)
+
+    scale = [structured.constant(build, part, i32) for part in reciprocal_scale(counts)]
+    return structured.elementwise(build, [total, *scale], type, mean)

@@ -60,10 +60,14 @@ class Draft:
         build_access(build, Store, value, buffer, offset=offset, symbols=self.symbols)
 
     def finish(self) -> None:
-        for op in reversed(self.op.walk()[1:]):
-            if op.block and (op.dead or (isinstance(op, Load) and not op.result.uses)):
-                op.erase()
+        erase_unused(self.op.walk()[1:])
         simplify_domain(self.op)
+
+
+def erase_unused(ops: Sequence[Op]) -> None:
+    for op in reversed(ops):
+        if op.block and (op.dead or (isinstance(op, Load) and not op.result.uses)):
+            op.erase()
 
 
 def element(build: Builder, source: Value, offset: Affine, symbols: Sequence[Value]) -> Value:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pyre.ir import Affine, Block, Builder, Module, Op, TensorType, UnrealizedCast, Value, compact
 from pyre_codegen.fusion.clamping import Indexer
-from pyre_codegen.fusion.drafts import Draft, Point, Scope, empty, identity, is_reshape, lower_extract
+from pyre_codegen.fusion.drafts import Draft, Point, Scope, empty, erase_unused, identity, is_reshape, lower_extract
 from pyre_codegen.fusion.generics import inline_generic, local, loop_point, output_axes
 from pyre_codegen.fusion.policy import should_inline
 from pyre_codegen.indexing import delinearize, linearize
@@ -43,12 +43,11 @@ class Fuser:
             self._load(value, value)
         for draft in self._drafts:
             draft.finish()
-        for op in reversed(list(block)):
-            if op.dead:
-                op.erase()
+        erase_unused(list(block))
 
     def _visit(self, op: Op) -> None:
-        if not any(result in self._reads for result in op.results) and op.dead:
+        # A scalar may look unused while a read that is still open has it as a symbol.
+        if all(isinstance(r.type, TensorType) and r not in self._reads for r in op.results) and op.dead:
             op.erase()
         elif isinstance(op, scf.For | scf.While | scf.If):
             for block in (block for region in op.regions for block in region.blocks):

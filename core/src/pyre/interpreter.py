@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyre.diagnostics import Error
-from pyre.ir import Array, Block, FunctionLike, Op, Region, Terminator, Type, Value
+from pyre.ir import Array, Block, FunctionLike, Op, Region, Terminator, TupleType, Type, Value
 
 __all__ = ["Frame", "Jump", "run_op"]
 
@@ -37,6 +37,18 @@ class Frame:
         self.context: dict[Any, Any] = {}
         self.state = {} if state is None else state
         self._depth, self._watch = depth, watch
+
+    def enter(self, function: FunctionLike, inputs: Sequence[Array]) -> list[Array]:
+        """`call`, for a caller outside the program. It passes and gets the members of a tuple one by one."""
+        given = iter(inputs)
+
+        def packed(type: Type) -> Any:
+            return tuple(map(packed, type.members)) if isinstance(type, TupleType) else next(given)
+
+        def unpacked(values: Sequence[Any]) -> list[Array]:
+            return [leaf for value in values for leaf in (unpacked(value) if isinstance(value, tuple) else [value])]
+
+        return unpacked(self.call(function, [packed(type) for type in function.function_type.inputs]))
 
     def call(self, function: FunctionLike, arguments: Sequence[Array]) -> list[Array]:
         if not function.body.blocks:

@@ -279,6 +279,11 @@ def tensor(shape: Iterable[int | None], element: Type) -> TensorType:
     return TensorType(tuple(shape), element)
 
 
+def leaves(types: Iterable[Type]) -> tuple[Type, ...]:
+    """`types`, with the members of each tuple in its place."""
+    return tuple(leaf for type in types for leaf in (leaves(type.members) if isinstance(type, TupleType) else [type]))
+
+
 def type_of(dtype: np.dtype[Any]) -> Type:
     """The element type that numpy's `dtype` stands for."""
     numbers = [IntegerType(width, sign) for width in (2, 4, 8, 16, 32, 64) for sign in ("", "u")]

@@ -93,9 +93,9 @@ def _fold(op: Op, build: Builder) -> list[Value] | None:
         return None
     operands = [value.constant for value in op.operands]
     simpler = op.fold(*operands)
-    if isinstance(simpler, Value):
-        return [simpler] if simpler.type is op.result.type else None
-    arrays = _evaluate(op, operands) if simpler is None else [simpler]
+    if isinstance(simpler, Value) and simpler.type is op.result.type:
+        return [simpler]
+    arrays = _evaluate(op, operands) if simpler is None or isinstance(simpler, Value) else [simpler]
     materialize = op.dialect.materialize
     if arrays is None or materialize is None or not all(t.static and t.dtype.kind != "O" for t in op.result_types):
         return None

@@ -31,7 +31,7 @@ class Interpreted(Program):
 
         def run(inputs: Any) -> list[Any]:
             with blame("the interpreter"):
-                results = Frame(self._state).call(found, inputs)
+                results = Frame(self._state).enter(found, inputs)
                 # A result may be a view of an input or of a constant.
                 return [np.array(result, order="C") if isinstance(result, np.ndarray) else result for result in results]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from pyre.diagnostics import Source, blame
-from pyre.ir import FunctionLike, FunctionType, Module, TensorType, compatible, tensor, verify
+from pyre.ir import FunctionLike, FunctionType, Module, TensorType, TupleType, Type, compatible, tensor, verify
 from pyre.passes import PassManager
 from pyre.passes.dce import remove_unused_functions
 from pyre.runtime.state import State, Stateful, first_values, outer_signature
@@ -36,14 +36,19 @@ def specialize(module: Module, name: str, shapes: Shapes, passes: PassManager | 
     """Give function `name` these argument shapes, and let plugins carry them through the module."""
     function = module.symbol(name)
     assert isinstance(function, FunctionLike)
-    for argument, shape in zip(function.body.arguments, shapes, strict=True):
-        if shape is not None and isinstance(argument.type, TensorType):
-            static = tensor(shape, argument.type.element)
-            if not compatible(static, argument.type):
-                raise function.error(
-                    f"@{name} cannot take {static} as argument {argument.index}, which is {argument.type}"
-                )
-            argument.type = static
+    given = enumerate(shapes)
+
+    def settled(type: Type) -> Type:
+        if isinstance(type, TupleType):
+            return TupleType(tuple(map(settled, type.members)))
+        position, shape = next(given, (0, None))
+        static = tensor(shape, type.element) if shape is not None and isinstance(type, TensorType) else type
+        if not compatible(static, type):
+            raise function.error(f"@{name} cannot take {static} as argument {position}, which is {type}")
+        return static
+
+    for argument in function.body.arguments:
+        argument.type = settled(argument.type)
     function.retype()
     (passes or PassManager(verify_each=False)).run(module, "@specialize")
     verify(module)  # shapes that do not fit each other show only now
@@ -68,7 +73,7 @@ def compile_call(
     state: State | None = None,
 ) -> Runner:
     """What runs one function on arguments of these shapes. The module is used up."""
-    if not is_static(isolate(module, name).function_type) and not target.dynamic_shapes:
+    if not is_static(outer_signature(isolate(module, name))) and not target.dynamic_shapes:
         specialize(module, name, [*shapes, *(None for _ in first_values(module))], passes)
     (entry,) = module.entry_points
     signature = outer_signature(entry)

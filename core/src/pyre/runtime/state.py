@@ -15,6 +15,7 @@ from pyre.diagnostics import Source
 from pyre.interpreter import Frame
 from pyre.ir import Array, Constant, FunctionLike, FunctionType, ListOf, Module
 from pyre.ir.kinds import ConstantAttr
+from pyre.ir.types import leaves
 from pyre.target import Artifact, Program, Runner
 from pyre.text import AttributeParser, AttributePrinter
 
@@ -31,7 +32,8 @@ def first_values(module: Module) -> tuple[Constant, ...]:
 
 def outer_signature(function: FunctionLike) -> FunctionType:
     """The type of a public function, as its callers see it."""
-    inner, module = function.function_type, function.parent
+    declared, module = function.function_type, function.parent
+    inner = FunctionType(leaves(declared.inputs), leaves(declared.results))
     types = tuple(value.type for value in first_values(module)) if isinstance(module, Module) else ()
     if not types:
         return inner
@@ -43,7 +45,7 @@ def outer_signature(function: FunctionLike) -> FunctionType:
 def first_call(frame: Frame, function: FunctionLike, inputs: Sequence[Array]) -> list[Array]:
     """Interpret a public function, as if nothing had been called before."""
     state = [value.array for value in first_values(module)] if isinstance(module := function.parent, Module) else []
-    return frame.call(function, [*inputs, *state])[: len(outer_signature(function).results)]
+    return frame.enter(function, [*inputs, *state])[: len(outer_signature(function).results)]
 
 
 class State:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from pyre.ir import Block, FunctionLike, FunctionType, Module, Op, TupleType, Type, Value
+from pyre.ir import Block, FunctionLike, FunctionType, Module, Op, TupleType, Value
+from pyre.ir.types import leaves
 from pyre_stablehlo.ops.control_flow import GetTupleElement, Tuple
 
 
@@ -28,16 +29,12 @@ def flatten_tuples(module: Module) -> None:
             _flatten_signature(op)
 
 
-def _leaves(types: Iterable[Type]) -> tuple[Type, ...]:
-    return tuple(leaf for type in types for leaf in (_leaves(type.members) if isinstance(type, TupleType) else [type]))
-
-
 def _flattened(values: Sequence[Value], owner: Op | Block, members: dict[Value, list[Value]]) -> list[Value]:
     """`values` with new ones in place of each tuple, which `members` gains."""
     flat: list[Value] = []
     for value in values:
         if isinstance(value.type, TupleType):
-            members[value] = [Value(type, owner) for type in _leaves([value.type])]
+            members[value] = [Value(type, owner) for type in leaves([value.type])]
         flat += members.get(value, (value,))
     for i, value in enumerate(flat):
         value.index = i
@@ -47,7 +44,7 @@ def _flattened(values: Sequence[Value], owner: Op | Block, members: dict[Value, 
 def _take_member(op: GetTupleElement, members: dict[Value, list[Value]]) -> None:
     whole = op.operand.type
     assert isinstance(whole, TupleType)
-    start, end = (len(_leaves(whole.members[:count])) for count in (op.index, op.index + 1))
+    start, end = (len(leaves(whole.members[:count])) for count in (op.index, op.index + 1))
     taken = members[op.operand][start:end]
     if isinstance(op.result.type, TupleType):
         members[op.result] = taken
@@ -58,7 +55,7 @@ def _take_member(op: GetTupleElement, members: dict[Value, list[Value]]) -> None
 
 def _flatten_signature(function: FunctionLike) -> None:
     signature = function.function_type
-    flat = FunctionType(_leaves(signature.inputs), _leaves(signature.results))
+    flat = FunctionType(leaves(signature.inputs), leaves(signature.results))
     if flat is not signature:
         function.function_type = flat
         for key in ("arg_attrs", "res_attrs"):  # they no longer line up

@@ -29,8 +29,8 @@ class Convert(Unary):
     def evaluate(self, operand: Array) -> Array:
         return numerics.convert(operand, expressed(self.result.type))
 
-    def fold(self, operand: Array | None) -> Value:
-        return self.operand  # taken only if the types are the same
+    def fold(self, operand: Array | None) -> Value | None:
+        return self.operand if self.operand.type is self.result.type else None
 
 
 @stablehlo.op("bitcast_convert", Pure)
@@ -60,8 +60,8 @@ class BitcastConvert(HloOp):
             data = np.packbits(bits.reshape(-1, result.bits), axis=1, bitorder="little")
         return data.reshape(-1).view(result.dtype).reshape(shape)
 
-    def fold(self, operand: Array | None) -> Value:
-        return self.operand  # taken only if the types are the same
+    def fold(self, operand: Array | None) -> Value | None:
+        return self.operand if self.operand.type is self.result.type else None
 
 
 @stablehlo.op("reduce_precision")

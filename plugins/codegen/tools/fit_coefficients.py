@@ -116,7 +116,7 @@ FITS = [
         0.1716**2,
         {32: 3, 64: 8},
     ),
-    odd("tanh", tanh, 0.625, {32: 5, 64: 12}),
+    odd("tanh", tanh, 0.75, {32: 5, 64: 13}),
     odd("sin", sin, QUARTER_PI, {32: 3, 64: 6}),
     odd("atan", atan, 1, {32: 9, 64: 21}),
     Fit(
@@ -153,7 +153,7 @@ FITS = [
         lambda t: erfc_denominator(t)[0] / erfc_denominator(t)[1],
         -1,
         {32: 0.5455, 64: 0.8033},
-        {32: 10, 64: 24},
+        {32: 11, 64: 26},
     ),
 ]
 

@@ -101,7 +101,7 @@ def tanh(x: Scalar) -> Scalar:
     square = size * size
     near_zero = mad(polynomial(square, coefficients.TANH) * square, size, size)
     far = 1 - 2 / mad(*quick_exp2(at_most(size, 20), 2 * LOG2_E), 1)
-    return (size < 0.625).select(near_zero, far).copysign(x)
+    return (size < 0.75).select(near_zero, far).copysign(x)
 
 
 def erf(x: Scalar) -> Scalar:

@@ -98,7 +98,7 @@ def expand_math(module: Module, native: str = "") -> None:
 
 
 def native_names(native: str, known: Sequence[str]) -> list[str]:
-    names = [name for name in native.split("+") if name]
+    names = [name for name in native.split("+") if name not in ("", "none")]
     for name in names:
         if name not in known:
             raise Error(f"the option native has '{name}', which is none of {', '.join(known)}")

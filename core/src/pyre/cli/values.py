@@ -69,7 +69,7 @@ def _literal(text: str) -> Array:
         if len(words) not in (parts, parts * type.count):
             raise Error(f"it has {plural(len(words), 'number')}, and needs {parts} or {parts * type.count}")
         values = read_numbers(words, type.element)
-        return np.array(np.broadcast_to(values.reshape(type.sizes if len(words) > parts else ()), type.sizes))
+        return np.array(np.broadcast_to(values.reshape(type.sizes if len(words) != parts else ()), type.sizes))
     except ValueError:
         raise Error(f"cannot read the value '{text}': it holds something that is not a number") from None
     except Error as error:
@@ -85,7 +85,7 @@ def show(array: Array) -> str:
 
 def storable(array: Array) -> Array:
     """`array` as raw bytes, if an `.npy` file has no name for its type."""
-    return array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}")
+    return array if array.dtype.type.__module__ == "numpy" else array.view(f"V{array.itemsize}")
 
 
 def save(path: Path, array: Array) -> None:

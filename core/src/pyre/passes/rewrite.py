@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyre.diagnostics import Error, InternalError
+from pyre.diagnostics import Error
 from pyre.interpreter import Frame, run_op
 from pyre.ir import Array, Builder, Constant, Module, Op, Patterns, Trait, Value, compact
 
@@ -44,7 +44,7 @@ def rewrite(root: Op, patterns: Patterns | None = None, *, canonical: bool = Fal
         if replacement is None:
             continue
         if (budget := budget - 1) < 0:
-            raise InternalError(f"internal error: the rewrites of {op.name} never settle", op.loc)
+            raise RuntimeError(f"the rewrites of {op.name} never settle")
         for result in op.results:
             for user in result.uses:
                 revisit(user)

@@ -276,9 +276,15 @@ class Parser(AttributeParser):
             if found := next((dialect.ops[name] for dialect in dialects if name in dialect.ops), None):
                 return found
             raise self.error(f"unknown op '{name}'", start)
-        if generic and self._allow_unregistered and name.partition(".")[0] not in registry().names("dialects"):
+        foreign = generic and name.partition(".")[0] not in registry().names("dialects")
+        if foreign and self._allow_unregistered:
             return unregistered(name)
-        self._kinds[name] = self.placed(start, lambda: op_class(name))
+        try:
+            self._kinds[name] = self.placed(start, lambda: op_class(name))
+        except Error as error:
+            if foreign:
+                error.notes.append(("`pyre opt --allow-unregistered-dialect` keeps such ops as they are", None))
+            raise
         return self._kinds[name]
 
     def _generic(self, draft: Draft) -> None:

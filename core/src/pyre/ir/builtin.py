@@ -47,10 +47,7 @@ class CallLike(Op):
 
     @property
     def function(self) -> FunctionLike:
-        scope = self.parent
-        while scope and not isinstance(scope, Module):
-            scope = scope.parent
-        found = scope.symbol(self.callee) if isinstance(scope, Module) else None
+        found = Module.lookup(self, self.callee)
         if not isinstance(found, FunctionLike):
             raise self.error(f"calls @{self.callee}, which is not a function of this module")
         return found
@@ -86,6 +83,14 @@ class Module(Op):
     def entry_points(self) -> list[FunctionLike]:
         """The public functions that have a body."""
         return [f for f in self.functions if f.visibility == "public" and f.body.blocks]
+
+    @staticmethod
+    def lookup(user: Op, name: str) -> Op | None:
+        """What `name` stands for in the nearest module around `user`."""
+        scope = user.parent
+        while scope and not isinstance(scope, Module):
+            scope = scope.parent
+        return scope.symbol(name) if isinstance(scope, Module) else None
 
     def symbol(self, name: str) -> Op | None:
         found = self._symbols and self._symbols.get(name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Module, Patterns
 from pyre.passes import rewrite
+from pyre.passes.dce import symbol_dce
 from pyre_stablehlo.decompose import batch_norm, collectives, custom_calls, factorizations, fft, random
 from pyre_stablehlo.decompose.quantized import legalize_quant
 
@@ -17,3 +18,4 @@ def decompose(module: Module) -> None:
     random.number_draws(module)
     rewrite(module, _PATTERNS)
     collectives.remove_tokens(module)
+    symbol_dce(module)  # of the functions that custom calls called back

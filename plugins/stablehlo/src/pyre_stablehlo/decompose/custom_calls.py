@@ -142,7 +142,7 @@ def _syevd(op: CustomCall, a: Tensor) -> list[Tensor]:
 
 def _gesdd(op: CustomCall, a: Tensor) -> list[Tensor | None]:
     singular, finite, *vectors = jacobi.svd(a, op.letter("mode", "ASN"))
-    u, vh = [_or_nan(finite, x) for x in vectors] or [None, None]
+    u, vh = [_or_nan(finite, x) for x in vectors] if vectors else (None, None)
     return [a, _or_nan(finite, singular), u, vh, (~finite).astype(i32)]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -120,7 +120,7 @@ class Collective(HloOp):
 
     inputs = Operands(Tensor)
     channel = OptionalAttr(ChannelHandle, "channel_handle")
-    result_count: Any = None
+    result_count: ClassVar[int | None] = None
 
     def processes(self) -> list[int]:
         """The ids of those that take part."""
@@ -183,15 +183,13 @@ class Grouped(Collective):
             raise self.error(f"needs replica_groups to hold each id from 0 to {len(ids) - 1} once, but has {ids}")
 
     def _check_mesh(self, groups: DialectAttr) -> None:
-        parser, scope = AnyAttr.reader(groups, groups.name), self.parent
+        parser = AnyAttr.reader(groups, groups.name)
         try:
             parser.expect("mesh", "=")
             mesh = parser.symbol() if parser.at("@") else None
         except Error:
             raise self.error("needs replica_groups to name a mesh") from None
-        while scope and not isinstance(scope, Module):
-            scope = scope.parent
-        if mesh and scope and not scope.symbol(mesh):
+        if mesh and not Module.lookup(self, mesh):
             raise self.error(f"refers to the mesh @{mesh}, which this module lacks")
 
     def resized(self, type: Type, axis: int, size: int | None) -> Type:
@@ -378,6 +376,8 @@ class Transfer(HloOp):
 
 
 class Outgoing(Transfer):
+    """Takes tensors and a token, and gives the next token."""
+
     inputs = Operands(Tensor)
     after = Operand(Token)
 
@@ -386,13 +386,15 @@ class Outgoing(Transfer):
 
 
 class Incoming(Transfer):
+    """Takes a token, and gives tensors and the next token."""
+
     after = Operand(Token)
     result_count = None
 
     def verify(self) -> None:
-        *data, last = self.result_types or [None]
-        if last is not token or not all(type and Tensor.accepts(type) and type.static for type in data):
-            raise self.error(f"needs to give tensors of static shape and then a token, not {listed(self.result_types)}")
+        types = self.result_types
+        if types[-1:] != [token] or not all(Tensor.accepts(type) and type.static for type in types[:-1]):
+            raise self.error(f"needs to give tensors of static shape and then a token, not {listed(types)}")
 
 
 @stablehlo.op("outfeed")
@@ -416,6 +418,8 @@ class Infeed(Incoming):
 
 
 class Channelled(Op):
+    """The attributes of send and recv."""
+
     channel = Attr(ChannelHandle, "channel_handle")
     host = Attr(Bool, "is_host_transfer", default=False)
     pairs = OptionalAttr(I64Pairs, "source_target_pairs")

@@ -130,10 +130,7 @@ class CustomCall(HloOp):
     def computation(self) -> FunctionLike:
         """The one function that the target calls back."""
         self.check_count("called_computations", self.computations, 1)
-        scope = self.parent
-        while scope and not isinstance(scope, Module):
-            scope = scope.parent
-        found = scope.symbol(self.computations[0]) if scope else None
+        found = Module.lookup(self, self.computations[0])
         if not isinstance(found, FunctionLike) or len(found.body.blocks) != 1:
             raise self.error(f"calls @{self.computations[0]}, which is not a function of one block in this module")
         return found

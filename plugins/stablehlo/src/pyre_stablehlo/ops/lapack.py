@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -50,7 +51,7 @@ def solve_options(op: CustomCall) -> dict[str, bool | str]:
 def _getrf(op: CustomCall, a: Array) -> list[Array | int]:
     pivots, info = np.zeros(min(a.shape), int), 0
     for k in range(len(pivots)):
-        row = k + np.argmax(np.abs(a[k:, k].real) + np.abs(a[k:, k].imag))
+        row = k + int(np.argmax(np.abs(a[k:, k].real) + np.abs(a[k:, k].imag)))
         a[[k, row]], pivots[k] = a[[row, k]], row + 1
         if a[k, k] == 0:
             info = info or k + 1
@@ -183,7 +184,7 @@ class Routine:
         if self.name in ("trsm", "ormqr"):
             sizes["s"] = m if (solve_options(op)["left"] if self.name == "trsm" else op.option("left")) else n
         chain = [sizes.get(letter) for letter in {"orgqr": "tnm", "ormqr": "ts"}.get(self.name, "")]
-        for fewer, more in (*zip(chain, chain[1:]), (sizes.get("t"), sizes.get("r"))):
+        for fewer, more in (*pairwise(chain), (sizes.get("t"), sizes.get("r"))):
             if fewer is not None and more is not None and fewer > more:
                 raise op.error(f"has {fewer} reflections or columns for @{op.target}, where at most {more} fit")
 

@@ -44,7 +44,8 @@ class Rng(HloOp):
             raise self.error(f"has the negative size {min(shape)}")
         return tuple(map(int, shape))
 
-    def execute(self, frame: Frame, a: Array, b: Array, shape: Array) -> Array:
+    def execute(self, frame: Frame, *operands: Array) -> Array:
+        a, b, shape = operands
         seed = frame.state[Rng] = frame.state.get(Rng, -1) + 1
         return generators.draw(np, self.distribution, np.array(seed, np.uint64), a, b, self._sizes(shape))
 

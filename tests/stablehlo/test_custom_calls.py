@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+
+import pyre
+from pyre.ir import Patterns
+from pyre.passes import rewrite
+from pyre.plugin import Entry, Extension, hookimpl
+from pyre.registry import registry
+from stablehlo.compound import every_way, normal, one_op, run
+
+X = "tensor<3xf32>"
+targets = pytest.mark.parametrize("way", ["reference", "host"])
+patterns = Patterns()
+
+
+@patterns("stablehlo.custom_call")
+def expand_squared_erf(op, build):
+    if op.target != "squared_erf":
+        return None
+    erf = build("chlo.erf", *op.arguments)
+    return build("stablehlo.multiply", erf, erf)
+
+
+def expand(module):
+    rewrite(module, patterns)
+
+
+class Plugin:
+    @hookimpl
+    def pyre_passes(self):
+        return [Entry("expand-squared-erf", f"{__name__}:expand")]
+
+    @hookimpl
+    def pyre_extensions(self):
+        return [Extension("stablehlo-custom-calls", "expand-squared-erf")]
+
+
+def call(target, operands, results, attributes=""):
+    return one_op("stablehlo.custom_call", operands, results, f'call_target_name = "{target}"{attributes}')
+
+
+@every_way
+def test_an_unknown_target_is_named(way):
+    with pytest.raises(pyre.Error, match=r"(?s)unknown custom call @squared_erf.*stablehlo-custom-calls"):
+        run(way, call("squared_erf", [X], [X]), normal(3))
+
+
+@targets
+@pytest.mark.parametrize("type", [X, "tensor<?xf32>"])
+def test_a_plugin_supplies_a_target(way, type):
+    with registry().including(Plugin()):
+        (got,) = run(way, call("squared_erf", [type], [type]), np.array([0, 1, -9], np.float32))
+    np.testing.assert_allclose(got, [0, 0.8427008**2, 1], 1e-6)
+
+
+@every_way
+def test_hints_are_ignored(way):
+    x = normal(3)
+    np.testing.assert_array_equal(run(way, call("Sharding", [X], [X], ', mhlo.sharding = "{replicated}"'), x)[0], x)
+
+
+ASSERTING = """
+func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %size = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?xf32>) -> tensor<i32>
+  %two = stablehlo.constant dense<2> : tensor<i32>
+  %enough = stablehlo.compare GE, %size, %two : (tensor<i32>, tensor<i32>) -> tensor<i1>
+  stablehlo.custom_call @shape_assertion(%enough, %size) {error_message = "{0} is too few", has_side_effect = true}
+    : (tensor<i1>, tensor<i32>) -> ()
+  %less = stablehlo.subtract %size, %two : tensor<i32>
+  %0:2 = stablehlo.custom_call @stablehlo.dynamic_top_k(%x, %less)
+    : (tensor<?xf32>, tensor<i32>) -> (tensor<?xf32>, tensor<?xi32>)
+  return %0#0 : tensor<?xf32>
+}"""
+
+
+@targets
+def test_shape_assertions_guard_sizes_that_follow_from_shapes(way):
+    assert run(way, ASSERTING, np.array([3, 1, 4, 2], np.float32))[0].tolist() == [4, 3]
+    with pytest.raises(pyre.Error, match="@shape_assertion failed: 1 is too few"):
+        run(way, ASSERTING, normal(1))
+
+
+def alias(operand):
+    fields = f"output_tuple_indices = [], operand_index = {operand}, operand_tuple_indices = []"
+    return f", output_operand_aliases = [#stablehlo.output_operand_alias<{fields}>]"
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (call("f", [X], [X], ", operand_layouts = []"), "both of operand_layouts and result_layouts"),
+        (call("f", [X], [], ", operand_layouts = [dense<1> : tensor<1xindex>], result_layouts = []"), "an order of"),
+        (call("f", [X], [X], ", backend_config = {}"), "dictionary with api_version 4"),
+        (call("f", [X], [X], alias(1)), "alias of member 1"),
+        (call("f", [X], ["tensor<4xf32>"], alias(0)), "alias an operand of tensor<3xf32>"),
+        (call("f", [X], [X], ", indices_of_shape_operands = dense<0> : tensor<1xi64>"), "needs sizes"),
+        (call("Sharding", [X], ["tensor<4xf32>"]), "operands give tensor<3xf32>"),
+        (call("shape_assertion", [X], []), "needs a condition"),
+        (call("stablehlo.dynamic_reduce_window", [X], [X]), "five tensors that give a window"),
+        (call("mhlo.topk", [X], [X, X], ", mhlo.attributes = {k = 4}"), "cannot take 4 elements"),
+    ],
+    ids=lambda value: value if len(value) < 50 else "",
+)
+def test_diagnostics(source, message):
+    with pytest.raises(pyre.Error, match=message):
+        pyre.parse(source)

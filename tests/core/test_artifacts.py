@@ -1,0 +1,156 @@
+"""`.pyre` files, and the cache that is made of them."""
+
+import errno
+import os
+import struct
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import pyre
+from core.programs import DOUBLE, SUBTRACT, refusal
+from pyre.runtime import cache, files
+from pyre.runtime.artifact import Artifact, read_artifact, write_artifact
+
+A = np.float32([1, 2, 3, 4])
+
+
+@pytest.fixture
+def saved(tmp_path):
+    pyre.compile(SUBTRACT, "interpreter").save(path := tmp_path / "model.pyre")
+    return path
+
+
+@pytest.mark.parametrize("target", ["interpreter", "host"])
+def test_a_saved_program_runs_again_and_can_replace_its_own_file(target, tmp_path):
+    pyre.compile(SUBTRACT, target).save(path := tmp_path / "model.pyre")
+    loaded = pyre.load(str(path), threads=1)
+    loaded.save(path)
+    for executable in (loaded, pyre.load(path)):
+        np.testing.assert_array_equal(executable(A, A), A * A)
+
+
+def test_a_program_with_dynamic_shapes_is_saved_with_its_options(toy, tmp_path):
+    pyre.compile(DOUBLE.replace("2x2", "?"), "toy", sizes=(1, 2)).save(path := tmp_path / "model.pyre")
+    np.testing.assert_array_equal(pyre.load(path)(A), 2 * A)
+
+
+def test_sections_are_mapped_and_aligned(tmp_path):
+    sections = {"odd": memoryview(b"abc"), "empty": memoryview(b""), "weights": A.data}
+    write_artifact(path := tmp_path / "a.pyre", {"target": "none"}, Artifact({"n": 1}, sections))
+    header, artifact = read_artifact(path)
+    weights = np.frombuffer(artifact.sections["weights"], np.float32)
+    assert (header, artifact.metadata, bytes(artifact.sections["odd"])) == ({"target": "none"}, {"n": 1}, b"abc")
+    assert weights.ctypes.data % 4096 == 0 and not weights.flags.writeable and weights.tolist() == A.tolist()
+
+
+def test_a_cut_file_is_refused(saved):
+    data = saved.read_bytes()
+    for size in (0, 7, 8, 31, 32, 4096, len(data) - 1):
+        saved.write_bytes(data[:size])
+        assert ("cut short" if size >= 8 else "not a compiled Pyre program") in refusal(pyre.load, saved)
+
+
+def test_an_altered_file_is_refused(saved):
+    data = saved.read_bytes()
+    for at in (*range(40), *range(40, len(data), 397)):
+        saved.write_bytes(data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :])
+        assert str(saved) in refusal(pyre.load, saved)
+    saved.write_bytes(data + b"\0")
+    assert "checksum" in refusal(pyre.load, saved)
+
+
+def test_a_newer_file_is_refused(saved):
+    data = saved.read_bytes()
+    saved.write_bytes(data[:8] + struct.pack("<I", 2) + data[12:])
+    assert "has format version 2, and this Pyre reads version 1" in refusal(pyre.load, saved)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"target"', b'"tarket"', "its header does not describe a program"),
+        (b'"text"', b'"test"', "its header does not describe a program"),
+        (b'{"target"', b'["target"', "its header cannot be read"),
+        (b"interpreter", b"a_later_one", "unknown target 'a_later_one'"),
+    ],
+)
+def test_a_file_with_a_right_checksum_and_a_wrong_header(saved, old, new, message):
+    data = saved.read_bytes().replace(old, new)
+    saved.write_bytes(data[:12] + struct.pack("<I", zlib.crc32(data[16:])) + data[16:])
+    assert message in refusal(pyre.load, saved)
+
+
+def test_a_full_disk_leaves_the_old_file_and_no_other(saved):
+    def write():
+        with files.replacing(saved) as file:
+            file.write(b"half")
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    before = saved.read_bytes()
+    assert "No space left on device" in refusal(write)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+def entries():
+    return sorted(cache.directory().glob("*.pyre"))
+
+
+def test_a_program_is_compiled_once_for_each_text_and_options(toy):
+    for _ in range(2):
+        pyre.compile(SUBTRACT, "toy")
+        pyre.compile(SUBTRACT, "toy", sizes=[1])
+        executable = pyre.compile(SUBTRACT.replace("subf", "addf"), "toy")
+    assert len(toy.log) == len(entries()) == 3
+    np.testing.assert_array_equal(executable(A, A), A * A + 2 * A)
+
+
+def test_modules_are_told_apart_by_their_weights(toy):
+    def module(last):
+        weights = f"arith.constant dense<{[0] * 199 + [last]}> : tensor<200xi8>"
+        return pyre.parse(f"func.func @f() -> tensor<200xi8> {{ %0 = {weights} return %0 : tensor<200xi8> }}")
+
+    assert [pyre.compile(module(last), "toy")()[-1] for last in (1, 2, 1)] == [1, 2, 1]
+    assert len(toy.log) == 2
+
+
+def test_without_the_cache_nothing_is_written(toy):
+    pyre.compile(SUBTRACT, "toy", cache=False)
+    assert not cache.directory().exists()
+
+
+def test_a_damaged_entry_is_rebuilt(toy):
+    pyre.compile(SUBTRACT, "toy")
+    (entry,) = entries()
+    entry.write_bytes(entry.read_bytes()[:-1] + b"!")
+    for _ in range(2):
+        np.testing.assert_array_equal(pyre.compile(SUBTRACT, "toy")(A, A), A * A)
+    assert len(toy.log) == 2
+
+
+def test_the_entries_unused_for_longest_go_first(toy, monkeypatch):
+    for age, threads in enumerate((1, 2)):
+        known = set(entries())
+        pyre.compile(SUBTRACT, "toy", threads=threads)
+        (entry,) = set(entries()) - known
+        os.utime(entry, (age, age))
+    (abandoned := entry.with_name(".0123456789abcdef.partial")).touch()
+    os.utime(abandoned, (0, 0))
+    monkeypatch.setenv("PYRE_CACHE_BYTES", str(2 * entry.stat().st_size))
+    pyre.compile(SUBTRACT, "toy", threads=1)
+    pyre.compile(SUBTRACT, "toy", threads=3)
+    assert len(entries()) == 2 and not entry.exists() and not abandoned.exists()
+
+
+def test_a_cache_that_cannot_be_written_is_only_slower(toy, monkeypatch, saved):
+    monkeypatch.setenv("PYRE_CACHE_DIR", str(saved / "below-a-file"))
+    np.testing.assert_array_equal(pyre.compile(SUBTRACT, "toy")(A, A), A * A)
+
+
+def test_writers_and_readers_share_a_cache_that_keeps_evicting(toy, monkeypatch):
+    monkeypatch.setenv("PYRE_CACHE_BYTES", "10000")
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda n: pyre.compile(SUBTRACT, "toy", threads=n % 3)(A, A), range(24)))
+    np.testing.assert_array_equal(results, [A * A] * 24)

@@ -1,0 +1,193 @@
+"""Ops, regions and whole files, read and printed."""
+
+import subprocess
+from random import Random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pyre
+from core.programs import DOUBLE, SUBTRACT, refusal
+from pyre.text import print_op
+
+PROGRAM = """\
+#map = affine_map<(d0) -> (d0 * 2)>
+!row = tensor<4xf32>
+#loc = loc("model.py":3:4)
+module @model attributes {other.version = 1 : i32} {
+  func.func private @declared(i32 {other.note}) -> (i32, i32)
+  func.func @"two words"(%x: !row {other.map = #map} loc(#loc), %n: i32) -> (!row {other.name = "y"}, i32) {
+    %w = arith.constant dense_resource<weights> : !row loc(#late)
+    %y = "arith.addf"(%x, %w) {other.in = #other.wrap<#map, "#map">} : (!row, !row) -> !row loc("add"(#loc))
+    %pair:2 = call @declared(%n) : (i32) -> (i32, i32)
+    %first, %second = func.call @declared(%pair#1) : (i32) -> (i32, i32)
+    %c = arith.cmpi slt, %pair#0, %second : i32
+    %z = scf.if %c -> i32 {
+      scf.yield %first : i32
+    } else {
+      scf.yield %n : i32
+    }
+    return %y, %z : !row, i32
+  }
+}
+#late = loc(callsite(#loc at #loc))
+{-#
+  dialect_resources: { builtin: { weights: "0x040000000000803F000000400000404000008040" } }
+#-}
+"""
+
+BLOCKS = """\
+"other.value"() : () -> i32
+%top = "other.value"() : () -> i32
+func.func @f(%x: i32) -> i32 {
+  "other.br"()[^second] : () -> ()
+^third(%y: i32):
+  %sum = arith.addi %later, %y : i32
+  return %sum : i32
+^second:
+  %later = "other.regions"(%x) ({}, {
+  ^entry:
+  }, {
+    "other.use"(%x) : (i32) -> ()
+  }) : (i32) -> i32
+  "other.br"(%later)[^third] : (i32) -> ()
+}
+"""
+
+
+def parse(text):
+    return pyre.parse(text, allow_unregistered=True)
+
+
+def test_aliases_and_resources_are_resolved():
+    function = parse(PROGRAM).symbol("two words")
+    weights, add, *_ = function.body.block
+    np.testing.assert_array_equal(weights.result.constant, np.float32([1, 2, 3, 4]), strict=True)
+    assert add.attrs["other.in"].body == 'affine_map<(d0) -> (d0 * 2)>, "#map"'
+    assert (add.loc.line, add.loc.column, add.loc.debug) == (8, 10, 'loc("add"(#loc))')
+
+
+@pytest.mark.parametrize("form", [{}, {"generic": True}, {"locations": True}], ids=str)
+@pytest.mark.parametrize("text", [PROGRAM, BLOCKS, "", "module {}\nmodule @b { module {} }"], ids=range(4))
+class TestRoundTrip:
+    def test_pyre_reads_what_it_prints(self, text, form):
+        assert str(parse(print_op(parse(text), **form))) == str(parse(text))
+
+    def test_mlir_reads_what_pyre_prints_and_back(self, text, form, tool):
+        flags = ["--mlir-print-op-generic"] * ("generic" in form) + ["--mlir-print-debuginfo"] * ("locations" in form)
+        done = subprocess.run(
+            [tool("mlir-opt-22"), "--allow-unregistered-dialect", *flags],
+            input=print_op(parse(text), **form),
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        assert str(parse(done.stdout)) == str(parse(text))
+
+
+def test_locations_are_the_exporters_or_else_the_files():
+    text = print_op(parse(PROGRAM), locations=True)
+    assert "#late = loc(callsite(#loc at #loc))" in text
+    assert 'loc("add"(#loc))' in text
+    assert 'loc("<string>":11:10)' in text
+
+
+def test_a_syntax_string_gives_both_the_parser_and_the_printer(toy):
+    assert "toy.double %arg0 : tensor" in str(parse(DOUBLE.replace("%x :", "%x times 1 :")))
+    module = parse(DOUBLE.replace("%x :", "%x times 3 {other.flag} :"))
+    assert "toy.double %arg0 times 3 {other.flag} : tensor<2x2xf32>" in str(module)
+    assert '"toy.double"(%arg0) <{times = 3 : i64}> {other.flag}' in print_op(module, generic=True)
+
+
+def in_function(body):
+    return f"func.func @f(%x: i32, %t: tensor<2xf32>) {{\n{body}\nreturn\n}}"
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("%0 = arith.addi %x, %y : i32", "2:21: error: %y is not defined"),
+        ("%0 = arith.addi %x, %x : i64", "arith.addi uses %x as i64, but it is i32"),
+        ("%x = arith.addi %x, %x : i32", "%x is defined twice"),
+        ("%0:2 = arith.addi %x, %x : i32", "has 1 result, but the text names 2"),
+        ("%0 = arith.addi %x %x : i32", "2:20: error: expected ',', but found '%x'"),
+        ("%0 = arith.addj %x, %x : i32", "unknown op 'arith.addj'; did you mean 'arith.add"),
+        ("%0 = airth.addi %x, %x : i32", "unknown dialect 'airth'; did you mean 'arith'?"),
+        ('"other.op"() : () -> ()', "unknown dialect 'other'"),
+        ("retrun", "unknown op 'retrun'"),
+        ('%0 = "arith.addi"(%x, %x) : (i32) -> i32', "has 2 operands but 1 type"),
+        ('%0 = "arith.addi"(%x) : (i32) -> i32', "has 1 operand, but takes 2"),
+        ('"arith.addi"(%x, %x) : (i32, i32) -> ()', "has 1 result, not 0"),
+        ('%0 = "arith.addi"(%x, %x) ({}) : (i32, i32) -> i32', "has 0 regions, not 1"),
+        ('%0 = "arith.addi"(%x, %x) : (i32, i32) -> i64', "declares its result as i64, but its operands give i32"),
+        ('%0 = "arith.constant"() : () -> i32', "needs the attribute 'value'"),
+        ("%0 = arith.addi %0, %x : i32", "not defined on every path"),
+        ("%0 = toy.double %x : i32", "needs 'operand' to be a ranked tensor, not i32"),
+        ("%0 = toy.double %t times -1 : tensor<2xf32>", "toy.double cannot double -1 times"),
+        (f"%0 = toy.double %t times {2**63} : tensor<2xf32>", "does not fit in i64"),
+        ('%0 = toy.double %t {times = "two"} : tensor<2xf32>', "has a wrong 'times': expected an integer"),
+        ("%0 = toy.opaque %x : i32", "has only the generic form"),
+        ("%0 = arith.constant dense_resource<gone> : tensor<2xf32>", "dense_resource<gone> is not in this file"),
+        ("return", "must be the last op of its block"),
+        ("func.call @g() : () -> ()", "calls @g, which is not a function"),
+        ("func.call @f(%x) : (i32) -> ()", "but @f has (i32, tensor<2xf32>) -> ()"),
+        ("module { %0 = arith.addi %x, %x : i32 }", "%x is not defined"),
+    ],
+)
+def test_bad_ops(toy, body, message):
+    assert message in refusal(pyre.parse, in_function(body))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SUBTRACT * 2, "the symbol @main is defined twice"),
+        ("func.func @f() {\n}", "does not end in a terminator"),
+        ('func.func @f() { "other.br"()[^gone] : () -> () }', "the block ^gone is not defined"),
+        ("func.func @f() { return ^a: return ^a: return }", "this block is defined twice"),
+        ('func.func @f() { ^a: "other.br"()[^a] : () -> () }', "never to the first"),
+        ("{-# dialect_resources: {", "never closed"),
+        ('"arith.nothing"() : () -> ()', "unknown op 'arith.nothing'"),
+    ],
+)
+def test_bad_structure(text, message):
+    assert message in refusal(parse, text)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.lists(st.integers(1, 5), max_size=2), min_size=6, max_size=6), st.integers(0, 5), st.integers(0, 5))
+def test_a_value_is_usable_exactly_where_every_path_defines_it(successors, definer, user):
+    text = "func.func @f() {\n"
+    for block, targets in enumerate(successors):
+        text += f"^b{block}:\n"
+        text += '%v = "other.value"() : () -> i32\n' * (block == definer)
+        text += '"other.use"(%v) : (i32) -> ()\n' * (block == user)
+        text += f'"other.br"()[{", ".join(f"^b{t}" for t in targets)}] : () -> ()\n'
+    reached = {0} - {definer}  # without passing the definition
+    for _ in successors:
+        reached |= {target for block in reached for target in successors[block]} - {definer}
+    if user in reached:
+        assert "not defined on every path" in refusal(parse, text + "}")
+    else:
+        assert len(parse(text + "}").functions[0].body.blocks) == 6
+
+
+@settings(max_examples=300)
+@given(st.sampled_from([PROGRAM, BLOCKS]), st.integers(0, 2**32))
+def test_a_damaged_program_is_read_or_refused(text, seed):
+    random = Random(seed)
+    start, source = random.randrange(len(text)), random.randrange(len(text))
+    damaged = text[:start] + text[source : source + random.randrange(6)] + text[start + random.randrange(6) :]
+    try:
+        printed = str(parse(damaged))
+    except pyre.Error as error:
+        assert type(error) is pyre.Error and error.loc
+    else:
+        assert str(parse(printed)) == printed
+
+
+def test_a_file_cut_anywhere_in_a_function_is_refused():
+    for end in range(SUBTRACT.index("{") + 1, SUBTRACT.rindex("}")):
+        assert refusal(parse, SUBTRACT[:end]).startswith("<string>:")

@@ -1,0 +1,108 @@
+"""Finding plugins through entry points, in processes of their own."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import pyre
+from core.programs import DOUBLE, SUBTRACT, refusal
+from pyre.passes import parse_pipeline
+from pyre.plugin import Entry, hookimpl
+from pyre.registry import Registry, registry
+from pyre.testing import run_command
+
+GOOD = """
+from pyre.plugin import Entry, hookimpl
+
+def greet(module, name: str = "world"):
+    module.sym_name = name
+
+@hookimpl
+def pyre_passes():
+    return [Entry("greet", "good:greet", "Name the module")]
+"""
+HOOK = "from pyre.plugin import hookimpl\n@hookimpl\ndef "
+BROKEN = {
+    "bad_import": "import a_package_that_is_gone",
+    "bad_exit": "raise SystemExit(3)",
+    "bad_hook": HOOK + "pyre_passes(): raise RuntimeError('no')",
+    "bad_record": HOOK + "pyre_passes(): return ['greet']",
+    "bad_name": HOOK + "pyre_pases(): return []",
+}
+
+
+def python(*arguments, **options):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True, **options)
+
+
+def test_a_broken_plugin_costs_a_warning_and_nothing_else(tmp_path):
+    for name, code in {"good": GOOD, **BROKEN}.items():
+        (tmp_path / f"{name}.py").write_text(code)
+        (info := tmp_path / f"{name}-1.0.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(f"[pyre]\n{name} = {name}\n")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = python("-m", "pyre", "opt", "--greet=name=there", input=SUBTRACT, env=environment)
+    assert done.stdout.startswith("module @there {")
+    skipped = [line.split(":")[1] for line in done.stderr.splitlines()]
+    assert skipped == [f" skipping the plugin {name}" for name in sorted(BROKEN)]
+
+
+def test_help_and_the_list_of_plugins_load_neither_numpy_nor_llvm():
+    script = """
+import sys, pyre.cli
+for command in ("--help", "plugins"):
+    try:
+        pyre.cli.main([command])
+    except SystemExit:
+        print("loaded:", sorted({"numpy", "llvmlite"} & set(sys.modules)))
+"""
+    output = python("-c", script).stdout
+    assert output.count("loaded: []") == 2 and "pyre-core" in output
+
+
+def test_a_plugin_is_listed_and_used_while_it_is_registered(toy):
+    assert "toy-plugin \n  dialect  toy " in run_command("plugins").stdout
+    assert pyre.compile(DOUBLE, "toy")([[1, 2], [3, 4]]).tolist() == [[2, 4], [6, 8]]
+
+
+def test_a_plugin_is_gone_afterwards():
+    assert "unknown dialect 'toy'" in refusal(pyre.parse, DOUBLE)
+
+
+class Rival:
+    @hookimpl
+    def pyre_passes(self):
+        return [Entry("cse", "nowhere:cse"), Entry("lost", "nowhere:lost")]
+
+
+def test_a_name_that_two_plugins_provide_is_refused_only_when_used():
+    with registry().including(Rival(), "rival"):
+        assert "'cse' is provided by both pyre-core and rival" in refusal(parse_pipeline, "cse")
+        assert len(parse_pipeline("dce")) == 1
+
+
+def test_a_reference_that_cannot_be_imported_blames_its_plugin():
+    with registry().including(Rival(), "rival"), pytest.raises(pyre.InternalError, match="nowhere:lost of rival"):
+        parse_pipeline("lost")
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "package"),
+    [
+        ("dialects", "tosa", "pyre-plugin-tosa"),
+        ("dialects", "scf", "pyre-plugin-std"),
+        ("targets", "x86", "pyre-plugin-x86"),
+    ],
+)
+def test_what_is_not_installed_names_its_package(kind, name, package):
+    assert f"'{name}' is not installed; it comes with {package}" in refusal(Registry().load, kind, name)
+
+
+def test_without_a_native_target_the_host_is_the_interpreter(monkeypatch, caplog):
+    portable = [plugin for plugin in registry().plugins if plugin.name in ("pyre-core", "pyre-plugin-std")]
+    monkeypatch.setattr(registry(), "plugins", portable)
+    assert pyre.compile(SUBTRACT, threads=2).target.name == "interpreter"
+    assert "the interpreter is used" in caplog.text

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyre.ir import Builder, Value, i1
-from pyre_stablehlo.lower.nests import clamped_index, converted, for_each, lowering
+from pyre_stablehlo.lower.nests import clamped_index, converted, lowering
 from pyre_stablehlo.lower.scalars import call
 from pyre_stablehlo.ops.indexing import Gather, Layout, Scatter
 from pyre_stablehlo.ops.regions import is_pointwise
@@ -44,6 +44,8 @@ def lower_scatter(op: Scatter, build: Builder) -> list[Value]:
     """An update that falls outside writes back what its clamped position held, which needs no branch."""
     layout, extent = Layout(op.numbers), op.updates[0].type.sizes
     inputs = [converted(build, input, type.element) for input, type in zip(op.inputs, op.result_types)]
+    if 0 in extent:
+        return inputs
     rank = inputs[0].type.rank
     box = [1] * rank
     for axis, position in zip(layout.kept(rank), layout.window):
@@ -74,8 +76,8 @@ def lower_scatter(op: Scatter, build: Builder) -> list[Value]:
     all_or_nothing = all(box[axis] == 1 for axis in layout.indexed)
     if all_or_nothing and math.prod(box) >= _WIDE_SLICE and is_pointwise(op.body):
         batches = [1 if axis in layout.window else size for axis, size in enumerate(extent)]
-        return for_each(build, batches, inputs, update_slice)
-    return for_each(build, extent, inputs, update_element)
+        return structured.for_each(build, batches, inputs, update_slice)
+    return structured.for_each(build, extent, inputs, update_element)
 
 
 def _target(op: Scatter, build: Builder, layout: Layout, position: list[Any]) -> tuple[list[Scalar | int], Scalar]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from pyre.ir import Affine, Builder, Patterns, Region, Type, Value, i32, i64, index
 from pyre_stablehlo.ops.regions import is_pointwise
@@ -28,19 +27,6 @@ def clamped_index(x: Scalar, low: int, high: int) -> Scalar:
     return (x.minimum(high) if x.type.is_unsigned else x.clamp(low, high)).convert(index)
 
 
-def for_each(build: Builder, shape: Sequence[int], inits: Sequence[Any], body: Callable[..., Any]) -> list[Any]:
-    """`state = body(build, position, *state)` for each position of `shape`, in row-major order."""
-
-    def nested(build: Builder, position: list[Scalar], state: Sequence[Any]) -> Any:
-        if len(position) == len(shape):
-            return body(build, position, *state)
-        if (size := shape[len(position)]) == 1:
-            return nested(build, [*position, Scalar.constant(build, 0, index)], state)
-        return structured.for_loop(build, 0, size, state, lambda inner, i, *state: nested(inner, [*position, i], state))
-
-    return list(inits if 0 in shape else nested(build, [], inits))
-
-
 def nest(
     build: Builder,
     extents: Sequence[int],
@@ -62,4 +48,4 @@ def nest(
         elements = body(*(structured.extract(build, *read) for read in zip(operands, places)))
         return [structured.insert(build, *write) for write in zip(elements, results, places[len(inputs) :])]
 
-    return for_each(build, extents, inits, step)
+    return structured.for_each(build, extents, inits, step)

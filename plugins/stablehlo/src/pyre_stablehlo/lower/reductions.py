@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from pyre.ir import Affine, Builder, Type, Value, f32, i32, i64
-from pyre_stablehlo.lower.nests import converted, for_each, lowering, nest
+from pyre_stablehlo.lower.nests import converted, lowering, nest
 from pyre_stablehlo.lower.scalars import call, compute, element
 from pyre_stablehlo.ops.reductions import Reduce, ReduceWindow, Reduction, SelectAndScatter
 from pyre_stablehlo.ops.regions import combiner
@@ -80,7 +80,7 @@ def lower_running_total(op: ReduceWindow, build: Builder) -> Value | None:
 
         return structured.for_loop(build, 0, length, [*_starts(op, build), result], step)[1:]
 
-    return for_each(build, shape[:axis] + shape[axis + 1 :], [structured.empty(build, type)], scan)[0]
+    return structured.for_each(build, shape[:axis] + shape[axis + 1 :], [structured.empty(build, type)], scan)[0]
 
 
 @lowering(ReduceWindow)
@@ -106,7 +106,7 @@ def lower_select_and_scatter(op: SelectAndScatter, build: Builder) -> Value:
 
     if op.source.type.count:
         chosen = _chosen(op, build)
-        (result,) = for_each(build, op.source.type.sizes, [result], scatter)
+        (result,) = structured.for_each(build, op.source.type.sizes, [result], scatter)
     return structured.reshape(build, result, type.sizes)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyre.ir import Builder, Value, index
-from pyre_stablehlo.lower.nests import for_each, lowering
+from pyre_stablehlo.lower.nests import lowering
 from pyre_stablehlo.lower.scalars import call
 from pyre_stablehlo.ops.sorting import Sort
 from pyre_std import structured
@@ -20,7 +20,7 @@ def lower_sort(op: Sort, build: Builder) -> list[Value]:
             return _merge_runs(op, build, axis, others, width, sources, results)
 
         width, results = 1 << level, [structured.empty(build, source.type) for source in sources]
-        return for_each(build, shape[:axis] + shape[axis + 1 :], results, merge_row)
+        return structured.for_each(build, shape[:axis] + shape[axis + 1 :], results, merge_row)
 
     return structured.for_loop(build, 0, (shape[axis] - 1).bit_length(), op.inputs, merge_all)
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from pyre.ir import Affine, Compound, Variable
+import numpy as np
+
+from pyre.ir import Affine, Array, Compound, Variable
 
 Extents = Sequence[int]
 _UNBOUNDED = 1 << 62
@@ -118,3 +120,10 @@ def stride(expression: Affine, dim: int) -> int | None:
         if isinstance(atom, Compound) and variable in (*atom.lhs.variables(), *atom.rhs.variables()):
             return None
     return expression.terms.get(variable, 0)
+
+
+def strided_view(array: Array, offset: Affine, extents: Extents) -> Array:
+    """The elements at a linear, row-major `offset`, for each point of `extents`."""
+    flat = np.ascontiguousarray(array).reshape(-1)
+    strides = [offset.factor(dim) * flat.itemsize for dim in range(len(extents))]
+    return np.ndarray(tuple(extents), flat.dtype, flat.view(np.uint8).data, offset.constant * flat.itemsize, strides)

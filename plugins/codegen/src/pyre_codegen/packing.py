@@ -6,17 +6,18 @@ A constant is packed while compiling, and any other operand by a kernel of its o
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from pyre.ir import Affine, Array, Builder, Module, Op, Value, tensor
+from pyre.ir import Affine, Builder, Module, Op, tensor
 from pyre.target import Target
-from pyre_codegen.fusion.drafts import Draft, empty
-from pyre_codegen.indexing import dims, linearize, substitute
+from pyre_codegen.fusion.drafts import Draft, after_definition, empty
+from pyre_codegen.indexing import dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Load, Map, Reduce
-from pyre_codegen.machine import Machine, machine_of
-from pyre_codegen.tiling import Analysis, choose_tiling
+from pyre_codegen.machine import machine_of
+from pyre_codegen.pairing import pair_up
+from pyre_codegen.splitting import split_reduction
+from pyre_codegen.tiling import Analysis, Tiling, choose_tiling
 from pyre_std import arith
 
 
@@ -26,7 +27,12 @@ def pack(module: Module, target: Target) -> None:
         if isinstance(op, Map) and (reduction := op.reduction):
             if "fma" in machine.native:
                 _contract(reduction)
-            _pack_operands(op, machine)
+            if "dot" in machine.native:
+                pair_up(Analysis(op, machine))
+            analysis = Analysis(op, machine)
+            tiling = choose_tiling(analysis, packing=True)
+            for part in split_reduction(analysis, tiling):
+                _pack_operands(Analysis(part, machine), tiling)
 
 
 def _contract(reduction: Reduce) -> None:
@@ -40,10 +46,8 @@ def _contract(reduction: Reduce) -> None:
                 product.erase()
 
 
-def _pack_operands(op: Map, machine: Machine) -> None:
-    analysis = Analysis(op, machine)
-    tiling = choose_tiling(analysis, packing=True)
-    along = tiling.along
+def _pack_operands(analysis: Analysis, tiling: Tiling) -> None:
+    op, along = analysis.op, tiling.along
     if along is None or along >= analysis.parallel or not tiling.lanes:
         return
     width = min(tiling.width, op.extents[along])
@@ -83,9 +87,9 @@ def _pack(load: Load, analysis: Analysis, along: int, width: int) -> None:
             extents = [*shape[:at], panels, *shape[at + 1 : -1], lanes]
             pieces.append((point, extents, substitute(load.offset, values, extents)))
 
-    build = _builder_after(source, analysis.op)
+    build = after_definition(source, analysis.op)
     if (constant := source.constant) is not None:
-        views = [_strided(constant, offset, extents) for _, extents, offset in pieces]
+        views = [strided_view(constant, offset, extents) for _, extents, offset in pieces]
         padded = [
             np.pad(v, [*[(0, 0)] * len(order), (0, width - v.shape[-1])]) if v.shape[-1] < width else v for v in views
         ]
@@ -104,16 +108,3 @@ def _pack(load: Load, analysis: Analysis, along: int, width: int) -> None:
     load.set_operands([packed])
     if isinstance(source.owner, Op) and source.owner.dead:
         source.owner.erase()
-
-
-def _strided(array: Array, offset: Affine, extents: Sequence[int]) -> Array:
-    flat = np.ascontiguousarray(array).reshape(-1)
-    strides = [offset.factor(dim) * flat.itemsize for dim in range(len(extents))]
-    return np.ndarray(tuple(extents), flat.dtype, flat.view(np.uint8).data, offset.constant * flat.itemsize, strides)
-
-
-def _builder_after(source: Value, user: Op) -> Builder:
-    """As early as possible: while the source is in the cache, outside loops, and not amid a chain of kernels."""
-    assert source.block
-    anchor = source.owner.next if isinstance(source.owner, Op) else source.block.first
-    return Builder(source.block, anchor, user.loc)

@@ -76,7 +76,7 @@ class _Object:
 
 def link(objects: Sequence[bytes], relocations: Mapping[int, Relocation]) -> Image:
     """A symbol that none of them defines, such as a call into libm, is an error here and not a crash later."""
-    image, exported, files = bytearray(), {}, [_Object(data) for data in objects]
+    image, exported, files = bytearray(), dict[str, int](), [_Object(data) for data in objects]
     for file in files:
         for number, section in enumerate(file.sections):
             if section.flags & _ALLOCATED:

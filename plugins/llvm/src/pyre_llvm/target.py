@@ -24,6 +24,7 @@ _runtimes: dict[type, Runtime] = {}
 @dataclass(frozen=True)
 class LLVMOptions(TargetOptions):
     fast_min_max: bool = False  # let max and min return either operand for a NaN, and either zero
+    winograd: bool = True  # for 3x3 convolutions in f32 on a machine with vectors
 
 
 class LLVMTarget(Target):
@@ -42,6 +43,7 @@ class LLVMTarget(Target):
         passes = [
             "linalg-to-kernels",
             "complex-to-real",
+            "kernel-winograd" * options.winograd,
             "kernel-pack,kernel-bufferize,kernel-group",
             f"math-polynomial-approximation{{native={'+'.join(sorted(native - {'f16', 'dot'})) or 'none'}}}",
             "arith-fast-min-max" * options.fast_min_max,

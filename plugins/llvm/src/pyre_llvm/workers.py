@@ -76,7 +76,7 @@ def warm_up() -> None:
 
 
 def translate(
-    texts: Sequence[str], machine: Mapping[str, str], *, assembly: bool = False, meanwhile: Callable[[], None] = tuple
+    texts: Sequence[str], machine: Mapping[str, str], *, assembly: bool = False, meanwhile: Callable[[], object] = tuple
 ) -> list[bytes]:
     """An object, or assembly, for each module. `meanwhile` runs here while LLVM works."""
     busy = [_acquire() for _ in texts]

@@ -70,8 +70,10 @@ def _result_interval(op: Op, depth: int) -> tuple[int, int] | None:
     if name in ("index_castui", "extui"):
         low, high = interval(op.operands[0], depth)
         return (low, high) if low >= 0 else (0, (1 << op.operands[0].type.bits) - 1)
-    if name in ("maxsi", "minsi", "addi", "minui", "andi"):
+    if name in ("maxsi", "minsi", "addi", "subi", "minui", "andi"):
         (a, b), (c, d) = (interval(operand, depth) for operand in op.operands)
+        if name == "subi":
+            return a - d, b - c
         if name in ("minui", "andi"):
             caps = [high for low, high in ((a, b), (c, d)) if low >= 0]
             return (0, min(caps)) if caps else None

@@ -95,6 +95,13 @@ def empty(build: Builder, type: Type) -> Value:
     return build(tensor.Empty, (), type=type)
 
 
+def after_definition(source: Value, user: Op) -> Builder:
+    """Where to prepare `source` for `user`: while it is in the cache, outside loops, and not amid a chain."""
+    assert source.block
+    anchor = source.owner.next if isinstance(source.owner, Op) else source.block.first
+    return Builder(source.block, anchor, user.loc)
+
+
 def is_reshape(op: Op) -> bool:
     """Whether its result is its first operand's memory under another shape."""
     return isinstance(op, tensor.CollapseShape | tensor.ExpandShape | tensor.Reshape | tensor.Cast)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from typing import Any
 
 from pyre.diagnostics import Error, InternalError
 from pyre.interpreter import Frame, run_op
@@ -157,7 +158,7 @@ class _Refiner:
             run_if_certain(op)  # its message says more than the mismatch that it guards against
         build = Builder.before(op)
         shape_like = all(not type.static or type.count <= _SMALL for type in op.result_types)
-        replacement = fold(op, build) if shape_like or isinstance(op, Cast) else None
+        replacement: Any = fold(op, build) if shape_like or isinstance(op, Cast) else None
         for pattern in op.dialect.canonicalization.by_name.get(op.name, ()) if self.simplify else ():
             if replacement is None:
                 replacement = pattern(op, build)

@@ -150,9 +150,8 @@ def generic(
     if indexed:
         arguments.insert(0, [Scalar(inner, op.result) for op in positions])
     inner.op(linalg.Yield, _values(inner, body(*arguments), [init.type.element for init in operands[first:]]))
-    for op in positions:
-        if op.dead:
-            op.erase()
+    for unused in [op for op in positions if op.dead]:
+        unused.erase()
 
     parallel = dims_of(result for map in maps[first:] for result in map.results)
     iterators = ["parallel" if dim in parallel else "reduction" for dim in range(len(extents))]

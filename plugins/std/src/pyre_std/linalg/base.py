@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pyre.diagnostics import plural
+from pyre.diagnostics import Error, plural
 from pyre.interpreter import Frame
 from pyre.ir import (
     I64,
@@ -15,6 +15,7 @@ from pyre.ir import (
     Dialect,
     NoFold,
     Op,
+    Operand,
     Operands,
     Pure,
     RankedTensor,
@@ -125,6 +126,16 @@ class LoopNest(Op):
         return run_nest(frame, self.payload(), self.maps, extents, operands)
 
 
+class OneOutput(LoopNest):
+    """A nest whose last operand is its only output, so that it needs no count of either."""
+
+    output = Operand(RankedTensor)
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:  # type: ignore[override]
+        return (self.output,)
+
+
 def parse_ins_outs(parser: Parser, draft: Draft) -> None:
     """`ins(%a : type) outs(%b : type)`, of which each may be left out."""
     groups = []
@@ -135,6 +146,10 @@ def parse_ins_outs(parser: Parser, draft: Draft) -> None:
         groups.append(parser.typed_operands() if present else [])
         if present:
             parser.expect(")")
+    inputs, outputs = map(len, groups)
+    wanted = 1 if issubclass(draft.kind, OneOutput) else outputs if draft.kind.schema.segmented else inputs
+    if outputs != wanted:
+        raise Error(f"needs {plural(wanted, 'output')}, not {outputs}")
     draft.set_operands(*groups)
 
 

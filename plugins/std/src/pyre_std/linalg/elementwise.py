@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from pyre.ir import AffineMap, Attr, Builder, Choice, DialectAttr, I64Array, OptionalAttr, TensorType
+from pyre.ir import AffineMap, Attr, Builder, Choice, DialectAttr, I64Array, TensorType, Value
 from pyre.text import Draft, Parser, Printer
-from pyre_std.linalg.base import linalg, parse_ins_outs, print_ins_outs
+from pyre_std.linalg.base import OneOutput, linalg, parse_ins_outs, print_ins_outs
 from pyre_std.linalg.contractions import CastKind, Maps
 from pyre_std.linalg.named import Named, cast
 from pyre_std.scalar import Scalar
@@ -44,16 +44,19 @@ FUNCTIONS: dict[str, tuple[int, bool, Callable[..., Scalar]]] = {  # the arity, 
 }
 
 
+def _pointwise_maps(operands: Sequence[Value]) -> tuple[AffineMap, ...]:
+    rank = operands[-1].type.rank if operands else 0
+    return tuple(
+        AffineMap.identity(rank) if isinstance(value.type, TensorType) else AffineMap(rank, ()) for value in operands
+    )
+
+
 class Pointwise(Named):
     """Each input has the output's shape, or is a scalar."""
 
     @property
     def maps(self) -> tuple[AffineMap, ...]:
-        rank = self.outputs[0].type.rank
-        return tuple(
-            AffineMap.identity(rank) if isinstance(value.type, TensorType) else AffineMap(rank, ())
-            for value in self.operands
-        )
+        return _pointwise_maps(self.operands)
 
 
 @linalg.op("copy")
@@ -97,11 +100,12 @@ class Elementwise(Arithmetic):
     """The function that `kind` names. `indexing_maps` may transpose or broadcast the inputs."""
 
     kind = Attr(Choice("linalg.elementwise_kind", " ".join(FUNCTIONS)))
-    given_maps = OptionalAttr(Maps, "indexing_maps")
+    maps = Attr(Maps, "indexing_maps")
 
-    @property
-    def maps(self) -> tuple[AffineMap, ...]:
-        return self.given_maps or super().maps
+    @classmethod
+    def upgrade(cls, draft: Draft, build: Builder) -> None:
+        super().upgrade(draft, build)
+        draft.attrs.setdefault("indexing_maps", _pointwise_maps(draft.operands))
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
@@ -113,7 +117,7 @@ class Elementwise(Arithmetic):
         super().parse(parser, draft)
 
     def print_head(self, printer: Printer) -> str:
-        maps = f" indexing_maps={Maps.print(printer, self.maps)}" if self.given_maps else ""
+        maps = f" indexing_maps={Maps.print(printer, self.maps)}" if self.maps != _pointwise_maps(self.operands) else ""
         return f" kind=#linalg.elementwise_kind<{self.kind}>{maps}{printer.attr_dict(self, *self.schema.attrs)}"
 
 
@@ -127,15 +131,14 @@ class OlderElementwise(Named):
         function = draft.attrs.pop("fun", None)
         draft.kind = Elementwise
         draft.attrs["kind"] = function.body if isinstance(function, DialectAttr) else cls.default
-        draft.attrs.pop("cast", None)
-        super().upgrade(draft, build)
+        Elementwise.upgrade(draft, build)
 
 
 linalg.define("elemwise_unary", OlderElementwise, default="exp")
 linalg.define("elemwise_binary", OlderElementwise, default="add")
 
 
-class Rearranging(Named):
+class Rearranging(Named, OneOutput):
     """Copies its input along other axes. `keyword` names the attribute that lists them."""
 
     keyword: ClassVar[str]

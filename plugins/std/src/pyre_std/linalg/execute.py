@@ -24,6 +24,7 @@ POSITION = "linalg.index"  # in a frame's context: gives the positions of a loop
 
 _TILE = 1 << 18  # elements of the largest array that a body makes
 _PRODUCT_TILE = 1 << 22
+_LONG_LOOP = 256
 
 Tile = Sequence[slice]
 
@@ -40,7 +41,8 @@ class _Access:
                 sum(result.factor(dim) * step for result, step in zip(map.results, self.array.strides)) * (size > 1)
                 for dim, size in enumerate(shape)
             ]
-            first = self.array[(*(slice(result.constant, None) for result in map.results), ...)]
+            corner: Any = (*(slice(result.constant, None) for result in map.results), ...)
+            first = self.array[corner]
             # as_strided does not know the types of ml_dtypes.
             self.array = as_strided(first.view(f"V{first.itemsize}"), shape, steps).view(first.dtype)
 
@@ -106,6 +108,8 @@ class _Nest:
             self._run_points()
         elif found:
             self._run_reductions(found)
+        elif self._may_skip_steps():
+            self._run_skipping(self.reduced[-1])
         else:
             for tile in _tiles(self.extents, self.reduced, [self.loops], _TILE):
                 self._store(tile, self.frame.run(self.body, self._enter(tile)))
@@ -126,6 +130,25 @@ class _Nest:
             arguments = [array.reshape(()) for array in self._enter(tile)]
             self.frame.context[POSITION] = [np.array(part.start) for part in tile].__getitem__
             self._store(tile, self.frame.run(self.body, arguments))
+
+    def _may_skip_steps(self) -> bool:
+        if not self.reduced or self.extents[dim := self.reduced[-1]] < _LONG_LOOP:
+            return False
+        harmless = all(op.pure and not op.regions for op in self.body.block)
+        return harmless and not any(dim in output.dims for output in self.outputs)
+
+    def _run_skipping(self, dim: int) -> None:
+        """Most steps of a search, such as argmax, change nothing. Try many at once, and go to the first that does."""
+        length, others = self.extents[dim], [1 if loop == dim else extent for loop, extent in enumerate(self.extents)]
+        for outer in _tiles(others, self.reduced, [self.loops], _TILE // _LONG_LOOP):
+            tile, start, span = list(outer), 0, 1
+            while start < length:
+                tile[dim] = slice(start, min(start + span, length))
+                arguments = self._enter(tile)
+                yielded = [self._spread(values, tile) for values in self.frame.run(self.body, arguments)]
+                step = min(_first_change(old, new, dim) for old, new in zip(arguments[self.first :], yielded))
+                self._store(tile, [values.take([step], dim) for values in yielded])
+                start, span = start + step + 1, min(2 * (step + 1), 4 * _LONG_LOOP)
 
     def _run_reductions(self, found: list[Reduction]) -> None:
         skipped = {self.body.block.terminator, *(op for each in found for op in (each.combiner, each.product))}
@@ -175,6 +198,13 @@ class _Nest:
                 terms = np.concatenate([terms, odd.astype(terms.dtype)]) if len(odd) else terms
             terms = np.moveaxis(terms, 0, dim)
         return terms
+
+
+def _first_change(old: Array, new: Array, dim: int) -> int:
+    """The first position along `dim` where some bit differs, or else the last."""
+    differs = old.view(f"V{old.itemsize}") != new.view(f"V{new.itemsize}")
+    changes = differs.any(tuple(axis for axis in range(new.ndim) if axis != dim))
+    return int(changes.argmax()) if changes.any() else len(changes) - 1
 
 
 def _sum_of_products(lhs: Array, rhs: Array, reduced: Sequence[int], type: Type) -> Array:

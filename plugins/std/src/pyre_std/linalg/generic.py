@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from pyre.ir import (
-    SEGMENTS,
     AffineMap,
     Attr,
     Block,
     Body,
     Builder,
     Choice,
+    EqualVariadics,
     I64Array,
     ListOf,
     MapAttr,
@@ -23,7 +23,7 @@ from pyre.ir import (
     op_class,
 )
 from pyre.text import Draft, Parser, Printer
-from pyre_std.linalg.base import LoopNest, Yield, linalg, parse_ins_outs, print_ins_outs, print_results
+from pyre_std.linalg.base import LoopNest, OneOutput, Yield, linalg, parse_ins_outs, print_ins_outs, print_results
 from pyre_std.support import parse_arrow_types
 
 
@@ -115,7 +115,7 @@ def _apply(name: str, written: dict[str, Any], operands: list[Value], types: lis
 
 
 @linalg.op("map")
-class Map(Shorthand):
+class Map(Shorthand, OneOutput):
     """Apply the body to the elements of tensors of one shape."""
 
     @property
@@ -129,14 +129,12 @@ class Map(Shorthand):
     @classmethod
     def upgrade(cls, draft: Draft, build: Builder) -> None:
         """Before MLIR 22, the body took no element of the output."""
-        if SEGMENTS not in draft.fields:
-            draft.set_operands(draft.operands[:-1], draft.operands[-1:])
         for block in (block for region in draft.regions for block in region.blocks):
             if len(block.arguments) == len(draft.operands) - 1:
                 block.add_argument(draft.operands[-1].type.element)
 
 
-@linalg.op("reduce")
+@linalg.op("reduce", EqualVariadics)
 class Reduce(Shorthand):
     """Combine the elements of the inputs along `dimensions` into the outputs."""
 
@@ -154,9 +152,3 @@ class Reduce(Shorthand):
             raise self.error(f"needs rising dimensions below {rank}, not {list(self.dimensions)}")
         kept = AffineMap.select(rank, (axis for axis in range(rank) if axis not in self.dimensions))
         return (AffineMap.identity(rank),) * count + (kept,) * count
-
-    @classmethod
-    def upgrade(cls, draft: Draft, build: Builder) -> None:
-        if SEGMENTS not in draft.fields:
-            half = len(draft.operands) // 2
-            draft.set_operands(draft.operands[:half], draft.operands[half:])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pyre.diagnostics import plural
-from pyre.ir import SEGMENTS, AffineMap, Block, Builder, IntegerType, Region, TensorType, Type, i64
+from pyre.ir import AffineMap, Block, Builder, IntegerType, Region, TensorType, Type, i64
 from pyre.text import Draft, Parser, Printer
 from pyre_std.linalg.base import LoopNest, Yield, linalg, parse_ins_outs, print_ins_outs, print_results
 from pyre_std.linalg.bounds import dims_of
@@ -80,8 +80,6 @@ class Named(LoopNest):
         for op in [op for region in draft.regions for block in region.blocks for op in block]:
             op.erase()
         draft.regions = []
-        if SEGMENTS not in draft.attrs and SEGMENTS not in draft.fields:
-            draft.set_operands(draft.operands[:-1], draft.operands[-1:])
         draft.attrs.pop("linalg.memoized_indexing_maps", None)
 
     def print(self, printer: Printer) -> str:
@@ -103,8 +101,17 @@ class Fill(Named):
         return AffineMap(rank, ()), AffineMap.identity(rank)
 
     def check_attributes(self) -> None:
-        if isinstance(self.inputs[0].type, TensorType):
-            raise self.error(f"fills with a scalar, not {self.inputs[0].type}", self.inputs[0])
+        scalar, output = self.operands
+        if scalar.type is not output.type.element:
+            raise self.error(f"cannot fill {output.type} with {scalar.type}", scalar)
 
     def element(self, *arguments: Scalar) -> Scalar:
-        return cast(arguments[0], arguments[1].type)
+        return arguments[0]
+
+    @classmethod
+    def upgrade(cls, draft: Draft, build: Builder) -> None:
+        """Before MLIR 22, the op converted its scalar."""
+        super().upgrade(draft, build)
+        types = [value.type for value in draft.operands]
+        if len(types) == 2 and not isinstance(types[0], TensorType) and all(t.is_float or t.is_integer for t in types):
+            draft.operands[0] = cast(Scalar(build, draft.operands[0]), types[1]).value

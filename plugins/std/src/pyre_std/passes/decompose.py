@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pyre.ir import Builder, Op, Patterns, Region, Type, Value, f32, index
+from pyre.ir import Builder, Patterns, Region, Type, Value, f32, index
 from pyre_std import linalg, scf, structured, tensor
-from pyre_std.linalg.named import cast
 from pyre_std.scalar import Scalar
 from pyre_std.scf.canonicalize import splice
 from pyre_std.support import Mixed, index_value, known
@@ -181,15 +180,6 @@ def _forall_step(op: scf.Forall, build: Builder, point: list[Value], outputs: Se
 
 
 # linalg
-
-
-@patterns(linalg.Fill)
-def _fill(op: Op, build: Builder) -> Value | None:
-    """What stays needs no conversion."""
-    scalar, output = op.operands
-    if scalar.type is output.type.element:
-        return None
-    return build(linalg.Fill, [cast(Scalar(build, scalar), output.type).value], [output])
 
 
 @patterns(linalg.Softmax)

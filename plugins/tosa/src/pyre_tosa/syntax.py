@@ -24,7 +24,8 @@ def parse_op(parser: Parser, draft: Draft) -> None:
 def _parse_entry(parser: Parser, draft: Draft) -> None:
     start = parser.position
     key = parser.string() if parser.at('"') else parser.word()
-    field, value = draft.kind.schema.attrs.get(key), UNIT
+    field = draft.kind.schema.attrs.get(key)
+    value: Attribute = UNIT
     if parser.accept("="):
         word = parser.optional_word() if field and isinstance(field.kind, Choice) else None
         value = word or parser.attribute()

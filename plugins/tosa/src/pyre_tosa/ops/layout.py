@@ -178,7 +178,7 @@ class Slice(Layout):
         return tuple(found)
 
     def evaluate(self, x: Array, starts: Array, sizes: Array) -> Array:
-        return x[*(slice(start, None if size == -1 else start + size) for start, size in zip(starts, sizes)), ...]
+        return x[tuple(slice(start, None if size == -1 else start + size) for start, size in zip(starts, sizes))]
 
 
 @tosa.op("tile", Pure)

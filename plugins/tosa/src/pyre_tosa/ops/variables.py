@@ -86,7 +86,7 @@ class Access(TosaOp):
         scope = self.parent
         while scope and not isinstance(scope, Module):
             scope = scope.parent
-        found = scope.symbol(self.symbol) if scope else None
+        found = scope.symbol(self.symbol) if isinstance(scope, Module) else None
         if not isinstance(found, Variable):
             raise self.error(f"names @{self.symbol}, which is not a variable of this module")
         return found

@@ -176,7 +176,7 @@ class Forward(Convolution):
 
     def accumulate(self, total: Array, x: Array, weight: Array) -> None:
         for at, within, where in self.taps(total, x, weight.shape[1:-1]):
-            total[within] += np.tensordot(x[where], weight[:, *at], (-1, -1))
+            total[within] += np.tensordot(x[where], np.moveaxis(weight, 0, -2)[at], (-1, -1))
 
 
 @tosa.op("conv2d", Pure)
@@ -267,7 +267,7 @@ class TransposeConv2d(Convolution):
     def accumulate(self, total: Array, x: Array, weight: Array) -> None:
         crop = [-pad for pad in self.out_pad[::2]]
         for at, where, within in taps(x.shape[1:3], total.shape[1:3], weight.shape[1:3], self.stride, (1, 1), crop):
-            total[within] += np.tensordot(x[where], weight[:, *at], (-1, -1))
+            total[within] += np.tensordot(x[where], np.moveaxis(weight, 0, -2)[at], (-1, -1))
 
 
 class Pool(Sliding):

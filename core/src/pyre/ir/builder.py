@@ -55,7 +55,8 @@ class Builder:
         types = [fields.pop("type")] if "type" in fields else fields.pop("types", None)
         regions: list[Region] = []
         for region_field in schema.regions:
-            given = fields.pop(region_field.name, None) or Region()
+            given = fields.pop(region_field.name, None)
+            given = Region() if given is None else given
             regions += [given] if isinstance(given, Region) else given
         successors = fields.pop("successors", ())
         for name, value in fields.items():

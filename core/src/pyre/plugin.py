@@ -19,7 +19,7 @@ _hookspec = pluggy.HookspecMarker("pyre")
 
 @dataclass(frozen=True)
 class Entry:
-    """A dialect, a pass or a target, by name."""
+    """A dialect, a pass, a target or a command, by name."""
 
     name: str
     reference: str
@@ -79,4 +79,9 @@ class Hooks:
     @_hookspec
     def pyre_targets(self) -> Iterable[Entry]:
         """Each refers to a subclass of `pyre.target.Target`."""
+        return ()
+
+    @_hookspec
+    def pyre_commands(self) -> Iterable[Entry]:
+        """Each refers to a function that typer can make a command of. The core's own commands keep their names."""
         return ()

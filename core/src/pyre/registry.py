@@ -25,8 +25,9 @@ _RECORDS: dict[str, Any] = {
     "extensions": Extension,
     "lowerings": Lowering,
     "targets": Entry,
+    "commands": Entry,
 }
-_SINGULAR = {"dialects": "dialect", "passes": "pass", "targets": "target"}
+_SINGULAR = {"dialects": "dialect", "passes": "pass", "targets": "target", "commands": "command"}
 
 # Only for the hint in a message: the core never imports these.
 _PACKAGES = {
@@ -34,6 +35,7 @@ _PACKAGES = {
     "pyre-plugin-stablehlo": "stablehlo chlo mhlo",
     "pyre-plugin-tosa": "tosa",
     "pyre-plugin-x86": "x86",
+    "pyre-plugin-spirv": "spirv spv",
 }
 
 
@@ -99,7 +101,7 @@ class Registry:
         return sorted({record.name for record in self.records(kind)})
 
     def find(self, kind: str, name: str) -> tuple[Plugin, Any]:
-        """The one dialect, pass or target called `name`, and its plugin."""
+        """The one dialect, pass, target or command called `name`, and its plugin."""
         found = [(p, record) for p in self.plugins for record in p.provides[kind] if record.name == name]
         what = f"{_SINGULAR[kind]} '{name}'"
         if len(found) > 1:

@@ -81,7 +81,7 @@ class Target(ABC):
         """The program that `Program.store` described."""
 
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
-        """Files for `pyre compile --emit KIND`, by suffix. The suffix "" is the output file itself."""
+        """Files for `pyre compile --emit KIND`, by suffix. "" is the output itself, and "/NAME" is a file in it."""
         raise Error(f"the target {self.name} cannot emit '{kind}'")
 
 

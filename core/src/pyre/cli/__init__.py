@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
 import traceback
@@ -41,6 +42,24 @@ def _options(
     """Pyre, a tensor compiler."""
 
 
+def _with_plugins(arguments: Sequence[str]) -> typer.Typer:
+    """`app` and the commands of plugins. Only the one that is asked for is imported; the others are just listed."""
+    from pyre.registry import registry
+
+    own = {command.callback.__name__ for command in app.registered_commands if command.callback}
+    asked = next(iter(arguments), "")
+    if asked in (*own, "--version"):
+        return app
+    extended = copy.copy(app)
+    extended.registered_commands = list(app.registered_commands)
+    for entry in registry().records("commands"):
+        if entry.name == asked:
+            extended.command(entry.name)(registry().load("commands", entry.name))
+        elif entry.name not in own:
+            extended.command(entry.name, help=entry.summary)(lambda: None)
+    return extended
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 1 for bad input, 2 for wrong usage and 70 for an internal error."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -48,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         arguments = [opt.with_two_dashes(argument) for argument in arguments]
     try:
         with blame("the command line"):
-            app(arguments, prog_name="pyre", obj=arguments)
+            _with_plugins(arguments)(arguments, prog_name="pyre", obj=arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

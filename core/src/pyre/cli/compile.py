@@ -26,7 +26,7 @@ def compile(
     file: common.File = "-",
     target: common.TargetName = None,
     emit: Annotated[
-        str | None, typer.Option(metavar="KIND", help="artifact, obj, asm or llvm. [default: by OUT's suffix]")
+        str | None, typer.Option(metavar="KIND", help="artifact, obj, asm, llvm or spv. [default: by OUT's suffix]")
     ] = None,
     name: Annotated[str, typer.Option(metavar="N", help="The prefix of the symbols in an object.")] = "model",
     shape: Annotated[
@@ -51,8 +51,20 @@ def compile(
             return
         files = _emit(create_target(target or "host", **options), _with_shapes(pyre.parse(source), shapes), kind, name)
     for suffix, data in files.items():
-        if not suffix or output != "-":
+        if suffix.startswith("/"):
+            common.write_output(str(_directory(output) / suffix[1:]), data)
+        elif not suffix or output != "-":
             common.write_output(str(Path(output).with_suffix(suffix)) if suffix else output, data)
+
+
+def _directory(output: str) -> Path:
+    from pyre.runtime.files import reporting
+
+    if output == "-":
+        raise typer.BadParameter("this writes several files, so it needs a directory", param_hint="-o")
+    with reporting("create the directory", output):
+        Path(output).mkdir(parents=True, exist_ok=True)
+    return Path(output)
 
 
 def _emit(target: Target, module: Module, kind: str, name: str) -> Mapping[str, bytes]:

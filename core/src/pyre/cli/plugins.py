@@ -12,6 +12,7 @@ def plugins() -> None:
         rows = [
             *(("dialect", entry.name, entry.summary) for entry in provides["dialects"]),
             *(("target", entry.name, entry.summary) for entry in provides["targets"]),
+            *(("command", entry.name, entry.summary) for entry in provides["commands"]),
             *(("pass", entry.name, entry.summary) for entry in provides["passes"]),
             *(("lowering", way.dialect, f"Into {', '.join(sorted(way.into))}") for way in provides["lowerings"]),
             *(("extends", f"@{extension.slot}", extension.passes) for extension in provides["extensions"]),

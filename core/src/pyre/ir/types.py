@@ -244,6 +244,16 @@ class TensorType(Type):
         return TensorType(self.dims, element, self.encoding)
 
 
+class VectorType(Type):
+    """A vector of one dimension. Like any type that is not a tensor, it acts as its own element."""
+
+    length: int
+    of: Type
+
+    def __str__(self) -> str:
+        return f"vector<{self.length}x{self.of}>"
+
+
 class TupleType(Type):
     members: tuple[Type, ...]
 

@@ -25,6 +25,7 @@ _LONGEST_EXPANSION = 1 << 24  # characters of other aliases in one alias: each l
 _PLAIN_TYPE = token(r"tensor<[\w?*]{1,200}>|\w{1,16}+(?!\s*<)")
 _INTEGER_TYPE = re.compile(r"([su]?)i([1-9]\d{0,4})")
 _DIMENSION = token(r"(?:\d{1,19}|\?)\s*x")
+_VECTOR_LENGTH = token(r"<\s*\d{1,9}\s*x(?=\s*[A-Za-z])")
 _UNRANKED = token(r"\*\s*x")
 _NUMBER = token(elements.NUMBER)
 _DIALECT_NAME = token(r"[#!][\w$.-]++")
@@ -105,6 +106,10 @@ class AttributeParser(Scanner):
             if not isinstance(part, FloatType | IntegerType):
                 raise self.error(f"a complex number cannot have parts of type {part}", start)
             return ComplexType(part)
+        if word == "vector" and (length := self.match(_VECTOR_LENGTH)):
+            vector = types.VectorType(int(length[1:-1]), self.type())
+            self.expect(">")
+            return vector
         if word in ("memref", "vector"):
             return OpaqueType(f"{word}<{self._body()}>")
         self.position = start

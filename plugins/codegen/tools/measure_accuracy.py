@@ -1,6 +1,6 @@
 """Measures the worst errors of the math expansions on the host, for the table in docs/numerics.md.
 
-    python tools/measure_accuracy.py f32 --stride 1 exp tanh
+    python tools/measure_accuracy.py f32 --stride 1 --between 0.5 2 exp tanh
 
 f16, bf16 and f32 are compared with numpy in f64, and f64 with mpmath. `--bare` expands for a machine
 that has no fma, square root or rounding instructions.
@@ -30,33 +30,37 @@ MPMATH = {
 }
 
 
-def arguments(name: str, type: Type, stride: int) -> Iterator[list[Array]]:
-    """Every `stride`-th bit pattern; random numbers for f64. Second operands aim at finite, varied results."""
-    rng, info = np.random.default_rng(0), ml_dtypes.finfo(type.dtype)
-    is_binary = len(op_class(f"math.{name}").schema.operands) == 2
-    for start in (
-        range(0, 1 << 32, CHUNK * stride) if type.bits == 32 else range(64 if is_binary and type is not f64 else 1)
-    ):
-        if type is f64:
-            x = rng.choice([-1, 1], CHUNK) * np.exp2(rng.uniform(-1, 1, CHUNK) * np.resize([1, 5, 10, 1000], CHUNK))
-        else:
-            x = (
-                (start + np.arange(CHUNK) * (stride if type.bits == 32 else 1))
-                .astype(f"u{type.bits // 8}")
-                .view(type.dtype)
-            )
+def first_operands(type: Type, given: argparse.Namespace, rounds: int) -> Iterator[Array]:
+    """Random numbers for f64, every `stride`-th bit pattern for f32, and else all values, `rounds` times over."""
+    if type is f64:
+        rng = np.random.default_rng(0)
+        yield rng.choice([-1, 1], CHUNK) * np.exp2(rng.uniform(-1, 1, CHUNK) * np.resize([1, 5, 10, 1000], CHUNK))
+    elif type.bits == 32:
+        low, high = np.array(given.between, np.float32).view(np.uint32).tolist() if given.between else (0, 1 << 32)
+        for start in range(low, high, CHUNK * given.stride):
+            yield (start + given.stride * np.arange(CHUNK)).astype(np.uint32).view(np.float32)
+    else:
+        yield from [np.arange(CHUNK).astype(np.uint16).view(type.dtype)] * rounds
+
+
+def arguments(name: str, type: Type, given: argparse.Namespace) -> Iterator[list[Array]]:
+    """Second operands are random, and aim at finite, varied results."""
+    rng, info = np.random.default_rng(1), ml_dtypes.finfo(type.dtype)
+    for x in first_operands(type, given, rounds=64 if name in ("powf", "atan2") else 1):
         if name == "powf":
             y = rng.uniform(info.minexp - info.nmant, info.maxexp, CHUNK) / np.log2(np.abs(x.astype(float)))
             yield [x, np.where(x < 0, np.rint(y), y).astype(type.dtype)]
+        elif name == "atan2":
+            yield [x, (x * np.tan(rng.uniform(0, np.pi, CHUNK))).astype(type.dtype)]
         else:
-            yield [x, (x * np.tan(rng.uniform(0, np.pi, CHUNK))).astype(type.dtype)] if is_binary else [x]
+            yield [x]
 
 
 def errors(name: str, inputs: list[Array], got: Array) -> Array:
     """In units of the last place. A wrong NaN or infinity is infinitely far off."""
     info, wide = ml_dtypes.finfo(got.dtype), got.astype(float)
     want = op_class(f"math.{name}")().evaluate(*(x.astype(float) for x in inputs))
-    top = 2 * float(info.max / 2) if got.dtype == float else 2.0**info.maxexp  # infinity counts as the next float
+    top = float(info.max) if got.dtype == float else 2.0**info.maxexp  # infinity counts as the next float
     want, wide = np.clip(want, -top, top), np.clip(wide, -top, top)
     distance = np.abs(wide - want)
     if got.dtype == float:
@@ -87,14 +91,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("type", choices=["f16", "bf16", "f32", "f64"])
     parser.add_argument("functions", nargs="+", help="names of the math dialect")
-    parser.add_argument("--stride", type=int, default=61, help="for f32")
+    parser.add_argument("--stride", type=int, default=251, help="for f32")
+    parser.add_argument(
+        "--between", type=float, nargs=2, help="for f32: two numbers of one sign, the smaller in size first"
+    )
     parser.add_argument("--bare", action="store_true")
     given = parser.parse_intermixed_args()
     type, mpmath.mp.prec = FloatType(given.type), 100
     np.seterr(all="ignore")
     for name in given.functions:
         function, worst, where = compiled(name, type, given.bare), 0.0, []
-        for inputs in arguments(name, type, given.stride):
+        for inputs in arguments(name, type, given):
             error = errors(name, inputs, function.run("main", inputs)[0])
             if error.max() > worst:
                 worst, where = error.max(), [float(x[error.argmax()]) for x in inputs]

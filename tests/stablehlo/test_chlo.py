@@ -108,6 +108,15 @@ def test_top_k_is_stable_and_totally_ordered(way):
     assert values.tobytes() == x[:, positions[0]].tobytes()
 
 
+@pytest.mark.parametrize("k", [0, 7, 200])
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float16])
+def test_top_k_by_selection_and_by_sorting(dtype, k):
+    x = RNG.choice([-128, -1, 0, 127], (2, 3, 200), p=[0.97, 0.01, 0.01, 0.01]).astype(dtype)
+    results = [x[..., :k], np.zeros((2, 3, k), np.int32)]
+    got, want = (apply(way, "chlo.top_k", [x], results, f"k = {k}") for way in ("decomposed", "reference"))
+    assert [array.tolist() for array in got] == [array.tolist() for array in want]
+
+
 @every_way
 def test_broadcasting(way):
     source = """

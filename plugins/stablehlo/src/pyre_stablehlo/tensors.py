@@ -11,6 +11,7 @@ import numpy as np
 from pyre.ir import Block, Builder, ComplexType, Constant, Region, Shape, Type, Value, i1, i32, tensor, type_of
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.dot import DotDimensions
+from pyre_stablehlo.ops.indexing import GatherDimensions
 from pyre_std import numerics
 
 Operand = Any  # a Tensor, or a number or an array that takes the element type of the tensor beside it
@@ -134,16 +135,17 @@ class Tensor:
         return self.transposed.conj()
 
     def sum(self, *axes: int) -> Tensor:
-        return self._reduced("add", 0, axes)
+        return self.reduce("add", 0, axes)
 
     def max(self, *axes: int) -> Tensor:
         """The greatest of numbers that are not negative."""
-        return self._reduced("maximum", 0, axes)
+        return self.reduce("maximum", 0, axes)
 
     def any(self, *axes: int) -> Tensor:
-        return self._reduced("or", False, axes)
+        return self.reduce("or", False, axes)
 
-    def _reduced(self, name: str, init: Any, axes: Sequence[int]) -> Tensor:
+    def reduce(self, name: str, init: Any, axes: Sequence[int]) -> Tensor:
+        """Combine the elements along some dimensions with the binary op `name`."""
         start = constant(self.build, init, self.element)
         body = region(self.build, [start.type] * 2, lambda a, b: [_binary(name)(a, b)])
         dimensions = sorted(axis % self.ndim for axis in axes)
@@ -245,6 +247,12 @@ def pad(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 def flip(x: Tensor, *axes: int) -> Tensor:
     return x.emit("stablehlo.reverse", x, dimensions=[axis % x.ndim for axis in axes])
+
+
+def take_rows(a: Tensor, rows: Tensor) -> Tensor:
+    """Of each matrix of a stack, the rows at its own positions."""
+    numbers = GatherDimensions((2,), (1,), (0,), (0,), (1,), 2)
+    return a.emit("stablehlo.gather", a, rows, numbers=numbers, sizes=(min(a.shape[0], 1), 1, a.shape[2]))
 
 
 def dot(a: Tensor, b: Tensor, numbers: DotDimensions) -> Tensor:
@@ -365,18 +373,9 @@ def repeat(count: int, body: Callable[..., Iterable[Tensor]], *state: Tensor) ->
     return while_loop(lambda k, *_: k < count, lambda k, *now: [k + 1, *body(k, *now)], start, *state)[1:]
 
 
-def sort(before: Callable[[Tensor, Tensor], Tensor], keys: Tensor, *others: Tensor, axis: int = -1) -> list[Tensor]:
-    """The keys in a stable order along one dimension, and the others in the same."""
-    types = [x.type.with_shape(()) for x in (keys, *others) for _ in range(2)]
-    comparator = region(keys.build, types, lambda a, b, *_: [before(a, b)])
-    return keys.emit_all(
-        "stablehlo.sort", [keys, *others], dimension=axis % keys.ndim, is_stable=True, comparator=comparator
-    )
-
-
-def top_k(x: Tensor, k: int) -> list[Tensor]:
-    """The k greatest elements of each row in IEEE's total order, and their positions."""
-    order = {"compare_type": "TOTALORDER"} if x.type.is_float else {}
-    positions = broadcast_to(arange(x.shape[-1], like=x), x.shape)
-    ordered = sort(lambda a, b: elementwise("stablehlo.compare", a, b, direction="GT", **order), x, positions)
-    return [result[..., :k] for result in ordered]
+def argsort(rows: Tensor, *, descending: bool) -> list[Tensor]:
+    """Each row in a stable order, and the positions that its elements came from."""
+    operands = [rows, broadcast_to(arange(rows.shape[-1], like=rows), rows.shape)]
+    types = [x.type.with_shape(()) for x in operands for _ in range(2)]
+    comparator = region(rows.build, types, lambda a, b, *_: [a > b if descending else a < b])
+    return rows.emit_all("stablehlo.sort", operands, dimension=rows.ndim - 1, is_stable=True, comparator=comparator)

@@ -11,6 +11,7 @@ from pyre_stablehlo.chlo import chlo, functions
 from pyre_stablehlo.chlo.ops import Broadcasting, ConstantLikeOp, ConstantOp, TopK
 from pyre_stablehlo.chlo.ragged_dot import RaggedDot
 from pyre_stablehlo.chlo.scan import Scan
+from pyre_stablehlo.decompose.top_k import top_k
 from pyre_stablehlo.ops.dot import DotDimensions
 from pyre_stablehlo.tensors import Tensor, values, wrap
 
@@ -32,15 +33,11 @@ def _from_math(name: str) -> Formula:
     return lambda x: getattr(functions, f"complex_{name}")(x) if x.type.is_complex else x.emit(f"math.{name}", x)
 
 
+_IN_MATH = "acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "erf", "erfc", "sinh"
+_SPECIAL = "bessel_i1e", "digamma", "erf_inv", "lgamma", "polygamma", "zeta"
 FORMULAS: dict[str, Formula] = {
-    **{
-        name: _from_math(name)
-        for name in ["acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "erf", "erfc", "sinh"]
-    },
-    **{
-        name: _in_f32(getattr(functions, name))
-        for name in ["bessel_i1e", "digamma", "erf_inv", "lgamma", "polygamma", "zeta"]
-    },
+    **{name: _from_math(name) for name in _IN_MATH},
+    **{name: _in_f32(getattr(functions, name)) for name in _SPECIAL},
     "_asin_acos_kernel": functions.asin_acos_kernel,
     "conj": Tensor.conj,
     "is_inf": _from_math("isinf"),
@@ -76,8 +73,8 @@ def constant_like(op: ConstantLikeOp, build: Builder) -> Value:
 
 
 @patterns(TopK)
-def top_k(op: TopK, build: Builder) -> list[Value]:
-    return values(tensors.top_k(Tensor(build, op.operand), op.k))
+def greatest(op: TopK, build: Builder) -> list[Value]:
+    return values(top_k(Tensor(build, op.operand), op.k))
 
 
 @patterns(RaggedDot)
@@ -95,11 +92,10 @@ def ragged_dot(op: RaggedDot, build: Builder) -> Value:
     if op.mode == "free":
         contracting = (*contracting[0], group), contracting[1] + numbers.rhs_group_dimensions
     plain = DotDimensions(*numbers.batching, *contracting)
-    position = len(plain.batching[0] + plain.free(0, lhs.ndim))
-    shape = (*(lhs.shape[axis] for axis in plain.batching[0] + plain.free(0, lhs.ndim)),)
-    type = op.result.type.with_shape([*shape, *(rhs.shape[axis] for axis in plain.free(1, rhs.ndim))])
+    leading = [lhs.shape[axis] for axis in plain.batching[0] + plain.free(0, lhs.ndim)]
+    type = op.result.type.with_shape([*leading, *(rhs.shape[axis] for axis in plain.free(1, rhs.ndim))])
     product = lhs.emit("stablehlo.dot_general", lhs, rhs, numbers=plain, type=type)
-    return (product.moveaxis(position - 1, 0) if op.mode == "contracting" else product).value
+    return (product.moveaxis(len(leading) - 1, 0) if op.mode == "contracting" else product).value
 
 
 @patterns(Scan)

@@ -83,11 +83,9 @@ def _asin_acos_kernel(z: Array) -> Array:
     return numerics.make_complex((np.sqrt(1 - z) * np.sqrt(1 + z)).real, np.arcsin(z).imag)
 
 
+_IN_NUMPY = "acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "sinh", "tan"
 UNARY: list[tuple[str, Constraint, Any]] = [
-    *(
-        (name, Inexact, widened(getattr(np, name)))
-        for name in ["acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "sinh", "tan"]
-    ),
+    *((name, Inexact, widened(getattr(np, name))) for name in _IN_NUMPY),
     *((name, Floats, widened(getattr(reference, name))) for name in ("bessel_i1e", "digamma", "erf_inv", "lgamma")),
     ("erf", Floats, numerics.erf),
     ("erfc", Floats, numerics.erfc),

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyre.diagnostics import Error
-from pyre.ir import Builder, Patterns, Region, Type, Value, i32
+from pyre.ir import Builder, FunctionLike, Op, Patterns, Region, Type, Value, i32
 from pyre_stablehlo import tensors
 from pyre_stablehlo.decompose import factorizations, jacobi
 from pyre_stablehlo.decompose.factorizations import diagonal, first_failure, grid
+from pyre_stablehlo.decompose.top_k import top_k
 from pyre_stablehlo.ops.base import RETURN
-from pyre_stablehlo.ops.custom_call import FORWARDING, SLOT, CustomCall, window_of
+from pyre_stablehlo.ops.custom_call import FORWARDING, SLOT, CustomCall, settle_assertion, window_of
 from pyre_stablehlo.ops.lapack import Routine, solve_options
 from pyre_stablehlo.ops.random import Algorithm
 from pyre_stablehlo.tensors import Tensor, values, where
@@ -34,6 +35,12 @@ def expand(op: CustomCall, build: Builder) -> list[Value]:
     return values(_EXPANSIONS[op.target](op, build, types, *arguments))
 
 
+@patterns(RETURN)
+def end_function(op: Op, build: Builder) -> Op | None:
+    """JAX ends the comparator of ApproxTopK, which is a function, as if it were a region."""
+    return build.op("func.return", op.operands) if isinstance(op.parent, FunctionLike) else None
+
+
 def _zeros(op: CustomCall, build: Builder, types: list[Type]) -> list[Tensor]:
     return [tensors.constant(build, 0, type.element, type.sizes) for type in types]
 
@@ -43,15 +50,14 @@ def _called_region(op: CustomCall, build: Builder) -> Region:
     return build.region([x.type for x in body.arguments], lambda inner, *xs: inner.inline(body, xs), RETURN)
 
 
-def _assertion(op: CustomCall, build: Builder, types: list[Type], condition: Tensor, *details: Tensor) -> list[Tensor]:
-    """The shape rule has refused one that fails."""
-    if condition.value.constant is None:
+def _assertion(op: CustomCall, build: Builder, types: list[Type], *arguments: Tensor) -> list[Tensor]:
+    if settle_assertion(op, build) is None:
         raise op.error("has a @shape_assertion that does not follow from the shapes of the inputs")
     return []
 
 
 def _top_k(op: CustomCall, build: Builder, types: list[Type], x: Tensor, *k: Tensor) -> list[Tensor]:
-    return tensors.top_k(x, types[0].sizes[-1])
+    return top_k(x, types[0].sizes[-1])
 
 
 def _approximate_top_k(op: CustomCall, build: Builder, types: list[Type], *arguments: Tensor) -> list[Tensor]:

@@ -12,9 +12,8 @@ from numpy import s_
 
 from pyre.ir import Builder, Patterns, Value, f32, i32
 from pyre_stablehlo import tensors
-from pyre_stablehlo.ops.indexing import GatherDimensions
 from pyre_stablehlo.ops.linear_algebra import Cholesky, TriangularSolve
-from pyre_stablehlo.tensors import Tensor, arange, concatenate, full_like, repeat, where
+from pyre_stablehlo.tensors import Tensor, arange, concatenate, full_like, repeat, take_rows, where
 
 patterns = Patterns()
 
@@ -60,12 +59,6 @@ def identity(like: Tensor, rows: int, columns: int) -> Tensor:
 def diagonal(a: Tensor, offset: int = 0) -> Tensor:
     batch, m, n = a.shape
     return a.reshape([batch, m * n])[:, offset :: n + 1][:, : min(m, n - offset)]
-
-
-def take_rows(a: Tensor, rows: Tensor) -> Tensor:
-    """Of each matrix, the rows at its own positions."""
-    numbers = GatherDimensions((2,), (1,), (0,), (0,), (1,), 2)
-    return a.emit("stablehlo.gather", a, rows, numbers=numbers, sizes=(min(a.shape[0], 1), 1, a.shape[2]))
 
 
 def first_failure(flags: Tensor) -> Tensor:

@@ -24,10 +24,9 @@ from pyre_stablehlo.decompose.factorizations import (
     qr,
     scaled,
     squared_size,
-    take_rows,
 )
 from pyre_stablehlo.ops.lapack import phase_weights
-from pyre_stablehlo.tensors import Tensor, concatenate, where
+from pyre_stablehlo.tensors import Tensor, concatenate, take_rows, where
 
 _MOST_SWEEPS = 40  # convergence is quadratic, and takes about ten
 
@@ -83,11 +82,6 @@ def _normalized(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return divided(a, unit[:, None, None]), unit[:, None], largest < math.inf
 
 
-def _sorted(keys: Tensor, *, descending: bool) -> list[Tensor]:
-    positions = tensors.broadcast_to(tensors.arange(keys.shape[1], like=keys), keys.shape)
-    return tensors.sort(lambda a, b: a > b if descending else a < b, keys, positions)
-
-
 def _direction(x: Tensor) -> Tensor:
     """x / |x|, or 1."""
     return where(x == 0, 1, divided(x, abs(x)))
@@ -112,7 +106,7 @@ def eigh(a: Tensor) -> list[Tensor]:
         return [_next_round(_next_round(a).adjoint), _next_round(rotate(basis)), wanted]
 
     a, basis = _sweep_until_settled(step, tensors.pad(a, [batch, even, even]), identity(a, even, n))
-    values, order = _sorted(diagonal(a).real[:, :n], descending=False)
+    values, order = tensors.argsort(diagonal(a).real[:, :n], descending=False)
     vectors = take_rows(basis, order).adjoint
     return [vectors * _phases(vectors), values * unit, finite]
 
@@ -132,7 +126,7 @@ def svd(a: Tensor, mode: str) -> list[Tensor]:
 
     rows = columns if mode == "N" else concatenate([columns, identity(a, n, n)], 2)
     (rows,) = _sweep_until_settled(step, tensors.pad(rows, [batch, even, rows.shape[2]]))
-    values, order = _sorted(norm(rows[:, :n, :m]), descending=True)
+    values, order = tensors.argsort(norm(rows[:, :n, :m]), descending=True)
     if mode == "N":
         return [values * unit, finite]
     rotated = take_rows(rows, order).adjoint

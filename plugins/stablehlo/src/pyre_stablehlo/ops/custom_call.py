@@ -260,6 +260,15 @@ def _check_assertion(op: CustomCall, operands: Sequence[Array | None]) -> None:
         raise op.error(f"@shape_assertion failed: {message}")
 
 
+@stablehlo.canonicalization(CustomCall)
+def settle_assertion(op: CustomCall, build: Builder) -> list[Value] | None:
+    """Refinement gets here before the mismatch that a failed assertion explains."""
+    if op.target != "shape_assertion" or op.arguments[0].constant is None:
+        return None
+    _check_assertion(op, [value.constant for value in op.arguments])
+    return []
+
+
 # The shape rules of the targets that Pyre knows. Each checks the arguments too.
 
 
@@ -274,7 +283,6 @@ def _forwarded(op: CustomCall, *arguments: Type) -> list[Type]:
 
 def _assertion(op: CustomCall, *arguments: Type) -> list[Type]:
     _expect(op, arguments[:1] == (tensor((), i1),), "a condition")
-    _check_assertion(op, [value.constant for value in op.arguments])
     return []
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from pyre.ir import Affine, Block, Builder, Module, Op, Region, Value, index
 from pyre.target import Target
@@ -82,18 +83,32 @@ def _cut(stages: list[Analysis], machine: Machine) -> _Chain | None:
         return None
     linked = [[access for access in each if access.memory in shared] for each in accesses]
     most = math.gcd(*(contents(memory).length for memory in shared), *(stage.op.points for stage in stages))
-    total, best = sum(map(size_in_bytes, shared)), None
+    most = math.gcd(most, *(_finest(each[0], stage) for stage, each in zip(stages, linked)))
+    swept = [{a.memory for a in each if stage.reuse(a) == 1} - stored for stage, each in zip(stages, accesses)]
+    reread = {memory for i, each in enumerate(swept) for later in swept[i + 1 :] for memory in each & later}
+    total, best = sum(map(size_in_bytes, shared | reread)), None
     contracts = any(stage.reuse(load) > 1 for stage in stages for load in stage.inner)
     wanted = machine.l2_bytes // 16 if contracts else machine.l1_bytes // 4
     for count in _divisors(most) if total > machine.l1_bytes // 2 else ():
-        options = [{_slabs(access, stage, count) for access in each} for stage, each in zip(stages, linked)]
-        cuts = [cut for option in options for cut in option if len(option) == 1 and cut]
-        if len(cuts) == len(stages) and all(_stays_efficient(*pair, machine) for pair in zip(stages, cuts)):
-            if total // count <= machine.l2_bytes // 4:
+        if count >= _FEWEST_RUNS and total // count <= machine.l2_bytes // 4:
+            cuts = list(takewhile(bool, (_stage_cut(*pair, count) for pair in zip(stages, linked))))
+            if len(cuts) == len(stages):
                 best = _Chain(stages, count, cuts)
-            if total // count <= wanted and count >= _FEWEST_RUNS:
-                break
-    return best if best and best.count >= _FEWEST_RUNS else None
+                if total // count <= wanted:
+                    break
+    return best
+
+
+def _stage_cut(stage: Analysis, linked: list[Load | Store], count: int) -> Cut:
+    """The cut that suits all its accesses to shared buffers, or none."""
+    cut = _slabs(linked[0], stage, count)
+    suits = cut and _stays_efficient(stage, cut) and all(_slabs(other, stage, count) == cut for other in linked[1:])
+    return cut if cut and suits else ()
+
+
+def _finest(access: Load | Store, stage: Analysis) -> int:
+    """A multiple of each count that `_slabs` accepts."""
+    return math.prod(extent for dim, extent in enumerate(stage.op.extents) if access.offset.factor(dim))
 
 
 def _divisors(n: int) -> list[int]:
@@ -122,8 +137,9 @@ def _slabs(access: Load | Store, stage: Analysis, count: int) -> Cut | None:
     return tuple(cut)
 
 
-def _stays_efficient(stage: Analysis, cut: Cut, machine: Machine) -> bool:
+def _stays_efficient(stage: Analysis, cut: Cut) -> bool:
     """A contraction keeps its panels and enough rows, and each run finds the operand that they share in the cache."""
+    machine = stage.machine
     if stage.op.panel and stage.op.panel[0] in dict(cut):
         return False
     for load in stage.inner:

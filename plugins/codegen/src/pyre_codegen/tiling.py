@@ -43,24 +43,35 @@ class Analysis:
         self.outer = [each for each in self._ops if isinstance(each, Load | Store) and each not in inside]
         self.inner_work = sum(_is_work(each) for each in inside)
         self.outer_work = sum(map(_is_work, self._ops)) - self.inner_work
-        self._varies: dict[Value, frozenset[int]] = {}
-        for each in self._ops:
-            self._varies |= dict.fromkeys(each.results, self.dims(each))
+        self._dims: dict[Op, frozenset[int]] = {}
 
     def dims(self, op: Op) -> frozenset[int]:
-        """The dimensions that an op's values vary with."""
-        own = {v.position for v in op.offset.variables() if v.kind == "d"} if isinstance(op, Access) else ()
-        inputs = [*op.operands, *op.captures()] if op.regions else op.operands
-        return frozenset(own).union(*(self._varies.get(value, ()) for value in inputs))
+        """The dimensions that an access's offset, or any other op's values, vary with."""
+        if op not in self._dims:
+            inside = [each for each in op.walk() if isinstance(each, Access)]
+            own = {v.position for each in inside for v in each.offset.variables() if v.kind == "d"}
+            inputs = op.symbols if isinstance(op, Access) else [*op.operands, *op.captures()]
+            self._dims[op] = frozenset(own).union(*map(self._varies, inputs))
+        return self._dims[op]
+
+    def _varies(self, value: Value) -> frozenset[int]:
+        if isinstance(value.owner, Op):
+            return self.dims(value.owner) if value.owner in self._members else frozenset()
+        return frozenset(range(len(self.extents)) if value.block and value.block.parent in self._members else ())
+
+    @cached_property
+    def _members(self) -> set[Op]:
+        return set(self._ops)
 
     def stride(self, access: Access, dim: int) -> int | None:
-        if any(dim in self._varies.get(symbol, ()) for symbol in access.symbols):
+        if any(dim in self._varies(symbol) for symbol in access.symbols):
             return None
         return stride(access.offset, dim)
 
-    def reuse(self, load: Load) -> int:
-        """How many points of the map load the same elements."""
-        return math.prod(n for dim, n in enumerate(self.op.extents) if dim not in self.dims(load))
+    def reuse(self, access: Access) -> int:
+        """How many points of the map have the same elements."""
+        dims = self.dims(access)
+        return math.prod(n for dim, n in enumerate(self.op.extents) if dim not in dims)
 
     def packable(self, load: Load, along: int) -> bool:
         """Whether a copy in the order of its use is possible, no larger than it should be, and worth making."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyre.ir import IntegerType, Type, i1, i8, index
+from pyre.ir import IntegerType, Type, i1, i8, i64, index
 from pyre_codegen.schedule import POINTER, Emitter, Register
 from pyre_codegen.schedule.emitter import Registers
 from pyre_llvm import syntax
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pyre_llvm.unit import Unit
 
 _SLOT = 16  # bytes for each argument of a kernel
+_CYCLES_BETWEEN_POLLS = 1 << 28
 
 
 class Function(Emitter):
@@ -35,13 +36,16 @@ class Function(Emitter):
         self._known = ChainMap[str, str]()  # the instructions that dominate the place being written
         self._loaded: dict[str, str] = {}  # the loads of this block since its last store
         self._slots = 0
+        self._budget: Register | None = None  # the cycles until the next poll
         self.callees: set[str] = set()
 
     def text(self) -> str:
         slots = [f"%slots = alloca [{self._slots * _SLOT} x i8], align {_SLOT}"] * bool(self.callees)
         body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in [*self._entry, *slots, *self._lines])
         parameters = ", ".join(map(self.typed, self._parameters))
-        return f"define hidden void @{self.name}({parameters}) #0 {{\nentry:\n{body}\n  ret void\n}}\n"
+        # A list of launches has nothing to optimize, and LLVM is four times as quick when it does not try.
+        quick = " noinline optnone" if self._pool and self._label == "entry" else ""
+        return f"define hidden void @{self.name}({parameters}){quick} #0 {{\nentry:\n{body}\n  ret void\n}}\n"
 
     # What instructions are written with
 
@@ -260,6 +264,25 @@ class Function(Emitter):
             a._replace(name=self._assign(f"phi {self.spelled(a.type, a.lanes)} [{a.name}, %{x}], [{b.name}, %{y}]"))
             for (a, x), (b, y) in zip(*ends, strict=True)
         ]
+
+    def poll(self, cycles: int) -> None:
+        if not self._pool:
+            return
+        if not self._budget:
+            self._budget = self.stack(8)
+            self._entry.append(f"store i64 {_CYCLES_BETWEEN_POLLS}, ptr {self._budget.name}")
+        left = self.compute("arith.subi", self.load(self._budget, i64), self.constant(cycles, i64))
+        self.store(self._budget, left)
+        spent = self.compute("arith.cmpi", left, self.constant(0, i64), type=i1, predicate="slt")
+        ask, leave, resume = self._labels("poll", "leave", "resume")
+        self._lines.append(f"br i1 {spent.name}, label %{ask}, label %{resume}")
+        self._start(ask)
+        with self._scope():
+            self.store(self._budget, self.constant(_CYCLES_BETWEEN_POLLS, i64))
+            function = self.load(self.address(Register(self._pool, POINTER), POINTER, 1), POINTER)
+        raised = self._assign(f"call i1 {function.name}(ptr {self._pool})")
+        self._lines += [f"br i1 {raised}, label %{leave}, label %{resume}", f"{leave}:", "ret void"]
+        self._start(resume)
 
     # Kernels
 

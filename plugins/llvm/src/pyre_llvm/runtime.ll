@@ -3,20 +3,22 @@
 ; `state` has the number of the current job in its high half. In its low half are a bit that closes the job to
 ; latecomers, and the number of helpers that are in it.
 %pool = type {
-  ptr, i64, i64, ptr, ptr, ptr, ptr, ptr,  ; 0 run, 1 threads, 2 busy, 3 lock, 4 unlock, 5 wait, 6 wake, 7 yield
-  i64, ptr, ptr, i64, i64, [3 x i64],      ; 8 state, 9 kernel, 10 arguments, 11 grain, 12 sleepers
-  [128 x i8], [128 x i8],                  ; 14 mutex, 15 condition
-  [0 x %range]                             ; 16 a range of tasks for each thread
+  ptr, ptr, i64,                       ; 0 run and 1 poll, which compiled programs rely on; 2 threads
+  ptr, ptr, ptr, ptr, ptr,             ; from libc: 3 lock, 4 unlock, 5 wait, 6 wake, 7 yield
+  ptr, ptr, ptr, ptr, ptr, [3 x i64],  ; from Python: 8 save, 9 restore, 10 ensure, 11 release, 12 check signals
+  i64, ptr, ptr, i64, i64, i64, [10 x i64],  ; 14 state, 15 kernel, 16 arguments, 17 grain, 18 sleepers, 19 busy
+  [128 x i8], [128 x i8],              ; 21 mutex, 22 condition
+  [0 x %range]                         ; 23 a range of tasks for each thread
 }
 %range = type { i64, i64, [14 x i64] }     ; 0 next, 1 stop
 
 ; Do the tasks of one's own range, and then what is left of the others'.
 define internal void @drain(ptr %pool, i64 %self) #0 {
 entry:
-  %threads.at = getelementptr %pool, ptr %pool, i32 0, i32 1
-  %kernel.at = getelementptr %pool, ptr %pool, i32 0, i32 9
-  %arguments.at = getelementptr %pool, ptr %pool, i32 0, i32 10
-  %grain.at = getelementptr %pool, ptr %pool, i32 0, i32 11
+  %threads.at = getelementptr %pool, ptr %pool, i32 0, i32 2
+  %kernel.at = getelementptr %pool, ptr %pool, i32 0, i32 15
+  %arguments.at = getelementptr %pool, ptr %pool, i32 0, i32 16
+  %grain.at = getelementptr %pool, ptr %pool, i32 0, i32 17
   %threads = load i64, ptr %threads.at
   %kernel = load ptr, ptr %kernel.at
   %arguments = load ptr, ptr %arguments.at
@@ -24,8 +26,8 @@ entry:
   br label %range
 range:
   %owner = phi i64 [%self, %entry], [%following, %exhausted]
-  %next.at = getelementptr %pool, ptr %pool, i32 0, i32 16, i64 %owner, i32 0
-  %stop.at = getelementptr %pool, ptr %pool, i32 0, i32 16, i64 %owner, i32 1
+  %next.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i64 %owner, i32 0
+  %stop.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i64 %owner, i32 1
   %stop = load i64, ptr %stop.at
   br label %claim
 claim:
@@ -50,7 +52,7 @@ done:
 ; Call the libc function in a field of the pool on its mutex.
 define internal void @locking(ptr %pool, ptr %field) #0 {
   %function = load ptr, ptr %field
-  %mutex = getelementptr %pool, ptr %pool, i32 0, i32 14
+  %mutex = getelementptr %pool, ptr %pool, i32 0, i32 21
   call i32 %function(ptr %mutex)
   ret void
 }
@@ -58,9 +60,9 @@ define internal void @locking(ptr %pool, ptr %field) #0 {
 ; Do all tasks of a kernel. A caller that finds the pool busy does them alone.
 define hidden void @run(ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks) #0 {
 entry:
-  %threads.at = getelementptr %pool, ptr %pool, i32 0, i32 1
-  %busy.at = getelementptr %pool, ptr %pool, i32 0, i32 2
-  %state.at = getelementptr %pool, ptr %pool, i32 0, i32 8
+  %threads.at = getelementptr %pool, ptr %pool, i32 0, i32 2
+  %busy.at = getelementptr %pool, ptr %pool, i32 0, i32 19
+  %state.at = getelementptr %pool, ptr %pool, i32 0, i32 14
   %threads = load i64, ptr %threads.at
   %single = icmp eq i64 %threads, 1
   br i1 %single, label %alone, label %try
@@ -77,17 +79,17 @@ share:
   %following = add i64 %owner, 1
   %scaled = mul i64 %tasks, %following
   %stop = udiv i64 %scaled, %threads
-  %next.at = getelementptr %pool, ptr %pool, i32 0, i32 16, i64 %owner, i32 0
-  %stop.at = getelementptr %pool, ptr %pool, i32 0, i32 16, i64 %owner, i32 1
+  %next.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i64 %owner, i32 0
+  %stop.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i64 %owner, i32 1
   store i64 %first, ptr %next.at
   store i64 %stop, ptr %stop.at
   %shared = icmp eq i64 %following, %threads
   br i1 %shared, label %publish, label %share
 publish:
-  %kernel.at = getelementptr %pool, ptr %pool, i32 0, i32 9
-  %arguments.at = getelementptr %pool, ptr %pool, i32 0, i32 10
-  %grain.at = getelementptr %pool, ptr %pool, i32 0, i32 11
-  %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 12
+  %kernel.at = getelementptr %pool, ptr %pool, i32 0, i32 15
+  %arguments.at = getelementptr %pool, ptr %pool, i32 0, i32 16
+  %grain.at = getelementptr %pool, ptr %pool, i32 0, i32 17
+  %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 18
   %claims = mul i64 %threads, 32
   %each = udiv i64 %tasks, %claims
   %grain = call i64 @llvm.umax(i64 %each, i64 1)
@@ -102,7 +104,7 @@ wake:
   %lock.at = getelementptr %pool, ptr %pool, i32 0, i32 3
   %unlock.at = getelementptr %pool, ptr %pool, i32 0, i32 4
   %wake.at = getelementptr %pool, ptr %pool, i32 0, i32 6
-  %condition = getelementptr %pool, ptr %pool, i32 0, i32 15
+  %condition = getelementptr %pool, ptr %pool, i32 0, i32 22
   %broadcast = load ptr, ptr %wake.at
   call void @locking(ptr %pool, ptr %lock.at)
   call i32 %broadcast(ptr %condition)
@@ -139,10 +141,10 @@ entry:
   %lock.at = getelementptr %pool, ptr %pool, i32 0, i32 3
   %unlock.at = getelementptr %pool, ptr %pool, i32 0, i32 4
   %wait.at = getelementptr %pool, ptr %pool, i32 0, i32 5
-  %state.at = getelementptr %pool, ptr %pool, i32 0, i32 8
-  %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 12
-  %mutex = getelementptr %pool, ptr %pool, i32 0, i32 14
-  %condition = getelementptr %pool, ptr %pool, i32 0, i32 15
+  %state.at = getelementptr %pool, ptr %pool, i32 0, i32 14
+  %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 18
+  %mutex = getelementptr %pool, ptr %pool, i32 0, i32 21
+  %condition = getelementptr %pool, ptr %pool, i32 0, i32 22
   br label %check
 check:
   %seen = phi i64 [0, %entry], [%job, %new], [%seen, %join], [%job, %work], [%seen, %spin], [%seen, %woken]
@@ -186,6 +188,21 @@ woken:
   br label %check
 }
 
+; Run Python's signal handlers. Tells whether one raised, as Ctrl-C's does; the entry then returns at once.
+define hidden i1 @poll(ptr %pool) #0 {
+  %ensure.at = getelementptr %pool, ptr %pool, i32 0, i32 10
+  %release.at = getelementptr %pool, ptr %pool, i32 0, i32 11
+  %check.at = getelementptr %pool, ptr %pool, i32 0, i32 12
+  %ensure = load ptr, ptr %ensure.at
+  %release = load ptr, ptr %release.at
+  %check = load ptr, ptr %check.at
+  %held = call i32 %ensure()
+  %status = call i32 %check()
+  call void %release(i32 %held)
+  %raised = icmp ne i32 %status, 0
+  ret i1 %raised
+}
+
 %call = type { ptr, i64, ptr, ptr, ptr }  ; 0 entry, 1 number of arrays, 2 weights, 3 arena, 4 pool
 
 ; Run an entry on a Python tuple of numpy arrays. Asking each array for its address in Python takes a microsecond.
@@ -214,8 +231,15 @@ run:
   %weights = extractvalue %call %fields, 2
   %arena = extractvalue %call %fields, 3
   %pool = extractvalue %call %fields, 4
+  %save.at = getelementptr %pool, ptr %pool, i32 0, i32 8
+  %restore.at = getelementptr %pool, ptr %pool, i32 0, i32 9
+  %save = load ptr, ptr %save.at
+  %restore = load ptr, ptr %restore.at
+  %thread = call ptr %save()
   call void %function(ptr %memories, ptr %weights, ptr %arena, ptr %pool)
+  call void %restore(ptr %thread)
   ret void
 }
 
-attributes #0 = { nounwind }
+; Nothing here is hot enough to repay the optimizer's time.
+attributes #0 = { nounwind noinline optnone }

@@ -5,78 +5,118 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from importlib import resources
-from string import Template
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
-from pyre.ir import Array, Type
+from pyre.ir import Array, FunctionType
 from pyre.target import Runner
-from pyre_llvm import memory, worker
+from pyre_llvm import memory, workers
 from pyre_llvm.linker import Relocation, link
 
+# The functions that runtime.ll calls, in the order of their fields in a pool.
 _LIBC = ("pthread_mutex_lock", "pthread_mutex_unlock", "pthread_cond_wait", "pthread_cond_broadcast", "sched_yield")
-_MUTEX, _CONDITION, _RANGES, _RANGE = 128, 256, 384, 128  # offsets in a pool, and the size of a range
+_PYTHON = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyGILState_Ensure", "PyGILState_Release", "PyErr_CheckSignals")
+_STATE, _MUTEX, _CONDITION, _RANGES, _RANGE = 128, 256, 384, 512, 128  # offsets in a pool, and the size of a range
 _CLOSED = 1 << 31
+
+_objects: dict[str, bytes] = {}
+_runtimes: dict[bytes, Runtime] = {}
+
+
+class Source:
+    """The text of the runtime. `pause` is the instruction that tells the CPU of a spin loop."""
+
+    def __init__(self, pause: str, triple: str) -> None:
+        self._text = Path(__file__).with_suffix(".ll").read_text()
+        # A tuple's items follow its fixed part, and an array's data pointer follows the header of all objects.
+        for key, value in {"$pause": pause, "$items": tuple.__basicsize__, "$data": object.__basicsize__}.items():
+            self._text = self._text.replace(key, str(value))
+        self.name = f"runtime-{zlib.crc32((triple + self._text).encode()):08x}"
+
+    def compiled(self, generator: Mapping[str, str], stored: memoryview | None) -> bytes:
+        if self.name not in _objects:
+            code = bytes(stored) if stored else workers.translate([self._text], generator)[0]
+            _objects.setdefault(self.name, code)
+        return _objects[self.name]
+
+
+class Call(NamedTuple):
+    """A compiled function: the addresses of its code and weights, and in `keep` the objects that own them."""
+
+    entry: int
+    weights: int
+    arena_bytes: int
+    threads: int
+    signature: FunctionType
+    keep: object
+
+
+def load(code: bytes, relocations: Mapping[int, Relocation]) -> Runtime:
+    return _runtimes.get(code) or _runtimes.setdefault(code, Runtime(code, relocations))
 
 
 class Runtime:
-    """`pause` is the instruction that tells the CPU of a spin loop, in LLVM's syntax."""
-
-    def __init__(self, machine: Mapping[str, str], relocations: Mapping[int, Relocation], pause: str) -> None:
-        template = Template(resources.files(__package__).joinpath("runtime.ll").read_text())
-        # A tuple's items follow its fixed part, and an array's data pointer follows the header of all objects.
-        text = template.substitute(pause=pause, items=tuple.__basicsize__, data=object.__basicsize__)
-        image = link([worker.translate(text, False, **machine)], relocations)
+    def __init__(self, code: bytes, relocations: Mapping[int, Relocation]) -> None:
+        image = link([code], relocations)
         self._code = memory.executable(image.code)
-        at = {name: memory.address(self._code) + offset for name, offset in image.symbols.items()}
-        self._run = at["run"]
-        self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(at["help"])
-        self._call = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object)(at["call"])
+        self._at = {name: memory.address(self._code) + offset for name, offset in image.symbols.items()}
+        self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._at["help"])
+        # It releases the GIL itself, and so can leave an exception from a signal handler for ctypes to raise.
+        self._call = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object)(self._at["call"])
         self._pools: dict[int, memoryview] = {}
-        self._lacking: set[int] = set()  # pools whose helpers did not come along into a forked process
-        os.register_at_fork(after_in_child=lambda: self._lacking.update(self._pools))
+        self._orphaned: set[int] = set()  # pools whose helpers did not come along into a forked process
+        self._lock = threading.Lock()
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def _after_fork(self) -> None:
+        self._lock = threading.Lock()
+        self._orphaned.update(self._pools)
 
     def _pool(self, threads: int) -> int:
         """The address of the pool that all programs with this many threads share. It lasts for ever."""
-        fresh = memory.allocate(_RANGES + threads * _RANGE, "its threads")
-        if self._pools.setdefault(threads, fresh) is fresh or threads in self._lacking:
-            self._lacking.discard(threads)
-            self._start(self._pools[threads], threads)
+        with self._lock:
+            if threads not in self._pools or threads in self._orphaned:
+                pool = self._pools.setdefault(threads, memory.allocate(_RANGES + threads * _RANGE, "its threads"))
+                self._start(memory.address(pool), threads)
+                self._orphaned.discard(threads)
         return memory.address(self._pools[threads])
 
-    def _start(self, pool: memoryview, threads: int) -> None:
-        start, libc = memory.address(pool), memory.libc
-        ctypes.memset(start, 0, len(pool))
-        libc.pthread_mutex_init(ctypes.c_void_p(start + _MUTEX), None)
-        libc.pthread_cond_init(ctypes.c_void_p(start + _CONDITION), None)
-        functions = [ctypes.cast(libc[name], ctypes.c_void_p).value or 0 for name in _LIBC]
-        (ctypes.c_uint64 * 9).from_address(start)[:] = [self._run, threads, 0, *functions, _CLOSED]
+    def _start(self, pool: int, threads: int) -> None:
+        functions = [*(memory.libc[name] for name in _LIBC), *(ctypes.pythonapi[name] for name in _PYTHON)]
+        fields = [self._at["run"], self._at["poll"], threads]
+        fields += [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
+        ctypes.memset(pool, 0, _RANGES)
+        (ctypes.c_uint64 * len(fields)).from_address(pool)[:] = fields
+        ctypes.c_uint64.from_address(pool + _STATE).value = _CLOSED
+        memory.libc.pthread_mutex_init(ctypes.c_void_p(pool + _MUTEX), None)
+        memory.libc.pthread_cond_init(ctypes.c_void_p(pool + _CONDITION), None)
         for helper in range(1, threads):
-            threading.Thread(target=self._help, args=(start, helper), name="pyre-helper", daemon=True).start()
+            threading.Thread(target=self._help, args=(pool, helper), name="pyre-helper", daemon=True).start()
 
-    def runner(
-        self, entry: int, weights: int, arena: int, threads: int, inputs: int, results: Sequence[Type], keep: object
-    ) -> Runner:
-        """What calls the code at `entry`. Calls that overlap in time each get `arena` bytes of their own."""
-        makers: list[Callable[[], Array]] = [memory.result_maker(type) for type in results]
+    def runner(self, call: Call) -> Runner:
+        """Calls that overlap in time each get an arena of their own."""
+        makers = [memory.result_maker(type) for type in call.signature.results]
         idle: list[tuple[int, object]] = []
-        call, lacking = self._call, self._lacking
+        native, orphaned, threads = self._call, self._orphaned, call.threads
 
         def prepare() -> tuple[int, object]:
-            space = memory.allocate(arena, "its intermediate values")
-            fields = (entry, inputs + len(results), weights, memory.address(space), self._pool(threads))
+            arena = memory.allocate(call.arena_bytes, "its intermediate values")
+            count = len(call.signature.inputs) + len(makers)
+            fields = (call.entry, count, call.weights, memory.address(arena), self._pool(threads))
             record = (ctypes.c_uint64 * len(fields))(*fields)
-            return ctypes.addressof(record), (record, space, keep)
+            return ctypes.addressof(record), (record, arena, call.keep)
 
         def run(arguments: Sequence[Array]) -> list[Array]:
-            if threads in lacking:
+            if threads in orphaned:
                 self._pool(threads)
             try:
                 context = idle.pop()
             except IndexError:
                 context = prepare()
             outputs = [make() for make in makers]
-            call(context[0], (*arguments, *outputs))
+            native(context[0], (*arguments, *outputs))
             idle.append(context)
             return outputs
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from pyre.diagnostics import Error, suggest
+from pyre_x86 import cpuid
 
 # The features that generated code may use, each with those that it builds on.
 FEATURES = {
@@ -49,6 +50,10 @@ class Cpu:
     l1_kib: int = 32
     l2_kib: int = 256
 
+    @property
+    def is_generic(self) -> bool:
+        return self.name.startswith("x86-64")
+
     def changed(self, changes: str) -> Cpu:
         """With changes such as `+fma,-avx512f`."""
         features = self.features
@@ -79,8 +84,8 @@ CPUS = {
         ("alderlake raptorlake meteorlake arrowlake lunarlake sierraforest", f"{_V3} avxvnni", 32, 1280),
         ("x86-64-v4 skylake-avx512", _V4, 32, 1024),
         ("cascadelake cooperlake", f"{_V4} avx512vnni", 32, 1024),
-        ("icelake-client rocketlake", _ICE_LAKE, 48, 512),
         ("icelake-server tigerlake", _ICE_LAKE, 48, 1280),
+        ("icelake-client rocketlake", _ICE_LAKE, 48, 512),
         ("sapphirerapids emeraldrapids graniterapids", f"{_ICE_LAKE} avxvnni", 48, 2048),
         ("znver4", _ICE_LAKE, 32, 1024),
         ("znver5", f"{_ICE_LAKE} avxvnni", 48, 1024),
@@ -96,12 +101,11 @@ def runs_here() -> bool:
 @cache
 def host() -> Cpu:
     """This machine's CPU, with the features that it reports: a virtual machine may hide some of its model's."""
-    import llvmlite.binding as llvm
-
-    reported = llvm.get_host_cpu_features()
-    present = {name for name in FEATURES if reported.get(name)}
+    present = cpuid.features()
     usable = frozenset(name for name in present if with_foundations([name]) <= present)
-    cpu = replace(CPUS.get(llvm.get_host_cpu_name(), CPUS["x86-64-v3"]), features=usable)
+    alike = [cpu for cpu in CPUS.values() if cpu.features <= usable and cpu.name.startswith("znver") <= cpuid.is_amd()]
+    nearest = max(alike, key=lambda cpu: (len(cpu.features), cpu.name.startswith("znver"), not cpu.is_generic))
+    cpu = replace(nearest, features=usable)
     with suppress(OSError, ValueError):
         l1, l2 = (os.sysconf(number) >> 10 for number in (_L1_SIZE, _L2_SIZE))
         if 16 <= l1 <= l2 <= 4096:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pyre.diagnostics import Error
 from pyre_codegen.machine import Machine
-from pyre_llvm.target import HostOptions, HostTarget
+from pyre_llvm.host import HostOptions, HostTarget
 from pyre_x86 import cpus
 
 _NATIVE = {"fma": "fma", "sse4.1": "floor ceil trunc roundeven", "f16c": "f16"}  # by the feature that brings them
@@ -38,7 +38,7 @@ class X86(HostTarget):
         # The CPU's name would turn on features that are not checked for, so it only tunes.
         attributes = {
             "target-features": ",".join(f"+{name}" for name in sorted(self.cpu.features)),
-            "tune-cpu": "generic" if self.cpu.name.startswith("x86-64") else self.cpu.name,
+            "tune-cpu": "generic" if self.cpu.is_generic else self.cpu.name,
             "prefer-vector-width": "512",
             "min-legal-vector-width": "512",
         }

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pyre.ir import Affine, Block, Op, Type, Value, Variable, i1, index
+from pyre.ir import Affine, Block, Op, Type, Value, Variable, i1, i8, index
 from pyre_codegen.indexing import bounds, substitute
 from pyre_codegen.kernel import Access, Index, Load, Store
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_codegen.schedule.traffic import Traffic
 from pyre_std import arith, scf
 
 LANE, ROW = Variable("d", 0), Variable("d", 1)
+_LINE = 64  # bytes that one prefetch brings
 _DENSE_STRIDE = 4  # up to it, loading all elements and picking some is faster than gathering
 
 
@@ -56,9 +58,8 @@ class Vector:
 class Body:
     """Emits ops at one place. A value stays a scalar until it meets one that differs between lanes."""
 
-    def __init__(self, emitter: Emitter, place: Place) -> None:
-        self.emitter, self.place = emitter, place
-        self.streamed: set[Value] = set()
+    def __init__(self, emitter: Emitter, place: Place, traffic: Traffic) -> None:
+        self.emitter, self.place, self.traffic = emitter, place, traffic
         self._offsets: dict[Access, Affine] = {}
         self._transposed: dict[tuple[Load, int], list[Register]] = {}
 
@@ -167,6 +168,8 @@ class Body:
         if not stride or not lanes:
             return emitter.load(address, type)
         if stride == 1:
+            if op in self.traffic.ahead and vector.first * type.dtype.itemsize % _LINE == 0:
+                emitter.prefetch(emitter.address(address, i8, self.traffic.ahead[op]))
             return emitter.load(address, type, lanes)
         offset = self.offset(op)
         square = lanes == self.place.extents[ROW.position] > 1 and not lanes & lanes - 1 and not op.symbols
@@ -199,7 +202,12 @@ class Body:
         address, stride = self.locate(op, vector, value.type)
         if vector.lanes and not address.lanes and stride != 1:
             address = self._spread(address, value.type, stride, vector.lanes)
-        emitter.store(address, value, streaming=op.memory in self.streamed)
+        emitter.store(address, value, streaming=stride == 1 and op in self.traffic.streamed and self._fills_lines(op))
+
+    def _fills_lines(self, op: Store) -> bool:
+        offset, size = self.offset(op), op.value.type.dtype.itemsize
+        steps = [offset.constant, self.place.extents[0], *(f for atom, f in offset.terms.items() if atom != LANE)]
+        return size >= 4 and all(step * size % _LINE == 0 for step in steps)
 
     def evaluate(self, expression: Affine, access: Access, vector: Vector) -> Register:
         """Sums what changes least often first, so that the partial sums can leave the loops."""

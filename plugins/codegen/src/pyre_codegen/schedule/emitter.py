@@ -89,6 +89,10 @@ class Emitter(ABC):
         """The values that one of the two gives."""
 
     @abstractmethod
+    def poll(self, cycles: int) -> None:
+        """Note that about so many cycles have passed, and now and then let the caller end the function."""
+
+    @abstractmethod
     def outline(self, types: Sequence[Type], body: Callable[[Emitter, Register, Register, Registers], None]) -> str:
         """Define a function that does the tasks in a range, given parameters of these types. Returns its name."""
 

@@ -12,12 +12,12 @@ from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import LANE, Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.tile import StepHook, Tile
+from pyre_codegen.schedule.traffic import Traffic, leaves_the_cache
 from pyre_codegen.tiling import Analysis, choose_tiling
 
 WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it takes about a tenth of that
 _ENOUGH_TASKS = 64
-_TRANSPOSED_BLOCK = 4  # tiles on a side
-_STREAM_AHEAD = 4096  # bytes
+_TRANSPOSED_BLOCK = 16, 2  # tiles along the loads' rows, and along the stores'
 
 Axis = tuple[int, ...]  # dimensions whose tiles are counted as one sequence
 
@@ -65,7 +65,10 @@ class Nest:
         if along is None or across is None or along >= analysis.parallel:
             return plain
         if not analysis.reduction:
-            (a, i), (b, j) = (self._blocked((dim,), _TRANSPOSED_BLOCK) for dim in (across, along))
+            # Streaming stores go anywhere at no cost, so the loads can then follow their rows to the end.
+            streams = all(leaves_the_cache(s.memory, analysis.machine) for s in analysis.outer if isinstance(s, Store))
+            a, i = self._blocked((across,), self._counts[across] if streams else _TRANSPOSED_BLOCK[0])
+            b, j = self._blocked((along,), 1 if streams else _TRANSPOSED_BLOCK[1])
             return [*(loop for loop in plain if loop.axis[0] not in (across, along)), a, b, i, j]
         wide = [load for load in analysis.inner if along in analysis.dims(load)]
         tall = [load for load in analysis.inner if along not in analysis.dims(load)]
@@ -94,9 +97,15 @@ class Nest:
             self._panel = wide
         return [*batch, blocks, _Loop(columns, self._tiles(columns)), within]
 
-    def emit(self, emitter: Emitter, values: Mapping[Value, Register], tasks: tuple[Register, Register] | None) -> None:
+    def emit(
+        self,
+        emitter: Emitter,
+        values: Mapping[Value, Register],
+        traffic: Traffic,
+        tasks: tuple[Register, Register] | None,
+    ) -> None:
         """Emit the loops for a range of tasks, or for the only one."""
-        tile = Tile(emitter, self._analysis, self._tiling, values, self._streamed())
+        tile = Tile(emitter, self._analysis, self._tiling, values, traffic)
 
         def nest(indices: list[Register]) -> Registers:
             if len(indices) == len(self._loops):
@@ -120,7 +129,8 @@ class Nest:
                 emitter.compute("arith.addi", positions[loop.axis], i) if loop.axis in positions else i
             )
             reach[loop.axis] = reach.get(loop.axis, 0) + (loop.count - 1) * loop.scale
-        tile.each_step = self._prefetcher(indices)
+        if self._panel and self._loops and self._tiling.across in self._loops[-1].axis:
+            tile.each_step = self._next_panel(self._panel, indices[-1], self._loops[-1].count)
 
         def run() -> Registers:
             at = {}
@@ -154,31 +164,6 @@ class Nest:
         if count and rest:
             return emitter.branch(_below(emitter, at[dim], count), whole, last)
         return whole() if count else last()
-
-    def _streamed(self) -> set[Value]:
-        return set()
-
-    def _prefetcher(self, indices: list[Register]) -> StepHook | None:
-        analysis, machine = self._analysis, self._analysis.machine
-        if self._panel and self._loops and self._tiling.across in self._loops[-1].axis:
-            return self._next_panel(self._panel, indices[-1], self._loops[-1].count)
-        streams = [
-            load
-            for load in analysis.inner
-            if analysis.reuse(load) == 1
-            and size_in_bytes(load.memory) > machine.l2_bytes > 0
-            and len(analysis.inner) > 1
-        ]
-
-        def ahead(body: Body, vector: Vector) -> None:
-            for load in streams:
-                type = load.result.type
-                if not load.symbols and vector.first * type.dtype.itemsize % machine.line_bytes == 0:
-                    address, stride = body.locate(load, vector, type)
-                    if stride == 1:
-                        body.emitter.prefetch(body.emitter.address(address, type, _STREAM_AHEAD // type.dtype.itemsize))
-
-        return ahead if streams else None
 
     def _next_panel(self, load: Load, turn: Register, turns: int) -> StepHook:
         """Each of the `turns` tiles that use a panel fetches its share of the next one."""

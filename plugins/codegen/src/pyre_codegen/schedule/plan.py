@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 
 from pyre.diagnostics import Error
-from pyre.ir import FunctionLike, Op, TensorType, Value, i8
+from pyre.ir import Block, FunctionLike, Op, TensorType, Value, i8
 from pyre.passes.cse import structure
-from pyre_codegen.arena import arena_bytes
+from pyre_codegen.arena import arena_bytes, is_output
 from pyre_codegen.kernel import Alloc, Group, Map, Output
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.nest import Nest
+from pyre_codegen.schedule.traffic import Traffic, plan_traffic
 from pyre_codegen.schedule.weights import Weights
-from pyre_std import arith
+from pyre_codegen.tiling import Analysis
+from pyre_std import arith, scf
+
+_CYCLES_PER_TURN = 16
 
 
 class Plan:
@@ -46,16 +50,18 @@ class Plan:
         fixed = {v: c.value for v in captured if (c := v.producer(arith.Constant)) and v.type is v.type.element}
         passed = [value for value in captured if value not in fixed]
         stand_ins: dict[object, Hashable] = {value: (i, values[value].type) for i, value in enumerate(passed)}
-        key = structure(op, stand_ins | fixed), tuple(value.type for value in passed)
+        key = structure(op, stand_ins | fixed), tuple((value.type, is_output(value)) for value in passed)
         if key not in self._outlined:
             nest = Nest(op, self.machine, threads=self.threads) if isinstance(op, Map) else None
+            stages = [Analysis(each, self.machine) for each in op.walk() if isinstance(each, Map)]
+            traffic = plan_traffic(stages, op.count if isinstance(op, Group) else 1, aligned=self.threads)
 
             def body(inner: Emitter, first: Register, stop: Register, parameters: Registers) -> None:
                 known = {value: values[value] for value in fixed} | dict(zip(passed, parameters))
                 if nest:
-                    nest.emit(inner, known, (first, stop))
+                    nest.emit(inner, known, traffic, (first, stop))
                 else:
-                    host = _Grouped(self.machine, inner, inner.stack(arena_bytes(op)))
+                    host = _Grouped(self.machine, inner, inner.stack(arena_bytes(op)), traffic)
                     inner.loop(first, stop, (), lambda i, _: host.block(op.body.block, [i], Vector(known)))
 
             name = emitter.outline([values[value].type for value in passed], body)
@@ -67,8 +73,8 @@ class Plan:
 class _Grouped(Body):
     """Code that runs its kernels itself, with its buffers in `arena`."""
 
-    def __init__(self, machine: Machine, emitter: Emitter, arena: Register) -> None:
-        super().__init__(emitter, Place())
+    def __init__(self, machine: Machine, emitter: Emitter, arena: Register, traffic: Traffic) -> None:
+        super().__init__(emitter, Place(), traffic)
         self._machine, self._arena = machine, arena
 
     def emit(self, op: Op, vector: Vector) -> Registers:
@@ -76,7 +82,7 @@ class _Grouped(Body):
             return [vector.values.get(op.result) or self.emitter.address(self._arena, i8, op.place or 0)]
         if isinstance(op, Map):
             captured = {value: vector.values[value] for value in op.captures()}
-            Nest(op, self._machine, threads=False).emit(self.emitter, captured, None)
+            Nest(op, self._machine, threads=False).emit(self.emitter, captured, self.traffic, None)
             return []
         return super().emit(op, vector)
 
@@ -85,8 +91,16 @@ class _Host(_Grouped):
     """A function's own code. Only kernels of a single point stay in it."""
 
     def __init__(self, plan: Plan, emitter: Emitter, weights: Register, arena: Register) -> None:
-        super().__init__(plan.machine, emitter, arena)
+        super().__init__(plan.machine, emitter, arena, Traffic())
         self._plan, self._weights = plan, weights
+
+    def block(self, block: Block, arguments: Registers, vector: Vector) -> Registers:
+        """A loop may run for ever, so each of its turns gives Ctrl-C a chance."""
+        loop = block.parent
+        if isinstance(loop, scf.For | scf.While) and block is loop.regions[-1].block:
+            maps = [op for op in loop.walk() if isinstance(op, Map)]
+            self.emitter.poll(_CYCLES_PER_TURN + int(sum(Analysis(op, self._machine).cycles for op in maps)))
+        return super().block(block, arguments, vector)
 
     def emit(self, op: Op, vector: Vector) -> Registers:
         try:

@@ -12,6 +12,7 @@ from pyre.ir import Op, Type, Value
 from pyre_codegen.kernel import Reduce
 from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_codegen.schedule.traffic import Traffic
 from pyre_codegen.tiling import Analysis, Tiling
 
 _UNROLLED_EPILOGUE = 200  # instructions; a longer one loops over the rows
@@ -30,7 +31,7 @@ class Tile:
     analysis: Analysis
     tiling: Tiling
     values: Mapping[Value, Register]
-    streamed: set[Value]
+    traffic: Traffic
     each_step: StepHook | None = None
 
     def emit(self, place: Place, height: int, width: int) -> None:
@@ -59,9 +60,7 @@ class Tile:
             body.run(epilogue, [vector])
 
     def _body(self, place: Place) -> Body:
-        body = Body(self.emitter, place)
-        body.streamed = self.streamed
-        return body
+        return Body(self.emitter, place, self.traffic)
 
     def _vectors(self, height: int, width: int) -> list[Vector]:
         lanes = self.tiling.lanes

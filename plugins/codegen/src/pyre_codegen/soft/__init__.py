@@ -1,0 +1,1 @@
+"""Arithmetic in software, for cores without a floating-point unit, a divider or a multiplier."""

@@ -1,0 +1,88 @@
+"""Routines: Python functions of `Scalar`s that become private functions of the module where they are first called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+from pyre.ir import Block, Builder, FunctionType, Module, Region, Type
+from pyre_std import func, scf
+from pyre_std.scalar import Scalar
+
+
+class Caller(Builder):
+    """Builds code that may call routines."""
+
+    __slots__ = ("module",)
+
+    def __init__(self, build: Builder, module: Module) -> None:
+        super().__init__(build.block, build.anchor, build.loc)
+        self.created, self.module = build.created, module
+
+
+def routine(body: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function to be called and not inlined. Its keyword arguments are known while compiling."""
+
+    @wraps(body)
+    def call(*arguments: Scalar, **fixed: object) -> Any:
+        build, types = arguments[0].build, [x.type for x in arguments]
+        assert isinstance(build, Caller)
+        name = ".".join(["soft", body.__name__.lstrip("_"), *map(str, [*types, *fixed.values()])]).replace("-", "minus")
+        function = define(build.module, name, types, lambda *parameters: body(*parameters, **fixed))
+        results = function.function_type.results
+        return _results(build, build.op(func.Call, [x.value for x in arguments], callee=name, types=results))
+
+    return call
+
+
+def define(module: Module, name: str, types: Sequence[Type], body: Callable[..., Any]) -> func.Func:
+    """The private function `name`, which is added if the module lacks it."""
+    found = module.symbol(name)
+    if isinstance(found, func.Func) and found.visibility == "private":
+        return found
+    if found:
+        raise found.error(f"@{name} has the name of a routine that this target needs")
+    build = Caller(Builder(module.body.block), module)
+    region = _region(build, types, body, func.Return)
+    signature = FunctionType(tuple(types), tuple(value.type for value in region.yielded))
+    return build.op(func.Func, sym_name=name, function_type=signature, visibility="private", body=region)
+
+
+def when(condition: Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`then() if condition else otherwise()`. Each gives a Scalar, or several."""
+    build = condition.build
+    first, second = (_region(build, (), side, scf.Yield) for side in (then, otherwise))
+    types = [value.type for value in first.yielded]
+    return _results(build, build.op(scf.If, condition.value, then=first, otherwise=second, types=types))
+
+
+def loop(condition: Callable[..., Scalar], step: Callable[..., Any], *state: Scalar) -> Any:
+    """`while condition(*state): state = step(*state)`"""
+    build, types = state[0].build, [x.type for x in state]
+    before = _region(build, types, lambda *now: [condition(*now), *now], scf.Condition)
+    after = _region(build, types, step, scf.Yield)
+    return _results(build, build.op(scf.While, [x.value for x in state], before=before, after=after))
+
+
+def _region(build: Builder, types: Sequence[Type], body: Callable[..., Any], terminator: Any) -> Region:
+    region = Region(Block(types))
+    with _inside(build, region.block):
+        returned = body(*(Scalar(build, value) for value in region.arguments))
+        build.insert(terminator([x.value for x in ([returned] if isinstance(returned, Scalar) else returned)]))
+    return region
+
+
+@contextmanager
+def _inside(build: Builder, block: Block) -> Iterator[None]:
+    """The builder itself moves, so that a body can use the Scalars around it."""
+    outside = build.block, build.anchor
+    build.block, build.anchor = block, None
+    yield
+    build.block, build.anchor = outside
+
+
+def _results(build: Builder, op: Any) -> Any:
+    results = [Scalar(build, value) for value in op.results]
+    return results[0] if len(results) == 1 else results

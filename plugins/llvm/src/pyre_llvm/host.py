@@ -1,0 +1,88 @@
+"""The base class of targets whose code runs in this process."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pyre.diagnostics import Error
+from pyre.ir import FunctionType, Module
+from pyre.target import Artifact, Program, Runner
+from pyre_codegen.machine import Machine
+from pyre_llvm import memory, runtime, workers
+from pyre_llvm.linker import link
+from pyre_llvm.target import LLVMOptions, LLVMTarget
+from pyre_llvm.unit import Unit
+
+__all__ = ["HostOptions", "HostTarget"]
+
+_MOST_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class HostOptions(LLVMOptions):
+    threads: int | None = None  # by default, one for each core that the process may use
+
+
+class HostTarget(LLVMTarget):
+    """Runs kernels on a pool of threads. Its code must be position-independent."""
+
+    Options = HostOptions
+    pause: ClassVar[str] = ""  # the instruction for a spin loop, in LLVM's syntax
+
+    def __init__(self, options: Any, machine: Machine) -> None:
+        super().__init__(options, machine)
+        if options.threads is not None and not 1 <= options.threads <= _MOST_THREADS:
+            raise Error(f"the option 'threads' must be from 1 to {_MOST_THREADS}, not {options.threads}")
+
+    @abstractmethod
+    def requirements(self) -> Any:
+        """What its code needs of a CPU, as JSON can hold it."""
+
+    @abstractmethod
+    def check(self, requirements: Any) -> None:
+        """Raise `pyre.Error` unless this machine meets them."""
+
+    def compile(self, module: Module) -> Program:
+        unit = Unit(module, self.machine, self.attributes, threads=True)
+        weights = memory.allocate(unit.weights.size, "its weights")
+        objects = workers.translate(
+            unit.modules(workers.parallelism()), self.generator, meanwhile=lambda: unit.weights.write(weights)
+        )
+        image = link(objects, self.relocations)
+        entries = {name: [image.symbols[entry.symbol], entry.arena_bytes] for name, entry in unit.entries.items()}
+        metadata = {"requires": self.requirements(), "entries": entries}
+        return _Native(self, Artifact(metadata, {"code": memoryview(image.code), "weights": weights}))
+
+    def load(self, artifact: Artifact) -> Program:
+        return _Native(self, artifact)
+
+
+class _Native(Program):
+    """It stores the runtime's code too, so that the same release can load it without starting LLVM."""
+
+    def __init__(self, target: HostTarget, artifact: Artifact) -> None:
+        self._target, self._artifact = target, artifact
+        self._source = runtime.Source(target.pause, target.generator["triple"])
+
+    def _runtime_object(self) -> bytes:
+        return self._source.compiled(self._target.generator, self._artifact.sections.get(self._source.name))
+
+    def runner(self, function: str, signature: FunctionType) -> Runner:
+        target, metadata, sections = self._target, self._artifact.metadata, self._artifact.sections
+        target.check(metadata["requires"])
+        code, (start, arena) = memory.executable(sections["code"]), metadata["entries"][function]
+        call = runtime.Call(
+            entry=memory.address(code) + start,
+            weights=memory.address(sections["weights"]),
+            arena_bytes=arena,
+            threads=target.options.threads or workers.cores(),
+            signature=signature,
+            keep=(code, sections),
+        )
+        return runtime.load(self._runtime_object(), target.relocations).runner(call)
+
+    def store(self) -> Artifact:
+        sections = {name: self._artifact.sections[name] for name in ("code", "weights")}
+        return Artifact(self._artifact.metadata, {self._source.name: memoryview(self._runtime_object()), **sections})

@@ -1,0 +1,59 @@
+"""Asks the CPU for its features. /proc/cpuinfo would describe the host of an emulator, and LLVM is slow to load."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+
+from pyre_llvm import memory
+
+# void cpuid(leaf, uint32_t out[4]), for subleaf `out[2]`; then uint32_t xgetbv(), for register 0.
+_CPUID = bytes.fromhex("53 89f8 8b4e08 0fa2 8906 895e04 894e08 89560c 5b c3")
+_XGETBV = bytes.fromhex("31c9 0f01d0 c3")
+_EAX, _EBX, _ECX = range(3)
+_BITS = {  # by the leaf, the subleaf and the register
+    (1, 0, _ECX): {"sse3": 0, "ssse3": 9, "fma": 12, "sse4.1": 19, "sse4.2": 20, "popcnt": 23, "avx": 28, "f16c": 29},
+    (7, 0, _EBX): {
+        "bmi": 3,
+        "avx2": 5,
+        "bmi2": 8,
+        "avx512f": 16,
+        "avx512dq": 17,
+        "avx512cd": 28,
+        "avx512bw": 30,
+        "avx512vl": 31,
+    },
+    (7, 0, _ECX): {"avx512vbmi": 1, "avx512vnni": 11},
+    (7, 1, _EAX): {"avxvnni": 4},
+    (0x80000001, 0, _ECX): {"lzcnt": 5},
+}
+_HAS_XGETBV = 1 << 27
+_SAVED_STATE = {"avx": 0b110, "avx512f": 0b11100110}  # the registers that the system must save for them
+
+
+@cache
+def _code() -> tuple[int, object]:
+    pages = memory.executable(_CPUID + _XGETBV)
+    return memory.address(pages), pages
+
+
+def _cpuid(leaf: int, subleaf: int = 0) -> list[int]:
+    """The four registers; zeros for a leaf past the last of its range."""
+    if leaf & 0xFFFF and leaf > _cpuid(leaf & ~0xFFFF)[_EAX]:
+        return [0] * 4
+    registers = (ctypes.c_uint32 * 4)(0, 0, subleaf, 0)
+    ctypes.CFUNCTYPE(None, ctypes.c_uint32, ctypes.c_void_p)(_code()[0])(leaf, registers)
+    return list(registers)
+
+
+def is_amd() -> bool:
+    return _cpuid(0)[_EBX].to_bytes(4, "little") == b"Auth"
+
+
+def features() -> set[str]:
+    found = set()
+    for (leaf, subleaf, register), bits in _BITS.items():
+        word = _cpuid(leaf, subleaf)[register]
+        found |= {name for name, bit in bits.items() if word >> bit & 1}
+    saved = ctypes.CFUNCTYPE(ctypes.c_uint32)(_code()[0] + len(_CPUID))() if _cpuid(1)[_ECX] & _HAS_XGETBV else 0
+    return found - {name for name, needed in _SAVED_STATE.items() if saved & needed != needed}

@@ -29,12 +29,14 @@ class Frame:
     """The values of one call.
 
     In `context` an op leaves word for the ops in its regions. `state` outlives the call, for dialects with variables.
+    `run_state` is shared with the calls that this one makes, and ends with the outermost.
     `watch` is called after each op, with the frame that holds its operands and results.
     """
 
     def __init__(self, state: dict[Any, Any] | None = None, depth: int = 0, watch: Watcher | None = None) -> None:
         self.values: dict[Value, Any] = {}
         self.context: dict[Any, Any] = {}
+        self.run_state: dict[Any, Any] = {}
         self.state = {} if state is None else state
         self._depth, self._watch = depth, watch
 
@@ -55,9 +57,11 @@ class Frame:
             raise function.error(f"@{function.sym_name} has no body to run")
         if self._depth > _DEEPEST_CALL:
             raise function.error(f"@{function.sym_name} is called more than {_DEEPEST_CALL} calls deep")
+        callee = Frame(self.state, self._depth + 1, self._watch)
+        callee.run_state = self.run_state
         try:
             with np.errstate(all="ignore"):
-                return Frame(self.state, self._depth + 1, self._watch).run(function.body, arguments)
+                return callee.run(function.body, arguments)
         except RecursionError:
             if not self._depth:
                 raise

@@ -1,7 +1,7 @@
 // RUN: pyre opt %s --pipeline linalg-core --check-each | filecheck %s
 
 // CHECK-LABEL: @unchanging_state_is_not_carried
-// CHECK: scf.for {{.*}} -> (tensor<4xf32>) : i32 {
+// CHECK: scf.for {{.*}} -> (tensor<4xf32>) {
 // CHECK: scf.while {{.*}} : (f32) -> f32 {
 func.func @unchanging_state_is_not_carried(%x: tensor<4xf32>, %w: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>, f32) {
   %c0 = arith.constant 0 : i32
@@ -36,6 +36,19 @@ func.func @unsigned_bounds(%start: i8) -> i8 {
     scf.yield %1 : i8
   }
   return %0 : i8
+}
+
+// CHECK-LABEL: @wide_unsigned_bounds
+// CHECK: arith.xori
+func.func @wide_unsigned_bounds(%start: i64) -> i64 {
+  %lower = arith.constant 0x7FFFFFFFFFFFFFFE : i64
+  %upper = arith.constant 0x8000000000000003 : i64
+  %step = arith.constant 2 : i64
+  %0 = scf.for unsigned %i = %lower to %upper step %step iter_args(%sum = %start) -> i64 : i64 {
+    %1 = arith.addi %sum, %i : i64
+    scf.yield %1 : i64
+  }
+  return %0 : i64
 }
 
 // CHECK-LABEL: @switch

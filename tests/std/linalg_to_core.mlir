@@ -54,9 +54,31 @@ func.func @scalars_are_captured_and_tables_move_out(%v: f32, %init: tensor<2x3xf
   ^bb0(%a: f32, %old: f32):
     %table = arith.constant dense<[1.0, 2.0, 4.0]> : tensor<3xf32>
     %j = linalg.index 1 : index
-    %1 = tensor.extract %table[%j] : tensor<3xf32>
+    %square = arith.muli %j, %j : index
+    %1 = tensor.extract %table[%square] : tensor<3xf32>
     %2 = arith.mulf %a, %1 : f32
     linalg.yield %2 : f32
+  } -> tensor<2x3xf32>
+  return %0 : tensor<2x3xf32>
+}
+
+// The second read leaves the tensor, and so must go on clamping.
+// CHECK-LABEL: @affine_reads_become_inputs
+// CHECK: affine_map<(d0, d1) -> (-d1 + 2, d0)>
+// CHECK: tensor.extract %
+// CHECK-NOT: tensor.extract
+func.func @affine_reads_become_inputs(%x: tensor<3x5xf32>, %init: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %c2 = arith.constant 2 : index
+  %0 = linalg.generic {indexing_maps = [#id], iterator_types = ["parallel", "parallel"]} outs(%init : tensor<2x3xf32>) {
+  ^bb0(%old: f32):
+    %i = linalg.index 0 : index
+    %j = linalg.index 1 : index
+    %flipped = arith.subi %c2, %j : index
+    %beyond = arith.addi %c2, %j : index
+    %a = tensor.extract %x[%flipped, %i] : tensor<3x5xf32>
+    %b = tensor.extract %x[%beyond, %i] : tensor<3x5xf32>
+    %1 = arith.subf %a, %b : f32
+    linalg.yield %1 : f32
   } -> tensor<2x3xf32>
   return %0 : tensor<2x3xf32>
 }

@@ -1,4 +1,4 @@
-// RUN: pyre opt %s --pipeline ml-program-inline-globals,refine-shapes,convert-shape-to-std --check-each | filecheck %s
+// RUN: pyre opt %s --pipeline lower-ml-program,refine-shapes,convert-shape-to-std --check-each | filecheck %s
 
 // CHECK-NOT: ml_program
 ml_program.global private mutable @seed(dense<7> : tensor<i64>) : tensor<i64>

@@ -10,7 +10,7 @@ from pyre.ir import AffineMap
 from pyre.passes import PassManager
 from pyre.runtime.arrays import difference, random_inputs
 from pyre.text import print_op
-from pyre_std.linalg import linalg
+from pyre_std.linalg import LoopNest, linalg
 from pyre_std.linalg.contractions import CONTRACTIONS
 from pyre_std.linalg.elementwise import FUNCTIONS, Arithmetic
 from pyre_std.linalg.windows import Windowed
@@ -62,6 +62,7 @@ def elementwise():
             name = kind.removesuffix("_signed")
             if issubclass(linalg.ops.get(name, object), Arithmetic):
                 yield function(name, inputs, type)
+    yield function("fill_rng_2d", ["f64", "f64", "i32"], "tensor<3x4xf64>")
     for source, target in [("i1", "i8"), ("i1", "f32"), ("i8", "i1"), ("i8", "f16"), ("f32", "i8"), ("i8", "i64")]:
         for cast in ("signed", "unsigned"):
             head = f"{{cast = #linalg.type_fn<cast_{cast}>}}"
@@ -93,7 +94,7 @@ def test_agrees_with_mlir(family, generic, tool):
 def test_generalizing_keeps_the_results(family):
     module = pyre.parse(program(family))
     PassManager().run(module, "linalg-generalize-named-ops")
-    assert {op.name for op in module.walk() if op.dialect is linalg} == {"linalg.generic", "linalg.yield"}
+    assert {op.name for op in module.walk() if isinstance(op, LoopNest)} == {"linalg.generic"}
     assert_same_results(module, program(family))
 
 

@@ -135,18 +135,19 @@ def test_nested_updates_copy_the_tensor_once(monkeypatch):
     assert sum(copies) == 1 + 3  # and one for each result
 
 
-def test_a_global_keeps_its_value_between_calls():
-    run = pyre.compile(
-        """ml_program.global private mutable @total(dense<1> : tensor<i32>) : tensor<i32>
-        func.func @main(%x: tensor<i32>) -> tensor<i32> {
-          %0 = ml_program.global_load @total : tensor<i32>
-          %1 = arith.addi %0, %x : tensor<i32>
-          ml_program.global_store @total = %1 : tensor<i32>
-          return %1 : tensor<i32>
-        }""",
-        "interpreter",
-    )
-    assert [run(np.array(5, np.int32)) for _ in range(2)] == [6, 11]
+@pytest.mark.parametrize("target", ["interpreter", "host"])
+def test_a_global_keeps_its_value_between_calls(target):
+    text = """ml_program.global private mutable @total(dense<1> : tensor<i32>) : tensor<i32>
+    func.func @main(%x: tensor<i32>, %keep: i1) -> tensor<i32> {
+      %0 = ml_program.global_load @total : tensor<i32>
+      %1 = arith.addi %0, %x : tensor<i32>
+      scf.if %keep {
+        ml_program.global_store @total = %1 : tensor<i32>
+      }
+      return %1 : tensor<i32>
+    }"""
+    run = pyre.compile(text, target)
+    assert [run(np.array(5, np.int32), np.array(keep)) for keep in (True, False, True, True)] == [6, 11, 11, 16]
 
 
 def test_pack_by_hand():

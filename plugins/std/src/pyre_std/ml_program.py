@@ -20,7 +20,7 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 
-__all__ = ["ml_program"]
+__all__ = ["Global", "Load", "Store", "ml_program"]
 
 ml_program = Dialect("ml_program")
 
@@ -37,6 +37,8 @@ class Global(Op):
     result_count = 0
 
     def verify(self) -> None:
+        if not isinstance(self.parent, Module) or not self.type.static or self.type.dtype.kind == "O":
+            raise self.error("must stand directly in a module, and hold numbers in a static shape")
         if self.value and self.value.type is not self.type:
             raise self.error(f"is a {self.type}, but starts as a {self.value.type}")
 
@@ -82,6 +84,7 @@ class Access(Op):
             raise self.error(f"treats @{self.symbol} as {type}, but it is {self.variable.type}")
 
 
+@ml_program.op("global_load")
 class Load(Access):
     """The value of a global."""
 
@@ -95,7 +98,6 @@ class Load(Access):
         return frame.state[variable] if variable in frame.state else variable.initial()
 
 
-ml_program.define("global_load", Load)
 ml_program.define("global_load_const", Load)
 
 

@@ -40,7 +40,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
         _pass(
             "convert-shape-to-std", "small_dialects:convert_shape_to_std", "Remove what is left of refined shape ops"
         ),
-        _pass("ml-program-inline-globals", "small_dialects:inline_globals", "Turn unchanging globals into constants"),
+        _pass("lower-ml-program", "globals:lower_globals", "Turn globals into constants, or into the program's state"),
         _pass("linalg-generalize-named-ops", "generalize:generalize_named_ops", "Turn named ops into linalg.generic"),
         _pass(
             "convert-elementwise-to-linalg",
@@ -67,5 +67,5 @@ def pyre_lowerings() -> list[Lowering]:
         Lowering("cf", _CORE_DIALECTS, "inline,refine-shapes,remove-assertions,lift-cf-to-scf"),
         Lowering("affine", {"arith"}, "lower-affine"),
         Lowering("shape", _CORE_DIALECTS, "@specialize,convert-shape-to-std"),
-        Lowering("ml_program", {"arith"}, "dce,ml-program-inline-globals"),
+        Lowering("ml_program", {"arith"}, "inline,lower-ml-program"),
     ]

@@ -81,6 +81,13 @@ def _blocks(op: Op) -> list[Block]:
     return [block for region in op.regions for block in region.blocks]
 
 
+def _only_scalars_inside(op: Op) -> bool:
+    """Such bodies hold most of a lowered program's ops, and nothing to refine."""
+    if isinstance(op, FunctionLike | Module) or hasattr(op, "flows"):
+        return False
+    return not any(isinstance(x.type, TensorType) for inner in op.walk()[1:] for x in (*inner.operands, *inner.results))
+
+
 def _flows(op: Op) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
     """Those of `op`, and those of the branches between its blocks."""
     for holder in (op, *(block.last for block in _blocks(op) if block.last and block.last.successors)):
@@ -123,7 +130,7 @@ class _Refiner:
                 self._narrow(op, result, type)
         if (self.simplify or isinstance(op, Cast)) and self._rewrite(op):
             return True
-        if op.regions:
+        if op.regions and not _only_scalars_inside(op):
             self._visit_regions(op)
         return False
 

@@ -130,7 +130,7 @@ def generic(
     `body` gets an element of each input, then of each output that is a value. With `indexed` it first gets a list
     of the loops' positions. Loops that no output mentions are reductions. An input may be larger than what is read.
     """
-    operands = [_trimmed(build, value, position, extents) for value, position in inputs]
+    operands = [trimmed(build, value, position, extents) for value, position in inputs]
     operands += [empty(build, init) if isinstance(init, Type) else init for init, _ in outputs]
     maps = [AffineMap.of(len(extents), position) for _, position in (*inputs, *outputs)]
     told = {result.variable.position for map in maps for result in map.results if result.variable}
@@ -159,8 +159,8 @@ def generic(
     return list(op.results)
 
 
-def _trimmed(build: Builder, value: Value, position: Position, extents: Sequence[int]) -> Value:
-    """A dimension that a bare loop reads must have that loop's extent."""
+def trimmed(build: Builder, value: Value, position: Position, extents: Sequence[int]) -> Value:
+    """`value`, cut so that each dimension that a bare loop reads has that loop's extent, as a nest requires."""
     loop_of = [Affine.of(expression).variable for expression in position]
     sizes = tuple(extents[loop.position] if loop else size for loop, size in zip(loop_of, value.type.sizes))
     if sizes == value.type.sizes:

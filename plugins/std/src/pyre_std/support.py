@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pyre.diagnostics import plural
-from pyre.ir import Builder, Constraint, Dialect, Op, Region, Type, Value, compatible, i1, index, op_class
+from pyre.ir import Block, Builder, Constraint, Dialect, Op, Region, Type, Value, compatible, i1, index, op_class
 from pyre.text import Draft, Parser, Printer
 from pyre_std import arith
 
@@ -117,6 +117,12 @@ def terminated(region: Region, terminator: str) -> Region:
         if block.last is None or block.last.name != terminator:
             Builder(block).op(terminator)
     return region
+
+
+def set_arguments(block: Block, arguments: Iterable[Value]) -> None:
+    block.arguments = list(arguments)
+    for position, argument in enumerate(block.arguments):
+        argument.index = position
 
 
 def check_passed(op: Op, what: str, values: Sequence[Value], where: str, types: Sequence[Type]) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from pyre.diagnostics import plural
-from pyre.ir import AffineMap, Block, Builder, IntegerType, Region, TensorType, Type, i64
+from pyre.ir import AffineMap, Block, Builder, IntegerType, Region, TensorType, Type, f64, i32, i64
 from pyre.text import Draft, Parser, Printer
-from pyre_std.linalg.base import LoopNest, Yield, linalg, parse_ins_outs, print_ins_outs, print_results
+from pyre_std.linalg.base import Index, LoopNest, Yield, linalg, parse_ins_outs, print_ins_outs, print_results
 from pyre_std.linalg.bounds import dims_of
 from pyre_std.scalar import Scalar
 from pyre_std.support import parse_arrow_types
@@ -115,3 +115,22 @@ class Fill(Named):
         types = [value.type for value in draft.operands]
         if len(types) == 2 and not isinstance(types[0], TensorType) and all(t.is_float or t.is_integer for t in types):
             draft.operands[0] = cast(Scalar(build, draft.operands[0]), types[1]).value
+
+
+@linalg.op("fill_rng_2d")
+class FillRandom(Named):
+    """A matrix of pseudo-random numbers between two bounds, from a seed and a linear congruential generator."""
+
+    arity = 3
+    maps = (*[AffineMap(2, ())] * 3, AffineMap.identity(2))
+
+    def check_attributes(self) -> None:
+        if self.operand_types[:3] != [f64, f64, i32]:
+            raise self.error(f"needs f64 bounds and an i32 seed, not ({', '.join(map(str, self.operand_types[:3]))})")
+
+    def element(self, *arguments: Scalar) -> Scalar:
+        low, high, state, output = arguments
+        for dim in range(2):
+            position = state.like(state.build(Index, dim=dim)).convert(i32)
+            state = (position + state) * 1103515245 + 12345
+        return cast((state.convert(f64) + 2147483647) * ((high - low) * 2.3283064e-10) + low, output.type)

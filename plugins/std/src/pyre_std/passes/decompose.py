@@ -10,6 +10,7 @@ import numpy as np
 
 from pyre.ir import Builder, Patterns, Region, Type, Value, f32, index
 from pyre_std import linalg, scf, structured, tensor
+from pyre_std.linalg.named import cast
 from pyre_std.scalar import Scalar
 from pyre_std.scf.canonicalize import splice
 from pyre_std.support import Mixed, index_value, known
@@ -56,13 +57,13 @@ def _generate(op: tensor.Generate, build: Builder) -> Value:
 @patterns(tensor.Pad)
 def _pad(op: tensor.Pad, build: Builder) -> Value | None:
     """What stays has static edges that do not crop, and a body that only yields a value from outside."""
-    edges, block = [known(edge) for edge in (*op.low, *op.high)], op.body.block
-    if any(argument.uses for argument in block.arguments) or None in edges:
+    if len(op.operands) > 1 or any(argument.uses for argument in op.body.arguments):
         return structured.generate(build, op.result.type, lambda inner, position: _padded_element(op, inner, position))
-    if block.first is block.last and len(op.operands) == 1 and all((edge or 0) >= 0 for edge in edges):
-        return None if op.source.type.count else structured.fill(build, op.body.yielded[0], op.result.type)
-    value, numbers = build.inline(op.body, block.arguments)[0], [edge or 0 for edge in edges]
-    return structured.pad(build, op.source, value, numbers[: len(op.low)], numbers[len(op.low) :])
+    plain = op.body.block.first is op.body.block.last and min(op.static_low + op.static_high, default=0) >= 0
+    if plain and op.source.type.count:
+        return None
+    (value,) = build.inline(op.body, op.body.arguments)
+    return structured.pad(build, op.source, value, op.static_low, op.static_high)
 
 
 def _padded_element(op: tensor.Pad, build: Builder, position: Sequence[Scalar]) -> Scalar:
@@ -141,18 +142,26 @@ def _switch(op: scf.IndexSwitch, build: Builder) -> Sequence[Value]:
 
 
 @patterns(scf.For)
-def _unsigned_loop(op: scf.For, build: Builder) -> list[Value] | None:
-    """Adding half the range maps the unsigned order to the signed one."""
-    if not op.unsigned:
+def _count_with_an_index(op: scf.For, build: Builder) -> Sequence[Value] | None:
+    """A narrow counter would wrap around on its way past the upper bound."""
+    counter, step = op.lower.type, known(op.step)
+    if step is not None and (step == 0 if op.unsigned and counter.bits < 64 else step <= 0):
+        raise op.error(f"needs a positive step, not {step}")
+    if counter is index and not op.unsigned:
         return None
-    half = 1 << op.lower.type.bits - 1
+    # Flipping the top bit maps the unsigned order to the signed one.
+    flip = 1 << 63 if op.unsigned and counter.bits == 64 else 0
+    lower, upper, stride = (cast(Scalar(build, x), index, op.unsigned) for x in op.operands[:3])
 
-    def step(inner: Builder, i: Value, *state: Value) -> list[Value]:
-        return inner.inline(op.body, [(Scalar(inner, i) ^ half).value, *state])
+    if flip:
+        lower, upper = lower ^ flip, upper ^ flip
 
-    lower, upper = ((Scalar(build, bound) ^ half).value for bound in (op.lower, op.upper))
-    body = build.region([value.type for value in op.body.arguments], step, scf.Yield)
-    return list(build.op(scf.For, lower, upper, op.step, op.inits, body=body).results)
+    def body(inner: Builder, i: Value, *state: Value) -> list[Value]:
+        position = Scalar(inner, i) ^ flip if flip else Scalar(inner, i)
+        return inner.inline(op.body, [position.convert(counter).value, *state])
+
+    region = build.region([index, *op.result_types], body, scf.Yield)
+    return build.op(scf.For, lower.value, upper.value, stride.value, op.inits, body=region).results
 
 
 @patterns(scf.Forall)

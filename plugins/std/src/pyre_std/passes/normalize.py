@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyre.ir import AffineMap, Builder, ConstantLike, Op, Patterns, TensorType, Value, f32
+from pyre.ir import Affine, AffineMap, Builder, ConstantLike, Op, Patterns, TensorType, Value, f32
 from pyre_std import affine, linalg, structured, tensor
 from pyre_std.linalg import Generic
-from pyre_std.linalg.bounds import dims_of
+from pyre_std.linalg.bounds import dims_of, reach_outside
 from pyre_std.linalg.reductions import reductions
 from pyre_std.scalar import Scalar
+from pyre_std.support import known, set_arguments
 
 patterns = Patterns()
+
+_LINEAR = {"arith.addi": Affine.__add__, "arith.subi": Affine.__sub__, "arith.muli": Affine.__mul__}
 
 
 def _rebuilt(
@@ -34,9 +37,7 @@ def _capture_scalars(op: Generic, build: Builder) -> Op | None:
     for argument, value in zip(block.arguments, op.operands):
         if argument.index not in kept:
             argument.replace_uses(value)
-    block.arguments = [block.arguments[i] for i in kept]
-    for position, argument in enumerate(block.arguments):
-        argument.index = position
+    set_arguments(block, [block.arguments[i] for i in kept])
     inputs = [op.operands[i] for i in kept if i < len(op.inputs)]
     return _rebuilt(op, build, inputs, op.outputs, [op.maps[i] for i in kept])
 
@@ -50,6 +51,41 @@ def _scalar_body(op: Generic, build: Builder) -> Op | Sequence[Value] | None:
     for constant in makers:
         build.insert(constant)
     return op if makers else None
+
+
+@patterns(Generic)
+def _read_through_maps(op: Generic, build: Builder) -> Op | None:
+    """An element extracted at an affine position becomes an input, which back ends fuse and vectorise better."""
+    block, found = op.body.block, []
+    for read in [inner for inner in block if isinstance(inner, tensor.Extract) and inner.source.block is not block]:
+        position = [at for at in map(_as_affine, read.indices) if at is not None]
+        if len(position) < len(read.indices) or 0 in (extents := op.extents):
+            continue
+        if all(reach_outside(at, extents, n) is None for at, n in zip(position, read.source.type.sizes)):
+            found.append((read, position))
+    if not found:
+        return None
+    sources = [structured.trimmed(build, read.source, position, op.extents) for read, position in found]
+    maps = [AffineMap.of(len(op.iterators), position) for _, position in found]
+    arguments = [Value(read.result.type, block) for read, _ in found]
+    set_arguments(block, [*arguments, *block.arguments])
+    for (read, _), argument in zip(found, arguments):
+        read.replace([argument])
+    return _rebuilt(op, build, [*sources, *op.inputs], op.outputs, [*maps, *op.maps])
+
+
+def _as_affine(value: Value, depth: int = 8) -> Affine | None:
+    """An index as a linear expression in the loops, if a few ops compute it so."""
+    if loop := value.producer(linalg.Index):
+        return Affine.dim(loop.dim)
+    if (number := known(value)) is not None:
+        return Affine(number)
+    op = value.made_by(*_LINEAR)
+    if op is None or depth == 0:
+        return None
+    lhs, rhs = (_as_affine(operand, depth - 1) for operand in op.operands)
+    result = None if lhs is None or rhs is None else _LINEAR[op.name](lhs, rhs)
+    return result if result is not None and result.linear else None
 
 
 @patterns(Generic)

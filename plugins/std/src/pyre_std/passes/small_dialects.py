@@ -1,10 +1,10 @@
-"""Lowers the dialects that no back end takes: affine, shape, ml_program and cf's assertions."""
+"""Lowers the dialects that no back end takes: affine, shape and cf's assertions."""
 
 from __future__ import annotations
 
 from pyre.ir import Builder, Module, Op, Patterns, Value
 from pyre.passes import rewrite
-from pyre_std import affine, arith, cf, ml_program, shape
+from pyre_std import affine, arith, cf, shape
 from pyre_std.refine import run_if_certain
 from pyre_std.scf.canonicalize import splice
 
@@ -41,15 +41,3 @@ def convert_shape_to_std(module: Module) -> None:
     for op in module.walk():
         if op.dialect is shape.shape:
             raise op.error("cannot be compiled: its shapes do not follow from those of the inputs")
-
-
-def inline_globals(module: Module) -> None:
-    """A global that nothing stores to is a constant."""
-    ops = [op for op in module.walk() if op.dialect is ml_program.ml_program]
-    for op in ops:
-        if isinstance(op, ml_program.Store):
-            raise op.error("cannot be compiled: compiled functions keep no state between calls")
-        if isinstance(op, ml_program.Load):
-            op.replace([arith.constant(Builder.before(op), op.variable.initial(), op.result.type)])
-    for op in ops:
-        op.erase()

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from pyre.ir import Block, Builder, Op, Region, Value
 from pyre_std.scf.ops import ExecuteRegion, For, If, IndexSwitch, While, scf
-from pyre_std.support import known
+from pyre_std.support import known, set_arguments
 
 
 def splice(build: Builder, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
@@ -53,9 +53,7 @@ def _drop(block: Block, arguments: dict[int, Value], yielded: Collection[int]) -
     block.terminator.set_operands(_without(block.terminator.operands, yielded))
     for position, value in arguments.items():
         block.arguments[position].replace_uses(value)
-    block.arguments = _without(block.arguments, arguments)
-    for position, argument in enumerate(block.arguments):
-        argument.index = position
+    set_arguments(block, _without(block.arguments, arguments))
 
 
 def _results(old: Op, new: Op, replaced: dict[int, Value]) -> list[Value]:

@@ -101,8 +101,9 @@ class Forall(Op):
         results = [np.array(output) for output in operands[first:]]
         for point in itertools.product(*map(range, lower, upper, steps)):
             frame.run(self.body, [*map(np.array, point), *results])
-            for store in self.stores:
-                source, dest, *dynamic = (frame.values[value] for value in store.operands)
+            sources = [np.array(frame.values[store.source]) for store in self.stores]  # one may view an output
+            for store, source in zip(self.stores, sources):
+                dest, *dynamic = (frame.values[value] for value in store.operands[1:])
                 store.write(source, dest, dynamic)
         return results
 

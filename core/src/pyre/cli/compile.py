@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pyre.ir import Module
     from pyre.target import Target
 
-_KINDS = {".o": "obj", ".s": "asm", ".ll": "llvm"}
+_KINDS = {".o": "obj", ".a": "lib", ".s": "asm", ".ll": "llvm"}
 
 
 def compile(
@@ -26,7 +26,8 @@ def compile(
     file: common.File = "-",
     target: common.TargetName = None,
     emit: Annotated[
-        str | None, typer.Option(metavar="KIND", help="artifact, obj, asm, llvm or spv. [default: by OUT's suffix]")
+        str | None,
+        typer.Option(metavar="KIND", help="artifact, obj, lib, asm, llvm or spv. [default: by OUT's suffix]"),
     ] = None,
     name: Annotated[str, typer.Option(metavar="N", help="The prefix of the symbols in an object.")] = "model",
     shape: Annotated[
@@ -44,6 +45,7 @@ def compile(
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
     kind, shapes = emit or _KINDS.get(Path(output).suffix, "artifact"), common.key_values("--shape", shape)
+    kind = "lib" if kind == "obj" and output.endswith(".a") else kind
     with common.reading(context, file) as source:
         if kind == "artifact":
             program = _with_shapes(pyre.parse(source), shapes) if shapes else source

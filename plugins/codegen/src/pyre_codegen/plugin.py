@@ -25,6 +25,18 @@ def pyre_passes() -> list[Entry | Pipeline]:
             "Compute on narrow floats in f32",
         ),
         Entry("arith-fast-min-max", "pyre_codegen.expand.minmax:fast_min_max", "Let min and max ignore NaN"),
+        Entry("arith-soft-float", "pyre_codegen.soft.passes:soft_float", "Compute on f32 and f64 with integers"),
+        Entry("arith-soft-division", "pyre_codegen.soft.passes:soft_division", "Divide 64-bit integers in a routine"),
+        Entry("math-fixed-point", "pyre_codegen.soft.passes:fixed_point_math", "Compute math functions with integers"),
+        Entry("kernel-wide-sums", "pyre_codegen.soft.sums:wide_sums", "Add up floats in a 64-bit integer"),
+        Entry("kernel-unpad", "pyre_codegen.micro.unpad:unpad", "Split windows at the edges of large padded tensors"),
+        Entry(
+            "kernel-fold-zero-points",
+            "pyre_codegen.micro.zero_points:fold_zero_points",
+            "Move zero points out of integer sums of products",
+        ),
+        Entry("kernel-index-to-i64", "pyre_codegen.micro.words:index_to_i64", "Keep the type index for offsets alone"),
+        Entry("kernel-bound-shifts", "pyre_codegen.micro.words:bound_shifts", "State the range of shifts from tables"),
         Pipeline(
             "linalg-to-kernels",
             "linalg-core,@before-fusion,kernel-fuse,@after-fusion",

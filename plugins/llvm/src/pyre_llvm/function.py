@@ -37,6 +37,7 @@ class Function(Emitter):
         self._loaded: dict[str, str] = {}  # the loads of this block since its last store
         self._slots = 0
         self._budget: Register | None = None  # the cycles until the next poll
+        self._result = ("void", "")  # its type and its name
         self.callees: set[str] = set()
 
     def text(self) -> str:
@@ -45,7 +46,9 @@ class Function(Emitter):
         parameters = ", ".join(map(self.typed, self._parameters))
         # A list of launches has nothing to optimize, and LLVM is four times as quick when it does not try.
         quick = " noinline optnone" if self._pool and self._label == "entry" else ""
-        return f"define hidden void @{self.name}({parameters}){quick} #0 {{\nentry:\n{body}\n  ret void\n}}\n"
+        type, result = self._result
+        head = f"define {self._unit.linkage} {type} @{self.name}({parameters}){quick} #0"
+        return f"{head} {{\nentry:\n{body}\n  ret {type}{result and ' '}{result}\n}}\n"
 
     # What instructions are written with
 
@@ -283,6 +286,23 @@ class Function(Emitter):
         raised = self._assign(f"call i1 {function.name}(ptr {self._pool})")
         self._lines += [f"br i1 {raised}, label %{leave}, label %{resume}", f"{leave}:", "ret void"]
         self._start(resume)
+
+    # Routines
+
+    def _record(self, types: Sequence[Type]) -> str:
+        return f"{{{', '.join(map(self.spelled, types))}}}"
+
+    def call(self, name: str, arguments: Registers, types: Sequence[Type]) -> Registers:
+        record, given = self._record(types), ", ".join(map(self.typed, arguments))
+        results = self.define(f"call {record} @{name}({given}) memory(none) willreturn", POINTER)
+        return [self.define(f"extractvalue {record} {results.name}, {i}", type) for i, type in enumerate(types)]
+
+    def finish(self, results: Registers) -> None:
+        """Make it a routine that returns these."""
+        record, name = self._record([result.type for result in results]), "poison"
+        for i, result in enumerate(results):
+            name = self._assign(f"insertvalue {record} {name}, {self.typed(result)}, {i}")
+        self._result = record, name
 
     # Kernels
 

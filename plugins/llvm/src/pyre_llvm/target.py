@@ -11,7 +11,8 @@ from pyre.passes import PassManager
 from pyre.target import Target, TargetOptions
 from pyre_codegen.machine import Machine
 from pyre_llvm import header, workers
-from pyre_llvm.linker import Relocation, link
+from pyre_llvm.archive import archive
+from pyre_llvm.linker import Image, Relocation, link
 from pyre_llvm.unit import Unit
 
 __all__ = ["LLVMOptions", "LLVMTarget"]
@@ -23,6 +24,18 @@ class LLVMOptions(TargetOptions):
     winograd: bool = True  # for 3x3 convolutions in f32 on a machine with vectors
 
 
+@dataclass(frozen=True)
+class Object:
+    """A module as one ELF object. Linking it alone, into `image`, has shown that it needs no library."""
+
+    name: str
+    unit: Unit
+    text: str  # its LLVM IR
+    log: str  # what LLVM printed
+    code: bytes
+    image: Image
+
+
 class LLVMTarget(Target):
     """A subclass sets `machine`, `generator` and `attributes` from its options."""
 
@@ -30,7 +43,9 @@ class LLVMTarget(Target):
     accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf", "kernel"})
     relocations: ClassVar[Mapping[int, Relocation]]  # by ELF's number
     machine: Machine
-    generator: Mapping[str, str]  # `triple`, and arguments for llvmlite's `create_target_machine`
+    generator: Mapping[
+        str, str
+    ]  # `triple`, `optimizations` if any, and arguments for llvmlite's `create_target_machine`
     attributes: str = ""  # of every function, in LLVM's syntax
 
     def __init__(self, options: Any, machine: Machine) -> None:
@@ -58,16 +73,29 @@ class LLVMTarget(Target):
 
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
         """One object that needs nothing else and runs on the calling thread, and its C header."""
-        if kind not in ("obj", "asm", "llvm"):
-            return super().emit(module, kind, name)
-        functions = module.entry_points
-        header.check_names(name, functions)
-        unit = Unit(module, self.machine, self.attributes, threads=False, prefix=f"{name}.")
-        text = header.wrappers(unit, name, functions) + unit.modules()[0]
         if kind == "llvm":
-            return {"": f'target triple = "{self.generator["triple"]}"\n{text}'.encode()}
-        (code,) = workers.translate([text], self.generator, assembly=kind == "asm")
+            return {"": f'target triple = "{self.generator["triple"]}"\n{self._text(module, name)[1]}'.encode()}
         if kind == "asm":
-            return {"": code}
-        link([code], self.relocations)  # which checks that it needs no library
-        return {"": code, ".h": header.header(unit, name, functions).encode()}
+            return {"": workers.translate([self._text(module, name)[1]], self.generator, assembly=True)[0]}
+        if kind not in ("obj", "lib"):
+            return super().emit(module, kind, name)
+        built = self.build(module, name)
+        self.describe(built)
+        return {
+            "": archive(name, built.code, built.image.symbols) if kind == "lib" else built.code,
+            ".h": header.header(built.unit, name, module.entry_points).encode(),
+        }
+
+    def _text(self, module: Module, name: str) -> tuple[Unit, str]:
+        header.check_names(name, module.entry_points)
+        unit = Unit(module, self.machine, self.attributes, threads=False, prefix=f"{name}.")
+        return unit, header.wrappers(unit, name, module.entry_points) + unit.modules()[0]
+
+    def build(self, module: Module, name: str) -> Object:
+        unit, text = self._text(module, name)
+        logs: list[str] = []
+        (code,) = workers.translate([text], self.generator, log=logs.append)
+        return Object(name, unit, text, logs[0], code, link([code], self.relocations))
+
+    def describe(self, built: Object) -> None:
+        """Tell the user about an object that is about to be written."""

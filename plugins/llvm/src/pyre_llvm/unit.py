@@ -14,6 +14,7 @@ from pyre.ir import FunctionLike, Module
 from pyre_codegen.arena import arena_bytes
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule import POINTER, Plan, Register
+from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_llvm import syntax
 from pyre_llvm.function import Function
 
@@ -27,15 +28,23 @@ class EntryPoint:
 
 
 class Unit:
-    """`attributes` are those of every function, in LLVM's syntax. All symbols begin with `prefix`."""
+    """`attributes` are those of every function, in LLVM's syntax. All symbols of kernels begin with `prefix`.
+
+    With a prefix the unit is one module, which exports nothing, and the module may have routines. Those named like
+    `__mulsi3` are for LLVM to call.
+    """
 
     def __init__(self, module: Module, machine: Machine, attributes: str, *, threads: bool, prefix: str = "") -> None:
         self.machine, self._attributes, self._prefix = machine, attributes, prefix
+        self.linkage = "internal" if prefix else "hidden"
         self.scalar_type = cache(partial(syntax.scalar_type, index_bits=machine.index_bits))
         self._functions: list[Function] = []
         self._plan = Plan(machine, threads=threads)
         self.weights = self._plan.weights
         self.entries = {f.sym_name: self._entry(i, f) for i, f in enumerate(module.entry_points)}
+        for function in module.functions:
+            if function.visibility == "private" and function.body.blocks:
+                self._routine(function)
 
     def function(self, name: str | None, parameters: Sequence[Register], pool: str | None = None) -> Function:
         symbol = f"{self._prefix}{name or f'kernel{len(self._functions)}'}"
@@ -50,6 +59,11 @@ class Unit:
         self._plan.emit(f, source, addresses, weights, arena)
         return EntryPoint(f.name, arena_bytes(source))
 
+    def _routine(self, source: FunctionLike) -> None:
+        parameters = [Register(f"%p{i}", type) for i, type in enumerate(source.function_type.inputs)]
+        self._functions.append(f := Function(self, source.sym_name, parameters))
+        f.finish(Body(f, Place()).block(source.body.block, parameters, Vector()))
+
     def modules(self, most: int = 1) -> list[str]:
         """Its text, in up to `most` parts of about equal size that can be compiled apart."""
         texts = sorted(((f, f.text()) for f in self._functions), key=lambda pair: -len(pair[1]))
@@ -63,5 +77,8 @@ class Unit:
         foreign = {name for function in part for name in function.callees} - {function.name for function in part}
         word = f"i{self.machine.index_bits}"
         declarations = [f"declare hidden void @{name}(ptr, {word}, {word})\n" for name in sorted(foreign)]
+        if kept := [f"ptr @{function.name}" for function in part if function.name.startswith("__")]:
+            used = f"[{len(kept)} x ptr] [{', '.join(kept)}]"
+            declarations.append(f'@llvm.compiler.used = appending global {used}, section "llvm.metadata"\n')
         ordered = [part[function] for function in self._functions if function in part]
         return "\n".join([*declarations, *ordered, f"attributes #0 = {{ nounwind {self._attributes} }}\n"])

@@ -9,7 +9,8 @@ import signal
 import sys
 
 
-def translate(text: str, assembly: bool, triple: str, **machine: str) -> bytes:
+def translate(text: str, assembly: bool, triple: str, optimizations: str = "", **machine: str) -> bytes:
+    """`optimizations` names passes of LLVM's as llvmlite does, with spaces between them."""
     import llvmlite.binding as llvm
 
     llvm.initialize_all_targets()
@@ -18,6 +19,11 @@ def translate(text: str, assembly: bool, triple: str, **machine: str) -> bytes:
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = triple, str(generator.target_data)
         module.verify()
+        if optimizations:
+            passes = llvm.create_new_module_pass_manager()
+            for name in optimizations.split():
+                getattr(passes, f"add_{name}_pass")()
+            passes.run(module, llvm.create_pass_builder(generator, llvm.create_pipeline_tuning_options()))
         return generator.emit_assembly(module).encode() if assembly else generator.emit_object(module)
 
 

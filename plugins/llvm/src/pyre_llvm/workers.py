@@ -28,7 +28,7 @@ def parallelism() -> int:
 
 class _Worker:
     def __init__(self) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         self.process = subprocess.Popen(
             [sys.executable, "-P", worker.__file__],
@@ -50,11 +50,18 @@ class _Worker:
             reply = pickle.load(self.process.stdout)
         except (EOFError, pickle.UnpicklingError):
             status = self.process.wait()
-            self._log.seek(0)
-            reply = f"its process ended with status {status}. {self._log.read(500).decode(errors='replace')}"
+            reply = f"its process ended with status {status}. {self.log()[-500:]}"
         if not isinstance(reply, bytes):
             raise InternalError(f"internal error: LLVM failed: {reply[:600].strip()}")
         return reply
+
+    def log(self) -> str:
+        """What LLVM has printed since the last time."""
+        self._log.seek(0)
+        text = self._log.read().decode(errors="replace")
+        self._log.seek(0)
+        self._log.truncate()
+        return text
 
     def stop(self) -> None:
         self.process.kill()
@@ -76,9 +83,14 @@ def warm_up() -> None:
 
 
 def translate(
-    texts: Sequence[str], machine: Mapping[str, str], *, assembly: bool = False, meanwhile: Callable[[], object] = tuple
+    texts: Sequence[str],
+    machine: Mapping[str, str],
+    *,
+    assembly: bool = False,
+    meanwhile: Callable[[], object] = tuple,
+    log: Callable[[str], object] = len,
 ) -> list[bytes]:
-    """An object, or assembly, for each module. `meanwhile` runs here while LLVM works."""
+    """An object, or assembly, for each module. `meanwhile` runs here while LLVM works. `log` gets its warnings."""
     busy = [_acquire() for _ in texts]
     try:
         for each, text in zip(busy, texts):
@@ -89,6 +101,7 @@ def translate(
         for each in busy:
             each.stop()
         raise
+    log("".join(each.log() for each in busy))
     _idle.extend(busy)
     return replies
 

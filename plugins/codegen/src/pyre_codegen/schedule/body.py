@@ -12,7 +12,7 @@ from pyre_codegen.indexing import bounds, substitute
 from pyre_codegen.kernel import Access, Index, Load, Store
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
-from pyre_std import arith, scf
+from pyre_std import arith, func, scf
 
 LANE, ROW = Variable("d", 0), Variable("d", 1)
 _LINE = 64  # bytes that one prefetch brings
@@ -58,8 +58,8 @@ class Vector:
 class Body:
     """Emits ops at one place. A value stays a scalar until it meets one that differs between lanes."""
 
-    def __init__(self, emitter: Emitter, place: Place, traffic: Traffic) -> None:
-        self.emitter, self.place, self.traffic = emitter, place, traffic
+    def __init__(self, emitter: Emitter, place: Place, traffic: Traffic | None = None) -> None:
+        self.emitter, self.place, self.traffic = emitter, place, traffic or Traffic()
         self._offsets: dict[Access, Affine] = {}
         self._transposed: dict[tuple[Load, int], list[Register]] = {}
 
@@ -87,6 +87,8 @@ class Body:
                 return [self.evaluate(self.offset(op), op, vector)]
             case arith.Constant():
                 return [emitter.constant(op.value.array, op.result.type)]
+            case func.Call():
+                return emitter.call(op.callee, operands, op.result_types)
             case scf.If():
                 return self._if(op, operands[0], vector)
             case scf.For():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
+from pyre.diagnostics import Error
 from pyre.ir import OpaqueType, Type, index
 
 POINTER = OpaqueType("pointer")
@@ -99,6 +100,10 @@ class Emitter(ABC):
     @abstractmethod
     def launch(self, name: str, arguments: Registers, tasks: int) -> None:
         """Have an outlined function do all its tasks, on several threads if there are several tasks."""
+
+    def call(self, name: str, arguments: Registers, types: Sequence[Type]) -> Registers:
+        """The results of a routine: a private function of the module, on scalars and without effects."""
+        raise Error(f"this target cannot call @{name}")
 
     def index(self, value: int) -> Register:
         return self.constant(value, index)

@@ -13,6 +13,7 @@ from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.nest import Nest
+from pyre_codegen.schedule.scalar import ScalarNest
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
 from pyre_codegen.schedule.weights import Weights
 from pyre_codegen.tiling import Analysis
@@ -52,7 +53,7 @@ class Plan:
         stand_ins: dict[object, Hashable] = {value: (i, values[value].type) for i, value in enumerate(passed)}
         key = structure(op, stand_ins | fixed), tuple((value.type, is_output(value)) for value in passed)
         if key not in self._outlined:
-            nest = Nest(op, self.machine, threads=self.threads) if isinstance(op, Map) else None
+            nest = _nest(op, self.machine, threads=self.threads) if isinstance(op, Map) else None
             stages = [Analysis(each, self.machine) for each in op.walk() if isinstance(each, Map)]
             traffic = plan_traffic(stages, op.count if isinstance(op, Group) else 1, aligned=self.threads)
 
@@ -70,6 +71,10 @@ class Plan:
         emitter.launch(name, [values[value] for value in passed], tasks)
 
 
+def _nest(op: Map, machine: Machine, *, threads: bool) -> Nest | ScalarNest:
+    return Nest(op, machine, threads=threads) if machine.vector_bytes or threads else ScalarNest(op, machine)
+
+
 class _Grouped(Body):
     """Code that runs its kernels itself, with its buffers in `arena`."""
 
@@ -82,7 +87,7 @@ class _Grouped(Body):
             return [vector.values.get(op.result) or self.emitter.address(self._arena, i8, op.place or 0)]
         if isinstance(op, Map):
             captured = {value: vector.values[value] for value in op.captures()}
-            Nest(op, self._machine, threads=False).emit(self.emitter, captured, self.traffic, None)
+            _nest(op, self._machine, threads=False).emit(self.emitter, captured, self.traffic, None)
             return []
         return super().emit(op, vector)
 

@@ -74,7 +74,8 @@ class ScalarNest:
 
     # Emitting it
 
-    def emit(self, emitter: Emitter, values: Mapping[Value, Register], tasks: object = None) -> None:
+    def emit(self, emitter: Emitter, values: Mapping[Value, Register], *_: object) -> None:
+        """It has one task, and no caches to plan for."""
         extents = self._analysis.extents
 
         def nest(place: Place, dim: int) -> Registers:

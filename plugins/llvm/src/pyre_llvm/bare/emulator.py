@@ -1,0 +1,123 @@
+"""Calls the functions of a linked image in unicorn, as C on a 32-bit little-endian core would."""
+
+from __future__ import annotations
+
+import struct
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyre.diagnostics import Error, InternalError
+from pyre.ir import Array, FunctionType
+from pyre_llvm.memory import check_room
+
+ADDRESSES = 1 << 32
+_PAGE = 4096
+_ALIGNMENT = 16
+_TRANSLATED_BYTES = 32 << 20  # unicorn would reserve a gigabyte for the code that it translates
+
+
+@dataclass(frozen=True, kw_only=True)
+class Core:
+    """A CPU and its calling convention, by the numbers that unicorn has for them."""
+
+    architecture: int
+    mode: int
+    arguments: Sequence[int]  # the registers of the first ones; the others go on the stack
+    stack_pointer: int
+    return_address: int
+    program_counter: int
+    count: Callable[[bytes], int]  # the instructions in a run of code
+    start: Callable[[Any], object] = id  # prepares a new `unicorn.Uc`, as start-up code would
+
+
+def require_unicorn() -> None:
+    try:
+        import unicorn  # noqa: F401
+    except ImportError:
+        raise Error("running this target's code needs an emulator: pip install 'pyre-compiler[emulator]'") from None
+
+
+class Emulator:
+    """One function with memory of its own: the image at address 0, the stack, its tensors, and its arena."""
+
+    def __init__(self, core: Core, image: bytes, entry: int, signature: FunctionType, arena: int, stack: int) -> None:
+        import unicorn
+
+        self._core, self._image, self._entry, self._results = core, image, entry, signature.results
+        sizes = [type.count * type.dtype.itemsize for type in (*signature.inputs, *signature.results)] + [arena]
+        self._exit = _rounded(len(image), _PAGE)
+        bottom = self._exit + 2 * _PAGE  # with a gap below it, so that a stack that is too deep faults
+        self._stack = bottom + _rounded(stack, _ALIGNMENT)
+        self._places, end = [], self._stack + _rounded(4 * len(sizes), _ALIGNMENT)
+        for size in sizes:
+            self._places.append(end)
+            end += _rounded(size, _ALIGNMENT)
+        if end > ADDRESSES - _PAGE:
+            raise Error(f"the program needs {end:,} bytes of memory, which 32-bit addresses do not reach")
+        check_room(end, "its emulator")
+        self.cpu = unicorn.Uc(core.architecture, core.mode)
+        self.cpu.ctl_set_tcg_buffer_size(_TRANSLATED_BYTES)
+        core.start(self.cpu)
+        self.cpu.mem_map(0, self._exit + _PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        self.cpu.mem_map(bottom, _rounded(end - bottom, _PAGE), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
+        self.cpu.mem_write(0, image)
+        self._lock = threading.Lock()
+        self._blocks = Counter[tuple[int, int]]()
+
+    def start_counting(self) -> None:
+        """From now on, note each run of instructions, which takes most of the emulator's speed."""
+        import unicorn
+
+        def note(cpu: object, address: int, size: int, data: object) -> None:
+            self._blocks[address, size] += 1
+
+        self.cpu.hook_add(unicorn.UC_HOOK_BLOCK, note)
+
+    @property
+    def instructions(self) -> int:
+        """How many the last call took."""
+        return sum(self._core.count(self._image[at : at + size]) * times for (at, size), times in self._blocks.items())
+
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        cpu, core = self.cpu, self._core
+        with self._lock:
+            self._blocks.clear()
+            for place, array in zip(self._places, inputs):
+                cpu.mem_write(place, array.tobytes())
+            for register, place in zip(core.arguments, self._places):
+                cpu.reg_write(register, place)
+            rest = self._places[len(core.arguments) :]
+            cpu.mem_write(self._stack, struct.pack(f"<{len(rest)}I", *rest))
+            cpu.reg_write(core.stack_pointer, self._stack)
+            cpu.reg_write(core.return_address, self._exit | self._entry & 1)  # a low bit may choose the encoding
+            self._run()
+            return [
+                np.ndarray(type.sizes, type.dtype, cpu.mem_read(place, type.count * type.dtype.itemsize))
+                for type, place in zip(self._results, self._places[len(inputs) :])
+            ]
+
+    def _run(self) -> None:
+        """On a thread of its own, so that Ctrl-C can stop a program that does not end."""
+        import unicorn
+
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(self.cpu.emu_start, self._entry, self._exit)
+            try:
+                running.result()
+            except unicorn.UcError as error:
+                at = self.cpu.reg_read(self._core.program_counter)
+                raise InternalError(f"internal error: the emulator stopped at {at:#x}: {error}") from None
+            finally:
+                while not running.done():
+                    self.cpu.emu_stop()
+                    wait([running], 0.01)
+
+
+def _rounded(size: int, unit: int) -> int:
+    return -(-size // unit) * unit

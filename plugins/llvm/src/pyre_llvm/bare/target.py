@@ -1,0 +1,137 @@
+"""The base class of targets for cores without an operating system."""
+
+from __future__ import annotations
+
+import logging
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyre.diagnostics import Error
+from pyre.ir import Array, FunctionType, Module, Type
+from pyre.passes import PassManager
+from pyre.target import Artifact, Program, Runner
+from pyre_codegen.arena import arena_bytes
+from pyre_codegen.machine import Machine
+from pyre_codegen.soft.routines import define
+from pyre_llvm import header
+from pyre_llvm.bare import stack
+from pyre_llvm.bare.emulator import ADDRESSES, Core, Emulator, require_unicorn
+from pyre_llvm.target import LLVMOptions, LLVMTarget, Object
+
+_log = logging.getLogger("pyre")
+# Of LLVM's passes, those that shorten code and leave the loops as they are.
+_OPTIMIZATIONS = "instruction_combine simplify_cfg instruction_combine global_dead_code_eliminate"
+
+
+@dataclass(frozen=True)
+class BareMetalOptions(LLVMOptions):
+    count_instructions: bool = False  # report how many each call takes in the emulator
+
+
+class BareMetalTarget(LLVMTarget):
+    """A subclass sets `helpers`, has `relocations` for an image at address 0, and describes its core.
+
+    `registers` counts those that compiled code may use for integers. `floats` names the types that the core computes
+    on, out of f32 and f64. `generator` has the triple, and arguments for llvmlite's `create_target_machine`.
+    """
+
+    Options = BareMetalOptions
+    # Nothing may turn integer code back into floats, nor a loop into a call of the C library.
+    attributes = f'noimplicitfloat "no-builtins" {stack.ATTRIBUTE}'
+    # The functions that LLVM itself calls for what the core lacks: the types that each takes, and its body.
+    helpers: Mapping[str, tuple[Sequence[Type], Callable[..., Any]]] = {}
+
+    def __init__(self, options: Any, *, registers: int, floats: Collection[str] = (), **generator: str) -> None:
+        super().__init__(options, Machine(index_bits=32, registers=registers, line_bytes=8))
+        self.generator = {"reloc": "static", "codemodel": "small", "optimizations": _OPTIMIZATIONS, **generator}
+        soft = "f32" not in floats
+        passes = [
+            "linalg-to-kernels,complex-to-real,kernel-unpad,kernel-fold-zero-points,kernel-bufferize",
+            "kernel-index-to-i64,kernel-bound-shifts",
+            "math-fixed-point" * soft,
+            "math-polynomial-approximation{native=sqrt}",
+            "arith-fast-min-max" * options.fast_min_max,
+            "arith-emulate-unsupported-floats",
+            "kernel-wide-sums" * soft,
+            f"arith-soft-float{{native={'+'.join(sorted(floats)) or 'none'}}}",
+            "arith-soft-division,kernel-plan",
+        ]
+        self.pipeline = ",".join(filter(None, passes))
+
+    def requirements(self) -> Any:
+        """What its code needs of a core, as JSON can hold it."""
+        return None
+
+    @abstractmethod
+    def core(self, requirements: Any) -> Core:
+        """The emulator's core for such code. It may import unicorn, and raise `pyre.Error` if that has none."""
+
+    def prepare(self, module: Module, passes: PassManager | None = None) -> None:
+        super().prepare(module, passes)
+        for function in module.entry_points:
+            signature = function.function_type
+            tensors = sum(type.count * type.dtype.itemsize for type in (*signature.inputs, *signature.results))
+            if (size := tensors + arena_bytes(function)) >= ADDRESSES // 2:
+                raise function.error(f"@{function.sym_name} needs {size:,} bytes of RAM, too many for a 32-bit core")
+        for name, (types, body) in self.helpers.items():
+            define(module, name, types, body)
+
+    def describe(self, built: Object) -> None:
+        _log.warning(
+            "flash: %s bytes, of which %s are weights", *_figures(len(built.image.code), built.unit.weights.size)
+        )
+        for function, (_, arena, depth) in self._entries(built).items():
+            _log.warning(
+                "%s: arena %s bytes, stack %s bytes", header.symbol(built.name, function), *_figures(arena, depth)
+            )
+
+    def _entries(self, built: Object) -> dict[str, tuple[int, int, int]]:
+        """The address of each public function, and its bytes of arena and of stack."""
+        depths = stack.stack_bytes(built.text, built.log, self.helpers)
+        symbols = {function: header.symbol(built.name, function) for function in built.unit.entries}
+        return {f: (built.image.symbols[s], built.unit.entries[f].arena_bytes, depths[s]) for f, s in symbols.items()}
+
+    def compile(self, module: Module) -> Program:
+        built = self.build(module, "model")
+        metadata = {"requires": self.requirements(), "entries": self._entries(built)}
+        return Emulated(self, Artifact(metadata, {"image": memoryview(built.image.code)}))
+
+    def load(self, artifact: Artifact) -> Program:
+        return Emulated(self, artifact)
+
+
+def _figures(*sizes: int) -> list[str]:
+    return [f"{size:,}" for size in sizes]
+
+
+class Emulated(Program):
+    """With the option `count_instructions`, `instructions` tells how many the last call took."""
+
+    def __init__(self, target: BareMetalTarget, artifact: Artifact) -> None:
+        self._target, self._artifact = target, artifact
+        self.instructions: int | None = None
+
+    def emulator(self, function: str, signature: FunctionType) -> Emulator:
+        require_unicorn()
+        metadata, image = self._artifact.metadata, bytes(self._artifact.sections["image"])
+        entry, arena, depth = metadata["entries"][function]
+        return Emulator(self._target.core(metadata["requires"]), image, entry, signature, arena, depth)
+
+    def runner(self, function: str, signature: FunctionType) -> Runner:
+        emulator = self.emulator(function, signature)
+        if not self._target.options.count_instructions:
+            return emulator
+        emulator.start_counting()
+
+        def run(inputs: Sequence[Array]) -> list[Array]:
+            results = emulator(inputs)
+            self.instructions = emulator.instructions
+            _log.warning("@%s took %s instructions", function, *_figures(self.instructions))
+            return results
+
+        return run
+
+    def store(self) -> Artifact:
+        return self._artifact

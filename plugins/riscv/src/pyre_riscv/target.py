@@ -1,0 +1,85 @@
+"""The target `riscv32`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyre.diagnostics import Error
+from pyre.ir import IntegerType, Type, i32, i64
+from pyre_codegen.soft import integers
+from pyre_llvm.bare import BareMetalOptions, BareMetalTarget, Core
+from pyre_riscv import cpus
+from pyre_riscv.relocations import RELOCATIONS
+
+_u32 = IntegerType(32, "u")
+_EMULATED = frozenset("mafdc")
+_FPU_ON = 1 << 13  # in mstatus
+
+Helpers = dict[str, tuple[Sequence[Type], Callable[..., Any]]]
+_WITHOUT_M: Helpers = {
+    "__mulsi3": ((i32, i32), integers.multiply),
+    "__muldi3": ((i64, i64), integers.multiply),
+    "__divsi3": ((i32, i32), lambda a, b: integers.divide(a, b)[0]),
+    "__modsi3": ((i32, i32), lambda a, b: integers.divide(a, b)[1]),
+    "__udivsi3": ((_u32, _u32), lambda a, b: integers.divide(a, b)[0]),
+    "__umodsi3": ((_u32, _u32), lambda a, b: integers.divide(a, b)[1]),
+}
+
+
+@dataclass(frozen=True)
+class RiscvOptions(BareMetalOptions):
+    cpu: str = "generic-rv32"
+    features: str = "+m"  # changes to the CPU's; "" with generic-rv32 is rv32i
+    abi: str = "ilp32"
+    triple: str = "riscv32-unknown-none-elf"
+
+
+class Riscv32(BareMetalTarget):
+    name = "riscv32"
+    Options = RiscvOptions
+    relocations = RELOCATIONS
+
+    def __init__(self, options: RiscvOptions) -> None:
+        self.features = has = cpus.features_of(options.cpu, options.features)
+        cpus.check_abi(options.abi, has)
+        cpus.check_triple(options.triple)
+        super().__init__(
+            options,
+            registers=28,  # all but zero, sp, gp and tp
+            floats=[type for feature, type in (("f", "f32"), ("d", "f64")) if feature in has],
+            triple=options.triple,
+            cpu="generic-rv32",  # another name would bring back the features that were dropped
+            features=",".join(f"+{name}" for name in sorted(has)),
+            abiname=options.abi,
+        )
+        self.helpers = {} if "m" in has else _WITHOUT_M
+
+    def requirements(self) -> list[str]:
+        return sorted(self.features)
+
+    def core(self, requirements: list[str]) -> Core:
+        from unicorn import UC_ARCH_RISCV, UC_MODE_RISCV32
+        from unicorn import riscv_const as names
+
+        if missing := sorted(set(requirements) - _EMULATED):
+            raise Error(f"the emulator lacks {', '.join(missing)}; such code can be compiled to an object, but not run")
+        return Core(
+            architecture=UC_ARCH_RISCV,
+            mode=UC_MODE_RISCV32,
+            arguments=range(names.UC_RISCV_REG_A0, names.UC_RISCV_REG_A7 + 1),
+            stack_pointer=names.UC_RISCV_REG_SP,
+            return_address=names.UC_RISCV_REG_RA,
+            program_counter=names.UC_RISCV_REG_PC,
+            count=_count_instructions,
+            start=lambda cpu: cpu.reg_write(names.UC_RISCV_REG_MSTATUS, _FPU_ON),
+        )
+
+
+def _count_instructions(code: bytes) -> int:
+    """One whose two lowest bits are set has four bytes, and any other two."""
+    count = position = 0
+    while position < len(code):
+        count, position = count + 1, position + (4 if code[position] & 3 == 3 else 2)
+    return count

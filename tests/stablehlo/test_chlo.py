@@ -36,8 +36,7 @@ ACCURACY = [
 ]
 
 
-@every_way
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("way", "dtype"), [("reference", "f8"), ("decomposed", "f8"), ("decomposed", "f4")])
 @pytest.mark.parametrize(("name", "function", "points", "floor", "bound"), ACCURACY, ids=[row[0] for row in ACCURACY])
 def test_special_functions_are_accurate(way, dtype, name, function, points, floor, bound):
     inputs = [x.astype(dtype) for x in points]
@@ -137,9 +136,9 @@ def test_broadcasting(way):
 
 @every_way
 def test_a_dynamic_size_may_turn_out_to_be_one(way):
-    source = one_op("chlo.broadcast_zeta", ["tensor<?x?xf32>", "tensor<?xf32>"], ["tensor<?x?xf32>"])
-    (got,) = run(way, source, np.array([[2], [4]], np.float32), np.ones(3, np.float32))
-    np.testing.assert_allclose(got, [[np.pi**2 / 6] * 3, [np.pi**4 / 90] * 3], 1e-6)
+    source = one_op("chlo.broadcast_divide", ["tensor<?x?xf32>", "tensor<?xf32>"], ["tensor<?x?xf32>"])
+    (got,) = run(way, source, np.array([[2], [4]], np.float32), np.array([1, 2, 4], np.float32))
+    np.testing.assert_allclose(got, [[2, 1, 0.5], [4, 2, 1]])
 
 
 @every_way

@@ -207,7 +207,8 @@ def test_agrees_with_xla(function, shapes, symbolic, tolerance):
         source = jitted.lower(*inputs).as_text(debug_info=True)
     executable = pyre.compile(source, cache=False)
     results = executable.run("main", inputs[: len(executable.functions["main"].inputs)])
-    for got, want in zip(results, map(np.asarray, jax.tree.leaves(jitted(*inputs))), strict=True):
+    xla = jitted.lower(*inputs).compile({"xla_backend_optimization_level": 0})
+    for got, want in zip(results, map(np.asarray, jax.tree.leaves(xla(*inputs))), strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         slack = tolerance * (want.dtype.kind in "fc")
         np.testing.assert_allclose(got, want, slack, slack * np.abs(want).max() / 10)

@@ -73,6 +73,8 @@ def test_each_turn_of_a_loop_draws_anew():
     }}"""
     want = run("reference", source, 0, 50)
     assert want[0] == 0
+    interpreted = pyre.compile(source, "interpreter")
+    assert interpreted.run("main", [0, 50]) == interpreted.run("main", [0, 50]) == want
     assert run("decomposed", source, 0, 50) == run("host", source, 0, 50) == want
 
 

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pyre.ir import Block, Builder, ComplexType, Constant, Region, Shape, Type, Value, i1, i32, tensor, type_of
+from pyre.diagnostics import Error
+from pyre.ir import Block, Builder, Constant, Region, Shape, Type, Value, i1, i32, tensor, type_of
 from pyre_stablehlo.ops.base import RETURN
+from pyre_stablehlo.ops.constraints import category
 from pyre_stablehlo.ops.dot import DotDimensions
 from pyre_stablehlo.ops.indexing import GatherDimensions
 from pyre_std import numerics
@@ -111,7 +113,7 @@ class Tensor:
 
     def view(self, element: Type) -> Tensor:
         """The same bits as another type of the same width."""
-        return self.emit("stablehlo.bitcast_convert", self, type=self.type.with_element(element))
+        return self.emit("stablehlo.bitcast_convert", self, type=self.type.with_element(_element(element)))
 
     def reshape(self, shape: Iterable[int]) -> Tensor:
         type = self.type.with_shape(shape)
@@ -193,7 +195,10 @@ class Tensor:
 
 
 def _element(element: Any) -> Type:
-    return element if isinstance(element, Type) else type_of(np.dtype(element))
+    type = element if isinstance(element, Type) else type_of(np.dtype(element))
+    if category(type) is None:
+        raise Error(f"needs elements of type {type} to be compiled, and StableHLO has none")
+    return type
 
 
 def wrap(build: Builder, values: Iterable[Value]) -> list[Tensor]:
@@ -202,11 +207,6 @@ def wrap(build: Builder, values: Iterable[Value]) -> list[Tensor]:
 
 def values(tensors: Iterable[Tensor]) -> list[Value]:
     return [x.value for x in tensors]
-
-
-def part_of(element: Type) -> Type:
-    """The type of a number's real part."""
-    return element.part if isinstance(element, ComplexType) else element
 
 
 # New tensors

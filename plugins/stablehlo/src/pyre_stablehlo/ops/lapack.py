@@ -191,7 +191,7 @@ class Routine:
     def evaluate(self, op: CustomCall, types: list[Type], *operands: Array) -> list[Array]:
         results = [np.zeros([size or 0 for size in type.shape], type.dtype) for type in types]
         batch = operands[0].shape[: self.batch_rank(tensor(operands[0].shape, self.element))]
-        for at in np.ndindex(*batch) if any(result.size for result in results) else ():
+        for at in np.ndindex(*batch) if results[0].size else ():
             for result, part in zip(results, _ROUTINES[self.name][2](op, *(doubles(x[at]) for x in operands))):  # type: ignore[call-overload]
                 result[at] = part
         return results

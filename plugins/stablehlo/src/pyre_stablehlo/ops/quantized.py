@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from functools import cached_property
 from typing import Any
@@ -122,7 +121,7 @@ def _checked(type: QuantizedType) -> QuantizedType:
     if not type.scales or (type.axis or 0) < 0:  # C11
         raise Error("a per-axis quantized type needs a dimension that is not negative, and a scale or more")
     for scale, zero in zip(type.scales, type.zero_points):
-        if math.isnan(scale) or not float(info.smallest_subnormal) <= scale <= float(info.max):  # C4 to C6
+        if not float(info.smallest_subnormal) <= scale <= float(info.max):  # C4 to C6
             raise Error(f"the scale {scale} is not a positive, finite {type.expressed}")
         if not low <= zero <= high:  # C7, C8
             raise Error(f"the zero point {zero} is outside the limits {low}:{high}")

@@ -19,7 +19,7 @@ _LONGEST_SHAPE = 32
 
 @stablehlo.op("rng")
 class Rng(HloOp):
-    """Numbers from a uniform distribution over [a, b), or a normal one. The n-th draw of a program has the seed n."""
+    """Numbers from a uniform distribution over [a, b), or a normal one. The n-th draw of a run has the seed n."""
 
     a = Operand(Rank0Tensor)
     b = Operand(Rank0Tensor)
@@ -46,7 +46,7 @@ class Rng(HloOp):
 
     def execute(self, frame: Frame, *operands: Array) -> Array:
         a, b, shape = operands
-        seed = frame.state[Rng] = frame.state.get(Rng, -1) + 1
+        seed = frame.run_state[Rng] = frame.run_state.get(Rng, -1) + 1
         return generators.draw(np, self.distribution, np.array(seed, np.uint64), a, b, self._sizes(shape))
 
 

@@ -116,6 +116,36 @@ def test_dynamic_shapes_are_specialised_at_each_call():
             run(np.zeros((1, 6), np.float32))
 
 
+@pytest.mark.parametrize(("condition", "want"), [("true", [1, 1600]), ("false", [3, 120])])
+def test_loops_and_branches(condition, want):
+    text = f"""
+    func.func @main(%x: tensor<2xi32>) -> tensor<2xi32> {{
+      %limit = tosa.const values(dense<100> : tensor<1xi32>) : () -> tensor<1xi32>
+      %square = tosa.const values(dense<{condition}> : tensor<1x1xi1>) : () -> tensor<1x1xi1>
+      %0 = tosa.while_loop (%a = %x) : (tensor<2xi32>) -> tensor<2xi32> {{
+        %most = tosa.reduce_max %a axis(0) : (tensor<2xi32>) -> tensor<1xi32>
+        %more = tosa.greater %limit, %most : (tensor<1xi32>, tensor<1xi32>) -> tensor<1xi1>
+        tosa.yield %more : tensor<1xi1>
+      }} do {{
+      ^bb0(%a: tensor<2xi32>):
+        %1 = tosa.cond_if %square (%b = %a) : tensor<1x1xi1> (tensor<2xi32>) -> tensor<2xi32> {{
+        ^bb0(%b: tensor<2xi32>):
+          %2 = tosa.mul %b, %b : (tensor<2xi32>, tensor<2xi32>) -> tensor<2xi32>
+          tosa.yield %2 : tensor<2xi32>
+        }} else {{
+        ^bb0(%b: tensor<2xi32>):
+          %2 = tosa.add %b, %x : (tensor<2xi32>, tensor<2xi32>) -> tensor<2xi32>
+          tosa.yield %2 : tensor<2xi32>
+        }}
+        tosa.yield %1 : tensor<2xi32>
+      }}
+      return %0 : tensor<2xi32>
+    }}"""
+    x = np.array([1, 40], np.int32)
+    for source, target in [(text, "interpreter"), (transformed(text, "tosa-to-linalg"), "interpreter"), (text, "host")]:
+        assert pyre.compile(source, target, cache=False)(x).tolist() == want
+
+
 def test_the_pass_itself_needs_static_shapes():
     with pytest.raises(pyre.Error, match=r"tosa.abs cannot be lowered with the dynamic type tensor<\?xf32>"):
         transformed(program("abs", ["?xf32"], "?xf32"), "tosa-to-linalg")

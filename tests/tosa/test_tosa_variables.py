@@ -57,7 +57,9 @@ def assert_counts(run):
     assert run.run("tests_so_far", [])[0] == 9
 
 
-@pytest.mark.parametrize(("pipeline", "target"), [("", "interpreter"), ("tosa-to-linalg", "interpreter"), ("", "host")])
+@pytest.mark.parametrize(
+    ("pipeline", "target"), [("", "interpreter"), ("tosa-to-linalg,lower-ml-program", "interpreter"), ("", "host")]
+)
 def test_values_last_from_call_to_call_and_a_saved_program_starts_afresh(pipeline, target, tmp_path):
     run = pyre.compile(str(transformed(COUNTER, pipeline)), target, cache=False)
     assert_counts(run)
@@ -66,7 +68,7 @@ def test_values_last_from_call_to_call_and_a_saved_program_starts_afresh(pipelin
 
 
 @pytest.mark.parametrize("target", ["interpreter", "host"])
-def test_all_shapes_of_a_dynamic_function_share_the_variables(target):
+def test_all_specializations_of_a_program_share_the_variables(target):
     text = """
     tosa.variable @sum : tensor<1xf32>
     func.func @main(%x: tensor<?xf32>) -> tensor<1xf32> {
@@ -75,17 +77,20 @@ def test_all_shapes_of_a_dynamic_function_share_the_variables(target):
       %new = tosa.add %old, %part : (tensor<1xf32>, tensor<1xf32>) -> tensor<1xf32>
       tosa.variable_write @sum, %new : tensor<1xf32>
       return %new : tensor<1xf32>
+    }
+    func.func @peek() -> tensor<1xf32> {
+      %sum = tosa.variable_read @sum : tensor<1xf32>
+      return %sum : tensor<1xf32>
     }"""
     run = pyre.compile(text, target, cache=False)
     assert [run(np.ones(size, np.float32)).item() for size in (2, 3, 2)] == [2, 5, 7]
+    assert run.run("peek", [])[0] == 7
 
 
 def test_check_each_follows_the_variables_through_the_lowering():
     outcome = run_command("opt", "--canonicalize", "--cse", "--tosa-to-linalg", "--check-each", stdin=COUNTER)
     assert (outcome.status, outcome.stderr) == (0, "")
-    assert (
-        "pyre.state = [dense<[1.000000e+00, 2.000000e+00]> : tensor<2xf32>, dense<0> : tensor<i32>]" in outcome.stdout
-    )
+    assert "ml_program.global private mutable @tests(dense<0> : tensor<i32>)" in outcome.stdout
 
 
 @pytest.mark.parametrize("pipeline", ["", "tosa-to-linalg"])

@@ -11,11 +11,13 @@ from pyre_tosa.dialect import known
 from pyre_tosa.ops.data import const_shape
 from pyre_tosa.ops.layout import Reshape
 
-Sizes = Iterable[int | None]
-
 
 def emit(
-    build: Builder, kind: type[Op] | str, *operands: Value | Sizes, element: Type | None = None, **fields: Any
+    build: Builder,
+    kind: type[Op] | str,
+    *operands: Value | Iterable[int | None],
+    element: Type | None = None,
+    **fields: Any,
 ) -> Value:
     """Add an op, unless it folds away. A list of sizes becomes a `tosa.const_shape`.
 
@@ -31,7 +33,7 @@ def emit(
     return folded[0]
 
 
-def reshape(build: Builder, value: Value, shape: Sizes) -> Value:
+def reshape(build: Builder, value: Value, shape: Iterable[int | None]) -> Value:
     return emit(build, Reshape, value, shape)
 
 

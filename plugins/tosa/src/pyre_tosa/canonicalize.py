@@ -196,7 +196,7 @@ def _parts(value: Value) -> list[tuple[Value, Sequence[int]]]:
     if not isinstance(op, Concat | Pad | Slice) or not all(map(static_sizes, op.operands)):
         return []
     if isinstance(op, Pad):
-        return [(op.input, (known(op.padding) or ())[::2])]  # type: ignore[list-item]
+        return [(op.input, (static_sizes(op.padding) or ())[::2])]
     if isinstance(op, Slice):
         return [(op.input, [-start for start in static_sizes(op.start) or ()])]
     parts: list[tuple[Value, Sequence[int]]] = []

@@ -18,6 +18,7 @@ from pyre.ir import (
     TensorType,
     Type,
     Value,
+    compact,
     compatible,
     i8,
     tensor,
@@ -130,7 +131,7 @@ class TensorOp(TosaOp):
         """Only 8-bit integers have zero points."""
         point: Value = getattr(self, name)
         element, given = number(point.type), point.constant
-        if given is not None and given.any() and not (element.is_integer and element.bits == i8.bits):
+        if given is not None and compact(given).any() and not (element.is_integer and element.bits == i8.bits):
             raise self.error(f"has {name} {given.flat[0]}, but the zero point of {element} must be 0", point)
 
     def infer(self, *operands: Type) -> list[Type]:

@@ -1,6 +1,6 @@
 """What this plugin adds to Pyre."""
 
-from pyre.plugin import Entry, Lowering, hookimpl
+from pyre.plugin import Entry, Lowering, Pipeline, hookimpl
 
 
 @hookimpl
@@ -9,7 +9,7 @@ def pyre_dialects() -> list[Entry]:
 
 
 @hookimpl
-def pyre_passes() -> list[Entry]:
+def pyre_passes() -> list[Entry | Pipeline]:
     passes = [
         ("attach-target", "passes.validate:attach_target", "Record a level, profiles and extensions for tosa-validate"),
         ("infer-shapes", "passes.infer_shapes:infer_shapes", "Refine result types from operand types"),
@@ -20,10 +20,13 @@ def pyre_passes() -> list[Entry]:
         ("to-linalg", "lower:to_linalg", "Lower TOSA to linalg on tensors"),
         ("validate", "passes.validate:validate", "Check a program against a level, profiles and extensions"),
     ]
-    return [Entry(f"tosa-{name}", f"pyre_tosa.{reference}", summary) for name, reference, summary in passes]
+    return [
+        *(Entry(f"tosa-{name}", f"pyre_tosa.{reference}", summary) for name, reference, summary in passes),
+        Pipeline("tosa-to-linalg-pipeline", "inline,refine-shapes,tosa-to-linalg", "Simplify TOSA, then lower it"),
+    ]
 
 
 @hookimpl
 def pyre_lowerings() -> list[Lowering]:
-    into = {"arith", "builtin", "linalg", "math", "scf", "tensor"}
-    return [Lowering("tosa", into, "inline,refine-shapes,tosa-to-linalg")]
+    into = {"arith", "builtin", "linalg", "math", "ml_program", "scf", "tensor"}
+    return [Lowering("tosa", into, "tosa-to-linalg-pipeline")]

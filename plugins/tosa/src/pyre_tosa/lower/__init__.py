@@ -1,28 +1,32 @@
-"""`tosa-to-linalg`: lowers all of TOSA to linalg, tensor and scf on static shapes."""
+"""`tosa-to-linalg`: lowers all of TOSA to linalg, tensor, scf and ml_program, on static shapes."""
 
 from __future__ import annotations
 
 from pyre.ir import FunctionLike, Module, Op, Patterns, TensorType
 from pyre.passes import rewrite
 from pyre_tosa.dialect import tosa
-from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions
-from pyre_tosa.lower.variables import carry_variables
+from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions, variables
 from pyre_tosa.ops.data import Custom
+from pyre_tosa.passes.constant_fold import layerwise_constant_fold
 from pyre_tosa.types import number
 
 _PATTERNS = Patterns(
-    *(part.patterns for part in (contractions, control_flow, elementwise, fourier, layout, reductions))
+    *(part.patterns for part in (contractions, control_flow, elementwise, fourier, layout, reductions, variables))
 )
 
 
-def to_linalg(module: Module) -> None:
+def to_linalg(
+    module: Module, aggressive_reduce_constant: bool = False, disable_tosa_decompositions: bool = False
+) -> None:
+    """Both options are MLIR's. The second changes nothing, since every op is lowered as it stands."""
+    if aggressive_reduce_constant:
+        layerwise_constant_fold(module, aggressive_reduce_constant)
     ops = _tosa_ops(module)
     for op in ops:
         _check(op)
     if any(number(value.type) is not value.type.element for op in ops for value in (*op.operands, *op.results)):
         _strip_quantized_types(module)
     rewrite(module, _PATTERNS)
-    carry_variables(module)
     for op in _tosa_ops(module):
         raise op.error("cannot be lowered, since an op outside TOSA uses its result")
 

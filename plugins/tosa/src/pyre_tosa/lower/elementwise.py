@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
-from pyre.ir import Builder, Patterns, TensorType, Value, i32, i64
+from pyre.ir import Builder, Patterns, TensorType, Value, compact, i32, i64
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 from pyre_tosa.building import holds_only
@@ -122,12 +121,13 @@ def _table(op: Table, x: Scalar) -> Scalar:
 
 @patterns(Rescale)
 def lower_rescale(op: Rescale, build: Builder) -> Value:
-    scale, shifts = (op.multiplier, op.shift), op.shift.constant
+    scale = op.multiplier, op.shift
+    shifts = None if op.shift.constant is None else compact(op.shift.constant)
 
     def rescale(x: Scalar, *per_channel: Scalar) -> Scalar:
         multiplier, shift = per_channel or [parameter(x.build, value, i64) for value in scale]
-        doubly: Any = op.rounding_mode == "DOUBLE_ROUND" and (shifts is None or bool((shifts > 31).any()))
-        if doubly and (shifts is None or (shifts <= 31).any()):
+        doubly: Scalar | bool = op.rounding_mode == "DOUBLE_ROUND" and (shifts is None or bool((shifts > 31).any()))
+        if doubly and (shifts is None or (shifts <= 31).any()):  # it acts only on shifts above 31
             doubly = shift > 31
         x = centred(x, op.input_zp, accumulator(x.type), unsigned=op.input_unsigned)
         return quantized(

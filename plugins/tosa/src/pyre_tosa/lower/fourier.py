@@ -14,10 +14,13 @@ from pyre_tosa.lower.scalars import accumulator
 from pyre_tosa.ops.linear import Fft2d, Fourier, Rfft2d
 
 patterns = Patterns()
+_LONGEST = 1 << 22  # the roots of unity are stored, and level 8K allows only 2^13
 
 
 @patterns(Fft2d, Rfft2d)
 def lower_fourier(op: Fourier, build: Builder) -> Sequence[Value]:
+    if (length := max(op.real.type.sizes[1:])) > _LONGEST:
+        raise op.error(f"has the length {length}, but Pyre compiles transforms of up to {_LONGEST}")
     sign = 1 if isinstance(op, Fft2d) and op.inverse else -1
     parts = [_converted(build, part, accumulator(op.element)) for part in op.operands]
     if isinstance(op, Rfft2d):

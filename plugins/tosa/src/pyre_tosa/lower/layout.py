@@ -85,15 +85,11 @@ def lower_gather(op: Gather, build: Builder) -> Value:
 def lower_scatter(op: Scatter, build: Builder) -> Value:
     batch, rows, channels = op.input.type.sizes
 
-    def write_batch(build: Builder, n: Scalar, values: Value) -> list[Value]:
-        def write_row(build: Builder, w: Scalar, values: Value) -> Value:
-            row = structured.extract_slice(build, op.input, [n, w, 0], [1, 1, channels])
-            return structured.insert_slice(build, row, values, [n, structured.extract(build, op.indices, [n, w]), 0])
+    def write_row(build: Builder, at: list[Scalar], values: Value) -> Value:
+        row = structured.extract_slice(build, op.input, [*at, 0], [1, 1, channels])
+        return structured.insert_slice(build, row, values, [at[0], structured.extract(build, op.indices, at), 0])
 
-        return structured.for_loop(build, 0, rows, [values], write_row)
-
-    result: Value = structured.for_loop(build, 0, batch, [op.values], write_batch)[0]
-    return result
+    return structured.for_each(build, (batch, rows), [op.values], write_row)[0]
 
 
 @patterns(Resize)

@@ -16,6 +16,7 @@ from pyre.ir import (
     Shape,
     Type,
     Value,
+    compact,
     compatible_shapes,
     i8,
     i16,
@@ -92,7 +93,7 @@ class Rescale(Pointwise):
         element = number(point.type)
         if element.bits != 16 or not (unsigned or element.is_unsigned):
             self.check_zero_point(name)
-        elif point.constant is not None and (given := numerics.unsigned(point.constant).max(initial=0)) & 0x7FFF:
+        elif point.constant is not None and (given := numerics.unsigned(compact(point.constant)).max()) & 0x7FFF:
             raise self.error(f"has {name} {given}, but the zero point of unsigned i16 must be 0 or 32768", point)
 
     def shape(self, *operands: Shape) -> Shape:

@@ -19,6 +19,7 @@ from pyre.ir import (
     Pure,
     Shape,
     Value,
+    compact,
     i8,
     i16,
     i32,
@@ -180,7 +181,7 @@ class Mul(Pointwise):
         widens = source.is_integer and self.element.is_integer and self.element.bits >= source.bits
         if not widens and self.element is not source:
             raise self.error(f"cannot give {self.element} as the product of {source} elements")
-        if shift is not None and shift.any() and not (self.shifts and 0 <= shift.flat[0] <= 63):
+        if shift is not None and compact(shift).any() and not (self.shifts and 0 <= shift.flat[0] <= 63):
             allowed = "from 0 to 63" if self.shifts else "0"
             raise self.error(f"has the shift {shift.flat[0]}, but for {source} it must be {allowed}", self.shift)
 

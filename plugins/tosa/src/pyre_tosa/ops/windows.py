@@ -330,10 +330,11 @@ class AvgPool2d(Pool):
         self.check_zero_point("output_zp")
 
     def counts(self, sizes: Sequence[int], steps: Sequence[int]) -> Array:
-        """How many elements of an image of these sizes each window holds, as [OH, OW]."""
+        """How many pixels of an image of these sizes each window holds. It broadcasts to [OH, OW]."""
         lengths = []
-        for size, count, length, step, before in zip(sizes, steps, self.kernel, self.stride, self.pad[::2]):
-            start = np.arange(count) * step - before
+        for axis, (size, count, length, step) in enumerate(zip(sizes, steps, self.kernel, self.stride)):
+            before, after = self.pad[2 * axis : 2 * axis + 2]
+            start = np.arange(count if before or after else 1) * step - before
             lengths.append(np.minimum(start + length, size) - np.maximum(start, 0))
         return np.outer(*lengths)
 

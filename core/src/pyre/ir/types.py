@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import importlib
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, dataclass_transform
+from typing import TYPE_CHECKING, Any, dataclass_transform
 
-import ml_dtypes
 import numpy as np
 
 from pyre.diagnostics import Error
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 Shape = tuple[int | None, ...]  # None is a dynamic size
 
@@ -141,9 +145,8 @@ class IntegerType(Type):
         if self.width > 64:
             raise Error(f"{self} is wider than the 64 bits that Pyre computes with")
         prefix = "uint" if self.sign == "u" else "int"
-        if self.width in (2, 4):
-            return np.dtype(getattr(ml_dtypes, f"{prefix}{self.width}"))
-        return np.dtype(f"{prefix}{max(8, 1 << (self.width - 1).bit_length())}")
+        width = self.width if self.width in (2, 4) else max(8, 1 << (self.width - 1).bit_length())
+        return _dtype_named(f"{prefix}{width}")
 
 
 class IndexType(Type):
@@ -158,13 +161,13 @@ class IndexType(Type):
         return np.dtype(np.int64)
 
 
-FLOAT_DTYPES: dict[str, Any] = {
-    "f16": np.float16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "bf16": ml_dtypes.bfloat16,
+FLOAT_DTYPES = {  # the name of each float type's dtype
+    "f16": "float16",
+    "f32": "float32",
+    "f64": "float64",
+    "bf16": "bfloat16",
     **{
-        f"f{bits}{form}": getattr(ml_dtypes, f"float{bits}_{form.lower()}")
+        f"f{bits}{form}": f"float{bits}_{form.lower()}"
         for bits, forms in [
             (4, "E2M1FN"),
             (6, "E2M3FN E3M2FN"),
@@ -183,12 +186,15 @@ class FloatType(Type):
 
     @cached_property
     def bits(self) -> int:
-        return int(ml_dtypes.finfo(self.dtype).bits)
+        return int(re.findall(r"\d+", self._dtype_name())[0])
 
     def _dtype(self) -> np.dtype[Any]:
+        return _dtype_named(self._dtype_name())
+
+    def _dtype_name(self) -> str:
         if self.name not in FLOAT_DTYPES:
             raise Error(f"Pyre cannot hold values of type {self}")
-        return np.dtype(FLOAT_DTYPES[self.name])
+        return FLOAT_DTYPES[self.name]
 
 
 class ComplexType(Type):
@@ -296,11 +302,32 @@ def leaves(types: Iterable[Type]) -> tuple[Type, ...]:
 
 def type_of(dtype: np.dtype[Any]) -> Type:
     """The element type that numpy's `dtype` stands for."""
-    numbers = [IntegerType(width, sign) for width in (2, 4, 8, 16, 32, 64) for sign in ("", "u")]
-    for candidate in (i1, *numbers, *map(FloatType, FLOAT_DTYPES), ComplexType(f32), ComplexType(f64)):
-        if candidate.dtype == dtype:
-            return candidate
-    raise Error(f"numpy's {dtype} has no element type in Pyre")
+    if integer := re.fullmatch(r"(u?)int(2|4|8|16|32|64)", dtype.name):
+        return IntegerType(int(integer[2]), integer[1])
+    floats = {numpy_name: FloatType(name) for name, numpy_name in FLOAT_DTYPES.items()}
+    known = {"bool": i1, "complex64": ComplexType(f32), "complex128": ComplexType(f64), **floats}
+    if dtype.name not in known:
+        raise Error(f"numpy's {dtype} has no element type in Pyre")
+    return known[dtype.name]
+
+
+def finfo(dtype: DTypeLike) -> Any:
+    """`numpy.finfo`, for the types of ml_dtypes too."""
+    return _library(np.dtype(dtype).name).finfo(dtype)
+
+
+def iinfo(dtype: DTypeLike) -> Any:
+    """`numpy.iinfo`, for the types of ml_dtypes too."""
+    return _library(np.dtype(dtype).name).iinfo(dtype)
+
+
+def _dtype_named(name: str) -> np.dtype[Any]:
+    return np.dtype(getattr(_library(name), name))
+
+
+def _library(dtype_name: str) -> Any:
+    """The module that has a dtype. Importing ml_dtypes takes longer than compiling a small program, so it waits."""
+    return np if hasattr(np, dtype_name) else importlib.import_module("ml_dtypes")
 
 
 def compatible_shapes(a: Type, b: Type) -> bool:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from pyre.diagnostics import Error, plural
-from pyre.ir import Array, Module, TensorType, Type, compatible_shapes, tensor, type_of
+from pyre.ir import Array, Module, TensorType, Type, compatible_shapes, finfo, tensor, type_of
 
 _DYNAMIC_SIZE = 3
 _LARGEST_TENSOR = 256 << 30  # bytes
@@ -87,7 +86,7 @@ def random_array(type: Type, seed: int) -> Array:
 
 def tolerance(dtype: np.dtype[Any]) -> float:
     """The default of both `rtol` and `atol`."""
-    info = ml_dtypes.finfo(dtype)
+    info = finfo(dtype)
     return _TOLERANCES.get(info.bits, min(4 * float(info.eps), 0.125))
 
 

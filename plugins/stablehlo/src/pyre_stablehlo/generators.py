@@ -9,8 +9,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+
+from pyre.ir import finfo
 
 Words = Any  # a numpy array or a `tensors.Tensor`
 
@@ -99,7 +100,7 @@ def draw(xp: Any, distribution: str, seed: Words, a: Words, b: Words, shape: tup
     if distribution == "NORMAL":  # Box and Muller
         u, v = ((word.astype(work) + 0.5) * 2.0**-32 for word in words)
         return (start + end * xp.sqrt(xp.log(u) * -2.0) * xp.cos(v * (2 * math.pi))).astype(dtype)
-    digits = ml_dtypes.finfo(dtype).nmant + 1
+    digits = finfo(dtype).nmant + 1
     bits = _joined(*words) >> (64 - digits) if digits > 32 else words[0] >> (32 - digits)
     numbers = (start + (end - start) * (bits.astype(work) * 2.0**-digits)).astype(dtype)
     return xp.where(numbers < b, numbers, a)  # rounding may reach the end, which is excluded

@@ -12,15 +12,13 @@ from fractions import Fraction
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from pyre.ir import Array, Type, type_of
+from pyre.ir import Array, Type, finfo, type_of
 
 Function = Callable[..., Array]
 
 _element = cache(type_of)
-_limits: Callable[[np.dtype[Any]], Any] = ml_dtypes.finfo
 
 
 def _bits(x: Array, bits: int | None) -> int:
@@ -87,7 +85,7 @@ def round_as(x: Array, dtype: np.dtype[Any], rounding: str | None) -> Array:
     """`round_to`, in one of the `ROUNDINGS`."""
     if rounding in (None, "to_nearest_even"):
         return round_to(x, dtype)
-    info, wide = _limits(dtype), x.astype(np.float64)
+    info, wide = finfo(dtype), x.astype(np.float64)
     unit = np.ldexp(1.0, np.maximum(np.frexp(wide)[1] - 1, info.minexp) - info.nmant)
     result = ROUNDINGS[rounding](wide / unit) * unit
     low = -float(info.max) if rounding in ("upward", "toward_zero") else -np.inf
@@ -277,7 +275,7 @@ def power(a: Array, b: Array) -> Array:
 
 def is_normal(x: Array) -> Array:
     size = np.abs(native(x))
-    return (size >= float(_limits(x.dtype).tiny)) & (size < np.inf)
+    return (size >= float(finfo(x.dtype).tiny)) & (size < np.inf)
 
 
 def make_complex(real: Array, imag: Array) -> Array:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from math import inf, nan
 
-import ml_dtypes
 import numpy as np
 
-from pyre.ir import IntegerType, Type
+from pyre.ir import IntegerType, Type, finfo
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Format:
 @cache
 def format_of(type: Type) -> Format:
     dtype = type.dtype
-    info = ml_dtypes.finfo(dtype)
+    info = finfo(dtype)
 
     def bits_of(number: float) -> int | None:
         with np.errstate(all="ignore"):

@@ -6,9 +6,7 @@ import math
 from fractions import Fraction
 from functools import cache
 
-import ml_dtypes
-
-from pyre.ir import IntegerType
+from pyre.ir import IntegerType, finfo
 from pyre_stablehlo.tensors import (
     Tensor,
     atan2,
@@ -163,7 +161,7 @@ def bessel_i1e(x: Tensor) -> Tensor:
 
 def next_after(x: Tensor, toward: Tensor) -> Tensor:
     """Neighbouring floats of one sign have neighbouring bit patterns."""
-    least, bits = float(ml_dtypes.finfo(x.dtype).smallest_subnormal), x.view(IntegerType(x.type.bits))
+    least, bits = float(finfo(x.dtype).smallest_subnormal), x.view(IntegerType(x.type.bits))
     outward = (x < toward) == (x > 0)
     stepped = where(outward, bits + 1, bits - 1).view(x.element)
     stepped = where(~outward & (abs(x) == least), x * 0, stepped)  # some formats have no negative zero

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-import ml_dtypes
 from numpy import s_
 
-from pyre.ir import IntegerType, f32, i8, i32
+from pyre.ir import IntegerType, f32, i8, i32, iinfo
 from pyre_stablehlo import tensors
 from pyre_stablehlo.tensors import Tensor, where
 
@@ -29,12 +28,12 @@ def _keys(x: Tensor) -> Tensor:
         return x.astype(i8) if x.type.bits < 8 else x
     wide = x.astype(f32) if x.type.bits < 32 else x
     bits = wide.view(IntegerType(wide.type.bits))
-    return where(bits < 0, bits ^ ml_dtypes.iinfo(bits.dtype).max, bits)
+    return where(bits < 0, bits ^ iinfo(bits.dtype).max, bits)
 
 
 def _select(keys: Tensor, k: int) -> Tensor:
     """Again and again, find the first of the greatest keys that come after the last one found."""
-    (count, size), limits = keys.shape, ml_dtypes.iinfo(keys.dtype)
+    (count, size), limits = keys.shape, iinfo(keys.dtype)
 
     def step(i: Tensor, found: Tensor, key: Tensor, position: Tensor) -> list[Tensor]:
         at = tensors.arange(size, like=keys)

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
-from pyre.ir import I32, Array, Attr, Operand, Pure, TensorType, Type, Value
+from pyre.ir import I32, Array, Attr, Operand, Pure, TensorType, Type, Value, finfo
 from pyre.text import Draft, Parser, Printer
 from pyre.text.scanner import token
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp, expressed, stored
 from pyre_stablehlo.ops.constraints import FloatTensor, Tensor
-from pyre_stablehlo.ops.elementwise import ElementwiseOp, Unary
+from pyre_stablehlo.ops.elementwise import ElementwiseOp, Unary, Uniform
 from pyre_std import numerics
 
 _FORMAT = token(r"e\d{1,9}m\d{1,9}")
 
 
 @stablehlo.op("convert")
-class Convert(Unary):
+class Convert(ElementwiseOp):
     """The same numbers as another type. A float rounds toward zero and saturates as an integer, and NaN gives 0."""
 
     operand = Operand(Tensor)
+    syntax = Unary.syntax
 
     def infer(self, operand: Type) -> TensorType:
         return self.declared.with_shape(operand.shape)  # C1
@@ -65,7 +65,7 @@ class BitcastConvert(HloOp):
 
 
 @stablehlo.op("reduce_precision")
-class ReducePrecision(ElementwiseOp):
+class ReducePrecision(Uniform):
     """Round to a float format with these many bits, and back. What is subnormal in a smaller range becomes zero."""
 
     operand = Operand(FloatTensor)
@@ -79,7 +79,7 @@ class ReducePrecision(ElementwiseOp):
     @property
     def limits(self) -> tuple[float, float] | None:
         """The least magnitude that stays and the least that overflows, if the range is smaller than the operand's."""
-        if self.exponent_bits >= ml_dtypes.finfo(expressed(self.operand.type).dtype).nexp:
+        if self.exponent_bits >= finfo(expressed(self.operand.type).dtype).nexp:
             return None
         bias = (1 << self.exponent_bits - 1) - 1
         return 2.0 ** (1 - bias), 2.0 ** (bias + 1)

@@ -6,11 +6,10 @@ import re
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from pyre.diagnostics import Error, plural
-from pyre.ir import Array, Dialect, FloatType, IntegerType, Operand, Pure, Type, f64
+from pyre.ir import Array, Dialect, FloatType, IntegerType, Operand, Pure, Type, f64, finfo, iinfo
 from pyre.text import AttributeParser
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import Arithmetic, expressed
@@ -23,7 +22,7 @@ _STORAGE = re.compile(r"(s?i|ui?)(2|4|8|16|32)")
 
 
 def full_range(storage: IntegerType) -> tuple[int, int]:
-    info = ml_dtypes.iinfo(storage.dtype)
+    info = iinfo(storage.dtype)
     return int(info.min), int(info.max)
 
 
@@ -115,7 +114,7 @@ def _parse_uniform(parser: AttributeParser) -> QuantizedType:
 
 
 def _checked(type: QuantizedType) -> QuantizedType:
-    (low, high), (least, most), info = type.limits, full_range(type.storage), ml_dtypes.finfo(type.expressed.dtype)
+    (low, high), (least, most), info = type.limits, full_range(type.storage), finfo(type.expressed.dtype)
     if not least <= low < high <= most:  # C1 to C3
         raise Error(f"the limits {low}:{high} are not a range within {type.storage}")
     if not type.scales or (type.axis or 0) < 0:  # C11

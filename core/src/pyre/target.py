@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -93,7 +94,8 @@ def create_target(name: str, /, **given: Any) -> Target:
 
 
 def _host() -> type[Target]:
-    for name in registry().names("targets"):
+    # Each target that is asked must be imported, so one that is named like this machine goes first.
+    for name in sorted(registry().names("targets"), key=lambda name: not platform.machine().startswith(name)):
         try:
             kind: type[Target] = registry().load("targets", name)
         except Error as error:

@@ -47,7 +47,10 @@ class OperandField(Field):
         self.constraint = constraint
 
     def values(self, op: Op) -> tuple[Value, ...]:
-        return op.schema.groups(op)[op.schema.position[self.name]]
+        schema = op.schema
+        if schema.variadic > 1:
+            return schema.groups(op)[schema.position[self.name]]
+        return op.operands[schema.slices[self.name]]
 
 
 class Operand(OperandField):
@@ -127,7 +130,8 @@ class Schema:
     """The fields of one op class, in the order of their declaration."""
 
     def __init__(self, definition: type[Op]) -> None:
-        members = {name: member for base in reversed(definition.__mro__) for name, member in vars(base).items()}
+        bases = [base for base in reversed(definition.__mro__) if base not in Op.__mro__]
+        members = {name: member for base in bases for name, member in vars(base).items()}
         self.fields = {name: member for name, member in members.items() if isinstance(member, Field)}
         if clash := next((name for name in self.fields if name in vars(Op) or name == "name"), None):
             raise TypeError(f"{definition.__name__}.{clash} hides a member that every op has; name the field otherwise")
@@ -138,6 +142,10 @@ class Schema:
         self.position = {field.name: i for group in (self.operands, self.regions) for i, field in enumerate(group)}
         self.variadic = sum(not isinstance(field, Operand) for field in self.operands)
         self.segmented = self.variadic > 1 and Trait.EqualVariadics not in definition.traits
+        # With one variadic field at most, the others count from either end.
+        varying = next((i for i, f in enumerate(self.operands) if not isinstance(f, Operand)), len(self.operands))
+        edges = [i if i <= varying else i - len(self.operands) or None for i in range(len(self.operands) + 1)]
+        self.slices = {field.name: slice(edges[i], edges[i + 1]) for i, field in enumerate(self.operands)}
 
     def groups(self, op: Op) -> list[tuple[Value, ...]]:
         """The operands of each operand field."""

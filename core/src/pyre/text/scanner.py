@@ -59,6 +59,8 @@ class Scanner:
         return Error(message, Location(self.source, self.position if position is None else position))
 
     def expected(self, what: str) -> Error:
+        if self.text.startswith("\x1b[", self.position):
+            return self.error(f"expected {what}, but found a terminal's colour code; save the text without colours")
         found = _NEXT.match(self.text, self.position)
         return self.error(f"expected {what}, but {f'found {found.group()!r}' if found else 'the text ends'}")
 

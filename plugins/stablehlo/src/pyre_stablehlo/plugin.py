@@ -38,7 +38,10 @@ def pyre_passes() -> list[Entry]:
 
 @hookimpl
 def pyre_extensions() -> list[Extension]:
-    return [Extension("specialize", "stablehlo-flatten-tuples", order=-1)]  # shapes are not refined inside tuples
+    return [
+        Extension("specialize", "stablehlo-flatten-tuples", order=-1),  # shapes are not refined inside tuples
+        Extension("specialize", "@stablehlo-custom-calls,refine-shapes", order=1),  # a call's shapes may need its body
+    ]
 
 
 @hookimpl

@@ -16,12 +16,20 @@ from pyre_stablehlo.lower import (  # noqa: F401  (importing a module adds its r
 )
 from pyre_stablehlo.lower.nests import lowering
 from pyre_stablehlo.ops import DERIVED, stablehlo
+from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.derived import expand_derived
 from pyre_stablehlo.tuples import flatten_tuples
 from pyre_std import structured
 
 _first = Patterns()
 _first(*DERIVED)(expand_derived)
+
+
+@_first(*stablehlo.ops.values())
+def _refuse_quantized(op: Op, build: Builder) -> None:
+    for value in (*op.operands, *op.results):
+        if is_quantized(value.type):
+            raise op.error(f"has a value of type {value.type}; run stablehlo-decompose first")
 
 
 @_first(*stablehlo.ops.values())

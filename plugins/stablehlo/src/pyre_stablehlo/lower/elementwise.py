@@ -59,7 +59,7 @@ def _regrouped(build: Builder, source: Value, result: Type) -> Value:
 def _joined(build: Builder, pieces: Value, result: Type, join: Callable[..., Scalar]) -> Value:
     """The tensor that `join` makes of the elements along the last dimension of `pieces`."""
     dims = structured.loops(result.rank)
-    reads = [(pieces, (*dims, i)) for i in range(pieces.type.sizes[-1])]
+    reads: list[tuple[Value, structured.Position]] = [(pieces, (*dims, i)) for i in range(pieces.type.sizes[-1])]
     return structured.generic(build, result.sizes, reads, [(result, dims)], join)[0]
 
 

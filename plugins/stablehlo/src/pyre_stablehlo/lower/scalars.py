@@ -68,7 +68,7 @@ _FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     "exponential_minus_one": Scalar.expm1,
     "floor": Scalar.floor,
     "imag": lambda x: x.imag,
-    "is_finite": Scalar.is_finite,
+    "is_finite": lambda x: x.math("isfinite"),
     "log": Scalar.log,
     "log_plus_one": Scalar.log1p,
     "logistic": Scalar.logistic,
@@ -137,6 +137,8 @@ def call(region: Region, arguments: Sequence[Scalar]) -> list[Scalar]:
         operands = [scalar(value) for value in op.operands]
         if op.name in ELEMENTWISE:
             known[op.result] = compute(op, *operands)
+        elif op.dialect.name in ("stablehlo", "chlo") and operands:
+            raise op.error("must be decomposed before it is lowered")
         elif operands:  # an elementwise op of std, which works on scalars as it is
             types = [result.type.element for result in op.results]
             copy = build.insert(type(op)([x.value for x in operands], types, dict(op.attrs), loc=op.loc))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from pyre.diagnostics import Error
 from pyre.interpreter import Frame
@@ -143,8 +144,8 @@ class Branching(HloOp):
     def chosen(self, selector: Array) -> Region:
         raise NotImplementedError
 
-    def execute(self, frame: Frame, selector: Array) -> list[Array]:
-        return frame.run(self.chosen(selector))
+    def execute(self, frame: Frame, *operands: Array) -> list[Array]:
+        return frame.run(self.chosen(*operands))
 
 
 @stablehlo.op("if", Pure)
@@ -278,8 +279,8 @@ class GetTupleElement(HloOp):
             raise self.error(f"cannot take member {self.index} of {operand}")
         return operand.members[self.index]  # C2
 
-    def execute(self, frame: Frame, operand: tuple[Array, ...]) -> Array:
-        return operand[self.index]
+    def execute(self, frame: Frame, *operands: Any) -> Array:
+        return operands[0][self.index]
 
     def fold(self, operand: None) -> Value | None:
         made = self.operand.producer(Tuple)

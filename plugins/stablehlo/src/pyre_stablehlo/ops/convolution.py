@@ -78,7 +78,7 @@ class _ConvNumbers(Kind[ConvDimensions]):
     _raw = Record(
         "stablehlo.conv",
         ConvDimensions,
-        **{key: I64List if "spatial" in key else I64 for key in ConvDimensions.__annotations__},  # type: ignore[arg-type]
+        **{key: I64List if "spatial" in key else I64 for key in ConvDimensions.__annotations__},
     )
 
     def decode(self, attribute: Attribute) -> ConvDimensions:
@@ -207,7 +207,7 @@ class Convolution(ConvolutionFields):
         batch, outputs, *counts = (size or 0 for size in self.shape(*types))
         lhs = lhs.transpose(*numbers.input[2:], *numbers.input[:2])
         rhs = rhs.transpose(*numbers.kernel[2:], *numbers.kernel[:2])
-        rhs = np.flip(rhs, [axis for axis, flipped in enumerate(self.reversal or ()) if flipped])
+        rhs = np.flip(rhs, tuple(axis for axis, flipped in enumerate(self.reversal or ()) if flipped))
         *sizes, inputs, _ = rhs.shape
 
         # Both get the dimensions (spatial..., group, rows, columns), so that each tap is one stack of matrix products.

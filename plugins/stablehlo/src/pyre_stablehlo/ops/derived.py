@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre.interpreter import Frame
 from pyre.ir import Array, Block, Builder, Op, Region, Type, Value, compatible
@@ -16,13 +16,18 @@ class Derived(HloOp):
 
     data: ClassVar[int]  # how many operands hold data; those after them hold sizes
 
-    def expand(self, build: Builder, *operands: Any) -> Value:
-        """Build the ops that it stands for, from the values that hold data and the lists that the others hold."""
-        raise NotImplementedError
+    if TYPE_CHECKING:  # each definition names its own operands
+        expand: Any
+        outline: Any
+    else:
 
-    def outline(self, *operands: Type) -> Type | None:
-        """The shape rule for when it cannot be expanded yet."""
-        return self.declared
+        def expand(self, build: Builder, *operands: Any) -> Value:
+            """Build the ops that it stands for, from the values that hold data and the lists that the others hold."""
+            raise NotImplementedError
+
+        def outline(self, *operands: Type) -> Type:
+            """The shape rule for when it cannot be expanded yet."""
+            return self.declared
 
     def sizes(self) -> list[Any] | None:
         """What the operands that hold sizes hold, if that is known before running."""
@@ -39,9 +44,12 @@ class Derived(HloOp):
         data = operands[: self.data]
         types = [value.type.with_shape(array.shape) for value, array in zip(self.operands, data)]
         region = self.expansion(types, self.sizes() or [array.tolist() for array in operands[self.data :]])
-        if not compatible(found := region.yielded[0].type, self.result.type):
-            raise self.error(f"declares its result as {self.result.type}, but its operands give {found}")
+        self.check_result(region.yielded[0])
         return Frame().run(region, data)[0]
+
+    def check_result(self, expanded: Value) -> None:
+        if not compatible(expanded.type, self.result.type):
+            raise self.error(f"declares its result as {self.result.type}, but its operands give {expanded.type}")
 
     def expansion(self, data: Sequence[Type], sizes: Sequence[Any]) -> Region:
         """The expansion on its own, for operands of these types."""
@@ -68,6 +76,5 @@ def expand_derived(op: Derived, build: Builder) -> Value | None:
     if sizes is None or not all(value.type.static for value in data):
         return None
     result = op.expand(build, *data, *sizes)
-    if not compatible(result.type, op.result.type):
-        raise op.error(f"declares its result as {op.result.type}, but its operands give {result.type}")
+    op.check_result(result)
     return result

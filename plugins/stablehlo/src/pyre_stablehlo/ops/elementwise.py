@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -49,10 +50,13 @@ from pyre_std.numerics import native, widened
 
 
 class ElementwiseOp(Arithmetic):
-    """An elementwise function of operands of one type."""
+    """An op that computes each element of its result from one element of each operand."""
 
     traits = frozenset({Pure, Elementwise})
-    function: ClassVar[Callable[..., Array]]
+
+
+class Uniform(ElementwiseOp):
+    """An elementwise op on operands of one type."""
 
     def infer(self, *operands: Type) -> TensorType:
         self.check_elements(*operands)
@@ -66,18 +70,24 @@ class ElementwiseOp(Arithmetic):
         """The type of the result's elements, given the operands'."""
         return element
 
+
+class Function(Uniform):
+    """An elementwise op that one numpy function computes. A bare ufunc gets narrow elements in a wider dtype."""
+
+    function: ClassVar[Callable[..., Array]]
+
     def evaluate(self, *operands: Array) -> Array:
         function = type(self).function
         return function(*(map(native, operands) if isinstance(function, np.ufunc) else operands))
 
 
-class Unary(ElementwiseOp):
+class Unary(Function):
     """An elementwise function of one tensor."""
 
     syntax = "$operand attr-dict : short-signature"
 
 
-class Binary(ElementwiseOp):
+class Binary(Function):
     """An elementwise function of two tensors of one type."""
 
     syntax = "$lhs, $rhs attr-dict : short-signature"
@@ -154,6 +164,10 @@ def _compare(test: Callable[[Any, Any], Array], a: Array, b: Array) -> Array:
     return test(native(a), native(b))
 
 
+def _choose(test: Callable[[Any, Any], Array], a: Array, b: Array) -> Array:
+    return np.where(_compare(test, a, b), a, b)
+
+
 def _sign(x: Array) -> Array:
     return np.where(x == 0, x, np.sign(native(x)).astype(x.dtype))  # np.sign loses the sign of a zero
 
@@ -166,8 +180,8 @@ def _logistic(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
-_maximum = _either(numerics.maximum, lambda a, b: np.where(_compare(operator.gt, a, b), a, b))
-_minimum = _either(numerics.minimum, lambda a, b: np.where(_compare(operator.lt, a, b), a, b))
+_maximum = _either(numerics.maximum, partial(_choose, operator.gt))
+_minimum = _either(numerics.minimum, partial(_choose, operator.lt))
 
 NUMBER = tensor_of("integer", "float", "complex", "quantized")
 SIGNED = tensor_of("signed integer", "float", "complex", "quantized")
@@ -227,7 +241,7 @@ for name, elements, function, *traits in BINARY:
 
 
 @stablehlo.op("complex")
-class Complex(ElementwiseOp):
+class Complex(Function):
     """The complex numbers with these real and imaginary parts."""
 
     lhs = Operand(FloatTensor)
@@ -270,7 +284,7 @@ def _print_typed(printer: Printer, op: HloOp, shown: list[Value] | None) -> str:
 
 
 @stablehlo.op("compare")
-class Compare(ElementwiseOp):
+class Compare(Uniform):
     """Compare elements. With TOTALORDER, floats go from -NaN over -0 and +0 to +NaN, and a NaN equals itself."""
 
     lhs = Operand(Tensor)
@@ -315,11 +329,13 @@ class Select(ElementwiseOp):
     pred = Operand(BoolTensor)
     on_true = Operand(Tensor)
     on_false = Operand(Tensor)
-    function = np.where
 
     def infer(self, pred: Type, on_true: Type, on_false: Type) -> TensorType:
         self.check_elements(on_true, on_false)  # C2
         return self.like(on_true, self.common_shape(on_true, on_false, pred if pred.rank else on_true))  # C1
+
+    def evaluate(self, pred: Array, on_true: Array, on_false: Array) -> Array:
+        return np.where(pred, on_true, on_false)
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:

@@ -152,13 +152,7 @@ class Reduce(Reduction):
         rest = f" across dimensions = {list(self.dimensions)}{attrs} : {printer.signature(self)}"
         op, arguments, count = combiner(self.body), self.body.arguments, len(self.inputs)
         scalar = tensor((), self.inputs[0].type.element)
-        if (
-            op
-            and op.dialect is stablehlo
-            and not op.attrs
-            and op.operands == tuple(arguments)
-            and {*op.operand_types, op.result.type} == {scalar}
-        ):
+        if op and not op.attrs and op.operands == tuple(arguments) and {*op.operand_types, op.result.type} == {scalar}:
             return f"{text} applies {op.name}{rest}"
         pairs = " ".join(f"({printer.arguments(pair)})" for pair in zip(arguments, arguments[count:]))
         return f"{text}{rest}\n{printer.indent} reducer{pairs} {printer.region(self.body, arguments=False)}"
@@ -234,8 +228,9 @@ class SelectAndScatter(HloOp):
             raise self.error(f"needs a source with an element for each of its {listed(windows)} windows, not {source}")
         return self.like(self.scatter.yielded[0].type, operand.shape)  # C11, C12
 
-    def execute(self, frame: Frame, operand: Array, source: Array, init: Array) -> Array:
-        self.check_sizes([operand, source, init])
+    def execute(self, frame: Frame, *operands: Array) -> Array:
+        self.check_sizes(operands)
+        operand, source, init = operands
         elements, chosen = operand.reshape(-1), np.full(source.shape, -1)
         places = np.arange(operand.size).reshape(operand.shape)
         for _, candidates in self.window.taps(places, -1, self.sizes) if operand.size else ():

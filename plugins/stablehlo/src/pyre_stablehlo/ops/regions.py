@@ -8,6 +8,7 @@ import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import Array, Commutative, ConstantLike, Elementwise, Op, Region, Value
+from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import dequantized, expressed, quantized
 from pyre_std.numerics import convert
 
@@ -25,7 +26,12 @@ def is_pointwise(region: Region) -> bool:
 def combiner(region: Region) -> Op | None:
     """The op that is all of the region, if it combines the two arguments in a way that any order agrees on."""
     *ops, terminator = region.block
-    if len(ops) != 1 or len(region.arguments) != 2 or Commutative not in ops[0].traits:
+    if (
+        len(ops) != 1
+        or len(region.arguments) != 2
+        or ops[0].dialect is not stablehlo
+        or Commutative not in ops[0].traits
+    ):
         return None
     return ops[0] if set(ops[0].operands) == set(region.arguments) and terminator.operands == ops[0].results else None
 

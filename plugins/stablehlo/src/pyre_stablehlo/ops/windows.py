@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -73,4 +74,5 @@ class Window:
         for offset in np.ndindex(*sizes) if all(counts) else ():
             corner = [position * dilation for position, dilation in zip(offset, self.dilations)]
             steps = zip(corner, counts, self.strides)
-            yield offset, padded[(*(slice(start, start + n * stride, stride) for start, n, stride in steps), ...)]
+            box: list[Any] = [slice(start, start + n * stride, stride) for start, n, stride in steps]
+            yield offset, padded[(*box, ...)]

@@ -64,7 +64,7 @@ func.func @scalars_are_captured_and_tables_move_out(%v: f32, %init: tensor<2x3xf
 
 // The second read leaves the tensor, and so must go on clamping.
 // CHECK-LABEL: @affine_reads_become_inputs
-// CHECK: affine_map<(d0, d1) -> (-d1 + 2, d0)>
+// CHECK: affine_map<(d0, d1) -> (d1 * -1 + 2, d0)>
 // CHECK: tensor.extract %
 // CHECK-NOT: tensor.extract
 func.func @affine_reads_become_inputs(%x: tensor<3x5xf32>, %init: tensor<2x3xf32>) -> tensor<2x3xf32> {

@@ -8,6 +8,7 @@ import pytest
 import pyre
 from pyre.passes import PassManager
 from pyre.runtime.specialize import specialize
+from pyre_std.refine import refine
 
 ALIASES = """
 !m = tensor<2x3xf32>
@@ -139,3 +140,12 @@ def test_what_cannot_be_compiled(body, message):
     module = pyre.parse(f"{ALIASES} func.func @main(%i: index) -> f32 {{ {body}\n return %1 : f32 }}")
     with pytest.raises(pyre.Error, match=re.escape(message)):
         PassManager().run(module, "linalg-core")
+
+
+def test_a_kept_signature_must_fit_the_refined_result():
+    module = pyre.parse(f"""{ALIASES} func.func @main(%v: !v) -> tensor<5xf32> {{
+      %0 = tensor.cast %v : !v to !d
+      return %0 : !d
+    }}""")
+    with pytest.raises(pyre.Error, match="to be tensor<5xf32>, but it turns out to be tensor<4xf32>"):
+        refine(module, keep_signatures=True)

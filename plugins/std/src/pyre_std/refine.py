@@ -156,6 +156,10 @@ class _Refiner:
     def _cast_operands(self, op: Op, start: int, types: Sequence[Type]) -> None:
         operands, build = list(op.operands), Builder.before(op)
         for i, type in enumerate(types, start):
+            if not compatible(operands[i].type, type):
+                raise op.error(
+                    f"needs operand {i} to be {type}, but it turns out to be {operands[i].type}", operands[i]
+                )
             if operands[i].type is not type and isinstance(type, TensorType):
                 operands[i] = build(Cast, operands[i], type=type)
         op.set_operands(operands)

@@ -14,6 +14,7 @@ from pyre.ir import Affine, Block, Builder, Module, Op, TensorType, UnrealizedCa
 from pyre_codegen.fusion.clamping import Indexer
 from pyre_codegen.fusion.drafts import Draft, Point, Scope, empty, erase_unused, identity, is_reshape, lower_extract
 from pyre_codegen.fusion.generics import inline_generic, local, loop_point, output_axes
+from pyre_codegen.fusion.layouts import Layout, minor_dims
 from pyre_codegen.fusion.policy import should_inline
 from pyre_codegen.indexing import delinearize, linearize
 from pyre_std import arith, linalg, scf, tensor
@@ -21,6 +22,7 @@ from pyre_std.scalar import Scalar
 from pyre_std.tensor.slices import Slicing
 
 View = Callable[[Scope, Point], Value]  # gives one element of a tensor
+_ROW_MAJOR = Layout()
 
 
 def fuse(module: Module) -> None:
@@ -35,8 +37,10 @@ class Fuser:
         self._updated = updated
         self._reads: dict[Value, dict[tuple[Scope, Point], Value]] = {}
         self._drafts: list[Draft] = []
+        self._minors: dict[Value, int] = {}
 
     def run(self, block: Block) -> None:
+        self._minors = minor_dims(block)
         for op in reversed(list(block)):
             self._visit(op)
         for value in list(self._reads):
@@ -73,17 +77,21 @@ class Fuser:
         for (scope, indices), placeholder in self._reads.pop(value, {}).items():
             placeholder.replace_uses(view(scope, indices))
 
-    def _load(self, value: Value, stored: Value) -> None:
+    def _load(self, value: Value, stored: Value, layout: Layout = _ROW_MAJOR) -> None:
         """Let everything that uses or reads `value` have `stored`."""
-        self._answer(value, lambda scope, indices: scope.load(stored, indices))
+        self._answer(value, lambda scope, indices: scope.load(stored, layout.stored(indices)))
         value.replace_uses(stored)
 
     def _draft(self, op: Op, extents: Sequence[int], *dests: Value) -> Draft:
         self._drafts.append(Draft(Builder.before(op), extents, dests))
         return self._drafts[-1]
 
-    def _become(self, op: Op, stored: Value) -> None:
-        self._load(op.result, stored)
+    def _allocate(self, op: Op, value: Value) -> tuple[Value, Layout]:
+        layout = _ROW_MAJOR if value.uses else Layout(self._minors.get(value))
+        return empty(Builder.before(op), value.type.with_shape(layout.stored(value.type.sizes))), layout
+
+    def _become(self, op: Op, stored: Value, layout: Layout = _ROW_MAJOR) -> None:
+        self._load(op.result, stored, layout)
         op.erase()
 
     def _view(self, op: Op, view: View, *, stored: bool = False) -> None:
@@ -115,14 +123,14 @@ class Fuser:
 
     def _store_generic(self, op: linalg.Generic) -> None:
         needed = [result for result in op.results if result.uses or result in self._reads]
-        build, sizes = Builder.before(op), needed[0].type.sizes
-        draft = self._draft(op, sizes, *(empty(build, result.type) for result in needed))
-        point = loop_point(op, needed[0], identity(sizes))
+        dests, layouts = zip(*(self._allocate(op, result) for result in needed))
+        draft = self._draft(op, dests[0].type.sizes, *dests)
+        point = loop_point(op, needed[0], layouts[0].logical(identity(draft.op.extents)))
         scalars = inline_generic(op, draft.scope, point, self._read)
         for i, result in enumerate(needed):
             indices = [Affine() if axis is None else point[axis] for axis in output_axes(op, result)]
-            draft.store(scalars[result.index], indices, i)
-            self._load(result, draft.op.results[i])
+            draft.store(scalars[result.index], layouts[i].stored(indices), i)
+            self._load(result, draft.op.results[i], layouts[i])
 
     def _constant(self, op: arith.Constant) -> None:
         """Of a broadcast constant, only the distinct elements are stored."""
@@ -165,61 +173,52 @@ class Fuser:
 
     # Ops that write pieces into one tensor
 
-    def _write(self, op: Op, dest: Value, extents: Sequence[int], view: View, place: Callable[..., Point]) -> Value:
-        if min(extents, default=1) <= 0:
+    def _write(self, op: Op, dest: Value, layout: Layout, box: Sequence[range], view: View) -> Value:
+        """Fill a box of `dest`. `view` gets indices from the box's corner."""
+        if not all(box):
             return dest
-        draft, point = self._draft(op, extents, dest), identity(extents)
-        draft.store(view(draft.scope, point), place(draft, point))
+        draft = self._draft(op, layout.stored([len(span) for span in box]), dest)
+        point = layout.logical(identity(draft.op.extents))
+        draft.store(view(draft.scope, point), layout.stored([i + span.start for i, span in zip(point, box)]))
         return draft.op.result
 
-    def _copy(self, op: Op, source: Value, dest: Value, shifts: Sequence[int]) -> Value:
+    def _copy(self, op: Op, source: Value, dest: Value, layout: Layout, shifts: Sequence[int]) -> Value:
         """Write as much of `source` as fits, with its first element at `shifts`."""
-        skipped = [max(-shift, 0) for shift in shifts]
-        room = [size - shift for size, shift in zip(dest.type.sizes, shifts)]
-        extents = [min(size, most) - skip for size, most, skip in zip(source.type.sizes, room, skipped)]
-        return self._write(
-            op,
-            dest,
-            extents,
-            lambda scope, at: self._read(source, scope, tuple(i + skip for i, skip in zip(at, skipped))),
-            lambda draft, at: tuple(i + max(shift, 0) for i, shift in zip(at, shifts)),
-        )
+        box = _overlap(shifts, source.type.sizes, op.result.type.sizes)
+
+        def view(scope: Scope, at: Point) -> Value:
+            return self._read(source, scope, tuple(i + span.start - shift for i, span, shift in zip(at, box, shifts)))
+
+        return self._write(op, dest, layout, box, view)
 
     def _concat(self, op: tensor.Concat) -> None:
-        joined, start = empty(Builder.before(op), op.result.type), 0
+        (joined, layout), start = self._allocate(op, op.result), 0
         for piece in op.inputs:
-            joined = self._copy(op, piece, joined, [start * (axis == op.dim) for axis in range(piece.type.rank)])
+            joined = self._copy(
+                op, piece, joined, layout, [start * (axis == op.dim) for axis in range(piece.type.rank)]
+            )
             start += piece.type.sizes[op.dim]
-        self._become(op, joined)
+        self._become(op, joined, layout)
 
     def _pad(self, op: tensor.Pad) -> None:
         """The source's producer writes the inside, and small kernels write the borders."""
-        build, sizes = Builder.before(op), op.result.type.sizes
-        (value,) = build.inline(op.body, op.body.arguments)  # in the core form, it does not depend on them
-        padded, box = empty(build, op.result.type), [range(size) for size in sizes]
-        for axis, (low, size) in enumerate(zip(op.static_low, op.source.type.sizes)):
-            inside = range(min(max(low, 0), sizes[axis]), min(max(low + size, 0), sizes[axis]))
+        (value,) = Builder.before(op).inline(op.body, op.body.arguments)  # in the core form, it uses none of them
+        (padded, layout), sizes = self._allocate(op, op.result), op.result.type.sizes
+        box = [range(size) for size in sizes]
+        for axis, inside in enumerate(_overlap(op.static_low, op.source.type.sizes, sizes)):
             for border in (range(inside.start), range(inside.stop, sizes[axis])):
                 slab = [*box[:axis], border, *box[axis + 1 :]]
-                padded = self._write(
-                    op,
-                    padded,
-                    [len(span) for span in slab],
-                    lambda scope, at: local(scope.front(), value),
-                    lambda draft, at, slab=slab: tuple(i + span.start for i, span in zip(at, slab)),
-                )
+                padded = self._write(op, padded, layout, slab, lambda scope, at: local(scope.front(), value))
             box[axis] = inside
-        self._become(op, self._copy(op, op.source, padded, op.static_low))
+        self._become(op, self._copy(op, op.source, padded, layout, op.static_low), layout)
 
     def _insert_slice(self, op: tensor.InsertSlice) -> None:
-        written = self._write(
-            op,
-            op.dest,
-            op.source.type.sizes,
-            lambda scope, at: self._read(op.source, scope, at),
-            lambda draft, at: _in_whole(op, op.dest, op.source, draft, at),
-        )
-        self._become(op, written)
+        if not op.source.type.count:
+            self._become(op, op.dest)
+            return
+        draft, point = self._draft(op, op.source.type.sizes, op.dest), identity(op.source.type.sizes)
+        draft.store(self._read(op.source, draft.scope, point), _in_whole(op, op.dest, op.source, draft, point))
+        self._become(op, draft.op.result)
 
     def _insert(self, op: tensor.Insert) -> None:
         symbols: list[Value] = []
@@ -234,6 +233,14 @@ class Fuser:
         for i, scalar in enumerate(op.elements):
             draft.store_at(scalar, Affine(i))
         self._become(op, draft.op.result)
+
+
+def _overlap(shifts: Sequence[int], sizes: Sequence[int], limits: Sequence[int]) -> list[range]:
+    """The part of a tensor with the sizes `limits` that one with `sizes` covers, if it starts at `shifts`."""
+    return [
+        range(min(max(shift, 0), limit), min(max(shift + size, 0), limit))
+        for shift, size, limit in zip(shifts, sizes, limits)
+    ]
 
 
 def _in_whole(op: Slicing, whole: Value, part: Value, draft: Draft, indices: Point) -> Point:

@@ -1,0 +1,96 @@
+"""Chooses the order in memory of the dimensions of a tensor that only kernels see.
+
+A convolution or a pooling is fastest with its channels innermost. Where the program has them further out, as
+NCHW does, the ops around it follow, so that nothing is transposed between one convolution and the next.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+from pyre.ir import Affine, Block, Op, Value
+from pyre_codegen.fusion.drafts import is_reshape
+from pyre_std import linalg, tensor
+
+T = TypeVar("T")
+_FEWEST_CHANNELS = 16
+
+
+class Layout:
+    """Row-major, but for the dimension `minor`, which goes last."""
+
+    def __init__(self, minor: int | None = None) -> None:
+        self._minor = minor
+
+    def stored(self, items: Sequence[T]) -> tuple[T, ...]:
+        at = self._minor
+        return tuple(items) if at is None else (*items[:at], *items[at + 1 :], items[at])
+
+    def logical(self, items: Sequence[T]) -> tuple[T, ...]:
+        at = self._minor
+        return tuple(items) if at is None else (*items[:at], items[-1], *items[at:-1])
+
+
+def minor_dims(block: Block) -> dict[Value, int]:
+    minors: dict[Value, int] = {}
+    for op in block:
+        if isinstance(op, linalg.Generic):
+            loop = _channel_loop(op)
+            if loop is not None:
+                _pull_pad(op, minors)
+            elif minors:
+                loop = _inherited_loop(op, minors)
+            for result, map in zip(op.results, op.maps[len(op.inputs) :]):
+                if loop is not None and Affine.dim(loop) in map.results:
+                    minors[result] = map.results.index(Affine.dim(loop))
+        elif (source := next((value for value in op.operands if value in minors), None)) and len(op.results) == 1:
+            dim = _carried(op, source, op.result, minors[source])
+            if dim is not None:
+                minors[op.result] = dim
+    return minors
+
+
+def _channel_loop(op: linalg.Generic) -> int | None:
+    """For an op whose window slides along its result's last dimension, the loop over its channels."""
+    if "reduction" not in op.iterators or not op.maps[-1].results:
+        return None
+    windows = [index for map in op.maps for index in map.results if len(index.terms) > 1]
+    sliding = {variable.position for index in windows for variable in index.variables()}
+    loops = [index.variable.position for index in op.maps[-1].results if index.variable]
+    channels = [loop for loop in loops[1:] if loop not in sliding and op.extents[loop] > 1]
+    if not channels or loops[-1] not in sliding or op.extents[channels[-1]] < _FEWEST_CHANNELS:
+        return None
+    return channels[-1]
+
+
+def _pull_pad(op: linalg.Generic, minors: dict[Value, int]) -> None:
+    """A padded image is a copy anyway, and so can have its channels innermost at no cost."""
+    indices, image = op.maps[0].results, op.inputs[0]
+    channels = [
+        i for i, index in enumerate(indices) if i and index.variable and image.type.sizes[i] >= _FEWEST_CHANNELS
+    ]
+    dim: int | None = channels[-1] if channels else None
+    while dim is not None and isinstance(image.owner, Op) and is_reshape(image.owner):
+        image, dim = image.owner.operands[0], _carried(image.owner, image, image.owner.operands[0], dim)
+    if dim is not None and image.producer(tensor.Pad):
+        minors.setdefault(image, dim)
+
+
+def _inherited_loop(op: linalg.Generic, minors: dict[Value, int]) -> int | None:
+    for value, map in zip(op.inputs, op.maps):
+        if value in minors and value.type.count >= op.results[0].type.count:
+            loops = [variable.position for variable in map.results[minors[value]].variables()]
+            if len(loops) == 1:
+                return loops[0]
+    return None
+
+
+def _carried(op: Op, known: Value, other: Value, dim: int) -> int | None:
+    """The dimension of `other` that `dim` of `known` corresponds to."""
+    if is_reshape(op):
+        step, sizes = math.prod(known.type.sizes[dim + 1 :]), other.type.sizes
+        return next((i for i, size in enumerate(sizes) if size > 1 and math.prod(sizes[i + 1 :]) == step), None)
+    keeps = isinstance(op, tensor.Pad | tensor.Concat | tensor.ExtractSlice) and other.type.rank == known.type.rank
+    return dim if keeps else None

@@ -47,6 +47,7 @@ class LLVMTarget(Target):
         str, str
     ]  # `triple`, `optimizations` if any, and arguments for llvmlite's `create_target_machine`
     attributes: str = ""  # of every function, in LLVM's syntax
+    flags: ClassVar[str] = ""  # of LLVM's command line
 
     def __init__(self, options: Any, machine: Machine) -> None:
         super().__init__(options)
@@ -68,7 +69,7 @@ class LLVMTarget(Target):
         return repr((self.pipeline, machine, self.generator, self.attributes))
 
     def prepare(self, module: Module, passes: PassManager | None = None) -> None:
-        workers.warm_up()
+        workers.warm_up(self.flags)
         super().prepare(module, passes)
 
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
@@ -76,7 +77,8 @@ class LLVMTarget(Target):
         if kind == "llvm":
             return {"": f'target triple = "{self.generator["triple"]}"\n{self._text(module, name)[1]}'.encode()}
         if kind == "asm":
-            return {"": workers.translate([self._text(module, name)[1]], self.generator, assembly=True)[0]}
+            text = self._text(module, name)[1]
+            return {"": workers.translate([text], self.generator, flags=self.flags, assembly=True)[0]}
         if kind not in ("obj", "lib"):
             return super().emit(module, kind, name)
         built = self.build(module, name)
@@ -94,7 +96,7 @@ class LLVMTarget(Target):
     def build(self, module: Module, name: str) -> Object:
         unit, text = self._text(module, name)
         logs: list[str] = []
-        (code,) = workers.translate([text], self.generator, log=logs.append)
+        (code,) = workers.translate([text], self.generator, flags=self.flags, log=logs.append)
         return Object(name, unit, text, logs[0], code, link([code], self.relocations))
 
     def describe(self, built: Object) -> None:

@@ -29,8 +29,10 @@ def translate(text: str, assembly: bool, triple: str, optimizations: str = "", *
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
-    import llvmlite.binding  # noqa: F401  # while the parent is still busy with its passes
+    import llvmlite.binding as llvm  # while the parent is still busy with its passes
 
+    for flag in sys.argv[1:]:
+        llvm.set_option("pyre", flag)
     while True:
         try:
             request = pickle.load(sys.stdin.buffer)

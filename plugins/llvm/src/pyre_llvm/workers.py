@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
@@ -15,7 +16,7 @@ from pyre.diagnostics import InternalError
 from pyre_llvm import worker
 
 _MOST = 8
-_idle: list[_Worker] = []
+_idle: defaultdict[str, list[_Worker]] = defaultdict(list)  # by their flags
 
 
 def cores() -> int:
@@ -27,11 +28,14 @@ def parallelism() -> int:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    """`flags` are LLVM's own, which hold for a whole process."""
+
+    def __init__(self, flags: str) -> None:
+        self.flags = flags
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         self.process = subprocess.Popen(
-            [sys.executable, "-P", worker.__file__],
+            [sys.executable, "-P", worker.__file__, *flags.split()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -69,29 +73,30 @@ class _Worker:
             pass
 
 
-def _acquire() -> _Worker:
+def _acquire(flags: str) -> _Worker:
     with suppress(IndexError):
-        while (found := _idle.pop()).process.poll() is not None:
+        while (found := _idle[flags].pop()).process.poll() is not None:
             found.stop()
         return found
-    return _Worker()
+    return _Worker(flags)
 
 
-def warm_up() -> None:
+def warm_up(flags: str) -> None:
     """Start a worker now, so that it is ready when the passes are done."""
-    _idle.append(_acquire())
+    _idle[flags].append(_acquire(flags))
 
 
 def translate(
     texts: Sequence[str],
     machine: Mapping[str, str],
     *,
+    flags: str = "",
     assembly: bool = False,
     meanwhile: Callable[[], object] = tuple,
     log: Callable[[str], object] = len,
 ) -> list[bytes]:
     """An object, or assembly, for each module. `meanwhile` runs here while LLVM works. `log` gets its warnings."""
-    busy = [_acquire() for _ in texts]
+    busy = [_acquire(flags) for _ in texts]
     try:
         for each, text in zip(busy, texts):
             each.send({"text": text, "assembly": assembly, **machine})
@@ -102,14 +107,15 @@ def translate(
             each.stop()
         raise
     log("".join(each.log() for each in busy))
-    _idle.extend(busy)
+    _idle[flags].extend(busy)
     return replies
 
 
 @atexit.register
 def _stop_all() -> None:
     while _idle:
-        _idle.pop().stop()
+        for each in _idle.popitem()[1]:
+            each.stop()
 
 
 os.register_at_fork(after_in_child=_idle.clear)

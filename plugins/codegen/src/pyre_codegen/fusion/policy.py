@@ -12,6 +12,7 @@ from pyre_codegen.fusion.generics import axes
 from pyre_std import linalg
 
 _LARGEST_KERNEL = 200  # ops; LLVM's time grows faster than a kernel does
+_LONGEST_EPILOGUE = 6  # ops
 _CHEAP = 2  # work that is better repeated than stored
 _COSTS = {"linalg.index": 0, "builtin.unrealized_conversion_cast": 0, "arith.bitcast": 0, "tensor.extract": 4}
 _SLOW = ("math.", "complex.", "scf.", "arith.div", "arith.rem")
@@ -30,11 +31,25 @@ def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]]) ->
         return True
     if any(scope.points > count or scope.draft.size > _LARGEST_KERNEL for scope, _ in sites):
         return False
+    if any(scope.draft.reduces for scope, _ in sites) and _narrows_a_reduction(op):
+        return False  # the reduction has to be stored, which takes less memory after this op
     if len(sites) == 1:
         return True
     # Repeating it must not make its readers load more, nor push the problem up to its operand.
     large = {value for value in op.inputs if value.type.count == count and not _is_broadcast(value)}
     return work <= _CHEAP and len(large) <= 1 and all(_is_stored_anyway(value) for value in large)
+
+
+def _narrows_a_reduction(op: linalg.Generic) -> bool:
+    """Whether it ends a chain of ops that a reduction starts, with fewer bytes than it gets."""
+    result, sources = op.results[0].type, list(op.inputs)
+    for _ in range(_LONGEST_EPILOGUE):
+        wide = [v for v in sources if v.type.count == result.count and v.type.bits > result.bits and len(v.uses) == 1]
+        makers = [value.owner for value in wide if isinstance(value.owner, Op)]
+        if any(isinstance(maker, linalg.Generic) and axes(maker, "reduction") for maker in makers):
+            return True
+        sources = [value for maker in makers for value in maker.operands]
+    return False
 
 
 def _cost(op: Op) -> int:

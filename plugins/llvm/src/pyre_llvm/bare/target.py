@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pyre.diagnostics import Error
 from pyre.ir import Array, FunctionType, Module, Type
 from pyre.passes import PassManager
 from pyre.target import Artifact, Program, Runner
@@ -38,6 +37,7 @@ class BareMetalTarget(LLVMTarget):
     """
 
     Options = BareMetalOptions
+    flags = "-enable-misched=false"  # it would start all of a tile's products at once, and spill them
     # Nothing may turn integer code back into floats, nor a loop into a call of the C library.
     attributes = f'noimplicitfloat "no-builtins" {stack.ATTRIBUTE}'
     # The functions that LLVM itself calls for what the core lacks: the types that each takes, and its body.

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import copy
+import gc
 import os
 import sys
 import traceback
@@ -62,6 +64,8 @@ def _with_plugins(arguments: Sequence[str]) -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 1 for bad input, 2 for wrong usage and 70 for an internal error."""
+    if arguments is None:  # the process is ours, and need not take its program apart before it ends
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if arguments[:1] == ["opt"]:
         arguments = [opt.with_two_dashes(argument) for argument in arguments]

@@ -148,7 +148,7 @@ class Op:
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
-        """Read what follows the op's name into `draft`."""
+        """Read what follows the op's name into `draft`. Of an operand, only the type may matter."""
         parser.formatted(cls, draft)
 
     @classmethod

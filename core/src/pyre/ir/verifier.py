@@ -13,10 +13,23 @@ from pyre.ir.types import Type, compatible
 
 def verify(root: Op) -> None:
     """Raise `pyre.Error` at the first invalid op."""
-    ops = root.walk()
-    for op in ops:  # all fields first, so that one op's rules may read another op
+    distinct = _distinct(root.walk())
+    for op in distinct:  # all fields first, so that one op's rules may read another op
         _check_fields(op)
-    _check_tree(root, set(root.operands) | set(root.captures() if root.block else ()))
+    _check_tree(root, set(root.operands) | set(root.captures() if root.block else ()), set(distinct))
+
+
+def _distinct(ops: list[Op]) -> list[Op]:
+    """`ops` less the elementwise ones that are valid if an earlier one is: all that their rules can see is equal."""
+    constants = {op.results[0] for op in ops if Trait.ConstantLike in op.traits and op.results}
+    firsts: dict[object, Op] = {}
+    for op in ops:
+        if Trait.Elementwise in op.traits and not op.regions and not op.successors:
+            seen = [value if value in constants else value.type for value in op.operands + op.results]
+            firsts.setdefault((type(op), len(op.results), *op.attrs.items(), *seen), op)
+        else:
+            firsts[op] = op
+    return list(firsts.values())
 
 
 def inferred_types(op: Op, operands: list[Type]) -> list[Type] | None:
@@ -74,12 +87,12 @@ def _check_regions(op: Op) -> None:
                 raise last.error("may branch only to a later block of its own region, never to the first")
 
 
-def _check_tree(op: Op, visible: set[Value]) -> None:
+def _check_tree(op: Op, visible: set[Value], distinct: set[Op]) -> None:
     for value in op.operands:
         if value not in visible:
             raise op.error("uses a value that is not defined on every path to it", value)
     for region in op.regions:
-        _check_blocks(region, set() if Trait.Isolated in op.traits else visible)
+        _check_blocks(region, set() if Trait.Isolated in op.traits else visible, distinct)
     if Trait.SymbolTable in op.traits:
         _check_symbols(op)
     try:
@@ -89,7 +102,7 @@ def _check_tree(op: Op, visible: set[Value]) -> None:
         raise op.locate(error) from None
 
 
-def _check_blocks(region: Region, visible: set[Value]) -> None:
+def _check_blocks(region: Region, visible: set[Value], distinct: set[Op]) -> None:
     path: list[Block] = []  # the blocks whose values are visible
     dominators = _dominators(region)
     for block, dominator in dominators.items():
@@ -98,12 +111,13 @@ def _check_blocks(region: Region, visible: set[Value]) -> None:
         path.append(block)
         visible.update(block.arguments)
         for op in block:
-            _check_tree(op, visible)
+            if op in distinct or not visible.issuperset(op.operands):
+                _check_tree(op, visible, distinct)
             visible.update(op.results)
     if len(dominators) < len(region.blocks):  # code that never runs may use any value of its region
         visible.update(value for block in region.blocks for value in _definitions(block))
         for op in (op for block in region.blocks if block not in dominators for op in block):
-            _check_tree(op, visible)
+            _check_tree(op, visible, distinct)
     for block in region.blocks:
         visible.difference_update(_definitions(block))
 

@@ -96,8 +96,10 @@ def _fold(op: Op, build: Builder) -> list[Value] | None:
     if isinstance(simpler, Value) and simpler.type is op.result.type:
         return [simpler]
     arrays = _evaluate(op, operands) if simpler is None or isinstance(simpler, Value) else [simpler]
+    if arrays is None:
+        return None
     materialize = op.dialect.materialize
-    if arrays is None or materialize is None or not all(t.static and t.dtype.kind != "O" for t in op.result_types):
+    if materialize is None or not all(t.static and t.dtype.kind != "O" for t in op.result_types):
         return None
     values = [materialize(build, Constant(array, type)) for array, type in zip(arrays, op.result_types)]
     return [value for value in values if value] if all(values) else None
@@ -105,8 +107,11 @@ def _fold(op: Op, build: Builder) -> list[Value] | None:
 
 def _evaluate(op: Op, operands: list[Array | None]) -> list[Array] | None:
     """The results of an op on constants, unless they would make the program much larger."""
+    for operand in operands:
+        if operand is None:
+            return None
     known = [array for array in operands if array is not None]
-    if len(known) < len(operands) or Trait.NoFold in op.traits or op.regions or not op.pure:
+    if Trait.NoFold in op.traits or op.regions or not op.pure:
         return None
     if not op.dialect.materialize or not all(type.static for type in op.result_types):
         return None

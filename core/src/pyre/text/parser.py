@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from pyre.diagnostics import Error, Location, Source, plural
 from pyre.ir.attributes import Attribute, OpaqueAttr
@@ -20,10 +20,14 @@ from pyre.ir.verifier import check_inputs, inferred_types
 from pyre.registry import registry
 from pyre.text.attribute_parser import AttributeParser, checker
 from pyre.text.format import Format
+from pyre.text.repeats import LONGEST_LINE, MOST_LINES, split_at_values, stands_for
 from pyre.text.scanner import token
 
 _NAME = token(r"%[\w$.-]++")
-_ONE_RESULT = re.compile(r"(%[\w$.-]++) = (?=[\w\"])", re.ASCII)
+# One result or none, the rest of the line, and the start of the next, at which an op's form may have looked.
+_LINE = re.compile(
+    rf"(?:(%[\w$.-]++) = )?(\w++\.[^\n]{{1,{LONGEST_LINE}}}+)\n\s*+(?=([\w.]{{1,40}}|[%}}^\"]))", re.ASCII
+)
 _USE = token(r"%[\w$.-]++(?:#\d{1,9})?")
 _LABEL = token(r"\^[\w$.-]++")
 _ALIAS = token(r"[#!][\w$.-]++")
@@ -80,6 +84,7 @@ class Parser(AttributeParser):
         self._labels: dict[str, tuple[Block, int]] = {}
         self._kinds: dict[str, type[Op]] = {}
         self._open: list[tuple[type[Op], int]] = []  # the ops being read, outermost first
+        self._lines: dict[tuple[object, ...], Op] = {}  # what each line gives, less its operands
 
     def module(self) -> Module:
         module = Module.empty()
@@ -92,6 +97,7 @@ class Parser(AttributeParser):
             elif name := self.match(_ALIAS):
                 self.expect("=")
                 value = self.define_alias(name)
+                self._lines.clear()
                 if isinstance(value, OpaqueAttr) and value.text.startswith("loc"):
                     self.source.location_aliases[name] = value.text
             elif not self.match(_DUMP_HEADER):
@@ -231,9 +237,6 @@ class Parser(AttributeParser):
             raise self.error(f"{name} is not defined", start)
 
     def _result_names(self) -> list[str]:
-        if usual := _ONE_RESULT.match(self.text, self.position):
-            self.position = usual.end()
-            return [usual[1]]
         names = []
         while name := self.match(_NAME):
             count = self.integer() if self.accept(":") else 1
@@ -244,6 +247,28 @@ class Parser(AttributeParser):
         return names
 
     def _operation(self, block: Block) -> None:
+        line = _LINE.match(self.text, self.position)
+        pieces = split_at_values(line[2]) if line else []
+        operands = [self._values.get(name) for name in pieces[1::2]]
+        if not line or None in operands:
+            self._read_operation(block)
+            return
+        result, values = line[1], cast("list[Value]", operands)
+        key = (result is None, line[3], *pieces[::2], *[value.type for value in values])
+        if like := self._lines.get(key):
+            loc = Location(self.source, line.start(2), like.loc and like.loc.debug)
+            op = block.insert(type(like)(values, like.result_types, like.attrs.copy(), (), loc))
+            if result:
+                self._define(result, op.results[0], self.position)
+            self.position = line.end()
+            return
+        previous, op = block.last, self._read_operation(block)
+        alone = op.previous is previous and not op.regions and not op.successors and self.position == line.end()
+        as_written = not values or op.upgrade.__func__ is Op.upgrade.__func__  # type: ignore[attr-defined]
+        if alone and as_written and stands_for(values, op.operands) and len(self._lines) < MOST_LINES:
+            self._lines[key] = type(op)((), op.result_types, op.attrs.copy(), (), op.loc)
+
+    def _read_operation(self, block: Block) -> Op:
         first, names = self.position, self._result_names()
         start, generic = self.position, self.text.startswith('"', self.position)
         name = self.string() if generic else self.optional_word()
@@ -269,6 +294,7 @@ class Parser(AttributeParser):
             )
         for name, result in zip(names, op.results):
             self._define(name, result, first)
+        return op
 
     def _kind(self, name: str, generic: bool, start: int) -> type[Op]:
         if "." not in name and not generic:  # `return` in a func.func is func.return

@@ -12,6 +12,7 @@ from pyre.ir.kinds import I32Array
 from pyre.ir.types import FunctionType
 from pyre.text.attribute_printer import AttributePrinter
 from pyre.text.format import Format
+from pyre.text.repeats import LONGEST_LINE, MOST_LINES, split_at_values, stands_for
 
 
 def print_op(op: Op, *, generic: bool = False, locations: bool = False, elide_above: int | None = None) -> str:
@@ -32,19 +33,22 @@ class Printer(AttributePrinter):
         self._generic, self._locations = generic, locations
         self._names: dict[Value | Block, str] = {}
         self._counts = {"%": 0, "%arg": 0, "^bb": 1}
+        self._lines: dict[tuple[object, ...], list[str]] = {}
 
     def _new_name(self, prefix: str) -> str:
         self._counts[prefix] += 1
         return f"{prefix}{self._counts[prefix] - 1}"
 
     def value(self, value: Value) -> str:
-        if value not in self._names:
-            if isinstance(value.owner, Op):
-                name, results = self._new_name("%"), value.owner.results
-                for result in results:
-                    self._names[result] = name if len(results) == 1 else f"{name}#{result.index}"
-            else:
-                self._names[value] = self._new_name("%arg")
+        if name := self._names.get(value):
+            return name
+        if not isinstance(value.owner, Op):
+            self._names[value] = self._new_name("%arg")
+        elif len(results := value.owner.results) == 1:
+            self._names[value] = self._new_name("%")
+        else:
+            name = self._new_name("%")
+            self._names.update({result: f"{name}#{result.index}" for result in results})
         return self._names[value]
 
     def share_name(self, value: Value, other: Value) -> None:
@@ -107,13 +111,31 @@ class Printer(AttributePrinter):
         if op.results:
             name = self.value(op.results[0])
             results = f"{name} = " if len(op.results) == 1 else f"{name.partition('#')[0]}:{len(op.results)} = "
+        simple = Trait.Elementwise in op.traits and not op.regions
+        text = self._line(op) if simple else self._text(op)
+        return f"{results}{text}{self._location(op)}" if self._locations else results + text
+
+    def _line(self, op: Op) -> str:
+        names = [self.value(value) for value in op.operands]
+        key = (type(op), len(names), *op.attrs.items(), *[value.type for value in op.operands + op.results])
+        if pieces := self._lines.get(key):
+            pieces[1::2] = names
+            return "".join(pieces)
+        text = self._text(op)
+        if len(text) < LONGEST_LINE and len(self._lines) < MOST_LINES:
+            pieces = split_at_values(text)
+            if stands_for(pieces[1::2], names):
+                self._lines[key] = pieces
+        return text
+
+    def _text(self, op: Op) -> str:
         counts = self._counts
         if Trait.Isolated in op.traits and not op.operands:  # the next op may use the names inside this one again
             self._counts = dict(counts)
         custom = None if self._generic else op.print(self)
         text = self._generic_form(op) if custom is None else self._name_of(op) + custom
         self._counts = counts
-        return f"{results}{text}{self._location(op) if self._locations else ''}"
+        return text
 
     def _name_of(self, op: Op) -> str:
         in_function = op.dialect.name == "func" and (parent := op.parent) and parent.dialect is op.dialect

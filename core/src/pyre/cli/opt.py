@@ -60,6 +60,7 @@ def opt(
     """Run passes on a program, and print it. `pyre plugins` lists the passes."""
     from pyre.passes import PassManager, Step, parse_pipeline
     from pyre.passes.check import Checker
+    from pyre.passes.manager import collector_paused
     from pyre.target import create_target
     from pyre.text import print_op
 
@@ -84,7 +85,7 @@ def opt(
         return text_of(module)
 
     texts, failures = [], []
-    with common.reading(context, file) as whole:
+    with common.reading(context, file) as whole, collector_paused():
         for source in _parts(whole) if split else [whole]:
             error = None
             try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
 from typing import NamedTuple
 
 from pyre.ir import Block, Module, Op, Value
@@ -62,9 +63,24 @@ def _within(op: Op, block: Block | None) -> Op:
 
 
 def _place(lives: list[_Life]) -> None:
-    """Largest first, each in the lowest gap that is free for all its life."""
+    """Largest first is best as a rule. A chain of layers does better taking turns at the two ends of the arena."""
+    changes = sorted([(life.first, life.size) for life in lives] + [(life.last + 1, -life.size) for life in lives])
+    peak = max(accumulate(change for _, change in changes), default=0)
+    best = _fit(sorted(lives, key=lambda life: -life.size), 0)
+    if _end(best) > peak:
+        best = min(best, _fit(sorted(lives, key=lambda life: life.first), peak), key=_end)
+    for place, life in best:
+        life.alloc.place = place
+
+
+def _end(placed: list[tuple[int, _Life]]) -> int:
+    return max((place + life.size for place, life in placed), default=0)
+
+
+def _fit(lives: list[_Life], top: int) -> list[tuple[int, _Life]]:
+    """Each goes in the lowest gap that is free for all its life, or up against `top` if the bottom is taken."""
     placed: list[tuple[int, _Life]] = []
-    for life in sorted(lives, key=lambda life: -life.size):
+    for life in lives:
         taken = sorted(
             (at, other.size) for at, other in placed if other.first <= life.last and life.first <= other.last
         )
@@ -73,5 +89,7 @@ def _place(lives: list[_Life]) -> None:
             if at - place >= life.size:
                 break
             place = max(place, at + size)
-        life.alloc.place = place
+        if place and all(at + size <= top - life.size for at, size in taken):
+            place = top - life.size
         placed.append((place, life))
+    return placed

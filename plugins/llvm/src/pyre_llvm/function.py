@@ -290,16 +290,21 @@ class Function(Emitter):
     # Routines
 
     def _record(self, types: Sequence[Type]) -> str:
-        return f"{{{', '.join(map(self.spelled, types))}}}"
+        return self.spelled(types[0]) if len(types) == 1 else f"{{{', '.join(map(self.spelled, types))}}}"
 
     def call(self, name: str, arguments: Registers, types: Sequence[Type]) -> Registers:
         record, given = self._record(types), ", ".join(map(self.typed, arguments))
-        results = self.define(f"call {record} @{name}({given}) memory(none) willreturn", POINTER)
+        results = self.define(f"tail call {record} @{name}({given}) memory(none) willreturn", types[0])
+        if len(types) == 1:
+            return [results]
         return [self.define(f"extractvalue {record} {results.name}, {i}", type) for i, type in enumerate(types)]
 
     def finish(self, results: Registers) -> None:
         """Make it a routine that returns these."""
         record, name = self._record([result.type for result in results]), "poison"
+        if len(results) == 1:
+            self._result = record, results[0].name
+            return
         for i, result in enumerate(results):
             name = self._assign(f"insertvalue {record} {name}, {self.typed(result)}, {i}")
         self._result = record, name

@@ -64,13 +64,36 @@ class ScalarNest:
         needed = totals * math.prod(tile) + sum(loads) - max(loads, default=0) + len(loads) + 3 + self._step_size // 2
         return needed <= self._analysis.machine.registers
 
+    def _unrolling(self, tile: Point) -> Point:
+        """For each dimension of the reduction, the steps in one turn of its loop. Any that are left over follow it."""
+        factors, room = [], _UNROLLED // (math.prod(tile) * self._step_size or 1)
+        for extent in reversed(self._analysis.extents[len(tile) :]):
+            most = max(min(room, extent if extent < 12 else 8), 1)
+            even = max(n for n in range(1, most + 1) if extent % n == 0)
+            factors.append(most if even == 1 and most >= 4 else even)
+            room = room // extent if factors[-1] == extent else 0
+        return tuple(reversed(factors))
+
     def _cost(self, tile: Point) -> float:
-        analysis, points = self._analysis, math.prod(tile)
-        step = points * (self._step_size - len(analysis.inner)) + sum(self._loads(tile, analysis.inner))
-        looping = (len(analysis.inner) + 1) / max(_UNROLLED // (step or 1), 1)
-        outer = points * (self._outer_size - len(analysis.outer)) + sum(self._loads(tile, analysis.outer))
-        count = math.prod(math.ceil(extent / size) for extent, size in zip(analysis.extents, tile))
-        return count * (analysis.steps * (step + looping) + outer + _TILE_SETUP)
+        """The instructions of the whole kernel."""
+        analysis, points, unrolling = self._analysis, math.prod(tile), self._unrolling(tile)
+        each = sum(self._distinct(load, tile + unrolling) for load in analysis.inner)
+        each += points * math.prod(unrolling) * (self._step_size - len(analysis.inner))
+        total = float(each)
+        for extent, factor in reversed(list(zip(analysis.extents[len(tile) :], unrolling))):
+            if factor < extent:  # it starts its pointers, and moves them in each turn
+                total = (total + len(analysis.inner) + 1) * extent / factor + 2 * len(analysis.inner) + 2
+        total += points * (self._outer_size - len(analysis.outer)) + sum(self._loads(tile, analysis.outer))
+        return math.prod(math.ceil(extent / size) for extent, size in zip(analysis.extents, tile)) * (total + _TILE_SETUP)
+
+    def _distinct(self, load: Load, box: Point) -> int:
+        """The elements that a box of steps loads. The windows of neighbours overlap."""
+        if load.symbols or not load.offset.linear:
+            return self._loads(box, [load])[0]
+        offsets = {0}
+        for dim, size in enumerate(box):
+            offsets = {offset + i * load.offset.factor(dim) for offset in offsets for i in range(size)}
+        return len(offsets)
 
     # Emitting it
 
@@ -80,7 +103,7 @@ class ScalarNest:
 
         def nest(place: Place, dim: int) -> Registers:
             if dim == len(self._tile):
-                _Tile(emitter, self._analysis.op, values, self._tile).emit(place)
+                _Tile(emitter, self._analysis.op, values, self._tile, self._unrolling(self._tile)).emit(place)
                 return ()
             extent, size = extents[dim], self._tile[dim]
 
@@ -99,8 +122,8 @@ class ScalarNest:
 class _Tile:
     """Emits the points of one tile: the start of their totals, the reduction, and what follows it."""
 
-    def __init__(self, emitter: Emitter, op: Map, values: Mapping[Value, Register], sizes: Point) -> None:
-        self._emitter, self._op, self._values, self._sizes = emitter, op, values, sizes
+    def __init__(self, emitter: Emitter, op: Map, values: Mapping[Value, Register], sizes: Point, unrolling: Point) -> None:
+        self._emitter, self._op, self._values, self._sizes, self._unrolling = emitter, op, values, sizes, unrolling
         # The longest side changes slowest, so that the loads which stay in registers are those of the shorter one.
         order = sorted(range(len(sizes)), key=lambda dim: -sizes[dim])
         self._points = sorted(product(*map(range, sizes)), key=lambda point: [point[dim] for dim in order])
@@ -157,10 +180,7 @@ class _Tile:
                 now = self._reduce(reduction, at.moved(dim, step), dim + 1, vectors, now)
             return now
 
-        extent, inner = extents[dim], len(self._points) * _size(reduction.walk()) * math.prod(extents[dim + 1 :])
-        most = min(max(_UNROLLED // (inner or 1), 1), extent if extent < 10 else 8)
-        unrolled = max(n for n in range(1, most + 1) if extent % n == 0)
-        unrolled = most if unrolled == 1 and most >= 4 else unrolled  # and the rest follows the loop
+        extent, unrolled = extents[dim], self._unrolling[dim - len(self._sizes)]
         turns = extent // unrolled
         totals = self._carry(
             turns, totals, lambda i, now: steps(_counting(place, dim, i, turns, unrolled), unrolled, now)

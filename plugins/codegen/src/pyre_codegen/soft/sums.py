@@ -74,7 +74,12 @@ def _widen(op: Reduce, position: int, module: Module) -> None:
 
 
 def _product(a: Unpacked, b: Unpacked) -> Scalar:
-    return multiply_extended(a.digits << 1, b.digits << 1)[1].convert(u64)
+    return multiply_extended(a.digits << 1, b.digits << 1)[1]
+
+
+def _shifted(word: Scalar, distance: Scalar) -> Scalar:
+    """As 64 bits, for a distance below 32. Word by word, since LLVM would test for a greater one."""
+    return (word >> 1 >> (~distance & 31)).convert(u64) << 32 | (word << (distance & 31)).convert(u64)
 
 
 def _added(total: Scalar, term: Scalar, signs: Scalar) -> Scalar:
@@ -96,7 +101,7 @@ def _accumulate(total: Scalar, scale: Scalar, a: Scalar, b: Scalar, room: int) -
 
     return when(
         is_normal(a) & is_normal(b) & (shift < room),
-        lambda: (_added(total, _product(x, y) << (shift & 31).convert(u64), a ^ b), scale),
+        lambda: (_added(total, _shifted(_product(x, y), shift), a ^ b), scale),
         unusual,
     )
 
@@ -112,7 +117,7 @@ def _accumulate_any(total: Scalar, scale: Scalar, a: Scalar, b: Scalar, room: Sc
         power = x.exponent + y.exponent
         raised = (power - scale >= room).select(power - room + _SLACK, scale)
         kept = abs(total) >> (raised - scale).convert(i64)
-        term = _product(x, y) << 31 >> (raised - power + 31).convert(u64)
+        term = _product(x, y).convert(u64) << 31 >> (raised - power + 31).convert(u64)
         return _added((total < 0).select(-kept, kept), term, a ^ b), raised
 
     def finite() -> Sequence[Scalar]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -118,6 +117,8 @@ def blame(step: str) -> Iterator[None]:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about a mistyped name, or nothing where no known name is near."""
+    import difflib  # only errors need it
+
     near = difflib.get_close_matches(word[:100], list(known), n=1, cutoff=0.7)
     return f"; did you mean '{near[0]}'?" if near else ""
 

@@ -36,8 +36,8 @@ def structure(op: Op, local: dict[object, Hashable] | None = None) -> Hashable:
     key: tuple[object, ...] = (
         type(op),
         frozenset(operands) if Trait.Commutative in op.traits else operands,
-        frozenset(op.attrs.items()),
-        *op.result_types,
+        frozenset(op.attrs.items()) if op.attrs else None,
+        *[result.type for result in op.results],
     )
     if not op.regions and local is None:
         return key

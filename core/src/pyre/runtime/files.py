@@ -6,7 +6,6 @@ import codecs
 import mmap
 import os
 import re
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -66,7 +65,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
             return
         final = path.resolve()
-        partial = final.with_name(f".{secrets.token_hex(8)}.partial")
+        partial = final.with_name(f".{os.urandom(8).hex()}.partial")
         try:
             with partial.open("xb") as file:
                 yield file

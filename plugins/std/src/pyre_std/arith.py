@@ -101,6 +101,8 @@ class Binary(ScalarOp):
 
     def fold(self, left: Array | None, right: Array | None) -> Value | None:
         lhs, rhs = self.operands
+        if left is None and right is None and lhs is not rhs:
+            return None
         for value, other, known in [(lhs, rhs, right), (rhs, lhs, left)][: 1 + (Commutative in self.traits)]:
             if _holds(known, self.neutral, value.type):
                 return value

@@ -82,6 +82,7 @@ def test_bounds_are_exact_where_an_estimate_is_too_wide():
 FAILING = [
     ("tensor.cast %d : !d to !v", "cannot treat a tensor of shape [3] as tensor<4xf32>"),
     ("tensor.extract_slice %d[0] [%i] [1] : !d to !d", "of size 3, with offset 0, size 7"),
+    ("tensor.pad %d low[%i] high[0] { ^bb0(%j: index): tensor.yield %s : f32 } : !d to !v", "give the shape [10]"),
     ("tensor.dim %d, %i : !d", "dimension 7 of a tensor of rank 1"),
     (generic("(i) -> (i)", "%d : !d"), "to have size 3"),
     ("%0 = index.sub %i, %i  scf.for %j = %0 to %i step %0 {}", "needs a positive step, not 0"),

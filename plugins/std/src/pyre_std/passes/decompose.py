@@ -57,6 +57,9 @@ def _generate(op: tensor.Generate, build: Builder) -> Value:
 @patterns(tensor.Pad)
 def _pad(op: tensor.Pad, build: Builder) -> Value | None:
     """What stays has static edges that do not crop, and a body that only yields a value from outside."""
+    edges = [edge for edge in map(known, (*op.low, *op.high)) if edge is not None]
+    if len(edges) == 2 * op.source.type.rank:
+        op.padded(op.source.type.sizes, edges)
     if len(op.operands) > 1 or any(argument.uses for argument in op.body.arguments):
         return structured.generate(build, op.result.type, lambda inner, position: _padded_element(op, inner, position))
     plain = op.body.block.first is op.body.block.last and min(op.static_low + op.static_high, default=0) >= 0

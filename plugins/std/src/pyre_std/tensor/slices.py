@@ -24,6 +24,7 @@ from pyre.ir import (
     Shape,
     Type,
     Value,
+    compatible,
 )
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
@@ -271,10 +272,16 @@ class Pad(Op):
         check_sizes(self, [size for size in shape if size is not None])
         return source.with_shape(shape)
 
+    def padded(self, shape: Sequence[int], edges: Sequence[int]) -> tuple[int, ...]:
+        """The result's shape, given the low edges and then the high ones."""
+        sizes = check_sizes(self, [sum(parts) for parts in zip(edges, shape, edges[len(shape) :])])
+        if not compatible(self.result.type, self.result.type.with_shape(sizes)):
+            raise self.error(f"declares {self.result.type}, but its edges give the shape {list(sizes)}")
+        return sizes
+
     def execute(self, frame: Frame, source: Array, *dynamic: Array) -> Array:
         edges = merge(self.static_low + self.static_high, map(int, dynamic))
-        lows, highs = edges[: source.ndim], edges[source.ndim :]
-        shape = check_sizes(self, [sum(parts) for parts in zip(lows, source.shape, highs)])
+        lows, shape = edges[: source.ndim], self.padded(source.shape, edges)
         result = np.array(lanes.generate(frame, self.body, shape, source.dtype), order="C")
         kept = [range(max(-low, 0), min(size, total - low)) for low, size, total in zip(lows, source.shape, shape)]
         if all(kept):

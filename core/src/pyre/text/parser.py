@@ -256,7 +256,7 @@ class Parser(AttributeParser):
         result, values = line[1], cast("list[Value]", operands)
         key = (result is None, line[3], *pieces[::2], *[value.type for value in values])
         if like := self._lines.get(key):
-            loc = Location(self.source, line.start(2), like.loc and like.loc.debug)
+            loc = Location(self.source, line.start(2), like.loc.debug if like.loc else None)
             op = block.insert(type(like)(values, like.result_types, like.attrs.copy(), (), loc))
             if result:
                 self._define(result, op.results[0], self.position)

@@ -1,7 +1,9 @@
 """`pyre run` and `pyre compile`."""
 
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import ml_dtypes
@@ -202,3 +204,31 @@ def test_a_closed_pipe_ends_the_command_quietly():
         process.stdin.write(SUBTRACT.encode())
         process.stdin.close()
         assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+@pytest.mark.parametrize("target", ["interpreter", "host"])
+def test_an_interrupt_ends_a_run_that_loops_for_ever(target):
+    text = """
+    func.func @main(%x: i32) -> i32 {
+      %one = arith.constant 1 : i32
+      %even = arith.addi %x, %x : i32
+      %0 = scf.while (%i = %even) : (i32) -> i32 {
+        %go = arith.cmpi ne, %i, %one : i32
+        scf.condition(%go) %i : i32
+      } do {
+      ^bb0(%i: i32):
+        %next = arith.addi %i, %even : i32
+        scf.yield %next : i32
+      }
+      return %0 : i32
+    }"""
+    Path("model.mlir").write_text(text)
+    command = [sys.executable, "-m", "pyre", "run", "model.mlir", "--target", target]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert "seeded random" in process.stderr.readline()  # the last thing before it runs
+            time.sleep(0.3)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(20) == 130 and "Traceback" not in process.stderr.read()
+        finally:
+            process.kill()

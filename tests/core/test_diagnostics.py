@@ -151,6 +151,10 @@ def test_binary_formats_are_named(data, message):
     assert message in refusal(pyre.parse, data)
 
 
+def test_colour_codes_are_named():
+    assert "a terminal's colour code" in refusal(pyre.parse, f"\x1b[1m{SUBTRACT}\x1b[0m")
+
+
 def test_what_is_not_a_program(tmp_path):
     assert "No such file" in refusal(pyre.parse, tmp_path / "absent.mlir")
     assert "Is a directory" in refusal(pyre.parse, tmp_path)

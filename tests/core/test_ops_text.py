@@ -191,3 +191,41 @@ def test_a_damaged_program_is_read_or_refused(text, seed):
 def test_a_file_cut_anywhere_in_a_function_is_refused():
     for end in range(SUBTRACT.index("{") + 1, SUBTRACT.rindex("}")):
         assert refusal(parse, SUBTRACT[:end]).startswith("<string>:")
+
+
+REPEATS = """\
+func.func @f(%a: i32, %b: i32, %x: i64) {
+  %0 = arith.subi %a, %a : i32
+  %1 = arith.subi %a, %b : i32
+  %2 = arith.subi %b, %a : i32
+  %3 = arith.subi %1, %2 {other.name = "%a"} : i32
+  %4 = arith.subi %2, %1 {other.name = "%a"} : i32
+  %5 = arith.subi %a, %b : i32
+  %6 = arith.subi %b, %a : i32
+    loc("next line")
+  %7 = arith.subi %a, %b : i32
+  return
+}
+"""
+
+
+def test_lines_that_repeat_keep_their_own_operands_attributes_and_places():
+    module = parse(REPEATS)
+    ops = list(module.functions[0].body.block)
+    assert str(module) == str(parse(" ".join(REPEATS.split())))
+    assert '%3 = arith.subi %1, %2 {other.name = "%a"}' in str(module) and "%6 = arith.subi %arg1, %arg0" in str(module)
+    assert [(op.loc.line, op.loc.column) for op in ops[:8]] == [(line, 8) for line in (2, 3, 4, 5, 6, 7, 8, 10)]
+    assert [op.loc.debug for op in ops[5:8]] == [None, 'loc("next line")', None]
+    assert len({id(op.attrs) for op in ops}) == len(ops)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("%5 = arith.subi %a, %x", "7:8: error: arith.subi uses %x as i32, but it is i64"),
+        ("%5 = arith.subi %a, %7", "7:8: error: arith.subi uses a value that is not defined on every path"),
+        ("%1 = arith.subi %a, %b", "7:3: error: %1 is defined twice"),
+    ],
+)
+def test_a_line_that_repeats_a_right_one_is_still_checked(line, message):
+    assert message in refusal(parse, REPEATS.replace("%5 = arith.subi %a, %b", line))

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -106,3 +107,13 @@ def test_without_a_native_target_the_host_is_the_interpreter(monkeypatch, caplog
     monkeypatch.setattr(registry(), "plugins", portable)
     assert pyre.compile(SUBTRACT, threads=2).target.name == "interpreter"
     assert "the interpreter is used" in caplog.text
+
+
+def test_a_program_of_numpys_own_types_never_imports_ml_dtypes():
+    script = """
+import pathlib, sys, numpy, pyre
+for target in ("host", "interpreter"):
+    pyre.compile(pathlib.Path(sys.argv[1]), target)(numpy.zeros((8, 8), "f4"))
+print("ml_dtypes" in sys.modules)
+"""
+    assert python("-c", script, Path(__file__).parents[2] / "examples/digits.mlir").stdout == "False\n"

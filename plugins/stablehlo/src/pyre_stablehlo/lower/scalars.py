@@ -15,6 +15,11 @@ from pyre_std import arith, structured, tensor
 from pyre_std.scalar import Scalar
 
 
+def _widened(x: Scalar) -> Scalar:
+    """A float in a type that has IEEE's layout, zeros and infinities, as some narrow ones do not."""
+    return x.convert(f32) if x.type.bits < 32 else x
+
+
 def _cbrt(x: Scalar) -> Scalar:
     return x ** (1 / 3) if x.type.is_complex else x.math("cbrt")
 
@@ -24,12 +29,13 @@ def _sign(x: Scalar) -> Scalar:
         return x.math("sign")
     if x.type.is_integer:
         return x.clamp(-1, 1)
-    return x.compare("one", 0).select(x.like(1).copysign(x), x)
+    wide = _widened(x)
+    return wide.compare("one", 0).select(wide.like(1).copysign(wide), wide).convert(x.type)
 
 
 def _ordered_bits(x: Scalar) -> Scalar:
     """An integer that is in the total order of the floats."""
-    wide = x.convert(f32) if x.type.bits < 32 else x
+    wide = _widened(x)
     bits = wide.bitcast(IntegerType(wide.type.bits))
     return (bits < 0).select(bits ^ (1 << bits.type.bits - 1) - 1, bits)
 
@@ -41,7 +47,7 @@ def _compare(op: Compare, a: Scalar, b: Scalar) -> Scalar:
 
 
 def _reduce_precision(op: ReducePrecision, operand: Scalar) -> Scalar:
-    x = result = operand.convert(f32) if operand.type.bits < 32 else operand
+    x = result = _widened(operand)
     if (dropped := np.finfo(x.type.dtype).nmant - op.mantissa_bits) > 0:
         bits = x.bitcast(IntegerType(x.type.bits))
         rounded = bits + ((1 << dropped - 1) - 1) + (bits >> dropped & 1)  # ties to even

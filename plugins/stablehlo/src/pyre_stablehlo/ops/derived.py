@@ -35,7 +35,8 @@ class Derived(HloOp):
         return None if any(array is None for array in arrays) else [a.tolist() for a in arrays if a is not None]
 
     def infer(self, *operands: Type) -> Type | None:
-        outline, sizes, data = self.outline(*operands), self.sizes(), operands[: self.data]
+        outline = self.outline(*operands)  # also for its checks
+        sizes, data = self.sizes(), operands[: self.data]
         if sizes is None or not all(type.static for type in data):
             return outline
         return self.expansion(data, sizes).yielded[0].type

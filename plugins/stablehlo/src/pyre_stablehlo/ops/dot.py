@@ -134,18 +134,15 @@ class DotGeneral(Contraction):
         self.check_count("rhs_batching_dimensions", batching[1], len(batching[0]))  # C1
         self.check_count("rhs_contracting_dimensions", contracting[1], len(contracting[0]))  # C2
         for side, name in enumerate(("lhs", "rhs")):
-            axes = batching[side] + contracting[side]
-            self.check_axes(
-                f"the batching and contracting dimensions of {name}", axes, self.operands[side].type.rank
-            )  # C3-C8
+            axes, rank = batching[side] + contracting[side], self.operands[side].type.rank
+            self.check_axes(f"the batching and contracting dimensions of {name}", axes, rank)  # C3-C8
         if self.algorithm:
             if set(self.precision or ()) - {"DEFAULT"}:  # C21
                 raise self.error(
                     f"has an algorithm, so its precision must be DEFAULT, not {list(self.precision or ())}"
                 )
-            self.check_at_least(
-                "its algorithm's counts", [getattr(self.algorithm, key) for key in _COUNTS], 1
-            )  # C22-C24
+            counts = [getattr(self.algorithm, key) for key in _COUNTS]
+            self.check_at_least("its algorithm's counts", counts, 1)  # C22-C24
             for key in _TYPES:
                 if not (type := getattr(self.algorithm, key)).is_float or isinstance(type, TensorType):
                     raise self.error(f"needs its algorithm's {key} to be a float type, not {type}")

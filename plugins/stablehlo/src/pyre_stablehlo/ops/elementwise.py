@@ -298,6 +298,7 @@ class Compare(Uniform):
         "signed integer": ("SIGNED",),
         "unsigned integer": ("UNSIGNED",),
         "float": ("FLOAT", "TOTALORDER"),
+        "quantized": ("FLOAT", "TOTALORDER"),
         "complex": ("FLOAT",),
     }
 

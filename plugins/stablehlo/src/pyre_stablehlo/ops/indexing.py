@@ -100,12 +100,11 @@ class Layout:
             if list(axes) != sorted(axes):  # C4, C7, C10; C7, C10, C12
                 raise op.error(f"needs {name} in ascending order, not {list(axes)}")
         op.check_axes(window, self.window, len(self.window) + len(self.batch_shape(indices.shape)))  # C4, C5; C7, C8
-        op.check_axes(
-            f"{collapsed} and {operand_batching}", self.collapsed + self.operand_batching, operand.rank
-        )  # C6, C8, C11; C9, C11, C13
-        op.check_axes(
-            f"{indexed} and {operand_batching}", self.indexed + self.operand_batching, operand.rank
-        )  # C18, C19; C20, C21
+        for name, axes in (
+            (collapsed, self.collapsed),  # C6, C8, C11; C9, C11, C13
+            (indexed, self.indexed),  # C18, C19; C20, C21
+        ):
+            op.check_axes(f"{name} and {operand_batching}", axes + self.operand_batching, operand.rank)
         op.check_axes(indices_batching, self.indices_batching, indices.rank)  # C13, C14; C14, C15
         if self.vector in self.indices_batching:  # C15; C16
             raise op.error(f"has its {vector}, {self.vector}, in {indices_batching}")

@@ -182,9 +182,8 @@ class Transpose(HloOp):
     def verify(self) -> None:
         self.check_count("permutation", self.permutation, self.operand.type.rank)  # C2
         self.check_axes("permutation", self.permutation, self.operand.type.rank)
-        _check_quantized_axis(
-            self, self.operand.type, self.declared, lambda a, b: self.permutation[b:][:1] == (a,)
-        )  # C4
+        sources = dict(enumerate(self.permutation))
+        _check_quantized_axis(self, self.operand.type, self.declared, lambda a, b: sources.get(b) == a)  # C4
 
     def infer(self, operand: Type) -> TensorType:
         return self.like(operand, [operand.shape[axis] for axis in self.permutation])  # C1, C3

@@ -138,10 +138,14 @@ def _slabs(access: Load | Store, stage: Analysis, count: int) -> Cut | None:
 
 
 def _stays_efficient(stage: Analysis, cut: Cut) -> bool:
-    """A contraction keeps its panels and enough rows, and each run finds the operand that they share in the cache."""
+    """Vectors stay whole, and a contraction keeps its panels and enough rows to repay reading them again."""
     machine = stage.machine
     if stage.op.panel and stage.op.panel[0] in dict(cut):
         return False
+    for dim, parts in cut:
+        left, large = stage.extents[dim] // parts, [a for a in (*stage.inner, *stage.outer) if _is_large(a, machine)]
+        if left < 4 * stage.lanes and any(access.offset.factor(dim) == 1 for access in large):
+            return False
     for load in stage.inner:
         dims = stage.dims(load)
         rereads = math.prod(parts for dim, parts in cut if dim not in dims)
@@ -150,6 +154,10 @@ def _stays_efficient(stage: Analysis, cut: Cut) -> bool:
         if rereads > 1 and large and (stage.reuse(load) // rereads < _TILE_ROWS or size > machine.l2_bytes // 4):
             return False
     return True
+
+
+def _is_large(access: Load | Store, machine: Machine) -> bool:
+    return size_in_bytes(access.memory) > machine.l1_bytes * 2
 
 
 def _rewrite(chain: _Chain) -> None:

@@ -40,6 +40,8 @@ from pyre.ir import (
     Terminator,
     Type,
     Value,
+    f32,
+    f64,
     i32,
     index,
 )
@@ -207,6 +209,21 @@ class Dot(Op):
 
     def evaluate(self, lhs: Array, rhs: Array, total: Array) -> Array:
         return total + (lhs >> 16) * (rhs >> 16) + (lhs << 16 >> 16) * (rhs << 16 >> 16)
+
+
+@kernel.op("scale", Pure, Elementwise)
+class Scale(Op):
+    """`value` times two to the power of `exponent`, which is a whole number, rounded once."""
+
+    value = Operand(Constraint("f32 or f64", lambda type: type.element in (f32, f64)))
+    exponent = Operand(value.constraint)
+    syntax = "$value, $exponent attr-dict : type($value, $exponent)"
+
+    def infer(self, value: Type, exponent: Type) -> Type:
+        return value
+
+    def evaluate(self, value: Array, exponent: Array) -> Array:
+        return np.ldexp(value, np.nan_to_num(exponent).clip(-4096, 4096).astype(np.int32))
 
 
 @kernel.op("yield", Terminator)

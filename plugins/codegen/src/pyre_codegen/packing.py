@@ -53,8 +53,14 @@ def _pack_operands(analysis: Analysis, tiling: Tiling) -> None:
     width = min(tiling.width, op.extents[along])
     for load in analysis.inner:
         if analysis.packable(load, along) and not _is_well_placed(load, analysis, along, width):
-            _pack(load, analysis, along, width)
+            # What is read once comes from main memory, which is a third faster in several streams than in one.
+            once = analysis.reuse(load) <= tiling.height and tiling.width % (line := _line(load, analysis, tiling)) == 0
+            _pack(load, analysis, along, min(line, width) if once else width)
             op.panel = (along, tiling.width)
+
+
+def _line(load: Load, analysis: Analysis, tiling: Tiling) -> int:
+    return max(tiling.lanes, analysis.machine.line_bytes // load.result.type.dtype.itemsize)
 
 
 def _is_well_placed(load: Load, analysis: Analysis, along: int, width: int) -> bool:

@@ -14,6 +14,8 @@ from pyre_std import scf
 
 _LATENCY = 4  # cycles until an accumulator can be used again
 _PORTS = 2  # vector operations, and also loads, that start in a cycle
+_GATHER, _SCATTER = 0.7, 1.5  # cycles for each lane
+_TRANSPOSING = 12  # cycles for each vector of a packed copy
 _L2_BYTES_PER_CYCLE = 20
 _TILE_OPS = 160  # the most that unrolling may put into one loop
 _WORTH_PACKING = 8  # uses of each element, for an operand that is not constant
@@ -123,36 +125,39 @@ def choose_tiling(analysis: Analysis, *, packing: bool = False) -> Tiling:
 
 
 def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
-    """The dimension along which vectors cost the least for each point, or None if scalars do."""
+    """The dimension along which vectors take the fewest cycles for each point, or None if scalars do."""
     lanes, reduction = analysis.lanes, analysis.reduction
 
-    def access_cost(access: Load | Store, dim: int) -> float:
-        step = analysis.stride(access, dim)
+    def access_cycles(access: Load | Store, dim: int | None) -> float:
+        step = 0 if dim is None else analysis.stride(access, dim)
+        if isinstance(access, Store):
+            return 1 if step in (0, 1) else _SCATTER * lanes
+        # A tile along a parallel dimension shares the loads of both operands, and another those of one at best.
+        shared = access in analysis.inner and analysis.reuse(access) > 2 and dim is not None
+        plain = (0.05 if dim is not None and dim < analysis.parallel else 0.25) if shared else 1 / _PORTS
         if step in (0, 1):
-            return 1
-        cost = 1 + abs(step) if step is not None and abs(step) <= 4 and isinstance(access, Load) else lanes
-        if packing and dim < analysis.parallel and isinstance(access, Load) and analysis.packable(access, dim):
-            sole = access.memory.constant is not None and len(access.memory.uses) == 1
-            return 1 + (0 if sole else 4 / analysis.reuse(access))
-        return cost * (1.5 if isinstance(access, Store) else 1)
+            return plain
+        if packing and dim is not None and dim < analysis.parallel and analysis.packable(access, dim):
+            if access.memory.constant is not None:
+                return plain + (len(access.memory.uses) > 1) / analysis.reuse(access)  # a second copy of the weights
+            return plain + _TRANSPOSING / analysis.reuse(access)
+        return abs(step) + 0.5 if step is not None and abs(step) <= 4 else _GATHER * lanes
 
-    def cost(dim: int | None) -> float:
-        inner, outer = analysis.inner_work + len(analysis.inner), analysis.outer_work + len(analysis.outer)
+    def cycles(dim: int | None) -> float:
+        sideways = dim is not None and dim >= analysis.parallel
+        inner = analysis.inner_work / _PORTS + sum(access_cycles(load, dim) for load in analysis.inner)
+        outer = analysis.outer_work / _PORTS + sum(access_cycles(a, None if sideways else dim) for a in analysis.outer)
         if dim is None:
             return analysis.steps * inner + outer
         share = math.ceil(analysis.extents[dim] / lanes) / analysis.extents[dim]
-        inner_cost = analysis.inner_work + sum(access_cost(load, dim) for load in analysis.inner)
-        if dim >= analysis.parallel:
-            # Its tiles share one operand at best, where those along a parallel dimension share both.
-            unshared = sum(analysis.reuse(load) > 2 for load in analysis.inner) > 1
-            return share * analysis.steps * (inner_cost + unshared) + outer + 2 * math.log2(lanes)
-        outer_cost = analysis.outer_work + sum(access_cost(access, dim) for access in analysis.outer)
-        return share * (analysis.steps * inner_cost + outer_cost)
+        if sideways:
+            return share * analysis.steps * inner + outer + math.log2(lanes) * (1 + analysis.inner_work / 4)
+        return share * (analysis.steps * inner + outer)
 
     candidates: list[int | None] = [*reversed(range(analysis.parallel)), None]
     if reduction and reduction.combiners and reduction.extents:
         candidates.append(len(analysis.extents) - 1)
-    return min(candidates, key=cost)
+    return min(candidates, key=cycles)
 
 
 def _transposed_dim(analysis: Analysis, along: int) -> int | None:

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pyre.diagnostics import Error
 from pyre.ir import IntegerType, Type, i1, i8, i64, index
 from pyre_codegen.schedule import POINTER, Emitter, Register
 from pyre_codegen.schedule.emitter import Registers
 from pyre_llvm import syntax
-from pyre_llvm.instructions import instruction
+from pyre_llvm.instructions import compare
 
 if TYPE_CHECKING:
     from pyre_llvm.unit import Unit
@@ -95,7 +96,12 @@ class Function(Emitter):
 
     def compute(self, name: str, *operands: Register, type: Type | None = None, predicate: str = "") -> Register:
         lanes = max(operand.lanes for operand in operands)
-        return instruction(self, name, type or operands[-1].type, predicate, [self.splat(x, lanes) for x in operands])
+        widened = [self.splat(operand, lanes) for operand in operands]
+        if predicate:
+            return compare(self, name, predicate, *widened)
+        if name not in self._unit.rules:
+            raise Error(f"{name} cannot be compiled for this target")
+        return self._unit.rules[name](self, type or operands[-1].type, *widened)
 
     def splat(self, value: Register, lanes: int) -> Register:
         if value.lanes or not lanes:

@@ -45,7 +45,7 @@ class HostTarget(LLVMTarget):
         """Raise `pyre.Error` unless this machine meets them."""
 
     def compile(self, module: Module) -> Program:
-        unit = Unit(module, self.machine, self.attributes, threads=True)
+        unit = Unit(module, self, threads=True)
         weights = memory.allocate(unit.weights.size, "its weights")
         objects = workers.translate(
             unit.modules(workers.parallelism()), self.generator, meanwhile=lambda: unit.weights.write(weights)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pyre.diagnostics import Error
 from pyre.ir import IntegerType, Type, f16, f32, i1, i16, i32
 from pyre_codegen.schedule import Register
 
@@ -145,9 +144,5 @@ RULES: dict[str, Rule] = {
 }
 
 
-def instruction(f: Function, name: str, type: Type, predicate: str, operands: list[Register]) -> Register:
-    if predicate:
-        return _binary(f"{name[-1]}cmp {predicate}", f, type, *operands)
-    if name not in RULES:
-        raise Error(f"{name} cannot be compiled for this target")
-    return RULES[name](f, type, *operands)
+def compare(f: Function, name: str, predicate: str, a: Register, b: Register) -> Register:
+    return _binary(f"{name[-1]}cmp {predicate}", f, i1, a, b)

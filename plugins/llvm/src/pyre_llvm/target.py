@@ -12,6 +12,7 @@ from pyre.target import Target, TargetOptions
 from pyre_codegen.machine import Machine
 from pyre_llvm import header, workers
 from pyre_llvm.archive import archive
+from pyre_llvm.instructions import RULES, Rule
 from pyre_llvm.linker import Image, Relocation, link
 from pyre_llvm.unit import Unit
 
@@ -43,10 +44,10 @@ class LLVMTarget(Target):
     accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf", "kernel"})
     relocations: ClassVar[Mapping[int, Relocation]]  # by ELF's number
     machine: Machine
-    generator: Mapping[
-        str, str
-    ]  # `triple`, `optimizations` if any, and arguments for llvmlite's `create_target_machine`
+    # `triple`, `optimizations` if any, and arguments for llvmlite's `create_target_machine`
+    generator: Mapping[str, str]
     attributes: str = ""  # of every function, in LLVM's syntax
+    rules: Mapping[str, Rule] = RULES  # how each scalar op becomes instructions
     flags: ClassVar[str] = ""  # of LLVM's command line
 
     def __init__(self, options: Any, machine: Machine) -> None:
@@ -90,7 +91,7 @@ class LLVMTarget(Target):
 
     def _text(self, module: Module, name: str) -> tuple[Unit, str]:
         header.check_names(name, module.entry_points)
-        unit = Unit(module, self.machine, self.attributes, threads=False, prefix=f"{name}.")
+        unit = Unit(module, self, threads=False, prefix=f"{name}.")
         return unit, header.wrappers(unit, name, module.entry_points) + unit.modules()[0]
 
     def build(self, module: Module, name: str) -> Object:

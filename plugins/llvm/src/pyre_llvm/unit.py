@@ -9,14 +9,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from pyre.ir import FunctionLike, Module
 from pyre_codegen.arena import arena_bytes
-from pyre_codegen.machine import Machine
 from pyre_codegen.schedule import POINTER, Plan, Register
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_llvm import syntax
 from pyre_llvm.function import Function
+
+if TYPE_CHECKING:
+    from pyre_llvm.target import LLVMTarget
 
 _LINES_PER_JOB = 1500  # fewer are not worth another process
 
@@ -28,18 +31,23 @@ class EntryPoint:
 
 
 class Unit:
-    """`attributes` are those of every function, in LLVM's syntax. All symbols of kernels begin with `prefix`.
+    """All symbols of kernels begin with `prefix`.
 
     With a prefix the unit is one module, which exports nothing, and the module may have routines. Those named like
     `__mulsi3` are for LLVM to call.
     """
 
-    def __init__(self, module: Module, machine: Machine, attributes: str, *, threads: bool, prefix: str = "") -> None:
-        self.machine, self._attributes, self._prefix = machine, attributes, prefix
+    def __init__(self, module: Module, target: LLVMTarget, *, threads: bool, prefix: str = "") -> None:
+        self.machine, self.rules, self._attributes, self._prefix = (
+            target.machine,
+            target.rules,
+            target.attributes,
+            prefix,
+        )
         self.linkage = "internal" if prefix else "hidden"
-        self.scalar_type = cache(partial(syntax.scalar_type, index_bits=machine.index_bits))
+        self.scalar_type = cache(partial(syntax.scalar_type, index_bits=self.machine.index_bits))
         self._functions: list[Function] = []
-        self._plan = Plan(machine, threads=threads)
+        self._plan = Plan(self.machine, threads=threads)
         self.weights = self._plan.weights
         self.entries = {f.sym_name: self._entry(i, f) for i, f in enumerate(module.entry_points)}
         for function in module.functions:

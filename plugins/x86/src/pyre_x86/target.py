@@ -10,8 +10,10 @@ from pyre.diagnostics import Error
 from pyre_codegen.machine import Machine
 from pyre_llvm.host import HostOptions, HostTarget
 from pyre_x86 import cpus
+from pyre_x86.avx512 import AVX512_RULES
 
-_NATIVE = {"fma": "fma", "sse4.1": "floor ceil trunc roundeven", "f16c": "f16"}  # by the feature that brings them
+# By the feature that brings them.
+_NATIVE = {"fma": "fma", "sse4.1": "floor ceil trunc roundeven", "f16c": "f16", "avx512dq": "scale"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class X86(HostTarget):
     def __init__(self, options: X86Options) -> None:
         self.cpu = cpus.find(options.cpu).changed(options.features)
         super().__init__(options, _machine(self.cpu, options.schedule))
+        if "avx512dq" in self.cpu.features:
+            self.rules = {**self.rules, **AVX512_RULES}
         self.generator = {"triple": "x86_64-unknown-linux-gnu", "cpu": "x86-64", "reloc": "pic", "codemodel": "small"}
         # The CPU's name would turn on features that are not checked for, so it only tunes.
         attributes = {

@@ -6,6 +6,7 @@ from pyre_codegen.expand import coefficients
 from pyre_codegen.expand.formats import format_of
 from pyre_codegen.expand.pair import LN2, Pair, pieces
 from pyre_codegen.expand.toolkit import (
+    ScalingBuilder,
     Table,
     at_least,
     at_most,
@@ -46,10 +47,15 @@ def _limited(x: Scalar, unit: float = float(LN2)) -> Scalar:
 
 
 def exp(x: Scalar) -> Scalar:
-    x = _limited(x)
-    (n, twice_biased), (high, low) = nearest_integer(x, LOG2_E, 2 * format_of(x.type).bias), ln2_pieces(x)
+    format, scales = format_of(x.type), isinstance(x.build, ScalingBuilder)
+    x = at_most(x, format.bias) if scales else _limited(x)
+    (n, twice_biased), (high, low) = nearest_integer(x, LOG2_E, 2 * format.bias), ln2_pieces(x)
     r = mad(n, -low, mad(n, -high, x))
-    return scale_biased(mad(mad(polynomial(r, coefficients.EXP), r, 1), r, 1), twice_biased)
+    fraction = mad(mad(polynomial(r, coefficients.EXP), r, 1), r, 1)
+    if scales:  # scaling 0 is quick, where underflowing to it is not
+        vanishes = x < -(format.bias + format.mantissa + 1) * float(LN2)
+        return vanishes.select(0, fraction).apply("kernel.scale", n)
+    return scale_biased(fraction, twice_biased)
 
 
 def exp_of_pair(x: Pair) -> Scalar:

@@ -11,12 +11,12 @@ from pyre.ir import Builder, IntegerType, Module, Op, Patterns, Value, compact, 
 from pyre.passes import rewrite
 from pyre_codegen.expand import exact, exponential, integer, logarithm, trigonometric
 from pyre_codegen.expand.rounding import format_patterns, widen
-from pyre_codegen.expand.toolkit import FusingBuilder
+from pyre_codegen.expand.toolkit import FusingBuilder, ScalingBuilder
 from pyre_std.scalar import Scalar
 
 __all__ = ["expand_math"]
 
-NATIVE = ("fma", "floor", "ceil", "trunc", "roundeven", "sqrt")
+NATIVE = ("fma", "floor", "ceil", "trunc", "roundeven", "sqrt", "scale")
 
 
 def _integer_power(x: Scalar, n: Scalar) -> Scalar:
@@ -81,7 +81,7 @@ def expand_math(module: Module, native: str = "") -> None:
         if op.name in has and op.result.type.bits >= 32:
             return None
         if "math.fma" in has:
-            build = FusingBuilder(build)
+            build = (ScalingBuilder if "math.scale" in has else FusingBuilder)(build)
         operands = [widen(Scalar(build, value)) for value in op.operands]
         return _results(op, operands[0].apply(op.name) if op.name in has else _function(op)(*operands))
 

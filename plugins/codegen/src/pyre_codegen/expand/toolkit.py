@@ -24,6 +24,12 @@ class FusingBuilder(Builder):
         self.created = build.created
 
 
+class ScalingBuilder(FusingBuilder):
+    """Builds for a machine that also has `kernel.scale`."""
+
+    __slots__ = ()
+
+
 def mad(a: Scalar, b: Number, c: Number) -> Scalar:
     """`a * b + c`, in whichever way is fastest."""
     return a.math("fma", b, c) if isinstance(a.build, FusingBuilder) else a * b + c

@@ -14,7 +14,7 @@ from pyre.ir import Affine, Block, Builder, Module, Op, TensorType, UnrealizedCa
 from pyre_codegen.fusion.clamping import Indexer
 from pyre_codegen.fusion.drafts import Draft, Point, Scope, empty, erase_unused, identity, is_reshape, lower_extract
 from pyre_codegen.fusion.generics import inline_generic, local, loop_point, output_axes
-from pyre_codegen.fusion.layouts import Layout, minor_dims
+from pyre_codegen.fusion.layouts import Layout, minor_dims, minor_for_reader
 from pyre_codegen.fusion.policy import should_inline
 from pyre_codegen.indexing import delinearize, linearize
 from pyre_std import arith, linalg, scf, tensor
@@ -123,6 +123,8 @@ class Fuser:
 
     def _store_generic(self, op: linalg.Generic) -> None:
         needed = [result for result in op.results if result.uses or result in self._reads]
+        if len(reads := self._reads.get(needed[0], {})) == 1 and (dim := minor_for_reader(op, *next(iter(reads)))):
+            self._minors.setdefault(needed[0], dim)
         dests, layouts = zip(*(self._allocate(op, result) for result in needed))
         draft = self._draft(op, dests[0].type.sizes, *dests)
         point = loop_point(op, needed[0], layouts[0].logical(identity(draft.op.extents)))

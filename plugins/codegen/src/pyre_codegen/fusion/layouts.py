@@ -10,8 +10,8 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from pyre.ir import Affine, Block, Op, Value
-from pyre_codegen.fusion.drafts import is_reshape
+from pyre.ir import Affine, Block, Op, Value, Variable
+from pyre_codegen.fusion.drafts import Point, Scope, is_reshape
 from pyre_std import linalg, tensor
 
 T = TypeVar("T")
@@ -50,6 +50,16 @@ def minor_dims(block: Block) -> dict[Value, int]:
             if dim is not None:
                 minors[op.result] = dim
     return minors
+
+
+def minor_for_reader(op: linalg.Generic, scope: Scope, indices: Point) -> int | None:
+    """For a product that only another reads, the dimension that this one sums over, if `op` can write along it."""
+    last, result = Variable("d", len(scope.extents) - 1), op.maps[len(op.inputs)].results
+    if "reduction" not in op.iterators or scope is scope.draft.scope:
+        return None
+    contiguous = [map.results[-1] for map in op.maps[: len(op.inputs)] if map.results]
+    found = [dim for dim, index in enumerate(indices) if last in index.variables() and result[dim] in contiguous]
+    return found[-1] if found and result[-1] not in contiguous else None
 
 
 def _channel_loop(op: linalg.Generic) -> int | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pyre.ir import Affine, Block, Op, Type, Value, Variable, i1, i8, index
-from pyre_codegen.indexing import bounds, substitute
+from pyre_codegen.indexing import bounds, dims, substitute
 from pyre_codegen.kernel import Access, Index, Load, Store
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
@@ -153,6 +153,10 @@ class Body:
     def locate(self, access: Load | Store, vector: Vector, type: Type) -> tuple[Register, int]:
         """The address of the first lane and the distance between lanes; or an address for each lane."""
         emitter, offset = self.emitter, self.offset(access)
+        if vector.lanes and not offset.linear:  # a division may be settled for these lanes, if not for the tile's
+            rest, extents = dims(len(self.place.extents))[1:], (vector.lanes, *self.place.extents[1:])
+            offset = substitute(offset, [Affine.dim(0) + vector.first, *rest], extents)
+            vector = replace(vector, first=0)
         terms = dict(offset.terms)
         stride, row_stride = terms.pop(LANE, 0), terms.pop(ROW, 0)
         start = self.evaluate(Affine(0, terms), access, vector)

@@ -12,6 +12,8 @@ from pyre_codegen.machine import Machine
 from pyre_codegen.tiling import Analysis
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
+_LONGEST_STEP = 512  # bytes
+_ROWS_AHEAD = 8
 
 
 @dataclass
@@ -32,6 +34,7 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
     traffic, l2_bytes = Traffic(), stages[0].machine.l2_bytes
     accesses = [(stage, access) for stage in stages for access in (*stage.inner, *stage.outer)]
     loaded = {access.memory for _, access in accesses if isinstance(access, Load)}
+    stored = {access.memory for _, access in accesses if isinstance(access, Store)}
     fetcher: dict[Value, Analysis] = {}
     # The busiest stage that reads a tensor fetches the next run's slab of it, while the memory would be idle.
     for stage, access in sorted(accesses, key=lambda pair: -pair[0].cycles):
@@ -39,8 +42,26 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
         if isinstance(access, Store):
             if aligned and memory not in loaded and leaves_the_cache(memory, stage.machine):
                 traffic.streamed.add(access)
-        elif size_in_bytes(memory) > l2_bytes > 0 and stage.reuse(access) == 1:
-            first = not any(isinstance(other, Store) and other.memory is memory for _, other in accesses)
-            if first and fetcher.setdefault(memory, stage) is stage:
-                traffic.ahead[access] = max(_AHEAD, size_in_bytes(memory) // runs * (runs > 1))
+        elif size_in_bytes(memory) > l2_bytes > 0 and memory not in stored:
+            if access in stage.inner and (step := _row_step(access, stage)):
+                traffic.ahead[access] = _ROWS_AHEAD * step
+            elif stage.reuse(access) == 1 and not _has_streams(access, stage):
+                if fetcher.setdefault(memory, stage) is stage:
+                    traffic.ahead[access] = max(_AHEAD, size_in_bytes(memory) // runs * (runs > 1))
     return traffic
+
+
+def _row_step(load: Load, stage: Analysis) -> int:
+    """The bytes from one step of the reduction to the next, if hardware prefetchers do not follow so many."""
+    step = abs(stage.stride(load, len(stage.extents) - 1) or 0) * load.result.type.dtype.itemsize
+    return step if step > _LONGEST_STEP and stage.reuse(load) < _ROWS_AHEAD * 2 else 0
+
+
+def _has_streams(load: Load, stage: Analysis) -> bool:
+    """A product with a vector reads several rows or panels at once, which keeps the memory as busy as it can be."""
+    return load in stage.inner and any(
+        stage.reuse(other) > 1
+        and len(stage.dims(other)) < len(stage.dims(load))
+        and max(stage.dims(other), default=0) >= stage.parallel
+        for other in stage.inner
+    )

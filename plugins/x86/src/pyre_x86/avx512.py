@@ -1,0 +1,56 @@
+"""Instructions of AVX-512 that LLVM does not find by itself. Each has a portable twin, used on other CPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from pyre.ir import Type, i1
+from pyre_codegen.schedule import Register
+from pyre_llvm.function import Function
+from pyre_llvm.instructions import RULES, Rule
+
+_CURRENT_ROUNDING = 4
+
+
+def _call(name: str, control: str, f: Function, type: Type, a: Register, b: Register) -> Register:
+    """A masked intrinsic on two vectors, in as many whole registers as their lanes need."""
+    lanes, suffix = 512 // type.bits, "ps" if type.bits == 32 else "pd"
+    vector = f.spelled(type, lanes)
+
+    def whole(a: Register, b: Register) -> Register:
+        arguments = f"{f.typed(a)}, {f.typed(b)}, {control}{vector} poison, i{lanes} -1, i32 {_CURRENT_ROUNDING}"
+        return f.define(f"call {vector} @llvm.x86.avx512.mask.{name}.{suffix}.512({arguments})", type, lanes)
+
+    return _in_registers(f, whole, lanes, a, b)
+
+
+def _in_registers(f: Function, whole: Callable[..., Register], lanes: int, *operands: Register) -> Register:
+    count = operands[0].lanes
+    if not count:
+        result = whole(*(f.splat(operand, lanes) for operand in operands))
+        return f.shuffle(result, result, 0)
+    done = None
+    for start in range(0, count, lanes):
+        # Spare lanes repeat the last, since stray subnormals would be slow.
+        picks, size = [min(i, count - 1) for i in range(start, start + lanes)], min(lanes, count - start)
+        part = whole(*(f.shuffle(operand, operand, picks) for operand in operands))
+        part = f.shuffle(part, part, [i - start if 0 <= i - start < size else -1 for i in range(count)])
+        done = f.shuffle(done, part, [i + count * (i >= start) for i in range(count)]) if done else part
+    assert done
+    return done
+
+
+def _extreme(name: str, f: Function, type: Type, a: Register, b: Register) -> Register:
+    """vrange orders the zeros as IEEE's maximum does, but passes a NaN over."""
+    if a.lanes * type.bits < 256 or not a.name[0] == b.name[0] == "%":  # with a constant, LLVM does as well
+        return RULES[name](f, type, a, b)
+    ordered = _call("range", f"i32 {5 if name == 'arith.maximumf' else 4}, ", f, type, a, b)
+    unordered = f.compute("arith.cmpf", a, b, type=i1, predicate="uno")
+    return f.compute("arith.select", unordered, f.constant(float("nan"), type), ordered)
+
+
+AVX512_RULES: dict[str, Rule] = {
+    "kernel.scale": partial(_call, "scalef", ""),
+    **{name: partial(_extreme, name) for name in ("arith.maximumf", "arith.minimumf")},
+}

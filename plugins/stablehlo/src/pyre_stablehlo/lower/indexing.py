@@ -19,7 +19,7 @@ _WIDE_SLICE = 32  # elements, from which on a scatter combines whole slices with
 
 @lowering(Gather)
 def lower_gather(op: Gather, build: Builder) -> Value:
-    layout, operand, type = Layout(op.numbers), op.operand, op.result.type
+    layout, operand, type = Layout.of(op.numbers), op.operand, op.result.type
     dims: Sequence[Any] = structured.loops(type.rank)
     shape = operand.type.sizes
     if 0 in op.sizes:
@@ -42,7 +42,7 @@ def lower_gather(op: Gather, build: Builder) -> Value:
 @lowering(Scatter)
 def lower_scatter(op: Scatter, build: Builder) -> list[Value]:
     """An update that falls outside writes back what its clamped position held, which needs no branch."""
-    layout, extent = Layout(op.numbers), op.updates[0].type.sizes
+    layout, extent = Layout.of(op.numbers), op.updates[0].type.sizes
     inputs = [converted(build, input, type.element) for input, type in zip(op.inputs, op.result_types)]
     if 0 in extent:
         return inputs

@@ -194,7 +194,7 @@ class DynamicGather(Dynamic, GatherFields):
 
     def sizes(self) -> list[Any] | None:
         """A static result tells them too."""
-        layout, rank, result = Layout(self.numbers), self.operand.type.rank, self.declared
+        layout, rank, result = Layout.of(self.numbers), self.operand.type.rank, self.declared
         if (known := super().sizes()) or not result.static or max(layout.window, default=-1) >= result.rank:
             return known
         implied = {axis: result.sizes[position] for axis, position in zip(layout.kept(rank), layout.window)}

@@ -66,6 +66,7 @@ ScatterNumbers = _numbers("stablehlo.scatter", ScatterDimensions)
 stablehlo.attributes |= {"gather": GatherNumbers.decode, "scatter": ScatterNumbers.decode}
 
 
+@dataclass(frozen=True)
 class Layout:
     """The dimension numbers of either op, which differ only in their names.
 
@@ -73,17 +74,17 @@ class Layout:
     The dimensions `window` of the slices run within one slice; the others run over the indices.
     """
 
-    def __init__(self, numbers: GatherDimensions | ScatterDimensions) -> None:
-        self.names = list(type(numbers).__annotations__)
-        self.window: Axes
-        self.collapsed: Axes
-        self.operand_batching: Axes
-        self.indices_batching: Axes
-        self.indexed: Axes
-        self.vector: int
-        self.window, self.collapsed, self.operand_batching, self.indices_batching, self.indexed, self.vector = vars(
-            numbers
-        ).values()
+    names: tuple[str, ...]  # what the op calls the fields below
+    window: Axes
+    collapsed: Axes
+    operand_batching: Axes
+    indices_batching: Axes
+    indexed: Axes
+    vector: int
+
+    @staticmethod
+    def of(numbers: GatherDimensions | ScatterDimensions) -> Layout:
+        return Layout(tuple(vars(numbers)), *vars(numbers).values())
 
     def check(self, op: HloOp, operand: Type, indices: Type) -> None:
         """The comments give gather's constraints, then scatter's."""
@@ -165,7 +166,7 @@ class GatherFields(HloOp):
     indices_are_sorted = Attr(Bool, default=False)
 
     def gathered(self, operand: Type, indices: Type, sizes: Shape) -> TensorType:
-        layout = Layout(self.numbers)
+        layout = Layout.of(self.numbers)
         layout.check(self, operand, indices)
         self.check_at_least("slice_sizes", [size or 0 for size in sizes], 0)  # C21
         check_fits(self, sizes, operand)  # C20, C21
@@ -185,7 +186,7 @@ class Gather(GatherFields):
         return self.gathered(operand, indices, self.sizes)
 
     def evaluate(self, operand: Array, indices: Array) -> Array:
-        layout = Layout(self.numbers)
+        layout = Layout.of(self.numbers)
         shape = [size or 0 for size in layout.slices_shape(indices.shape, self.sizes)]
         if 0 in self.sizes:  # the specification leaves open what a slice without elements gives
             return np.zeros(shape, operand.dtype)
@@ -215,7 +216,7 @@ class Scatter(HloOp):
         self.check_reducer("update computation", self.body, [input.type for input in self.inputs])  # C23
 
     def infer(self, *operands: Type) -> list[TensorType]:
-        count, layout = len(self.inputs), Layout(self.numbers)
+        count, layout = len(self.inputs), Layout.of(self.numbers)
         input = operands[0].with_shape(self.common_shape(*operands[:count]))  # C1
         indices, updates = operands[count], self.common_shape(*operands[count + 1 :])  # C3
         layout.check(self, input, indices)
@@ -237,7 +238,7 @@ class Scatter(HloOp):
         updates = promoted(operands[count + 1 :], self.updates, self.body)
         shape, extent = inputs[0].shape, updates[0].shape
         targets, inside = np.zeros(extent, np.int64), np.ones(extent, bool)
-        for (start, offset), size in zip(Layout(self.numbers).locate(indices, extent, len(shape)), shape):
+        for (start, offset), size in zip(Layout.of(self.numbers).locate(indices, extent, len(shape)), shape):
             inside &= (start + offset >= 0) & (start + offset < size)
             targets = targets * size + start + offset
         results = [input.flatten() for input in inputs]

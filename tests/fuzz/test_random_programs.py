@@ -1,0 +1,44 @@
+"""A short run of the random programs, and checks that a fault would be noticed."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+from fuzz.guards import Fences, in_child
+from fuzz.trials import assert_right, draw_trial
+from pyre_llvm import instructions
+
+
+@pytest.mark.parametrize("seed", range(56))
+def test_x86_agrees_with_the_interpreter(seed):
+    assert_right(*draw_trial(seed))
+
+
+def test_a_seed_gives_one_program():
+    assert draw_trial(7)[0] == draw_trial(7)[0] != draw_trial(8)[0]
+
+
+def test_a_wrong_instruction_is_noticed(monkeypatch):
+    monkeypatch.setitem(instructions.RULES, "arith.addf", instructions.RULES["arith.subf"])
+    with pytest.raises(AssertionError, match="elements differ"):
+        for seed in range(56):
+            assert_right(*draw_trial(seed))
+
+
+@pytest.mark.parametrize(("low", "offset"), [(False, 12), (True, -1)])
+def test_a_load_beside_an_input_is_noticed(low, offset):
+    array = Fences(low).input(np.zeros(3, np.float32))
+    with pytest.raises(AssertionError, match="SIGSEGV"):
+        in_child(lambda: ctypes.string_at(array.ctypes.data + offset, 1))
+
+
+def test_a_store_to_an_input_is_noticed():
+    array = Fences(low=False).input(np.zeros(3, np.float32))
+    with pytest.raises(AssertionError, match="SIGSEGV"):
+        in_child(lambda: array.fill(1))
+
+
+def test_a_store_beside_a_buffer_is_noticed():
+    with pytest.raises(AssertionError, match="stores beside 10 bytes"), Fences(low=True).installed() as fences:
+        ctypes.memset(fences.allocate(10, 1).ctypes.data, 0, 11)

@@ -16,7 +16,7 @@ _COEFFICIENTS = (2977044473, 1031764902, 238389752, 41301092, 5750554, 627479, 8
 
 @routine
 def exp(x: Scalar) -> Scalar:
-    """Within 0.7 ULP."""
+    """Within 0.8 ULP."""
     power = exponent(x) - 127
 
     def within() -> Scalar:

@@ -29,7 +29,8 @@ def routine(body: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Scalar, **fixed: object) -> Any:
         build, types = arguments[0].build, [x.type for x in arguments]
         assert isinstance(build, Caller)
-        name = ".".join(["soft", body.__name__.lstrip("_"), *map(str, [*types, *fixed.values()])]).replace("-", "minus")
+        words = [*body.__module__.split(".")[-2:], body.__name__.lstrip("_"), *types, *fixed.values()]
+        name = ".".join(map(str, words)).replace("-", "minus")
         function = define(build.module, name, types, lambda *parameters: body(*parameters, **fixed))
         results = function.function_type.results
         return _results(build, build.op(func.Call, [x.value for x in arguments], callee=name, types=results))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyre.ir import Builder, Module, Value, f32, i32, i64
+from pyre.ir import Builder, Module, Op, Value, f32, i32, i64
 from pyre_codegen.expand.integer import multiply_extended
 from pyre_codegen.kernel import Reduce
 from pyre_codegen.soft import arithmetic
@@ -37,18 +37,16 @@ _SLACK = 3  # bits by which a later term may be larger without a change of scale
 def wide_sums(module: Module) -> None:
     for op in module.walk():
         if isinstance(op, Reduce) and op.combiners and op.points in _TERMS:
-            sums = [i for i, name in enumerate(op.combiners) if name == "arith.addf" and op.results[i].type is f32]
-            for position in sums:
-                _widen(op, position, module)
-                op.combiners = None
+            for total, yielded in list(zip(op.body.arguments, op.body.yielded)):
+                if (add := yielded.made_by("arith.addf")) and total.type is f32 and total in add.operands:
+                    _widen(op, total, add, module)
+                    op.combiners = None
 
 
-def _widen(op: Reduce, position: int, module: Module) -> None:
+def _widen(op: Reduce, total: Value, add: Op, module: Module) -> None:
     """The total changes its type, and its scale is one more value for the loop to carry."""
-    block, init, result = op.body.block, op.inits[position], op.results[position]
-    total, end = block.arguments[position], block.terminator
-    add = end.operands[position].made_by("arith.addf")
-    assert add
+    block, position = op.body.block, total.index
+    init, result, end = op.inits[position], op.results[position], block.terminator
     term = add.operands[add.operands[0] is total]
     product = term.made_by("arith.mulf") if len(term.uses) == 1 else None
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -30,11 +29,11 @@ class Function(Emitter):
 
     def __init__(self, unit: Unit, name: str, parameters: Registers, pool: str | None = None) -> None:
         self.name, self._unit, self._machine, self._pool = name, unit, unit.machine, pool
-        self._parameters = parameters
+        self._parameters, self.spelled = parameters, unit.spelled
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._label, self._ids = "entry", count()
-        self._known = ChainMap[str, str]()  # the instructions that dominate the place being written
+        self._known: dict[str, str] = {}  # the instructions that dominate the place being written
         self._loaded: dict[str, str] = {}  # the loads of this block since its last store
         self._slots = 0
         self._budget: Register | None = None  # the cycles until the next poll
@@ -52,9 +51,6 @@ class Function(Emitter):
         return f"{head} {{\nentry:\n{body}\n  ret {type}{result and ' '}{result}\n}}\n"
 
     # What instructions are written with
-
-    def spelled(self, type: Type, lanes: int = 0) -> str:
-        return syntax.vector_type(self._unit.scalar_type(type), lanes)
 
     def typed(self, value: Register) -> str:
         return f"{self.spelled(value.type, value.lanes)} {value.name}"
@@ -95,8 +91,8 @@ class Function(Emitter):
         return Register(f"<{', '.join(f'{scalar} {syntax.literal(x, scalar)}' for x in array)}>", type, len(array))
 
     def compute(self, name: str, *operands: Register, type: Type | None = None, predicate: str = "") -> Register:
-        lanes = max(operand.lanes for operand in operands)
-        widened = [self.splat(operand, lanes) for operand in operands]
+        lanes = max([operand.lanes for operand in operands])
+        widened = [operand if operand.lanes == lanes else self.splat(operand, lanes) for operand in operands]
         if predicate:
             return compare(self, name, predicate, *widened)
         if name not in self._unit.rules:
@@ -204,9 +200,10 @@ class Function(Emitter):
 
     @contextmanager
     def _scope(self) -> Iterator[None]:
-        self._known = self._known.new_child()
+        count = len(self._known)
         yield
-        self._known = self._known.parents
+        while len(self._known) > count:
+            self._known.popitem()
 
     def _head(self, label: str, inits: Registers) -> tuple[Registers, Callable[[Registers], None]]:
         """Enter a loop. Returns its variables, and what to call with their next values where it jumps back."""

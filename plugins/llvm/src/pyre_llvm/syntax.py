@@ -6,6 +6,7 @@ Floats narrower than f32 and complex numbers are integers here: only their bits 
 from __future__ import annotations
 
 import struct
+from functools import cache
 
 import numpy as np
 
@@ -16,12 +17,15 @@ from pyre_codegen.schedule import POINTER
 _NAMES = {f32: "float", f64: "double", POINTER: "ptr"}
 
 
-def scalar_type(type: Type, index_bits: int) -> str:
+def spelled(type: Type, lanes: int = 0, *, index_bits: int) -> str:
+    """The type of a register."""
     if type.dtype.kind == "O" and type is not POINTER:
         raise Error(f"cannot compile values of type {type}")
-    return _NAMES.get(type) or f"i{index_bits if type is index else type.bits}"
+    scalar = _NAMES.get(type) or f"i{index_bits if type is index else type.bits}"
+    return f"<{lanes} x {scalar}>" if lanes else scalar
 
 
+@cache
 def stored_type(type: Type) -> str:
     """What an element is in memory, where it takes whole bytes as it does in numpy."""
     return _NAMES.get(type) or f"i{8 * type.dtype.itemsize}"
@@ -29,10 +33,6 @@ def stored_type(type: Type) -> str:
 
 def alignment(type: Type) -> int:
     return 1 if type is POINTER else type.dtype.alignment
-
-
-def vector_type(scalar: str, lanes: int) -> str:
-    return f"<{lanes} x {scalar}>" if lanes else scalar
 
 
 def integer(value: int, scalar: str) -> str:

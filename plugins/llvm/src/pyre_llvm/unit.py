@@ -6,7 +6,7 @@ Each public function becomes `void entry(void **memories, void *weights, void *a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -45,7 +45,7 @@ class Unit:
             prefix,
         )
         self.linkage = "internal" if prefix else "hidden"
-        self.scalar_type = cache(partial(syntax.scalar_type, index_bits=self.machine.index_bits))
+        self.spelled: Callable[..., str] = cache(partial(syntax.spelled, index_bits=self.machine.index_bits))
         self._functions: list[Function] = []
         self._plan = Plan(self.machine, threads=threads)
         self.weights = self._plan.weights

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pyre.ir import IntegerType, Type, f16, f32, i1, i16, i32
+from pyre.ir import IntegerType, Type, f16, f32, i1, i16, i32, i64
 from pyre_codegen.schedule import Register
 
 if TYPE_CHECKING:
@@ -37,6 +37,11 @@ def _resize(extension: str, f: Function, type: Type, a: Register) -> Register:
 
 
 def _select(f: Function, type: Type, condition: Register, a: Register, b: Register) -> Register:
+    if a.lanes and type.bits > 64:  # LLVM 22 chooses wrong lanes of i128 with AVX-512's masks
+        count = 2 * a.lanes
+        halves = [f.define(f"bitcast {f.typed(x)} to <{count} x i64>", i64, count) for x in (a, b)]
+        chosen = _select(f, i64, f.shuffle(condition, condition, [i // 2 for i in range(count)]), *halves)
+        return f.define(f"bitcast {f.typed(chosen)} to {f.spelled(type, a.lanes)}", type, a.lanes)
     return f.define(f"select {f.typed(condition)}, {f.typed(a)}, {f.typed(b)}", type, a.lanes)
 
 

@@ -1,0 +1,1 @@
+"""The SPIR-V dialect, its binary form, and the target `spirv`."""

@@ -1,0 +1,268 @@
+"""The dialect's types, and the sets of types that its ops take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pyre.diagnostics import Error
+from pyre.ir import Constraint, IntegerType, Type, VectorType, f16, f32, f64, i1
+from pyre.text import AttributeParser, AttributePrinter
+from pyre_spirv.grammar import DECORATIONS, GRAMMAR
+
+Decoration = tuple[str, int | None]
+
+
+def _stride(stride: int) -> str:
+    return f", stride={stride}" if stride else ""
+
+
+def _decorations(decorations: tuple[Decoration, ...]) -> list[str]:
+    return [name if value is None else f"{name}={value}" for name, value in decorations]
+
+
+class PointerType(Type):
+    to: Type
+    storage: str
+    stride: int = 0
+
+    def __str__(self) -> str:
+        return f"!spirv.ptr<{self.to}, {self.storage}{_stride(self.stride)}>"
+
+
+class ArrayType(Type):
+    """`length` is a number, the name of a specialization constant, or None where only the buffer tells."""
+
+    length: int | str | None
+    of: Type
+    stride: int = 0
+
+    def __str__(self) -> str:
+        if self.length is None:
+            return f"!spirv.rtarray<{self.of}{_stride(self.stride)}>"
+        length = AttributePrinter().symbol(self.length) if isinstance(self.length, str) else self.length
+        return f"!spirv.array<{length} x {self.of}{_stride(self.stride)}>"
+
+
+class MatrixType(Type):
+    """`length` columns."""
+
+    length: int
+    of: VectorType
+
+    def __str__(self) -> str:
+        return f"!spirv.matrix<{self.length} x {self.of}>"
+
+
+class Member(NamedTuple):
+    type: Type
+    offset: int | None = None
+    decorations: tuple[Decoration, ...] = ()
+
+    def __str__(self) -> str:
+        notes = [str(self.offset)] * (self.offset is not None) + _decorations(self.decorations)
+        return f"{self.type} [{', '.join(notes)}]" if notes else str(self.type)
+
+
+class StructType(Type):
+    members: tuple[Member, ...]
+    name: str = ""
+    decorations: tuple[Decoration, ...] = ()
+
+    def __str__(self) -> str:
+        parts = [self.name, f"({', '.join(map(str, self.members))})", *_decorations(self.decorations)]
+        return f"!spirv.struct<{', '.join(filter(None, parts))}>"
+
+
+Repeated = VectorType | MatrixType | ArrayType
+
+
+def scalar_of(type: Type) -> Type:
+    return type.of if isinstance(type, VectorType) else type
+
+
+def lanes(type: Type) -> int:
+    return type.length if isinstance(type, VectorType) else 1
+
+
+def with_scalar(type: Type, scalar: Type) -> Type:
+    return VectorType(type.length, scalar) if isinstance(type, VectorType) else scalar
+
+
+def signless(type: Type) -> Type:
+    scalar = scalar_of(type)
+    return with_scalar(type, IntegerType(scalar.width)) if isinstance(scalar, IntegerType) else type
+
+
+def pointee(type: Type) -> Type:
+    assert isinstance(type, PointerType)
+    return type.to
+
+
+def member_count(type: Type) -> int | None:
+    """How many members it has, if it is a composite and that is known."""
+    if isinstance(type, StructType):
+        return len(type.members)
+    return type.length if isinstance(type, Repeated) and isinstance(type.length, int) else None
+
+
+def member_type(type: Type, index: int | None) -> Type:
+    """`index` is None where it is known only at run time."""
+    if not isinstance(type, StructType | Repeated):
+        raise Error(f"cannot index into {type}")
+    count = member_count(type)
+    if index is not None and not 0 <= index < (index + 1 if count is None else count):
+        raise Error(f"the index {index} is out of range for {type}")
+    if not isinstance(type, StructType):
+        return type.of
+    if index is None:
+        raise Error(f"needs a constant index into {type}")
+    return type.members[index].type
+
+
+def inner_types(type: Type) -> list[Type]:
+    """The types that it is directly made of."""
+    if isinstance(type, StructType):
+        return [member.type for member in type.members]
+    return [type.of] if isinstance(type, Repeated) else []
+
+
+def _is_integer(type: Type) -> bool:
+    return isinstance(type, IntegerType) and type.width in (8, 16, 32, 64)
+
+
+def _is_vector(type: Type) -> bool:
+    return isinstance(type, VectorType) and type.length in (2, 3, 4, 8, 16) and Scalar.accepts(type.of)
+
+
+def _or_vectors(what: str, accepts: Callable[[Type], bool]) -> Constraint:
+    return Constraint(f"{what} or a vector of them", lambda t: accepts(t) or (_is_vector(t) and accepts(scalar_of(t))))
+
+
+Bool = Constraint("i1", lambda type: type is i1)
+Integer = Constraint("an integer of 8, 16, 32 or 64 bits", _is_integer)
+Float = Constraint("f16, f32 or f64", lambda type: type in (f16, f32, f64))
+Scalar = Bool | Integer | Float
+Bools, Integers, Floats = (_or_vectors(each.description, each.accepts) for each in (Bool, Integer, Float))
+Unsigneds = _or_vectors("an integer that is not signed", lambda t: _is_integer(t) and not str(t).startswith("s"))
+Numbers = _or_vectors("a number", (Integer | Float).accepts)
+Simple = _or_vectors("a scalar", Scalar.accepts)
+Vector = Constraint("a vector", _is_vector)
+FloatVector = Constraint("a vector of floats", lambda type: _is_vector(type) and Floats.accepts(type))
+Matrix = Constraint("a matrix", lambda type: isinstance(type, MatrixType))
+Pointer = Constraint("a pointer", lambda type: isinstance(type, PointerType))
+Composite = Constraint("a composite", lambda t: _is_vector(t) or isinstance(t, MatrixType | ArrayType | StructType))
+AnySpirv = Constraint("a SPIR-V type", (Scalar | Pointer | Composite).accepts)
+
+
+def exactly(wanted: Type) -> Constraint:
+    """The type `wanted`, whatever its sign."""
+    return Constraint(str(wanted), lambda type: signless(type) is wanted)
+
+
+def checked(type: Type) -> Type:
+    """`type`, if it is valid given that those inside it are."""
+    for inner in [type.to] if isinstance(type, PointerType) else inner_types(type) or [type]:
+        if not AnySpirv.accepts(inner):
+            raise Error(f"SPIR-V has no type {inner}")
+    if isinstance(type, Repeated) and (type.length == 0 or not AnySpirv.accepts(type)):
+        raise Error(f"SPIR-V has no type {type}")
+    if isinstance(type, MatrixType) and not (2 <= type.length <= 4 and FloatVector.accepts(type.of)):
+        raise Error(f"a matrix has 2, 3 or 4 columns that are vectors of floats, so {type} is none")
+    if isinstance(type, StructType) and len({member.offset is None for member in type.members}) > 1:
+        raise Error("a struct needs an offset for all of its members or for none")
+    return type
+
+
+def _word(parser: AttributeParser) -> int:
+    if not 0 <= (number := parser.integer()) < 1 << 32:
+        raise Error(f"{number} does not fit in an unsigned word")
+    return number
+
+
+def _parse_stride(parser: AttributeParser) -> int:
+    """`, stride=4>`, or `[4]>` as it once was."""
+    stride = 0
+    if parser.accept(","):
+        parser.expect("stride", "=")
+        stride = _word(parser)
+    elif parser.accept("["):
+        stride = _word(parser)
+        parser.expect("]")
+    parser.expect(">")
+    return stride
+
+
+def _parse_pointer(parser: AttributeParser) -> Type:
+    parser.expect("<")
+    to = parser.type()
+    parser.expect(",")
+    return checked(PointerType(to, GRAMMAR["StorageClass"][parser.word()].name, _parse_stride(parser)))
+
+
+def _parse_length(parser: AttributeParser) -> int | str:
+    parser.expect("<")
+    length = parser.symbol() if parser.at("@") else _word(parser)
+    if not parser.text.startswith("x", parser.position):
+        raise parser.expected("'x'")
+    parser.seek(parser.position + 1)
+    return length
+
+
+def _parse_array(parser: AttributeParser) -> Type:
+    return checked(ArrayType(_parse_length(parser), parser.type(), _parse_stride(parser)))
+
+
+def _parse_runtime_array(parser: AttributeParser) -> Type:
+    parser.expect("<")
+    return checked(ArrayType(None, parser.type(), _parse_stride(parser)))
+
+
+def _parse_matrix(parser: AttributeParser) -> Type:
+    length, column = _parse_length(parser), parser.type()
+    parser.expect(">")
+    if isinstance(length, str) or not isinstance(column, VectorType):
+        raise Error(f"a matrix needs a number of vectors, not {length} x {column}")
+    return checked(MatrixType(length, column))
+
+
+def _parse_decoration(parser: AttributeParser) -> Decoration:
+    entry = DECORATIONS[parser.word()]
+    if not entry.parameters:
+        return entry.name, None
+    parser.expect("=")
+    return entry.name, _word(parser)
+
+
+def _parse_member(parser: AttributeParser) -> Member:
+    def note() -> int | Decoration:
+        return (
+            _word(parser) if parser.text[parser.position : parser.position + 1].isdigit() else _parse_decoration(parser)
+        )
+
+    type, notes = parser.type(), parser.delimited("[", note, "]") if parser.at("[") else []
+    offset = next((note for note in notes if isinstance(note, int)), None)
+    return Member(type, offset, tuple(note for note in notes if not isinstance(note, int)))
+
+
+def _parse_struct(parser: AttributeParser) -> Type:
+    start = parser.position
+    parser.expect("<")
+    name = parser.optional_word()
+    if not ((name is None or parser.accept(",")) and parser.at("(")):  # there were no parentheses at first
+        parser.position = start
+        return checked(StructType(tuple(parser.delimited("<", lambda: _parse_member(parser), ">"))))
+    struct = StructType(tuple(parser.delimited("(", lambda: _parse_member(parser), ")")), name or "")
+    if parser.accept(","):
+        struct = StructType(struct.members, struct.name, tuple(parser.separated(lambda: _parse_decoration(parser))))
+    parser.expect(">")
+    return checked(struct)
+
+
+PARSERS = {
+    "ptr": _parse_pointer,
+    "array": _parse_array,
+    "rtarray": _parse_runtime_array,
+    "matrix": _parse_matrix,
+    "struct": _parse_struct,
+}

@@ -1,0 +1,16 @@
+"""What this plugin adds to Pyre."""
+
+from pyre.plugin import Entry, hookimpl
+
+
+@hookimpl
+def pyre_dialects() -> list[Entry]:
+    return [
+        Entry("spirv", "pyre_spirv.dialect:spirv", "SPIR-V compute shaders"),
+        Entry("spv", "pyre_spirv.dialect:spv", "The older name of spirv"),
+    ]
+
+
+@hookimpl
+def pyre_commands() -> list[Entry]:
+    return [Entry("translate", "pyre_spirv.translate:translate", "Translate between SPIR-V's text and its binary.")]

@@ -25,6 +25,10 @@ Point = tuple[int, ...]  # within a tile
 Totals = dict[Point, Registers]
 
 
+def rough_instructions(op: Map) -> int:
+    return math.prod(op.all_extents) * _size((op.reduction or op).walk())
+
+
 class ScalarNest:
     tasks = 1
 
@@ -84,7 +88,9 @@ class ScalarNest:
             if factor < extent:  # it starts its pointers, and moves them in each turn
                 total = (total + len(analysis.inner) + 1) * extent / factor + 2 * len(analysis.inner) + 2
         total += points * (self._outer_size - len(analysis.outer)) + sum(self._loads(tile, analysis.outer))
-        return math.prod(math.ceil(extent / size) for extent, size in zip(analysis.extents, tile)) * (total + _TILE_SETUP)
+        return math.prod(math.ceil(extent / size) for extent, size in zip(analysis.extents, tile)) * (
+            total + _TILE_SETUP
+        )
 
     def _distinct(self, load: Load, box: Point) -> int:
         """The elements that a box of steps loads. The windows of neighbours overlap."""
@@ -122,7 +128,9 @@ class ScalarNest:
 class _Tile:
     """Emits the points of one tile: the start of their totals, the reduction, and what follows it."""
 
-    def __init__(self, emitter: Emitter, op: Map, values: Mapping[Value, Register], sizes: Point, unrolling: Point) -> None:
+    def __init__(
+        self, emitter: Emitter, op: Map, values: Mapping[Value, Register], sizes: Point, unrolling: Point
+    ) -> None:
         self._emitter, self._op, self._values, self._sizes, self._unrolling = emitter, op, values, sizes, unrolling
         # The longest side changes slowest, so that the loads which stay in registers are those of the shorter one.
         order = sorted(range(len(sizes)), key=lambda dim: -sizes[dim])

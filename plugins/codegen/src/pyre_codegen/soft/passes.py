@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from pyre.ir import Builder, IntegerType, Module, Op, Patterns, Type, Value, f32, f64, i32, i64
+from pyre.ir import Builder, IntegerType, Module, Op, Patterns, Type, Value, f16, f32, f64, i32, i64
 from pyre.passes import rewrite
 from pyre_codegen.expand.math import native_names
+from pyre_codegen.expand.rounding import widen
 from pyre_codegen.soft import arithmetic, exponential, integers
 from pyre_codegen.soft.routines import Caller
-from pyre_codegen.soft.unpacked import layout, sign, size, u32, u64
+from pyre_codegen.soft.unpacked import FLOATS, layout, sign, size, u32, u64
 from pyre_std.scalar import Scalar
 
 __all__ = ["fixed_point_math", "soft_division", "soft_float"]
@@ -19,7 +20,8 @@ Rule = Callable[..., Scalar]
 
 
 def _word(type: Type) -> Type:
-    return u32 if type.bits <= 32 else u64
+    """An unsigned integer type that holds it."""
+    return IntegerType(16, "u") if type is f16 else u32 if type.bits <= 32 else u64
 
 
 def _extended(n: Scalar, *, signed: bool) -> Scalar:
@@ -62,14 +64,15 @@ _FLOATS: dict[str, Rule] = {
 def soft_float(module: Module, native: str = "") -> None:
     """Compute on f32 and f64 with integers, except on the types in `native`, which are joined by `+`.
 
-    Conversions between floats and integers of over 32 bits always become routines.
+    Conversions from and to f16, and between floats and integers of over 32 bits, always become routines.
     """
     hard = native_names(native, ["f32", "f64"])
 
     def is_soft(op: Op) -> bool:
         types = [*op.operand_types, *op.result_types]
+        known = (f16, f32, f64) if op.name in ("arith.extf", "arith.truncf") else (f32, f64)
         is_directed = op.attrs.get("roundingmode") not in (None, "to_nearest_even")
-        if is_directed or any(type.is_float and type not in (f32, f64) for type in types):
+        if is_directed or any(type.is_float and type not in known for type in types):
             return False
         return any(str(type) not in hard if type.is_float else type.bits > 32 for type in types)
 
@@ -105,9 +108,11 @@ def _replace(module: Module, rules: dict[str, Rule], applies: Callable[[Op], boo
         if type is not type.element or not applies(op):
             return None
         caller = Caller(build, module)
-        result = rules[op.name](op, *(_bits(Scalar(caller, value)) for value in op.operands))
+        operands = [Scalar(caller, value) for value in op.operands]
+        operands = operands if op.name == "arith.extf" else [widen(x) for x in operands]
+        result = rules[op.name](op, *(_bits(x) for x in operands))
         if type.is_float:
-            return result.bitcast(f64 if type is f64 else f32).convert(type).value
+            return result.bitcast(FLOATS[result.type.bits]).convert(type).value
         result = result if type.is_bool and result.type.is_bool else result.signed()
         return (result if result.type is type else result.apply("arith.trunci", type=type)).value
 
@@ -115,4 +120,4 @@ def _replace(module: Module, rules: dict[str, Rule], applies: Callable[[Op], boo
 
 
 def _bits(x: Scalar) -> Scalar:
-    return (x.convert(f32) if x.type.bits < 32 else x).bitcast(_word(x.type)) if x.type.is_float else x
+    return x.bitcast(_word(x.type)) if x.type.is_float else x

@@ -1,15 +1,16 @@
-"""An f32 or an f64, given as an unsigned integer of its bits, taken apart and rounded together again."""
+"""An IEEE float, given as an unsigned integer of its bits, taken apart and rounded together again."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from pyre.ir import IntegerType, Type, f32, f64, i32
+from pyre.ir import IntegerType, Type, f16, f32, f64, i32
 from pyre_codegen.expand.formats import Format, format_of
 from pyre_codegen.soft.routines import loop, routine, when
 from pyre_std.scalar import Scalar
 
 u32, u64 = IntegerType(32, "u"), IntegerType(64, "u")
+FLOATS = {16: f16, 32: f32, 64: f64}
 
 
 class Unpacked(NamedTuple):
@@ -24,7 +25,7 @@ class Unpacked(NamedTuple):
 
 
 def layout(x: Scalar) -> Format:
-    return format_of(f32 if x.type.bits == 32 else f64)
+    return format_of(FLOATS[x.type.bits])
 
 
 def spare_bits(x: Scalar) -> int:

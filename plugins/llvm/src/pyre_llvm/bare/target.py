@@ -8,11 +8,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pyre.diagnostics import Error
 from pyre.ir import Array, FunctionType, Module, Type
 from pyre.passes import PassManager
 from pyre.target import Artifact, Program, Runner
 from pyre_codegen.arena import arena_bytes
+from pyre_codegen.kernel import Map
 from pyre_codegen.machine import Machine
+from pyre_codegen.schedule.scalar import rough_instructions
 from pyre_codegen.soft.routines import define
 from pyre_llvm import header
 from pyre_llvm.bare import stack
@@ -27,6 +30,7 @@ _OPTIMIZATIONS = "instruction_combine simplify_cfg instruction_combine global_de
 @dataclass(frozen=True)
 class BareMetalOptions(LLVMOptions):
     count_instructions: bool = False  # report how many each call takes in the emulator
+    instruction_limit: int = 10**11  # a function that would take about as many or more is not emulated
 
 
 class BareMetalTarget(LLVMTarget):
@@ -53,7 +57,7 @@ class BareMetalTarget(LLVMTarget):
             "math-fixed-point" * soft,
             "math-polynomial-approximation{native=sqrt}",
             "arith-fast-min-max" * options.fast_min_max,
-            "arith-emulate-unsupported-floats",
+            "arith-emulate-unsupported-floats{native=f16}",
             "kernel-wide-sums" * soft,
             f"arith-soft-float{{native={'+'.join(sorted(floats)) or 'none'}}}",
             "arith-soft-division,kernel-plan",
@@ -95,7 +99,11 @@ class BareMetalTarget(LLVMTarget):
 
     def compile(self, module: Module) -> Program:
         built = self.build(module, "model")
-        metadata = {"requires": self.requirements(), "entries": self._entries(built)}
+        work = {
+            function.sym_name: sum(rough_instructions(op) for op in function.walk() if isinstance(op, Map))
+            for function in module.entry_points
+        }
+        metadata = {"requires": self.requirements(), "entries": self._entries(built), "work": work}
         return Emulated(self, Artifact(metadata, {"image": memoryview(built.image.code)}))
 
     def load(self, artifact: Artifact) -> Program:
@@ -116,6 +124,11 @@ class Emulated(Program):
     def emulator(self, function: str, signature: FunctionType) -> Emulator:
         require_unicorn()
         metadata, image = self._artifact.metadata, bytes(self._artifact.sections["image"])
+        if (work := metadata["work"][function]) >= self._target.options.instruction_limit:
+            raise Error(
+                f"@{function} takes about {work:.0e} instructions, which would keep the emulator busy for a long time;"
+                " raise the option instruction-limit to run it"
+            )
         entry, arena, depth = metadata["entries"][function]
         return Emulator(self._target.core(metadata["requires"]), image, entry, signature, arena, depth)
 

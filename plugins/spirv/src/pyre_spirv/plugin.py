@@ -14,3 +14,15 @@ def pyre_dialects() -> list[Entry]:
 @hookimpl
 def pyre_commands() -> list[Entry]:
     return [Entry("translate", "pyre_spirv.translate:translate", "Translate between SPIR-V's text and its binary.")]
+
+
+@hookimpl
+def pyre_passes() -> list[Entry]:
+    return [
+        Entry("spirv-outline", "pyre_spirv.codegen.outline:outline", "Move scalar work and small loops into kernels")
+    ]
+
+
+@hookimpl
+def pyre_targets() -> list[Entry]:
+    return [Entry("spirv", "pyre_spirv.target:Spirv", "GPUs, through Vulkan")]

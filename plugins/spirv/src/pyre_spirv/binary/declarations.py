@@ -10,7 +10,7 @@ from pyre.ir import FunctionType, IntegerType, Op, Type, VectorType, i1, i32
 from pyre_spirv.binary import decorations
 from pyre_spirv.binary.needs import Needs
 from pyre_spirv.binary.words import instruction, string_words
-from pyre_spirv.dialect.constants import Data, SpecComposite, SpecConstant, Specialized, SpecExpression, member_data
+from pyre_spirv.dialect.constants import Data, SpecComposite, SpecConstant, SpecExpression, Specialized, member_data
 from pyre_spirv.dialect.structure import GlobalVariable, Requirements, ShaderModule
 from pyre_spirv.dialect.types import (
     ArrayType,

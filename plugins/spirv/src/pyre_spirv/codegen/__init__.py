@@ -1,0 +1,1 @@
+"""From kernels to shaders, and to the plan of their dispatches."""

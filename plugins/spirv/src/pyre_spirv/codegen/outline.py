@@ -1,0 +1,274 @@
+"""`spirv-outline`: moves all of a function's scalar work to the device, and leaves the host only decisions.
+
+Afterwards the function holds allocations, constants, maps, groups of one run, and control flow that carries
+nothing. Scalars pass between kernels in buffers of one element, and the host loads only conditions and results.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, Region, TensorType, Type, Value, i1, i32, index
+from pyre_codegen.kernel import Alloc, BufferType, Group, Load, Map, Output, Store, Yield
+from pyre_spirv.codegen.trips import BUDGET, counted, fits, trips
+from pyre_std import arith, scf, structured
+from pyre_std.scalar import Scalar
+
+_SMALL = 64  # steps of a map that one invocation does faster than the host can come back to a loop
+_LONGEST_STRETCH = 1000  # ops, since a driver's compile time grows faster than a shader does
+Control = scf.For | scf.While | scf.If
+
+
+def outline(module: Module) -> None:
+    for function in module.functions:
+        if function.body.blocks:
+            _Outliner(function).run()
+
+
+def _load(build: Builder, slot: Value) -> Value:
+    return build(Load, slot, (), offset=Affine())
+
+
+def _send(build: Builder, values: Sequence[Value], slots: Sequence[Value]) -> None:
+    for value, slot in zip(values, slots, strict=True):
+        build.op(Store, value, slot, (), offset=Affine())
+
+
+def _receive(build: Builder, values: Sequence[Value], slots: Sequence[Value]) -> None:
+    for value, slot in zip(values, slots, strict=True):
+        if value.uses:
+            value.replace_uses(_load(build, slot))
+
+
+def _front(block: Block) -> Builder:
+    return Builder(block, block.first, block.terminator.loc)
+
+
+def _blocks(op: Op) -> list[Block]:
+    return [block for region in op.regions for block in region.blocks]
+
+
+def _is_small(op: Op) -> bool:
+    return all(math.prod(each.all_extents) <= _SMALL for each in op.walk() if isinstance(each, Map))
+
+
+def _hoist(op: Op, *, constants: bool) -> None:
+    """Move the memories in `op` in front of it, and if asked the scalar constants too."""
+    for inner in op.walk():
+        if isinstance(inner, Alloc) or (
+            isinstance(inner, arith.Constant) and (constants or isinstance(inner.result.type, TensorType))
+        ):
+            Builder.before(op).insert(inner)
+
+
+def _group(build: Builder, fill: Callable[[Builder], object]) -> Group:
+    """A kernel of one invocation."""
+    block = Block([index])
+    group = build.op(Group, count=1, body=Region(block))
+    fill(Builder(block, Builder(block, None, build.loc).op(Yield, ()), build.loc))
+    return group
+
+
+class _Outliner:
+    def __init__(self, function: FunctionLike) -> None:
+        self._body = function.body.block
+        self._hosted: set[Op] = set()  # the control flow that the host drives, and the loads that it does
+
+    def run(self) -> None:
+        end = self._body.terminator
+        end.set_operands([v if isinstance(v.type, TensorType) else self._read(end, v) for v in end.operands])
+        self._lower(self._body)
+        for group in self._gather(self._body, small=False):
+            self._spill(group)
+        self._resume(self._body)
+
+    def _slots(self, types: Sequence[Type]) -> list[Value]:
+        return [_front(self._body)(Alloc, type=BufferType(1, type)) for type in types]
+
+    def _read(self, user: Op, value: Value) -> Value:
+        """`value`, as the host gets it right before `user`."""
+        build, slots = Builder.before(user), self._slots([value.type])
+        _send(build, [value], slots)
+        return self._host(build, slots[0])
+
+    def _host(self, build: Builder, slot: Value) -> Value:
+        self._hosted.add(load := build.op(Load, slot, (), offset=Affine()))
+        return load.result
+
+    # Control flow that carries nothing
+
+    def _lower(self, block: Block) -> None:
+        for op in block:
+            if isinstance(op, Control) and not (_is_small(op) and fits([op])):
+                op = (
+                    self._for(op)
+                    if isinstance(op, scf.For)
+                    else self._while(op)
+                    if isinstance(op, scf.While)
+                    else self._if(op)
+                )
+                self._hosted.add(op)
+                for inner in _blocks(op):
+                    self._lower(inner)
+
+    def _pass(self, sources: Sequence[Op], targets: Sequence[Block | Op], skipped: int = 0) -> list[Value]:
+        """Let the operands of `sources` reach the arguments or results of `targets` through slots."""
+        slots = self._slots(sources[0].operand_types[skipped:])
+        for source in sources:
+            _send(Builder.before(source), source.operands[skipped:], slots)
+            source.set_operands(source.operands[:skipped])
+        for target in targets:
+            if isinstance(target, Block):
+                _receive(_front(target), target.arguments, slots)
+                target.arguments = []
+            else:
+                _receive(Builder.after(target), target.results, slots[len(slots) - len(target.results) :])
+                target.results = ()
+        return slots
+
+    def _if(self, op: scf.If) -> Op:
+        self._pass([block.terminator for block in _blocks(op)], [op])
+        op.set_operands([self._read(op, op.condition)])
+        return op
+
+    def _while(self, op: scf.While) -> Op:
+        before, after = op.before.block, op.after.block
+        self._pass([op, after.terminator], [before])
+        self._pass([before.terminator], [after, op], skipped=1)
+        before.terminator.set_operands([self._read(before.terminator, before.terminator.operands[0])])
+        return op
+
+    def _for(self, op: scf.For) -> Op:
+        """It stays a `for` only where the host can queue all its trips without looking."""
+        (lower, upper, step, *inits), body = op.operands, op.body.block
+        repeats, end = counted(op) is not None and not _is_small(op), body.terminator
+        i = Scalar(Builder.before(end), body.arguments[0])
+        following = (i.like(upper) - i).compare("ugt", step).select(i + step, upper)  # `i + step` may overflow
+        end.set_operands([following.value, *end.operands])
+        op.set_operands([lower, *inits])
+        counter, *_ = self._pass([op, end], [body, op])
+        if repeats:
+            op.set_operands([lower, upper, step])
+            body.add_argument(lower.type)
+            return op
+        build, less = Builder(Block(), None, op.loc), "ult" if op.unsigned else "slt"
+        i = Scalar(build, _load(build, counter))
+        goes_on = i.compare(less, upper) & i.like(0).compare(less, step)
+        test = build.op(scf.Condition, goes_on.value, ())
+        test.set_operands([self._read(test, goes_on.value)])
+        loop = Builder.before(op).op(scf.While, (), before=Region(build.block), after=op.body.take(), types=())
+        op.erase()
+        return loop
+
+    # Stretches of work for one invocation
+
+    def _gather(self, block: Block, *, small: bool) -> list[Group]:
+        """`small` tells that the block is in control flow that may come to run on the device as a whole."""
+        groups: list[Group] = []
+        stretch: list[Op] = []
+        size, cost = 0, 0.0
+        for op in block:
+            if isinstance(op, Alloc | arith.Constant):
+                continue
+            serial = op not in self._hosted and not isinstance(op, Output) and op is not block.terminator
+            if isinstance(op, Map):
+                serial = (small or not op.all_extents) and fits([op])
+            more, longer = (len(op.walk()), trips([op])) if serial else (0, 0)
+            if stretch and (not serial or size + more > _LONGEST_STRETCH or cost + longer > BUDGET):
+                groups.append(_group(Builder.after(stretch[-1]), lambda build: list(map(build.insert, stretch))))
+                _hoist(groups[-1], constants=False)
+                stretch, size, cost = [], 0, 0
+            if serial:
+                stretch.append(op)
+                size, cost = size + more, cost + longer
+            elif op in self._hosted:
+                groups += [group for inner in _blocks(op) for group in self._gather(inner, small=_is_small(op))]
+        return groups
+
+    def _spill(self, group: Group) -> None:
+        """Store the values that other kernels use, and have each of those load them first."""
+        for value in [result for op in group.body.block for result in op.results]:
+            loads: dict[Op, Value] = {}
+            slots: list[Value] = []
+            for user in list(value.uses):
+                kernel = user
+                while kernel.parent and kernel.parent not in self._hosted and kernel.block is not self._body:
+                    kernel = kernel.parent
+                if kernel is not group:
+                    slots = slots or self._slots([value.type])
+                    if kernel not in loads:
+                        loads[kernel] = _load(_front(kernel.regions[0].block), slots[0])
+                    user.set_operands(loads[kernel] if operand is value else operand for operand in user.operands)
+            _send(Builder.before(group.body.block.terminator), [value] * len(slots), slots)
+
+    # Loops of any length in one kernel
+
+    def _resume(self, block: Block) -> None:
+        for op in (op for op in block if isinstance(op, Control)):
+            parts = _parts(op)
+            loops = any(isinstance(part, scf.While) for part in (op, *parts))
+            cost = 1 + trips(part for part in parts if isinstance(part, Group))
+            if loops and cost <= BUDGET and not any(isinstance(part, Map | scf.For) for part in (op, *parts)):
+                self._machine(op, int(BUDGET // cost))
+            else:
+                for inner in _blocks(op):
+                    self._resume(inner)
+
+    def _machine(self, op: Op, rounds: int) -> None:
+        """Replace control flow by one kernel that takes it a bounded number of rounds further, and a loop of that."""
+        _hoist(op, constants=True)
+        states = [part for part in (op, *_parts(op)) if isinstance(part, Group | scf.If | scf.Condition)]
+        numbers, links = {state: i + 1 for i, state in enumerate(states)}, dict[Op, list[int]]()
+        build = Builder.before(op)
+        first = Scalar.constant(build, _link([op], 0, numbers, links), i32)
+        place, flag = self._slots([i32, i1])
+
+        def advance(state: Op, inner: Builder) -> Scalar:
+            following = [Scalar.constant(inner, number, i32) for number in links[state]]
+            if isinstance(state, Group):
+                for each in list(state.body.block)[:-1]:
+                    inner.insert(each)
+                return following[0]
+            load = state.operands[0].producer(Load)
+            assert load
+            return Scalar(inner, _load(inner, load.memory)).select(*following)
+
+        def one_round(inner: Builder, at: Scalar, left: Scalar) -> list[Scalar]:
+            for state, number in numbers.items():
+                (at,) = structured.if_else(inner, at == number, partial(advance, state), lambda _, at=at: at)
+            return [at, left - 1]
+
+        def run(inner: Builder) -> None:
+            start = [Scalar(inner, _load(inner, place)), Scalar.constant(inner, rounds, i32)]
+            at, _ = structured.while_loop(inner, start, lambda _, at, left: (at != 0) & (left > 0), one_round)
+            _send(inner, [at.value, (at != 0).value], [place, flag])
+
+        _group(build, lambda inner: _send(inner, [first.value], [place]))
+        test, rest = Builder(Block(), None, op.loc), Builder(Block(), None, op.loc)
+        _group(test, run)
+        test.op(scf.Condition, self._host(test, flag), ())
+        rest.op(scf.Yield, ())
+        build.op(scf.While, (), before=Region(test.block), after=Region(rest.block), types=())
+        op.erase()
+
+
+def _parts(op: Op) -> list[Op]:
+    """The ops in the host's control flow, without those in kernels."""
+    ops = [inner for block in _blocks(op) for inner in block]
+    return [part for inner in ops for part in (inner, *(_parts(inner) if isinstance(inner, Control) else ()))]
+
+
+def _link(ops: Sequence[Op], after: int, numbers: dict[Op, int], links: dict[Op, list[int]]) -> int:
+    """Note in `links` which states may follow each, and return the first state of `ops`."""
+    for op in reversed(ops):
+        if isinstance(op, scf.While):
+            test = op.before.block.terminator
+            first = _link(list(op.before.block)[:-1], numbers[test], numbers, links)
+            links[test], after = [_link(list(op.after.block), first, numbers, links), after], first
+        elif op in numbers:
+            sides = [[each for block in region.blocks for each in block] for region in op.regions]
+            links[op] = [after] if isinstance(op, Group) else [_link(side, after, numbers, links) for side in sides]
+            after = numbers[op]
+    return after

@@ -1,0 +1,157 @@
+"""Turns a planned module into shaders, and a manifest of their dispatches. docs/spirv.md describes the manifest."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from pyre.diagnostics import Error
+from pyre.ir import Block, FunctionLike, Module, Op, TensorType, Value
+from pyre.passes.cse import structure
+from pyre_codegen.arena import arena_bytes
+from pyre_codegen.kernel import Alloc, BufferType, Group, Load, Loops, Map, Output, Store, contents, size_in_bytes
+from pyre_codegen.schedule import Weights
+from pyre_spirv.binary.writer import write
+from pyre_spirv.codegen.body import Body
+from pyre_spirv.codegen.buffers import Buffer, Extent, View, bind
+from pyre_spirv.codegen.contraction import Tiled
+from pyre_spirv.codegen.schedules import Cooperative, Pointwise, Schedule, Serial
+from pyre_spirv.codegen.shader import Shader
+from pyre_spirv.codegen.trips import counted
+from pyre_spirv.limits import ALIGNMENT, Limits
+from pyre_std import arith, scf
+
+Json = dict[str, Any]
+_MOST_ELEMENTS = (1 << 31) - (1 << 24)  # indices are i32, and may run a little past the end
+
+
+def aligned(size: int, alignment: int = ALIGNMENT) -> int:
+    return -(-size // alignment) * alignment
+
+
+class Plan:
+    """The functions of a module share their weights, and the shaders of equal kernels."""
+
+    def __init__(self, module: Module, limits: Limits) -> None:
+        self.limits, self.weights = limits, Weights(ALIGNMENT)
+        self.shaders: dict[str, bytes] = {}
+        self.binding_bytes = 0  # of the largest binding
+        self._kernels: Json = {}
+        self._names: dict[Hashable, str] = {}
+        functions = {function.sym_name: _Function(self, function).describe() for function in module.entry_points}
+        self.manifest: Json = {
+            "weights_bytes": self.weights.size,
+            "binding_bytes": self.binding_bytes,
+            "kernels": self._kernels,
+            "functions": functions,
+        }
+
+    def kernel(self, op: Op, schedule: Schedule, views: dict[Value, View], carried: list[Value], bindings: int) -> str:
+        """The name of the shader for a kernel whose memories are bound so."""
+        constants = {
+            value: owner for value in op.captures() if value not in views and (owner := value.producer(arith.Constant))
+        }
+        stand_ins: dict[object, Hashable] = {value: (view, contents(value).of) for value, view in views.items()}
+        key = structure(op, stand_ins | {v: c.value for v, c in constants.items()}), tuple(views.values())
+        if key not in self._names:
+            name = self._names[key] = f"{type(schedule).__name__.lower()}_{len(self._names)}"
+            shader = Shader(self.limits)
+            body = Body(shader, {value: Buffer(shader, view, contents(value).of) for value, view in views.items()})
+            body.run(constants.values(), ())
+            scalars = [value for value in views if not isinstance(value.type, TensorType | BufferType)]
+            body.values |= {value: body.buffers[value].load(shader.constant(0)) for value in scalars}
+            schedule.emit(body, [body.buffers[value] for value in carried])
+            self.shaders[name], needs = write(shader.finish(schedule.invocations))
+            self._kernels[name] = {
+                "invocations": schedule.invocations,
+                "shared_bytes": shader.shared_bytes,
+                "bindings": bindings,
+                "capabilities": list(needs.capabilities),
+                "extensions": list(needs.extensions),
+            }
+        return self._names[key]
+
+
+class _Function:
+    """Its arena has the temporaries, then the inputs, then the outputs, and then what long reductions carry."""
+
+    def __init__(self, plan: Plan, function: FunctionLike) -> None:
+        self._plan, self._body = plan, function.body.block
+        self._size = aligned(arena_bytes(function))
+        outputs = [op.buffer for op in self._body if isinstance(op, Output)]
+        self._places = {value: self._reserve(value) for value in (*self._body.arguments, *outputs)}
+
+    def _reserve(self, memory: Value) -> int:
+        self._size += aligned(size_in_bytes(memory))
+        return self._size - aligned(size_in_bytes(memory))
+
+    def describe(self) -> Json:
+        def port(value: Value) -> Json:
+            return {"type": str(value.type), "offset": self._offset(value), "bytes": size_in_bytes(value)}
+
+        steps = self._steps(self._body)
+        inputs, outputs = list(map(port, self._body.arguments)), list(map(port, self._body.terminator.operands))
+        return {"arena_bytes": self._size, "inputs": inputs, "outputs": outputs, "steps": steps}
+
+    def _offset(self, value: Value) -> int:
+        match op := value.owner:
+            case _ if value in self._places:
+                return self._places[value]
+            case arith.Constant():
+                return self._plan.weights.place(op.value)
+            case Alloc():
+                return op.place or 0
+        assert isinstance(op, Load | Output)
+        return self._offset(op.operands[0])
+
+    def _steps(self, block: Block) -> list[Json]:
+        steps: list[Json] = []
+        for op in block:
+            match op:
+                case Map() | Group():
+                    try:
+                        steps += self._dispatches(op)
+                    except Error as error:
+                        raise op.locate(error) from None
+                case scf.For():
+                    steps.append({"repeat": counted(op), "body": self._steps(op.body.block)})
+                case scf.While():
+                    flag, test = self._offset(op.before.yielded[0]), self._steps(op.before.block)
+                    steps.append({"while": flag, "test": test, "body": self._steps(op.after.block)})
+                case scf.If():
+                    then, otherwise = (self._steps(region.block) if region.blocks else [] for region in op.regions)
+                    steps.append({"if": self._offset(op.condition), "then": then, "else": otherwise})
+        return steps
+
+    def _dispatches(self, op: Map | Group) -> list[Json]:
+        limits, carried = self._plan.limits, []
+        schedule = _schedule(op, limits)
+        if isinstance(op, Map) and op.reduction and schedule.passes > 1:
+            carried = [Value(BufferType(op.points, type)) for type in op.reduction.result_types]
+            self._places |= {value: self._reserve(value) for value in carried}
+        written = {each.memory for each in op.walk() if isinstance(each, Store)} | set(carried)
+        memories = [
+            v for v in op.captures() if isinstance(v.type, TensorType) or not v.producer(arith.Constant)
+        ] + carried
+        loops = [each.points for each in op.walk() if isinstance(each, Loops)]
+        if (most := max([*loops, *(contents(memory).length for memory in memories)], default=0)) > _MOST_ELEMENTS:
+            raise Error(f"needs to count to {most:,}, and a shader's indices end at {_MOST_ELEMENTS:,}")
+        bindings, views = bind([self._extent(memory, memory in written) for memory in memories], limits)
+        self._plan.binding_bytes = max([self._plan.binding_bytes, *(each.size for each in bindings)])
+        dispatch = {
+            "dispatch": self._plan.kernel(op, schedule, dict(zip(memories, views)), carried, len(bindings)),
+            "groups": schedule.grid,
+            "bindings": [{"memory": each.memory, "offset": each.offset, "bytes": each.size} for each in bindings],
+        }
+        return [dispatch | {"pass": number} for number in range(schedule.passes)]
+
+    def _extent(self, memory: Value, written: bool) -> Extent:
+        where = "weights" if memory.producer(arith.Constant) else "arena"
+        size = aligned(max(size_in_bytes(memory), 1), 16)
+        return Extent(where, contents(memory).of.dtype.itemsize, self._offset(memory), size, written)
+
+
+def _schedule(op: Map | Group, limits: Limits) -> Schedule:
+    if isinstance(op, Group):
+        return Serial(op)
+    return Tiled.of(op, limits) or (Cooperative if Cooperative.suits(op) else Pointwise)(op, limits)

@@ -1,0 +1,47 @@
+"""Bounds how long one invocation runs.
+
+A GPU's watchdog resets a shader that runs too long, and lavapipe silently leaves all loops after 65,535 trips in total.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from pyre.ir import Op
+from pyre_codegen.kernel import Loops, Map
+from pyre_std import scf
+
+BUDGET = 30_000  # trips of all loops in one invocation
+_GUESS = 64  # trips of a loop within one element's computation, where the data decides
+
+
+def counted(op: scf.For) -> int | None:
+    """How often its body runs, if that is known."""
+    known = [value.constant for value in op.operands[:3]]
+    if any(bound is None for bound in known):
+        return None
+    size = 1 << op.step.type.bits
+    start, stop, step = (int(bound) % size if op.unsigned else int(bound) for bound in known if bound is not None)
+    return max(0, -((start - stop) // step)) if step > 0 else 0
+
+
+def trips(ops: Iterable[Op], unknown: float = _GUESS) -> float:
+    """The trips that one invocation takes for these ops. A loop whose length is not known takes `unknown`."""
+    total = 0.0
+    for op in (op for op in ops if op.regions):
+        inner = (each for region in op.regions for block in region.blocks for each in block)
+        cost = trips(inner, _GUESS if isinstance(op, Map) else unknown)
+        if isinstance(op, Loops):
+            for extent in reversed(op.extents):
+                cost = (extent + 1) * (1 + cost)
+        elif isinstance(op, scf.For | scf.While):
+            count = counted(op) if isinstance(op, scf.For) else None
+            cost = (1 + (unknown if count is None else count)) * (1 + cost)
+        total += cost
+    return total
+
+
+def fits(ops: Iterable[Op]) -> bool:
+    """Whether one invocation is sure to get through them within the budget."""
+    return trips(ops, math.inf) <= BUDGET

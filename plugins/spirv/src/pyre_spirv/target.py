@@ -1,0 +1,89 @@
+"""The target `spirv`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pyre.ir import FunctionType, Module
+from pyre.target import Artifact, Program, Runner, Target, TargetOptions
+from pyre_codegen.machine import Machine
+from pyre_spirv.codegen.plan import Plan
+from pyre_spirv.limits import ALIGNMENT, Limits
+from pyre_spirv.vulkan.device import Device, find_device
+from pyre_spirv.vulkan.runner import FunctionRunner, Loaded
+
+_NATIVE = ("ceil", "floor", "roundeven", "sqrt", "trunc")  # GLSL's fma may round twice, and its other math is rough
+
+
+@dataclass(frozen=True)
+class SpirvOptions(TargetOptions):
+    device: str = ""  # a number, or part of a name
+    features: str = ""  # the device's features to do without, such as "-int64,-subgroups"
+
+
+class Spirv(Target):
+    name = "spirv"
+    Options = SpirvOptions
+    accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf", "kernel"})
+    machine = Machine(index_bits=32, line_bytes=ALIGNMENT, native=frozenset(_NATIVE))
+    pipeline = (
+        "linalg-to-kernels,complex-to-real,kernel-bufferize,"
+        f"math-polynomial-approximation{{native={'+'.join(_NATIVE)}}},arith-emulate-unsupported-floats,"
+        "spirv-outline,kernel-plan"
+    )
+
+    @property
+    def device(self) -> Device:
+        return find_device(self.options.device)
+
+    @property
+    def limits(self) -> Limits:
+        return self.device.limits.without(self.options.features)
+
+    def fingerprint(self) -> str:
+        return repr({**vars(self.limits), "features": sorted(self.limits.features)})
+
+    def compile(self, module: Module) -> Program:
+        plan, shaders = Plan(module, self.limits), bytearray()
+        for name, code in plan.shaders.items():
+            plan.manifest["kernels"][name]["place"] = [len(shaders), len(shaders) + len(code)]
+            shaders += code
+        return _Program(self, Artifact(plan.manifest, {"shaders": memoryview(shaders), "weights": _weights(plan)}))
+
+    def load(self, artifact: Artifact) -> Program:
+        return _Program(self, artifact)
+
+    def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
+        """A directory of shaders, for any device that has the features that they use, or for the one that is named."""
+        if kind != "spv":
+            return super().emit(module, kind, name)
+        plan = Plan(module, self.limits if self.options.device else Limits().without(self.options.features))
+        files = {f"/{kernel}.spv": code for kernel, code in plan.shaders.items()}
+        manifest = json.dumps(plan.manifest, indent=2) + "\n"
+        return files | {"/weights.bin": bytes(_weights(plan)), "/manifest.json": manifest.encode()}
+
+
+def _weights(plan: Plan) -> memoryview:
+    memory = np.zeros(plan.weights.size, np.uint8).data
+    plan.weights.write(memory)
+    return memory
+
+
+class _Program(Program):
+    def __init__(self, target: Spirv, artifact: Artifact) -> None:
+        self._target, self._artifact = target, artifact
+
+    @cached_property
+    def _loaded(self) -> Loaded:
+        return Loaded(self._target.device, self._artifact.metadata, self._artifact.sections)
+
+    def runner(self, function: str, signature: FunctionType) -> Runner:
+        return FunctionRunner(self._loaded, function, signature.results)
+
+    def store(self) -> Artifact:
+        return self._artifact

@@ -1,0 +1,1 @@
+"""Runs a manifest and its shaders through the Vulkan loader."""

@@ -1,0 +1,155 @@
+"""The part of Vulkan's C interface that Pyre uses."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+from pyre.diagnostics import Error
+
+_LIBRARIES = ("libvulkan.so.1", "vulkan-1.dll", "libvulkan.1.dylib")
+ADVICE = (
+    "install the Vulkan loader and a driver: on Debian and Ubuntu, `apt install libvulkan1 mesa-vulkan-drivers`,"
+    " which includes a device that runs on the CPU"
+)
+_RESULTS = {
+    -1: "the host is out of memory",
+    -2: "the device is out of memory",
+    -3: "initialization failed",
+    -4: "the device was lost",
+    -6: "a layer is missing",
+    -9: "there is no driver",
+}
+_TYPES: dict[str, Any] = {"": ctypes.c_uint32, "64": ctypes.c_uint64, "*": ctypes.c_void_p, "size": ctypes.c_size_t}
+
+Handle = ctypes.c_uint64  # of anything but an instance, a device, a queue or a command buffer, which are pointers
+Pointer = ctypes.c_void_p
+
+
+class Struct(ctypes.Structure):
+    """Fields are given by name. A pointer takes a struct, an array or bytes, which then live as long as this does."""
+
+    structure_type: ClassVar[int | None]
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__()
+        self._kept = []
+        if self.structure_type is not None:
+            self.sType = self.structure_type
+        for name, value in fields.items():
+            kind = dict(field[:2] for field in self._fields_)[name]
+            value = ctypes.create_string_buffer(value) if isinstance(value, bytes) else value
+            self._kept.append(value)
+            setattr(self, name, ctypes.addressof(value) if kind is Pointer and value is not None else value)
+
+
+def _struct(structure_type: int | None, fields: str, **inner: Any) -> type[Struct]:
+    """A field is `name`, a 32-bit number, or has its type after a colon, and its length after another."""
+    declared = []
+    for word in f"{'' if structure_type is None else 'sType pNext:*'} {fields}".split():
+        name, kind, length = (*word.split(":"), "", "")[:3]
+        type_ = inner.get(kind) or _TYPES[kind]
+        declared.append((name, type_ * int(length) if length else type_))
+    return type("Struct", (Struct,), {"_fields_": declared, "structure_type": structure_type})
+
+
+def array(kind: Any, items: Sequence[Any]) -> Any:
+    return (kind * len(items))(*items)
+
+
+ApplicationInfo = _struct(0, "name:* version engineName:* engineVersion apiVersion")
+InstanceCreateInfo = _struct(1, "flags application:* layerCount layers:* extensionCount extensions:*")
+QueueCreateInfo = _struct(2, "flags family count priorities:*")
+DeviceCreateInfo = _struct(3, "flags queueCount queues:* layerCount layers:* extensionCount extensions:* features:*")
+SubmitInfo = _struct(4, "waitCount waits:* stages:* count commands:* signalCount signals:*")
+MemoryAllocateInfo = _struct(5, "size:64 type")
+BufferCreateInfo = _struct(12, "flags size:64 usage sharingMode familyCount families:*")
+ShaderModuleCreateInfo = _struct(16, "flags size:size code:*")
+StageCreateInfo = _struct(18, "flags stage module:64 name:* specialization:*")
+PipelineCreateInfo = _struct(29, "flags stage:stage layout:64 base:64 baseIndex", stage=StageCreateInfo)
+PipelineLayoutCreateInfo = _struct(30, "flags setCount sets:* rangeCount ranges:*")
+SetLayoutCreateInfo = _struct(32, "flags count bindings:*")
+DescriptorPoolCreateInfo = _struct(33, "flags maxSets sizeCount sizes:*")
+SetAllocateInfo = _struct(34, "pool:64 count layouts:*")
+WriteDescriptorSet = _struct(35, "set:64 binding element count type images:* buffers:* views:*")
+CommandPoolCreateInfo = _struct(39, "flags family")
+CommandAllocateInfo = _struct(40, "pool:64 level count")
+CommandBeginInfo = _struct(42, "flags inheritance:*")
+MemoryBarrier = _struct(46, "source destination")
+PushConstantRange = _struct(None, "stages offset size")
+SetLayoutBinding = _struct(None, "binding type count stages samplers:*")
+DescriptorPoolSize = _struct(None, "type count")
+DescriptorBufferInfo = _struct(None, "buffer:64 offset:64 size:64")
+BufferCopy = _struct(None, "source:64 destination:64 size:64")
+MemoryRequirements = _struct(None, "size:64 alignment:64 types")
+MemoryProperties = _struct(
+    None,
+    "count types:type:32 heapCount heaps:heap:16",
+    type=_struct(None, "flags heap"),
+    heap=_struct(None, "size:64 flags"),
+)
+QueueFamily = _struct(None, "flags count timestampBits granularity::3")
+Extension = _struct(None, "name:char:256 version", char=ctypes.c_char)
+
+# Of the long structs, what Pyre does not read is left as padding.
+Features = _struct(1000059000, "_a::39 shaderFloat64 shaderInt64 _b::14")
+Storage16Features = _struct(1000083000, "storageBuffer _a::3")
+Storage8Features = _struct(1000177000, "storageBuffer _a::2")
+Properties = _struct(
+    1000059001,
+    "apiVersion _a::3 deviceType deviceName:char:256 _b::12 maxStorageBufferRange _c::11"
+    " maxPerStageDescriptorStorageBuffers _d::34 maxComputeSharedMemorySize _e::3 maxComputeWorkGroupInvocations"
+    " maxComputeWorkGroupSizeX _f::72",
+    char=ctypes.c_char,
+)
+SubgroupProperties = _struct(1000094000, "size stages operations quad")
+FloatControlsProperties = _struct(1000197000, "_a::3 signedZeroInfNanPreserveFloat32 _b::13")
+
+VERSION_1_1 = 1 << 22 | 1 << 12
+QUEUE_COMPUTE = 0x2
+SHADER_COMPUTE = 0x20
+SUBGROUP_ARITHMETIC = 0x1 | 0x4  # with the basic operations
+DEVICE_LOCAL, HOST_VISIBLE, HOST_CACHED = 0x1, 0x2 | 0x4, 0x8  # what is visible is coherent too
+USAGE_TRANSFER_AND_STORAGE = 0x1 | 0x2 | 0x20
+STORAGE_BUFFER = 7
+BIND_COMPUTE = 1
+SIMULTANEOUS_USE = 0x4
+STAGES_DEVICE, STAGE_HOST = 0x800 | 0x1000, 0x4000  # shaders and transfers
+ACCESS_WRITES, ACCESS_READS = 0x40 | 0x1000, 0x20 | 0x800 | 0x2000  # the host reads too
+
+
+@cache
+def _loader() -> ctypes.CDLL:
+    for name in _LIBRARIES:
+        try:
+            return ctypes.CDLL(name)
+        except OSError:
+            continue
+    raise Error(f"there is no Vulkan loader; {ADVICE}")
+
+
+def do(name: str, *arguments: Any) -> int:
+    """Call `vk<name>`. A Python int is passed as 32 bits, and a struct by its address."""
+    passed = [ctypes.byref(each) if isinstance(each, Struct) else each for each in arguments]
+    return getattr(_loader(), f"vk{name}")(*passed)
+
+
+def check(name: str, *arguments: Any) -> None:
+    """Call a function that can fail."""
+    if (result := do(name, *arguments)) < 0:
+        raise Error(f"Vulkan failed in vk{name}: {_RESULTS.get(result, f'error {result}')}")
+
+
+def make(name: str, *arguments: Any, kind: Any = Handle) -> Any:
+    """Call a function whose last argument receives a handle."""
+    check(name, *arguments, ctypes.byref(made := kind()))
+    return made
+
+
+def listed(name: str, kind: Any, *arguments: Any) -> list[Any]:
+    """Call a function that fills an array."""
+    do(name, *arguments, ctypes.byref(count := ctypes.c_uint32()), None)
+    do(name, *arguments, ctypes.byref(count), items := (kind * count.value)())
+    return list(items)[: count.value]

@@ -6,6 +6,7 @@ from pyre.ir import Module, Patterns
 from pyre.passes import rewrite
 from pyre.passes.dce import symbol_dce
 from pyre_stablehlo.decompose import batch_norm, collectives, custom_calls, factorizations, fft, random
+from pyre_stablehlo.decompose.unroll import unroll_short_loops
 from pyre_stablehlo.decompose.quantized import legalize_quant
 
 __all__ = ["decompose"]
@@ -16,6 +17,7 @@ _PATTERNS = Patterns(*(part.patterns for part in (batch_norm, collectives, custo
 def decompose(module: Module) -> None:
     legalize_quant(module)
     random.number_draws(module)
+    unroll_short_loops(module)
     rewrite(module, _PATTERNS)
     collectives.remove_tokens(module)
     symbol_dce(module)  # of the functions that custom calls called back

@@ -6,6 +6,7 @@ A signal here has the shape (2, length, count): the real and the imaginary parts
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -25,25 +26,55 @@ def fft(op: Fft, build: Builder) -> Value:
     x, result = Tensor(build, op.operand), op.infer(op.operand.type)
     if 0 in x.shape:
         return tensors.constant(build, 0, result.element, result.sizes).value
-    parts = tensors.stack([x.real, x.imag])
-    *leading, last = range(parts.ndim - len(op.lengths), parts.ndim)
-    if op.kind in ("FFT", "RFFT"):
-        parts = _along(parts, last, -1)[..., : result.sizes[-1]]
-    sign = -1 if op.kind in ("FFT", "RFFT") else 1
-    for axis in leading:
-        parts = _along(parts, axis, sign)
-    if op.kind == "IRFFT":  # the missing half of the spectrum mirrors the conjugates
-        mirror = tensors.flip(parts[..., 1 : (op.lengths[-1] + 1) // 2], -1)
-        parts = tensors.concatenate([parts, tensors.stack([mirror[0], -mirror[1]])], -1)
+    sign, axes = -1 if op.kind in ("FFT", "RFFT") else 1, range(x.ndim + 1 - len(op.lengths), x.ndim + 1)
+    parts = _spectrum_of_reals(x) if op.kind == "RFFT" else tensors.stack([x.real, x.imag])
+    for axis in axes[:-1] if op.kind in ("RFFT", "IRFFT") else axes:
+        parts = _along(parts, axis, lambda signal: _transform(signal, sign))
+    y = _reals_of_spectrum(parts, op.lengths[-1]) if op.kind == "IRFFT" else parts
     if sign > 0:
-        parts = _along(parts, last, sign) / math.prod(result.sizes[-len(op.lengths) :])
-    return (parts[0] if op.kind == "IRFFT" else tensors.make_complex(parts[0], parts[1])).value
+        y = y / math.prod(result.sizes[-len(op.lengths) :])
+    return (y if op.kind == "IRFFT" else tensors.make_complex(y[0], y[1])).value
 
 
-def _along(parts: Tensor, axis: int, sign: int) -> Tensor:
+def _along(parts: Tensor, axis: int, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply a function of signals along one dimension of a tensor that has the two parts first."""
     moved = parts.moveaxis(axis, 1)
-    signal = moved.reshape([2, moved.shape[1], math.prod(moved.shape[2:])])
-    return _transform(signal, sign).reshape(moved.shape).moveaxis(1, axis)
+    signal = function(moved.reshape([2, moved.shape[1], math.prod(moved.shape[2:])]))
+    return signal.reshape([2, signal.shape[1], *moved.shape[2:]]).moveaxis(1, axis)
+
+
+def _spectrum_of_reals(x: Tensor) -> Tensor:
+    """An even number of reals is transformed as half as many complex numbers."""
+    half, odd = divmod(x.shape[-1], 2)
+    if odd:
+        return _along(tensors.stack([x, x.imag]), -1, lambda signal: _transform(signal, -1)[:, : half + 1])
+
+    def spectrum(signal: Tensor) -> Tensor:
+        mixed = _transform(signal, -1)
+        return _untangle(tensors.concatenate([mixed, mixed[:, :1]], 1), -1, 0.5)
+
+    return _along(x.reshape([*x.shape[:-1], half, 2]).moveaxis(-1, 0), -1, spectrum)
+
+
+def _reals_of_spectrum(parts: Tensor, length: int) -> Tensor:
+    """The inverse of `_spectrum_of_reals`, times `length`."""
+    half, odd = divmod(length, 2)
+    if odd:  # the missing half of the spectrum mirrors the conjugates
+        mirror = tensors.flip(parts[..., 1:], -1)
+        whole = tensors.concatenate([parts, tensors.stack([mirror[0], -mirror[1]])], -1)
+        return _along(whole, -1, lambda signal: _transform(signal, 1))[0]
+    counts = np.ones((2, half + 1, 1))
+    counts[1, [0, half]] = 0  # the ends of a real signal's spectrum are real
+    pairs = _along(parts, -1, lambda signal: _transform(_untangle(signal * counts, 1, 1)[:, :half], 1))
+    return pairs.moveaxis(0, -1).reshape([*parts.shape[1:-1], length])
+
+
+def _untangle(signal: Tensor, sign: int, scale: float) -> Tensor:
+    """Between the spectrum of some reals and that of their pairs, each with both its ends."""
+    half = signal.shape[1] - 1
+    turns = sign * 1j * _roots(sign * np.arange(half + 1), 2 * half)[:, None]
+    conjugates = tensors.flip(signal, 1) * np.array([1, -1])[:, None, None]
+    return _times(signal, (1 + turns) * scale) + _times(conjugates, (1 - turns) * scale)
 
 
 def _roots(powers: Array, order: int) -> Array:

@@ -328,6 +328,14 @@ class Reduce(Loops):
         return carried
 
 
+def neutral(combiner: str, type: Type) -> float:
+    """The value that the op leaves any other unchanged with."""
+    top = 1 << type.bits - 1
+    values = {"addf": -0.0, "mulf": 1, "maximumf": -np.inf, "minimumf": np.inf, "maxnumf": np.nan, "minnumf": np.nan}
+    values |= {"muli": 1, "maxsi": -top, "minsi": top - 1, "minui": -1, "andi": -1}
+    return values.get(combiner.removeprefix("arith."), 0)
+
+
 @kernel.op("group")
 class Group(Op):
     """Run the body for each index below `count`, in any order. What the body allocates is private to that run."""

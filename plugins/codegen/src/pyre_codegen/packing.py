@@ -1,4 +1,4 @@
-"""`kernel-pack`: copies the vectorized operand of a contraction into the order in which its tiles read it.
+"""`kernel-pack`: copies the operands of a contraction into the order in which its tiles read them.
 
 A constant is packed while compiling, and any other operand by a kernel of its own.
 """
@@ -11,14 +11,18 @@ import numpy as np
 
 from pyre.ir import Affine, Builder, Module, Op, tensor
 from pyre.target import Target
+from pyre_codegen.factors import widen_broadcast
 from pyre_codegen.fusion.drafts import Draft, after_definition, empty
 from pyre_codegen.indexing import dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Load, Map, Reduce
-from pyre_codegen.machine import machine_of
+from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.pairing import pair_up
-from pyre_codegen.splitting import split_reduction
+from pyre_codegen.splitting import split_in_turn, split_side_by_side
 from pyre_codegen.tiling import Analysis, Tiling, choose_tiling
 from pyre_std import arith
+
+_FAR = 256  # bytes between the steps of a broadcast operand, from which it is worth transposing
+_WORTH_TRANSPOSING = 96  # uses of each element
 
 
 def pack(module: Module, target: Target) -> None:
@@ -29,10 +33,26 @@ def pack(module: Module, target: Target) -> None:
                 _contract(reduction)
             if "dot" in machine.native:
                 pair_up(Analysis(op, machine))
-            analysis = Analysis(op, machine)
-            tiling = choose_tiling(analysis, packing=True)
-            for part in split_reduction(analysis, tiling):
-                _pack_operands(Analysis(part, machine), tiling)
+            analysis, tiling = _tiled(op, machine)
+            parts = split_side_by_side(analysis, tiling)
+            for part in parts:
+                _lay_out(*((analysis, tiling) if len(parts) == 1 else _tiled(part, machine)))
+
+
+def _tiled(op: Map, machine: Machine) -> tuple[Analysis, Tiling]:
+    analysis = Analysis(op, machine)
+    return analysis, choose_tiling(analysis, packing=True)
+
+
+def _lay_out(analysis: Analysis, tiling: Tiling) -> None:
+    op, machine, along = analysis.op, analysis.machine, tiling.along
+    if along is None or along >= analysis.parallel or not tiling.lanes:
+        return
+    if analysis.inner_work > 1:
+        widen_broadcast(analysis, along)
+        analysis, tiling = _tiled(op, machine)
+    for part in split_in_turn(analysis, tiling):
+        _pack_operands(Analysis(part, machine), tiling)
 
 
 def _contract(reduction: Reduce) -> None:
@@ -57,6 +77,16 @@ def _pack_operands(analysis: Analysis, tiling: Tiling) -> None:
             once = analysis.reuse(load) <= tiling.height and tiling.width % (line := _line(load, analysis, tiling)) == 0
             _pack(load, analysis, along, min(line, width) if once else width)
             op.panel = (along, tiling.width)
+        elif tiling.across is not None and along not in analysis.dims(load) and _is_far_apart(load, analysis):
+            if analysis.packable(load, tiling.across):
+                _pack(load, analysis, tiling.across, 1)
+
+
+def _is_far_apart(load: Load, analysis: Analysis) -> bool:
+    """Whether each step takes a new line, and those are so many that they have left the cache by their next use."""
+    step = abs(analysis.stride(load, len(analysis.extents) - 1) or 0) * load.result.type.dtype.itemsize
+    crowded = step * analysis.steps > analysis.machine.l2_bytes // 4
+    return step >= _FAR and crowded and analysis.reuse(load) >= _WORTH_TRANSPOSING
 
 
 def _line(load: Load, analysis: Analysis, tiling: Tiling) -> int:

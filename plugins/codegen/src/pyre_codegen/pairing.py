@@ -3,29 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from pyre.interpreter import Frame, run_op
-from pyre.ir import Affine, Builder, Op, Value, i32, tensor
+from pyre.ir import Affine, Builder, Value, i32, tensor
+from pyre_codegen.factors import Factor
 from pyre_codegen.fusion.clamping import interval
 from pyre_codegen.fusion.drafts import Draft, after_definition, empty, erase_unused
 from pyre_codegen.indexing import dims, linearize, substitute
-from pyre_codegen.kernel import Dot, Index, Load, contents
+from pyre_codegen.kernel import Dot, Load, contents
 from pyre_codegen.tiling import Analysis
 from pyre_std import arith
 from pyre_std.scalar import Scalar
 
 _WORTH_PAIRING = 4  # uses of each element, for an operand that is not constant
-
-
-class _Factor(NamedTuple):
-    """An operand of the product: one load, and the ops that widen it and take its zero point off."""
-
-    load: Load
-    ops: list[Op]
-    value: Value
 
 
 def pair_up(analysis: Analysis) -> None:
@@ -47,30 +39,19 @@ def pair_up(analysis: Analysis) -> None:
     erase_unused(reduction.walk()[1:])
 
 
-def _factor(value: Value, analysis: Analysis) -> _Factor | None:
+def _factor(value: Value, analysis: Analysis) -> Factor | None:
     low, high = interval(value)
-    ops, pending = list[Op](), [value]
-    while pending:
-        op = pending.pop().owner
-        if not isinstance(op, Op) or op.regions or isinstance(op, Index):
-            return None
-        if op not in ops:
-            ops.append(op)
-            pending += () if isinstance(op, Load) else op.operands
-    loads = [op for op in ops if isinstance(op, Load)]
-    if len(loads) != 1 or not -(1 << 15) <= low <= high < 1 << 15:
+    factor = Factor.of(value, analysis)
+    if not factor or not -(1 << 15) <= low <= high < 1 << 15:
         return None
-    (load,) = loads
-    order = {op: position for position, op in enumerate(analysis.op.walk())}
-    if load.symbols or not load.offset.linear or not order.keys() >= set(ops):
-        return None
+    load = factor.load
     if load.memory.constant is None and analysis.reuse(load) < _WORTH_PAIRING:
         return None
     used = analysis.dims(load)
     fits = math.prod(analysis.extents[dim] for dim in used) <= contents(load.memory).length
     if len(analysis.extents) - 1 not in used or not (fits or _is_paired(load, analysis)):
         return None
-    return _Factor(load, sorted(ops, key=order.__getitem__), value)
+    return factor
 
 
 def _is_paired(load: Load, analysis: Analysis) -> bool:
@@ -79,7 +60,7 @@ def _is_paired(load: Load, analysis: Analysis) -> bool:
     return not rest.factor(len(analysis.extents) - 1) and all(n % 2 == 0 for n in (rest.constant, *rest.terms.values()))
 
 
-def _stage(factor: _Factor, analysis: Analysis) -> tuple[Value, Affine]:
+def _stage(factor: Factor, analysis: Analysis) -> tuple[Value, Affine]:
     """A tensor of the operand's pairs, and where in it each step finds its own."""
     load, last = factor.load, len(analysis.extents) - 1
     if _is_paired(load, analysis):
@@ -96,13 +77,8 @@ def _stage(factor: _Factor, analysis: Analysis) -> tuple[Value, Affine]:
 
     build = after_definition(load.memory, analysis.op)
     draft = Draft(build, shape, [empty(build, tensor(shape, i32))])
-    inner, halves = draft.scope.front(), []
-    for offset in (first, first + step):
-        known = {load.result: inner(Load, load.memory, (), offset=offset)}
-        for op in factor.ops:
-            if op is not load:
-                inner.insert(op.clone(known))
-        halves.append(Scalar(inner, known[factor.value]))
+    inner = draft.scope.front()
+    halves = [Scalar(inner, factor.at(inner, offset)) for offset in (first, first + step)]
     draft.store((halves[0] & 0xFFFF | halves[1] << 16).value, dims(len(shape)))
     draft.finish()
     if load.memory.constant is None:

@@ -1,20 +1,81 @@
-"""Cuts a long reduction into kernels that each take a stretch of it, so that its panels fit the cache."""
+"""Cuts a long reduction into stretches: one after the other so that panels fit the cache, or side by side."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from pyre.ir import Affine, Builder, Value, tensor
+from pyre_codegen.domains import simplify_domain
 from pyre_codegen.fusion.drafts import Draft, empty, erase_unused
 from pyre_codegen.indexing import dims, linearize, substitute
-from pyre_codegen.kernel import Access, Load, Map, Reduce
+from pyre_codegen.kernel import Access, Load, Map, Reduce, Store, Yield, neutral, size_in_bytes
 from pyre_codegen.tiling import Analysis, Tiling
+from pyre_std.scalar import Scalar
 
 _FEWEST_TILES = 3  # that share a panel; with fewer, little is read twice
+_STREAMS = 16  # rows of a matrix that hardware prefetchers follow at once
+_PARTS = 32  # of a reduction that has too few results for threads to share
+_WORTH_PARTS = 50_000  # cycles
 
 
-def split_reduction(analysis: Analysis, tiling: Tiling) -> list[Map]:
-    """The kernels that now stand for the map, the last being itself. The order of the steps stays."""
+def split_side_by_side(analysis: Analysis, tiling: Tiling) -> list[Map]:
+    """Give stretches partial results of their own, and join those. Returns all the kernels, the last being itself."""
+    op, reduction, n = analysis.op, analysis.reduction, analysis.parallel
+    size = _stretch(analysis, tiling)
+    if (
+        not reduction
+        or not reduction.combiners
+        or len(reduction.results) != 1
+        or not 0 < size <= reduction.extents[0] // 3
+    ):
+        return [op]
+    build, type, (combiner,) = Builder.before(op), reduction.result.type, reduction.combiners
+    parts = (reduction.extents[0] - 1) // size  # the last stretch stays where it is
+
+    first, copy = _copy_reduction(op, [parts, *op.extents])
+    copy.extents = (size, *copy.extents[1:])
+    values = dims(len(analysis.extents), 1)
+    values[n] += Affine.dim(0) * size
+    for access in first.accesses:
+        access.offset = substitute(access.offset, values, first.all_extents)
+    copy.set_operands([Scalar.constant(Builder.before(copy), neutral(combiner, type), type).value])
+    _store_totals(first, copy)
+
+    def join(inner: Builder, total: Value) -> list[Value]:
+        offset = linearize([Affine.dim(n), *dims(n)], [parts, *op.extents], ())
+        return [Scalar(inner, total).apply(combiner, inner(Load, first.result, (), offset=offset)).value]
+
+    second, copy = _copy_reduction(op, op.extents)
+    body = build.region([type], join, Yield)
+    joined = Builder.before(copy).op(Reduce, copy.inits, extents=[parts], body=body, combiners=[combiner])
+    copy.erase()
+    _store_totals(second, joined)
+    _take_stretch(reduction, parts * size, reduction.extents[0] - parts * size, second.result)
+    for each in (first, second, op):
+        simplify_domain(each)
+    return [first, second, op]
+
+
+def _stretch(analysis: Analysis, tiling: Tiling) -> int:
+    """How many steps of the reduction's first dimension go into a partial result; 0 if it should stay whole."""
+    machine, n = analysis.machine, analysis.parallel
+    if n == len(analysis.extents) or not tiling.lanes:
+        return 0
+    for load in analysis.inner:
+        step = abs(analysis.stride(load, n) or 0) * load.result.type.dtype.itemsize
+        columns = n + 1 == len(analysis.extents) and step > 2 * tiling.width * load.result.type.dtype.itemsize
+        if columns and analysis.reuse(load) <= 2 and size_in_bytes(load.memory) > machine.l2_bytes:
+            return _STREAMS * analysis.reuse(load)  # tiles that went down whole columns would jump from page to page
+    sizes = {tiling.along: tiling.width, tiling.across: tiling.height}
+    tiles = math.prod(math.ceil(extent / sizes.get(dim, 1)) for dim, extent in enumerate(analysis.op.extents))
+    if tiles >= 4 or analysis.cycles < _WORTH_PARTS:
+        return 0
+    return math.ceil(analysis.extents[n] / _PARTS / sizes.get(n, 1)) * sizes.get(n, 1)
+
+
+def split_in_turn(analysis: Analysis, tiling: Tiling) -> list[Map]:
+    """Let kernels hand their totals on, which keeps the order of the steps. The last of them is the map itself."""
     op, reduction = analysis.op, analysis.reduction
     wide = [load for load in analysis.inner if tiling.along in analysis.dims(load)]
     if not reduction or len(reduction.results) != 1 or len(wide) != 1 or tiling.along is None or not tiling.lanes:
@@ -23,31 +84,42 @@ def split_reduction(analysis: Analysis, tiling: Tiling) -> list[Map]:
         return [op]
     panel_bytes = analysis.steps * min(tiling.width, op.extents[tiling.along]) * wide[0].result.type.dtype.itemsize
     parts = math.ceil(panel_bytes / max(analysis.machine.l2_bytes // 6, 1))
-    if parts < 2:
+    if parts < 2 or not reduction.extents:
         return [op]
-    length, maps, partial = reduction.extents[0], [], None
+    length, maps = reduction.extents[0], list[Map]()
     size = math.ceil(length / parts)
     *starts, last = range(0, length, size)
     for start in starts:
-        build = Builder.before(op)
-        draft = Draft(build, op.extents, [empty(build, tensor(op.extents, reduction.result.type))])
-        inner, known = draft.scope.front(), dict[Value, Value]()
-        for original in op.body.block:
-            copy = inner.insert(original.clone(known))
-            if isinstance(copy, Reduce):
-                _take_stretch(copy, start, size, partial)
-                draft.store(copy.result, dims(len(op.extents)))
-                break
-        erase_unused(draft.op.walk()[1:])
-        maps.append(draft.op)
-        partial = draft.op.result
-    _take_stretch(reduction, last, length - last, partial)
-    erase_unused(op.walk()[1:])
+        part, copy = _copy_reduction(op, op.extents)
+        _take_stretch(copy, start, size, maps[-1].result if maps else None)
+        _store_totals(part, copy)
+        maps.append(part)
+    _take_stretch(reduction, last, length - last, maps[-1].result if maps else None)
     return [*maps, op]
 
 
+def _copy_reduction(op: Map, extents: Sequence[int]) -> tuple[Map, Reduce]:
+    """A new map in front of `op`, with a copy of its ops up to its reduction and room for that one's results."""
+    reduction = op.reduction
+    assert reduction
+    build = Builder.before(op)
+    draft = Draft(build, extents, [empty(build, tensor(extents, reduction.result.type))])
+    inner, known, ops = draft.scope.front(), dict[Value, Value](), list(op.body.block)
+    for original in ops[: ops.index(reduction)]:
+        inner.insert(original.clone(known))
+    return draft.op, inner.insert(reduction.clone(known))
+
+
+def _store_totals(op: Map, reduction: Reduce) -> None:
+    offset = linearize(dims(len(op.extents)), op.extents, op.extents)
+    Builder.before(op.body.block.terminator).op(Store, reduction.result, op.body.arguments[0], (), offset=offset)
+    erase_unused(op.walk()[1:])
+
+
 def _take_stretch(reduction: Reduce, start: int, size: int, partial: Value | None) -> None:
-    assert isinstance(op := reduction.parent, Map)
+    """Leave it `size` steps of its first dimension from `start` on, going on from the totals in `partial`."""
+    op = reduction.parent
+    assert isinstance(op, Map)
     reduction.extents = (size, *reduction.extents[1:])
     values = dims(len(op.all_extents))
     values[len(op.extents)] = values[len(op.extents)] + start if size > 1 else Affine(start)
@@ -57,3 +129,4 @@ def _take_stretch(reduction: Reduce, start: int, size: int, partial: Value | Non
     if partial:
         offset = linearize(dims(len(op.extents)), op.extents, op.extents)
         reduction.set_operands([Builder.before(reduction)(Load, partial, (), offset=offset)])
+        erase_unused(op.walk()[1:])

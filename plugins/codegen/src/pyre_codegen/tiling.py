@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import NamedTuple
 
 from pyre.ir import ConstantLike, Op, Terminator, Value
 from pyre_codegen.indexing import stride
@@ -12,6 +14,7 @@ from pyre_codegen.kernel import Access, Load, Map, Store, contents
 from pyre_codegen.machine import Machine
 from pyre_std import scf
 
+DENSE_STRIDE = 4  # up to it, moving all elements and shuffling them is faster than gathering or scattering some
 _LATENCY = 4  # cycles until an accumulator can be used again
 _PORTS = 2  # vector operations, and also loads, that start in a cycle
 _GATHER, _SCATTER = 0.7, 1.5  # cycles for each lane
@@ -117,7 +120,10 @@ def choose_tiling(analysis: Analysis, *, packing: bool = False) -> Tiling:
         return _register_tile(analysis, along)
     if along is None:
         return Tiling()
-    lanes, across = analysis.lanes, _transposed_dim(analysis, along)
+    lanes, last = analysis.lanes, analysis.parallel - 1
+    if _interleaves(analysis, along):
+        return Tiling(along, lanes, lanes, last, analysis.extents[last])
+    across = _transposed_dim(analysis, along)
     if across is not None:
         return Tiling(along, lanes, lanes, across, lanes)
     vectors = max(1, min(4, _TILE_OPS // (analysis.outer_work + 1), analysis.machine.registers // 8))
@@ -131,7 +137,7 @@ def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
     def access_cycles(access: Load | Store, dim: int | None) -> float:
         step = 0 if dim is None else analysis.stride(access, dim)
         if isinstance(access, Store):
-            return 1 if step in (0, 1) else _SCATTER * lanes
+            return 1 if dim is None or step in (0, 1) else 2 if _interleaves(analysis, dim) else _SCATTER * lanes
         # A tile along a parallel dimension shares the loads of both operands, and another those of one at best.
         shared = access in analysis.inner and analysis.reuse(access) > 2 and dim is not None
         plain = (0.05 if dim is not None and dim < analysis.parallel else 0.25) if shared else 1 / _PORTS
@@ -141,7 +147,7 @@ def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
             if access.memory.constant is not None:
                 return plain + (len(access.memory.uses) > 1) / analysis.reuse(access)  # a second copy of the weights
             return plain + _TRANSPOSING / analysis.reuse(access)
-        return abs(step) + 0.5 if step is not None and abs(step) <= 4 else _GATHER * lanes
+        return abs(step) + 0.5 if step is not None and abs(step) <= DENSE_STRIDE else _GATHER * lanes
 
     def cycles(dim: int | None) -> float:
         sideways = dim is not None and dim >= analysis.parallel
@@ -158,6 +164,13 @@ def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
     if reduction and reduction.combiners and reduction.extents:
         candidates.append(len(analysis.extents) - 1)
     return min(candidates, key=cycles)
+
+
+def _interleaves(analysis: Analysis, along: int) -> bool:
+    """Whether a short last dimension lies between the lanes, so that a tile with all of it stores a dense run."""
+    last, stores = analysis.parallel - 1, [access for access in analysis.outer if isinstance(access, Store)]
+    dense = all((analysis.stride(s, along), analysis.stride(s, last)) == (analysis.extents[last], 1) for s in stores)
+    return dense and along != last and analysis.extents[last] <= DENSE_STRIDE and not analysis.reduction
 
 
 def _transposed_dim(analysis: Analysis, along: int) -> int | None:
@@ -179,45 +192,60 @@ def _along_reduction(analysis: Analysis, along: int) -> Tiling:
     return Tiling(along, lanes, lanes * min(room, 4))
 
 
+class _Step(NamedTuple):
+    """How many of a reduction's loads or ops a tile needs for each vector of a row, for each row, and for both."""
+
+    wide: int
+    tall: int
+    both: int
+
+    @staticmethod
+    def of(ops: Sequence[Op], analysis: Analysis, along: int, across: int | None) -> _Step:
+        uses = [(along in dims, across in dims) for dims in map(analysis.dims, ops)]
+        return _Step(*map(uses.count, ((True, False), (False, True), (True, True))))
+
+    def needed(self, height: int, vectors: int) -> int:
+        return self.wide * vectors + self.tall * height + self.both * height * vectors
+
+
 def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
     """The tile of accumulators that takes the fewest cycles, edges included."""
     assert analysis.reduction
-    machine, lanes, work = analysis.machine, analysis.lanes or 1, max(analysis.inner_work, 1)
+    machine, lanes = analysis.machine, analysis.lanes or 1
     if along is None:
         if analysis.lanes or not analysis.parallel:
             return Tiling()
         along, lanes = analysis.parallel - 1, 1
     length, totals, panel = analysis.extents[along], len(analysis.reduction.results), analysis.op.panel
     widths = [panel[1] // lanes] if panel else range(1, min(math.ceil(length / lanes), 8) + 1)
+    work = [op for op in analysis.reduction.walk() if _is_work(op)]
     options: list[tuple[float, int, int | None, int]] = []
     for across in [dim for dim in reversed(range(analysis.parallel)) if dim != along] or [None]:
-        uses = [(along in dims, across in dims) for dims in map(analysis.dims, analysis.inner)]
-        wide, tall, both = (uses.count(kind) for kind in ((True, False), (False, True), (True, True)))
+        loads, ops = (_Step.of(each, analysis, along, across) for each in (analysis.inner, work))
         rows = 1 if across is None else analysis.extents[across]
-
-        def cycles(height: int, vectors: int, wide: int = wide, tall: int = tall, both: int = both) -> float:
-            streamed, ops = wide * vectors + both * height * vectors, height * vectors * work
-            loads = streamed + tall * height
-            slowest = max(ops / _PORTS, loads / _PORTS, streamed * machine.vector_bytes / _L2_BYTES_PER_CYCLE, _LATENCY)
-            return slowest + 0.05 * loads + 0.2
-
         for vectors in widths:
             for height in range(1, min(rows, _tallest(analysis, across)) + 1):
-                kept = min(wide * vectors, max(tall * height, 1)) + 1 + (work > 1)
-                if (
-                    height * vectors > 1
-                    and (height * vectors * totals + kept > machine.registers or height * vectors * work > _TILE_OPS)
-                    and not (panel and height == 1)
-                ):
+                kept = min(loads.wide * vectors, max(loads.tall * height, 1)) + 1 + (ops.both > 1)
+                fits = (
+                    height * vectors * totals + kept <= machine.registers and ops.needed(height, vectors) <= _TILE_OPS
+                )
+                if not fits and (height > 1 or vectors > widths[0]):
                     break
                 total = sum(
-                    m * n * cycles(h, math.ceil(w / lanes))
+                    m * n * _step_cycles(loads, ops, h, math.ceil(w / lanes), machine.vector_bytes)
                     for m, h in _pieces(rows, height)
                     for n, w in _pieces(length, vectors * lanes)
                 )
                 options.append((total / rows, vectors, across, height))
     _, vectors, across, height = min(options, key=lambda option: option[0])
     return Tiling(along, analysis.lanes, vectors * lanes, across, height)
+
+
+@cache
+def _step_cycles(loads: _Step, ops: _Step, height: int, vectors: int, vector_bytes: int) -> float:
+    count = loads.needed(height, vectors)
+    streaming = (count - loads.tall * height) * vector_bytes / _L2_BYTES_PER_CYCLE
+    return max(ops.needed(height, vectors) / _PORTS, count / _PORTS, streaming, _LATENCY) + 0.05 * count + 0.2
 
 
 def _pieces(extent: int, size: int) -> list[tuple[int, int]]:

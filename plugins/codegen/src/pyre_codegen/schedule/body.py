@@ -13,13 +13,13 @@ from pyre_codegen.indexing import bounds, dims, substitute
 from pyre_codegen.kernel import Access, Index, Load, Loops, Store
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
+from pyre_codegen.tiling import DENSE_STRIDE
 from pyre_std import arith, func, scf
 from pyre_std.scalar_op import ScalarOp
 
 T = TypeVar("T")
 LANE, ROW = Variable("d", 0), Variable("d", 1)
 _LINE = 64  # bytes that one prefetch brings
-_DENSE_STRIDE = 4  # up to it, loading all elements and picking some is faster than gathering
 
 
 @dataclass(frozen=True)
@@ -210,7 +210,7 @@ class Body:
                 self._transposed[op, vector.first] = self._transpose(columns)
             if (op, vector.first) in self._transposed and not isinstance(op.parent, scf.If | scf.For):
                 return self._transposed[op, vector.first][vector.row]
-        if abs(stride) <= _DENSE_STRIDE:
+        if abs(stride) <= DENSE_STRIDE:
             lowest = min(0, stride * (lanes - 1))
             dense = emitter.load(emitter.address(address, type, lowest), type, abs(stride) * (lanes - 1) + 1)
             return emitter.shuffle(dense, dense, [i * stride - lowest for i in range(lanes)])
@@ -231,9 +231,28 @@ class Body:
     def _store(self, op: Store, vector: Vector) -> None:
         emitter, value = self.emitter, self.emitter.splat(vector.values[op.value], vector.lanes)
         address, stride = self.locate(op, vector, value.type)
+        offset, height = self.offset(op), self.place.extents[ROW.position]
+        if (
+            vector.lanes
+            and 1 < stride == height <= DENSE_STRIDE
+            and offset.linear
+            and offset.terms.get(ROW) == 1
+            and isinstance(op.parent, Loops)
+        ):
+            rows = self._shared.setdefault((op, vector.first), [])
+            rows.append((address, value))
+            if len(rows) == height:
+                emitter.store(rows[0][0], self._interleave([value for _, value in rows]))
+            return
         if vector.lanes and not address.lanes and stride != 1:
             address = self._spread(address, value.type, stride, vector.lanes)
         emitter.store(address, value, streaming=stride == 1 and op in self.traffic.streamed and self._fills_lines(op))
+
+    def _interleave(self, rows: list[Register]) -> Register:
+        lanes, picks = rows[0].lanes, range(2 * rows[0].lanes)
+        a, b, c, d = [*rows, *rows][:4]
+        first, second = self.emitter.shuffle(a, b, picks), self.emitter.shuffle(c, d, picks)
+        return self.emitter.shuffle(first, second, [row * lanes + i for i in range(lanes) for row in range(len(rows))])
 
     def _fills_lines(self, op: Store) -> bool:
         offset, size = self.offset(op), op.value.type.dtype.itemsize

@@ -6,10 +6,8 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
-from pyre.ir import Op, Type, Value
-from pyre_codegen.kernel import Reduce
+from pyre.ir import Op, Value
+from pyre_codegen.kernel import Reduce, neutral
 from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
@@ -151,8 +149,8 @@ class Tile:
         whole, edge = self._vectors(len(rows), width if count else 0), self._vectors(len(rows), rest)
         for vector in whole + edge:
             vector.values.update(rows[vector.row].values)
-        neutral = [emitter.constant(_neutral(*combiner), combiner[1]) for combiner in combiners]
-        totals: Totals = {_key(v): [emitter.splat(value, v.lanes) for value in neutral] for v in whole + edge}
+        starts = [emitter.constant(neutral(*combiner), combiner[1]) for combiner in combiners]
+        totals: Totals = {_key(v): [emitter.splat(value, v.lanes) for value in starts] for v in whole + edge}
 
         def sweep(at: Place, now: Totals) -> Totals:
             spanned = at.spanning(along, LANE, width)
@@ -165,17 +163,17 @@ class Tile:
         totals = self._loops(place, range(self.analysis.parallel, along), totals, sweep, _UNROLLED_OPS)
         return [
             [
-                self._combine(name, neutral[i], row.values[init], [t[i] for k, t in totals.items() if k[0] == row.row])
+                self._combine(name, starts[i], row.values[init], [t[i] for k, t in totals.items() if k[0] == row.row])
                 for i, ((name, _), init) in enumerate(zip(combiners, reduction.inits))
             ]
             for row in rows
         ]
 
-    def _combine(self, name: str, neutral: Register, init: Register, parts: list[Register]) -> Register:
+    def _combine(self, name: str, filler: Register, init: Register, parts: list[Register]) -> Register:
         emitter = self.emitter
         lanes = 1 << (max(part.lanes for part in parts) - 1).bit_length()
         parts = [
-            emitter.shuffle(part, emitter.splat(neutral, part.lanes), [min(i, part.lanes) for i in range(lanes)])
+            emitter.shuffle(part, emitter.splat(filler, part.lanes), [min(i, part.lanes) for i in range(lanes)])
             for part in parts
         ]
         while len(parts) > 1:
@@ -198,11 +196,3 @@ def _needed_by(reduction: Reduce, ops: list[Op]) -> list[Op]:
             wanted.update(op.operands, op.captures() if op.regions else ())
             needed.append(op)
     return needed[::-1]
-
-
-def _neutral(combiner: str, type: Type) -> float:
-    """The value that the op leaves any other unchanged with."""
-    top = 1 << type.bits - 1
-    values = {"addf": -0.0, "mulf": 1, "maximumf": -np.inf, "minimumf": np.inf, "maxnumf": np.nan, "minnumf": np.nan}
-    values |= {"muli": 1, "maxsi": -top, "minsi": top - 1, "minui": -1, "andi": -1}
-    return values.get(combiner.removeprefix("arith."), 0)

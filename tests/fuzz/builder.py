@@ -103,9 +103,18 @@ class Program(Draw):
     def apply(self, name, operands, results, rest=""):
         """`rest` has the op's regions and attributes."""
         signature = f"({types(operands)}) -> ({types(results)})"
-        self._lines.append(f'{names(results)} = "stablehlo.{name}"({names(operands)}) {rest} : {signature}')
-        self._used.update(operands)
+        self.write(f'{names(results)} = "stablehlo.{name}"({names(operands)}) {rest} : {signature}', *operands)
         return results
+
+    def write(self, line, *used):
+        self._lines.append(line)
+        self._used.update(used)
+
+    def scalar(self, text, *used):
+        """The name of the result of an op that gives no tensor."""
+        name = self.fresh((), I32).name
+        self.write(f"{name} = {text}", *used)
+        return name
 
     def op(self, name, *operands, shape=None, dtype=None, bound=math.inf, body="", **attributes):
         """An op with one result, which is like its last operand unless `shape` or `dtype` says."""
@@ -120,7 +129,8 @@ class Program(Draw):
         return self.op(name, *operands, shape=shape, dtype=first.dtype, bound=first.bound, **attributes)
 
     @contextmanager
-    def _nested(self):
+    def nested(self):
+        """Gives the lines that are written meanwhile, for a region."""
         outer = self._lines, self.pool
         self._lines, self.pool, self.depth = [], list(self.pool), self.depth + 1
         yield self._lines
@@ -129,7 +139,7 @@ class Program(Draw):
     def region(self, likes, body):
         """The text of a region. `body` gets arguments of the types of `likes`, and gives what it returns."""
         arguments = [self.fresh(like.shape, like.dtype) for like in likes]
-        with self._nested() as lines:
+        with self.nested() as lines:
             returned = body(*arguments)
         self._used.update(returned)
         end = f'"stablehlo.return"({names(returned)}) : ({types(returned)}) -> ()'
@@ -181,7 +191,7 @@ class Program(Draw):
 
     def leaf(self, shape, dtype, small=False):
         """A new argument or constant."""
-        make = self.constant if self.chance(0.3) else self.argument
+        make = self.constant if self.chance(0.4) else self.argument
         if dtype == BOOL:
             return make(self.values(shape, dtype, 0, 1), 1)
         if dtype in INTEGERS and not small and self.chance(0.5):

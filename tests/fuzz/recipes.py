@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from fuzz.builder import BOOL, COMPLEX, F32, F64, FLOATS, I8, I32, INTEGERS, Program, dtypes
+from fuzz.builder import BOOL, COMPLEX, F32, F64, FLOATS, I8, I32, INTEGERS
 from pyre.diagnostics import Source
 from pyre.text import AttributeParser
 from stablehlo import drawn
 
 RECIPES = {}  # with their weights
-_DEEPEST = 2  # regions in regions
+DEEPEST = 2  # regions in regions
 
 
 def recipe(weight):
@@ -22,17 +22,11 @@ def recipe(weight):
 
 
 def grow(p, steps):
-    weights = np.array(list(RECIPES.values()))
+    recipes = sorted(RECIPES, key=lambda function: function.__name__)
+    weights = np.array([RECIPES[function] for function in recipes])
     for _ in range(steps):
-        made = list(RECIPES)[p.rng.choice(len(weights), p=weights / weights.sum())](p)
+        made = p.rng.choice(recipes, p=weights / weights.sum())(p)
         p.pool += made if isinstance(made, list) else [made]
-
-
-def generate(seed, room):
-    """A program's text, and the `Program` that has its inputs."""
-    p = Program(seed, room)
-    grow(p, p.one_of(1, 2, 3, 5, 8, 12))
-    return p.finish(), p
 
 
 # Elementwise ops
@@ -196,7 +190,7 @@ def concatenate(p):
 # Indices that are computed, and often far out of range
 
 
-def _indices(p, shape, most, dtype=None):
+def wild_indices(p, shape, most, dtype=None):
     dtype = dtype or p.one_of(I32, I32, *INTEGERS[2:])
     return p.like(shape, dtype) if p.chance(0.5) else p.argument(p.values(shape, dtype, -1, most + 1))
 
@@ -204,7 +198,7 @@ def _indices(p, shape, most, dtype=None):
 def _window(p, x):
     dtype = p.one_of(I32, I32, *INTEGERS[2:])
     sizes = [p.one_of(n, min(n, 1), p.int(min(n, 1), n)) for n in x.shape]
-    return sizes, [_indices(p, (), n, dtype) for n in x.shape]
+    return sizes, [wild_indices(p, (), n, dtype) for n in x.shape]
 
 
 @recipe(2)
@@ -230,7 +224,7 @@ def _rows(p, x):
     axis = p.int(0, x.rank - 1)
     count = p.extent(min(2 * x.shape[axis], 65))
     others = [i for i in range(x.rank) if i != axis]
-    return axis, _indices(p, [count], x.shape[axis]), _with(x.shape, axis, count), others
+    return axis, wild_indices(p, [count], x.shape[axis]), _with(x.shape, axis, count), others
 
 
 @recipe(2)
@@ -247,7 +241,7 @@ def put(p):
     x = p.tame(p.recent(lambda x: x.rank and 0 < x.count < 2000) or p.leaf([7, 5], p.element()))
     axis, indices, shape, others = _rows(p, x)
     numbers = f"update_window_dims = {others}, inserted_window_dims = [{axis}], scatter_dims_to_operand_dims = [{axis}]"
-    numbers, body = f"#stablehlo.scatter<{numbers}, index_vector_dim = 1>", _reducer(p, x.dtype)[0]
+    numbers, body = f"#stablehlo.scatter<{numbers}, index_vector_dim = 1>", reducer(p, x.dtype)[0]
     operands = x, indices, p.small(shape, x.dtype)
     return p.op("scatter", *operands, shape=x.shape, body=body, scatter_dimension_numbers=numbers)
 
@@ -277,7 +271,7 @@ def sort(p):
 # Reductions
 
 
-def _reducer(p, dtype):
+def reducer(p, dtype):
     """The body of a reduction whose order does not matter, and its initial value."""
     if dtype == BOOL:
         choices = [("or", 0), ("and", 1), ("xor", 0)]
@@ -297,7 +291,7 @@ def _reduce(p, x, axes, body, init, bound=math.inf):
 @recipe(6)
 def reduce(p):
     x = p.any(1)
-    axes, (body, init) = p.shuffled(range(x.rank))[: p.int(1, x.rank)], _reducer(p, x.dtype)
+    axes, (body, init) = p.shuffled(range(x.rank))[: p.int(1, x.rank)], reducer(p, x.dtype)
     x = x if p.wild and "add" not in body else p.tame(x, 40)
     total = _reduce(p, x, axes, body, init, 2 + x.bound * x.count if x.dtype in FLOATS else math.inf)
     if p.chance(0.5):
@@ -328,7 +322,7 @@ def _rowwise(p, name, x, init):
     return p.broadcast(total, x.shape, range(x.rank - 1))
 
 
-def _softmax(p, x):
+def softmax(p, x):
     powers = p.op("exponential", p.op("subtract", x, _rowwise(p, "maximum", x, -np.inf)))
     return p.op("divide", powers, _rowwise(p, "add", powers, 0))
 
@@ -337,7 +331,7 @@ def _softmax(p, x):
 def normalize(p):
     x = p.tame(p.convert(p.any(2), p.one_of(F32, F32, F64)))
     if p.chance(0.5):
-        p.expose(_softmax(p, x))
+        p.expose(softmax(p, x))
         return []
     count = p.splat(max(x.shape[-1], 1), x.shape, x.dtype)
     centred = p.op("subtract", x, p.op("divide", _rowwise(p, "add", x, 0), count))
@@ -347,134 +341,10 @@ def normalize(p):
     return []
 
 
-# Contractions
-
-
-def _dot(p, a, b, batch, summed, dtype):
-    """`batch` and `summed` are the dimensions of each side."""
-    numbers = [f"{side}_batching_dimensions = {list(axes)}" for side, axes in zip(("lhs", "rhs"), batch)]
-    numbers += [f"{side}_contracting_dimensions = {list(axes)}" for side, axes in zip(("lhs", "rhs"), summed)]
-    free = [
-        n for x, *used in zip((a, b), batch, summed) for i, n in enumerate(x.shape) if i not in (*used[0], *used[1])
-    ]
-    shape, steps = [*(a.shape[i] for i in batch[0]), *free], math.prod(a.shape[i] for i in summed[0])
-    bound = 2 * a.bound * b.bound * steps if steps and dtype not in INTEGERS else math.inf
-    numbers = f"#stablehlo.dot<{', '.join(numbers)}>"
-    return p.op("dot_general", a, b, shape=shape, dtype=dtype, bound=bound, dot_dimension_numbers=numbers)
-
-
-def _factor_types(p):
-    """Of the operands and of the result."""
-    pairs = ["float32 float32"] * 8 + ["int8 int32"] * 4 + ["uint8 int32", "int16 int32", "int32 int32", "int8 int8"]
-    pairs += ["float64 float64", "bfloat16 float32", "float16 float16", "complex64 complex64", "int64 int64"]
-    return dtypes(p.one_of(*pairs))
-
-
-def _factors(p, a, shape, dtype, wide):
-    """Two operands of a contraction. Integers may be widened first and lose a zero point, as quantized ones do."""
-    factors = [p.tame(p.convert(a, dtype)), p.tame(p.like(shape, dtype, small=dtype not in INTEGERS))]
-    if dtype in INTEGERS and (p.chance(0.5) or dtype.kind != wide.kind):
-        factors = [p.op("subtract", p.convert(x, wide), p.splat(p.int(-3, 3), x.shape, wide)) for x in factors]
-    return factors
-
-
-def _epilogue(p, x):
-    for _ in range(p.one_of(0, 0, 1, 2, 6)):
-        x = binary(p, x)
-    return x
-
-
-@recipe(8)
-def dot(p):
-    dtype, wide = _factor_types(p)
-    a = p.any(1) if p.chance(0.6) else p.leaf(p.extents(p.int(2, 3)), dtype, small=dtype not in INTEGERS)
-    axes = p.shuffled(range(a.rank)) if p.chance(0.5) else [a.rank - 1, *range(a.rank - 1)]
-    summed = axes[: p.one_of(1, 1, 1, 2)]
-    batch = axes[len(summed) :][: p.one_of(0, 0, 1)]
-    shared = [a.shape[i] for i in batch + summed]
-    rows = a.count // max(math.prod(a.shape[i] for i in summed), 1)
-    sizes = shared + list(p.extents(p.one_of(0, 1, 1, 1, 1, 2), max(2 * p.room // max(rows, math.prod(shared), 1), 1)))
-    order = p.shuffled(range(len(sizes)))
-    a, b = _factors(p, a, [sizes[i] for i in order], dtype, wide)
-    places = [order.index(i) for i in range(len(shared))]
-    return _epilogue(p, _dot(p, a, b, (batch, places[: len(batch)]), (summed, places[len(batch) :]), wide))
-
-
-@recipe(1)
-def attention(p):
-    heads, depth = p.one_of(1, 2, 3, 4), p.one_of(4, 8, 16, 20)
-    queries, keys = (p.one_of(7, 16, 32, 48, 50, 96) for _ in range(2))
-    q, k, v = (p.small([heads, count, depth], F32) for count in (queries, keys, keys))
-    scores = p.op("divide", s := _dot(p, q, k, ([0], [0]), ([2], [2]), F32), p.splat(8, s.shape, F32))
-    p.expose(_dot(p, _softmax(p, scores), v, ([0], [0]), ([2], [1]), F32))
-    return []
-
-
-def _slide(p, sizes):
-    """The sizes, strides, dilations and padding of a window over an image, and the number of its places."""
-    if p.chance(0.5):
-        return [3, 3], [1, 1], [1, 1], [(1, 1)] * 2, sizes
-    window, strides, dilations = p.ints(2, 1, 3), p.ints(2, 1, 2), [p.one_of(1, 1, 2)] * 2
-    padding = [p.one_of((0, 0), p.ints(2, 0, 2)) for _ in sizes]
-    rooms = [n + sum(edges) - (k - 1) * d for n, edges, k, d in zip(sizes, padding, window, dilations)]
-    return window, strides, dilations, padding, [len(range(0, room, s)) for room, s in zip(rooms, strides)]
-
-
-def _convolve(p, x, letters, dtype, wide):
-    batch, channels, *sizes = (x.shape[letters.index(letter)] for letter in "bf01")
-    window, strides, dilations, padding, places = _slide(p, sizes)
-    groups = p.one_of(1, 1, 1, 1, channels or 1, 2 - channels % 2)
-    count = groups * p.int(1, 2) if groups > 2 else groups * p.one_of(1, 3, 8, 16, 16, 20, 32, 48)
-    filters, result = (
-        dict(zip("io01", [channels // groups, count, *window])),
-        dict(zip("bf01", [batch, count, *places])),
-    )
-    order = p.one_of("01io", "oi01", "o01i")
-    a, b = _factors(p, x, [filters[letter] for letter in order], dtype, wide)
-    layouts = [f"[{', '.join(each)}]" for each in (letters, order, letters)]
-    attributes = {"window_strides": strides, "rhs_dilation": dilations, "padding": drawn.pairs(padding)}
-    attributes |= {"feature_group_count": groups, "batch_group_count": 1}
-    attributes["dimension_numbers"] = "#stablehlo.conv<{}x{}->{}>".format(*layouts)
-    y = p.op("convolution", a, b, shape=[result[letter] for letter in letters], dtype=wide, **attributes)
-    if wide == F32 and window == [3, 3]:  # Winograd's method is off by a little, and may give either zero
-        return p.op("add", p.op("round_nearest_even", y), p.splat(0, y.shape, F32), bound=324 * channels)
-    return y
-
-
-def _pool(p, x, letters):
-    axes, (body, init) = [letters.index(letter) for letter in "01"], _reducer(p, x.dtype)
-    window, strides, dilations, padding, places = _slide(p, [x.shape[axis] for axis in axes])
-
-    def spread(values, others):
-        return [values[axes.index(axis)] if axis in axes else other for axis, other in enumerate(others)]
-
-    attributes = {"window_dimensions": window, "window_strides": strides, "window_dilations": dilations}
-    attributes = {name: spread(values, [1] * 4) for name, values in attributes.items()}
-    attributes["padding"] = drawn.pairs(spread(padding, [(0, 0)] * 4))
-    return p.op("reduce_window", p.tame(x), p.constant(init), shape=spread(places, x.shape), body=body, **attributes)
-
-
-@recipe(4)
-def image_layers(p):
-    letters, (dtype, wide) = p.one_of("b01f", "bf01"), _factor_types(p)
-    sides = [n for n in (1, 4, 5, 6, 8, 9, 12, 16, 28) if n * n * 16 <= max(p.room, 600)]
-    sizes = dict(
-        zip("bf01", [p.one_of(1, 1, 2), p.one_of(1, 3, 8, 16, 16, 18, 32, 64), *map(int, p.rng.choice(sides, 2))])
-    )
-    layers = [p.like([sizes[letter] for letter in letters], dtype, small=True)]
-    for _ in range(p.int(1, 3)):
-        x = layers[-1]
-        y = _pool(p, x, letters) if p.chance(0.25) else _epilogue(p, _convolve(p, x, letters, dtype, wide))
-        if (y.shape, y.dtype) == (x.shape, x.dtype) and p.chance(0.5):
-            y = combine(p, x, y)
-        layers.append(y)
-    return layers[1:]
-
-
 # Control flow
 
 
-def _block(p, likes, given=()):
+def block(p, likes, given=()):
     """Some steps, and then tensors of the types of `likes`: new ones, updated ones, or those `given` in any order."""
     p.pool += given
     grow(p, p.int(0, 3))
@@ -488,16 +358,16 @@ def _block(p, likes, given=()):
     return returned
 
 
-def _carried(p):
+def carried_tensors(p):
     x = p.any()
     return [x, *(p.one_of(x, p.any(), p.like(x.shape, x.dtype)) for _ in range(p.int(0, 2)))]
 
 
 @recipe(4)
 def loop(p):
-    if p.depth >= _DEEPEST:
+    if p.depth >= DEEPEST:
         return []
-    inits = [p.splat(0, (), I32), *_carried(p)]
+    inits = [p.splat(0, (), I32), *carried_tensors(p)]
     turns = p.one_of(p.argument, p.constant)(np.asarray(p.one_of(0, 1, 2, 3, 3), I32))
 
     def test(i, *carried):
@@ -510,7 +380,7 @@ def loop(p):
 
     def step(i, *carried):
         p.pool.append(i)
-        return [p.op("add", i, p.splat(1, (), I32)), *_block(p, carried, carried)]
+        return [p.op("add", i, p.splat(1, (), I32)), *block(p, carried, carried)]
 
     regions = f"({p.region(inits, test)}, {p.region(inits, step)})"
     return p.apply("while", inits, [p.fresh(x.shape, x.dtype) for x in inits], regions)[1:]
@@ -518,9 +388,9 @@ def loop(p):
 
 @recipe(3)
 def branch(p):
-    if p.depth >= _DEEPEST:
+    if p.depth >= DEEPEST:
         return []
-    likes, (name, dtype, count) = _carried(p), p.one_of(("if", BOOL, 2), ("case", I32, p.int(1, 3)))
+    likes, (name, dtype, count) = carried_tensors(p), p.one_of(("if", BOOL, 2), ("case", I32, p.int(1, 3)))
     chooser = p.like((), dtype)
-    regions = ", ".join(p.region([], lambda: _block(p, likes, likes)) for _ in range(count))
+    regions = ", ".join(p.region([], lambda: block(p, likes, likes)) for _ in range(count))
     return p.apply(name, [chooser], [p.fresh(x.shape, x.dtype) for x in likes], f"({regions})")

@@ -8,8 +8,10 @@ from unittest import mock
 import numpy as np
 
 import pyre
+from fuzz import contractions, structured  # noqa: F401  (they add their recipes)
+from fuzz.builder import Program
 from fuzz.guards import Fences, in_child
-from fuzz.recipes import generate
+from fuzz.recipes import grow
 from pyre.runtime.arrays import difference
 from pyre_codegen.schedule import nest
 from pyre_x86 import cpus
@@ -47,8 +49,9 @@ def draw_trial(seed, target="x86"):
     """The text of a program, its inputs, how many of its results are exact, and how to compile it."""
     rng = np.random.default_rng([seed, 1])
     room = int(rng.choice([60, 600, 5000, 20000, 150000], p=[0.2, 0.3, 0.3, 0.16, 0.04])) if target == "x86" else 300
-    text, program = generate(seed, room)
-    options = {}
+    program = Program(seed, room)
+    grow(program, program.one_of(1, 2, 3, 5, 8, 12))
+    text, options = program.finish(), {}
     if target == "x86":
         runnable = [
             each for each in _X86_OPTIONS if cpus.find(each.get("cpu", "host")).features <= cpus.host().features

@@ -79,7 +79,7 @@ def _as_padded(value: Value) -> _Padded | None:
     inside = [range(low, high + 1) for low, high in box]
     if len(values) != 1 or math.prod(map(len, inside)) != writer.points:
         return None
-    return _Padded(value, store, inside, *values.values(), borders)
+    return _Padded(value, store, inside, values.popitem()[1], borders)
 
 
 def _split(op: Map, access: Load | Store) -> Domain:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import permutations
+
 import numpy as np
 
 from pyre.ir import Array, Builder, Module, Op, Value, tensor
@@ -27,13 +29,14 @@ def _other(op: Op | None, operand: Value) -> Value | None:
 def _fold(op: Map, reduction: Reduce) -> None:
     term = _other(reduction.body.yielded[0].made_by("arith.addi"), reduction.body.arguments[0])
     product = term.made_by("arith.muli") if term and len(term.uses) == 1 else None
-    for centred, weight in (product.operands, product.operands[::-1]) if product else ():
+    if not product:
+        return
+    for centred, weight in permutations(product.operands):
         subtract = centred.made_by("arith.subi")
-        zero = subtract.operands[1].constant if subtract and centred is not weight else None
-        weights = None if zero is None else known(weight)
-        if product and subtract and weights is not None and _start_at(op, reduction, -zero * _sums(op, weights)):
-            product.set_operands([subtract.operands[0], weight])
-            erase_unused(op.walk()[1:])
+        if subtract and (zero := subtract.operands[1].constant) is not None and (weights := known(weight)) is not None:
+            if _start_at(op, reduction, -_sums(op, weights) * zero):
+                product.set_operands([subtract.operands[0], weight])
+                erase_unused(op.walk()[1:])
             return
 
 

@@ -34,7 +34,8 @@ def test_fft_needs_about_n_log_n_products(length):
     types = [f"tensor<{length}xcomplex<f32>>"]
     module = pyre.parse(one_op("stablehlo.fft", types, types, fft_attributes("FFT", [length])))
     PassManager().run(module, "stablehlo-decompose")
-    products = [op.result.type.count * op.lhs.type.shape[1] for op in module.walk() if op.name.endswith("dot_general")]
+    dots = [op for op in module.walk() if op.name == "stablehlo.dot_general"]
+    products = [op.result.type.count * 2 * min(op.operand_types, key=lambda t: t.rank).shape[1] for op in dots]
     assert 0 < sum(products) < 200 * length * math.log2(length)
 
 

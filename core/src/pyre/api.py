@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pyre import progress
 from pyre.diagnostics import Error, Source, blame
 from pyre.ir import Module, verify
 from pyre.passes.manager import collector_paused
 from pyre.runtime import cache
-from pyre.runtime.artifact import read_artifact
+from pyre.runtime.artifact import decode_artifact
 from pyre.runtime.executable import Executable
-from pyre.runtime.files import decode, map_file
+from pyre.runtime.files import decode, map_file, read_program
 from pyre.runtime.reproducer import reproducing
 from pyre.runtime.specialize import Specializing, compile_static, is_static
 from pyre.runtime.state import Stateful, outer_signature
@@ -27,13 +29,13 @@ def _read(source: Text) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, str):
-        if source.endswith(".mlir") and "\n" not in source:
+        if source.endswith((".mlir", ".tflite", ".tosa")) and "\n" not in source:
             raise Error(f"a str is read as the program's text; for a file, pass pathlib.Path({source!r})")
         return Source(source.removeprefix("\ufeff"))
     if isinstance(source, bytes | bytearray | memoryview):
         return decode(bytes(source), "<string>")
     if isinstance(source, os.PathLike):
-        return decode(map_file(Path(source)), os.fspath(source))
+        return read_program(Path(source))
     raise Error(f"a program is MLIR text (str or bytes) or a pathlib.Path, not {type(source).__name__}")
 
 
@@ -41,7 +43,7 @@ def parse(source: Text, *, allow_unregistered: bool = False) -> Module:
     """Read and verify MLIR text, given as a string, as bytes or by its path."""
     text = _read(source)
     flags = ["--allow-unregistered-dialect"] if allow_unregistered else []
-    with reproducing(text, "opt", flags), collector_paused(), blame("the parser"):
+    with reproducing(text, "opt", flags), collector_paused(), progress.step("parsing"), blame("the parser"):
         module = parse_module(text, allow_unregistered)
         verify(module)
     return module
@@ -82,7 +84,18 @@ def _build(module: Module, target: Target) -> Executable:
 
 def load(path: str | os.PathLike[str], **options: Any) -> Executable:
     """Open a `.pyre` file. Options that matter only while running, such as `threads`, can be given again."""
-    header, artifact = read_artifact(Path(path))
+    return _open(memoryview(map_file(Path(path))), os.fspath(path), options)
+
+
+def restore(data: bytes, options: dict[str, Any]) -> Executable:
+    """Unpickle an executable. Pickles refer to this function by its name."""
+    aligned = mmap.mmap(-1, len(data))
+    aligned.write(data)
+    return _open(memoryview(aligned).toreadonly(), "the pickled executable", options)
+
+
+def _open(data: memoryview, path: str, options: dict[str, Any]) -> Executable:
+    header, artifact = decode_artifact(data, path)
     try:
         target = create_target(header["target"], **options)
         functions = {name: AttributeParser(Source(text)).function_type() for name, text in header["functions"].items()}

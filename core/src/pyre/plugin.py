@@ -11,7 +11,9 @@ from dataclasses import dataclass
 
 import pluggy
 
-__all__ = ["Entry", "Extension", "Lowering", "Pipeline", "hookimpl"]
+__all__ = ["API_VERSION", "Entry", "Extension", "Lowering", "Pipeline", "hookimpl"]
+
+API_VERSION = 1  # a plugin that needs a later one says so with `REQUIRES_API = 2` in its module
 
 hookimpl = pluggy.HookimplMarker("pyre")
 _hookspec = pluggy.HookspecMarker("pyre")
@@ -19,7 +21,7 @@ _hookspec = pluggy.HookspecMarker("pyre")
 
 @dataclass(frozen=True)
 class Entry:
-    """A dialect, a pass, a target or a command, by name."""
+    """A dialect, a pass, a target, a command or the like, by name."""
 
     name: str
     reference: str
@@ -84,4 +86,14 @@ class Hooks:
     @_hookspec
     def pyre_commands(self) -> Iterable[Entry]:
         """Each refers to a function that typer can make a command of. The core's own commands keep their names."""
+        return ()
+
+    @_hookspec
+    def pyre_importers(self) -> Iterable[Entry]:
+        """Each is named by a file suffix, such as `.tflite`, and refers to a function from a path to MLIR text."""
+        return ()
+
+    @_hookspec
+    def pyre_test_programs(self) -> Iterable[Entry]:
+        """Each refers to a dict of programs by name, which every target should run as the interpreter does."""
         return ()

@@ -14,7 +14,7 @@ from typing import Any
 import pluggy
 
 from pyre.diagnostics import Error, blame, suggest
-from pyre.plugin import Entry, Extension, Hooks, Lowering, Pipeline
+from pyre.plugin import API_VERSION, Entry, Extension, Hooks, Lowering, Pipeline
 
 __all__ = ["Plugin", "Registry", "registry"]
 
@@ -26,15 +26,17 @@ _RECORDS: dict[str, Any] = {
     "lowerings": Lowering,
     "targets": Entry,
     "commands": Entry,
+    "importers": Entry,
+    "test_programs": Entry,
 }
-_SINGULAR = {"dialects": "dialect", "passes": "pass", "targets": "target", "commands": "command"}
 
 # Only for the hint in a message: the core never imports these.
 _PACKAGES = {
     "pyre-plugin-std": "func arith math complex tensor linalg scf cf",
     "pyre-plugin-stablehlo": "stablehlo chlo mhlo",
-    "pyre-plugin-tosa": "tosa",
+    "pyre-plugin-tosa": "tosa .tflite .tosa",
     "pyre-plugin-x86": "x86",
+    "pyre-plugin-riscv": "riscv32",
     "pyre-plugin-spirv": "spirv spv",
 }
 
@@ -68,6 +70,10 @@ class Registry:
     def add(self, hooks: object, name: str, version: str = "") -> Plugin:
         """Register a module or an object that has hooks."""
         plugin = Plugin(name, version, getattr(hooks, "__name__", "").partition(".")[0])
+        if (needed := getattr(hooks, "REQUIRES_API", 1)) > API_VERSION:
+            raise ImportError(
+                f"it needs version {needed} of the plugin API, and this Pyre has {API_VERSION}; upgrade Pyre"
+            )
         try:
             self._manager.register(hooks)
             self._manager.check_pending()
@@ -100,10 +106,15 @@ class Registry:
     def names(self, kind: str) -> list[str]:
         return sorted({record.name for record in self.records(kind)})
 
+    def importer(self, suffix: str) -> Any:
+        """What converts files with this suffix to MLIR text, or None if they are text already."""
+        foreign = {*self.names("importers"), *" ".join(_PACKAGES.values()).split()}
+        return self.load("importers", suffix) if suffix in foreign else None
+
     def find(self, kind: str, name: str) -> tuple[Plugin, Any]:
         """The one dialect, pass, target or command called `name`, and its plugin."""
         found = [(p, record) for p in self.plugins for record in p.provides[kind] if record.name == name]
-        what = f"{_SINGULAR[kind]} '{name}'"
+        what = f"{'pass' if kind == 'passes' else kind[:-1]} '{name}'"
         if len(found) > 1:
             raise Error(f"the {what} is provided by both {found[0][0].name} and {found[1][0].name}; uninstall one")
         if not found:

@@ -17,7 +17,7 @@ from pyre.registry import registry
 from pyre.runtime.arrays import check_sizes
 from pyre.runtime.artifact import Artifact
 
-__all__ = ["Artifact", "Program", "Runner", "Target", "TargetOptions", "create_target"]
+__all__ = ["Artifact", "KernelTime", "Program", "Runner", "Target", "TargetOptions", "create_target"]
 
 _log = logging.getLogger("pyre")
 
@@ -32,6 +32,19 @@ class TargetOptions:
     cache: bool = True
 
 
+@dataclass(frozen=True)
+class KernelTime:
+    """What one kernel took and did over all its launches."""
+
+    name: str
+    location: str  # in the source, or "" if it has none
+    launches: int
+    seconds: float
+    operations: int  # arithmetic on elements, of which a fused multiply-add is two
+    bytes: int  # in the tensors that it reads and writes
+    constant_bytes: int  # those of them that are weights
+
+
 class Program(ABC):
     """A compiled module."""
 
@@ -42,6 +55,13 @@ class Program(ABC):
     @abstractmethod
     def store(self) -> Artifact:
         """What `Target.load` needs to make this program again."""
+
+    def profile(self, function: str) -> list[KernelTime]:
+        """The kernels that `function` has launched since this was last asked.
+
+        A target that can tell has the option `profile`, and counts only in programs that are compiled with it.
+        """
+        return []
 
 
 class Target(ABC):
@@ -84,6 +104,14 @@ class Target(ABC):
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
         """Files for `pyre compile --emit KIND`, by suffix. "" is the output itself, and "/NAME" is a file in it."""
         raise Error(f"the target {self.name} cannot emit '{kind}'")
+
+    def measure_peak(self) -> float | None:
+        """The most operations on f32 that its code can do in a second here, if it can tell."""
+        return None
+
+    def measure_bandwidth(self, size: int) -> float | None:
+        """The most bytes that its code can read in a second here, out of data of this size, if it can tell."""
+        return None
 
 
 def create_target(name: str, /, **given: Any) -> Target:

@@ -9,12 +9,14 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 import pyre
-from pyre.cli import compile, opt, plugins, reduce, run
+from pyre import progress
+from pyre.cli import bench, compile, opt, plugins, reduce, run
 from pyre.diagnostics import Error, InternalError, blame
 
 app = typer.Typer(
@@ -27,6 +29,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command(context_settings={"ignore_unknown_options": True})(opt.opt)
 app.command()(compile.compile)
+app.command()(bench.bench)
 app.command()(reduce.reduce)
 app.command()(plugins.plugins)
 
@@ -69,8 +72,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if arguments[:1] == ["opt"]:
         arguments = [opt.with_two_dashes(argument) for argument in arguments]
+    # `reduce` forks, which no other thread should live to see.
+    watched = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and arguments[:1] != ["reduce"]
     try:
-        with blame("the command line"):
+        with progress.shown() if watched else nullcontext(), blame("the command line"):
             _with_plugins(arguments)(arguments, prog_name="pyre", obj=arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -32,14 +32,23 @@ Inputs = Annotated[
 ]
 Output = Annotated[str, typer.Option("-o", metavar="OUT", help="Where to write the program.")]
 CheckEach = Annotated[bool, typer.Option("--check-each", help="Run the program after each step, and compare.")]
+Seconds = Annotated[float, typer.Option(min=0, max=3600, metavar="S", help="How long to keep calling it.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for another program to read.")]
 Rtol = Annotated[float | None, typer.Option(metavar="X", help="Relative tolerance for floats.")]
 Atol = Annotated[float | None, typer.Option(metavar="X", help="Absolute tolerance for floats.")]
 
 
 def read_source(file: str) -> Source:
-    from pyre.runtime.files import decode, map_file
+    from pyre.runtime.files import decode, read_program
 
-    return decode(sys.stdin.buffer.read(), "<stdin>") if file == "-" else decode(map_file(Path(file)), file)
+    return decode(sys.stdin.buffer.read(), "<stdin>") if file == "-" else read_program(Path(file))
+
+
+def is_compiled(file: str) -> bool:
+    from pyre.runtime.artifact import MAGIC
+    from pyre.runtime.files import map_file
+
+    return file.endswith(".pyre") or (Path(file).is_file() and map_file(Path(file))[: len(MAGIC)] == MAGIC)
 
 
 @contextmanager
@@ -85,6 +94,12 @@ def write_output(output: str, data: bytes) -> None:
 
 def write_text(output: str, text: str) -> None:
     write_output(output, text.encode(errors="surrogateescape"))
+
+
+def write_json(data: object) -> None:
+    import json
+
+    write_text("-", json.dumps(data, allow_nan=False) + "\n")
 
 
 def key_values(flag: str, pairs: list[str] | None) -> dict[str, str]:

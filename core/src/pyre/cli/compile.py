@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import pyre
+from pyre import progress
 from pyre.cli import common
 from pyre.diagnostics import Error, blame
 
@@ -75,7 +76,7 @@ def _emit(target: Target, module: Module, kind: str, name: str) -> Mapping[str, 
             if not type.static:
                 raise function.error(f"@{function.sym_name} takes {type}; give its shape with --shape {i}=SIZES")
     target.prepare(module)
-    with blame(f"the target {target.name}"):
+    with progress.step("generating code"), blame(f"the target {target.name}"):
         return target.emit(module, kind, name)
 
 

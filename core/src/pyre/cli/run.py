@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -37,6 +36,7 @@ def run(
     abi: common.Abi = None,
     threads: common.Threads = None,
     option: common.Options = None,
+    json: common.Json = False,
 ) -> None:
     """Compile a program and run it, or run a .pyre file.
 
@@ -60,7 +60,9 @@ def run(
         results = call(name, values.read_inputs(name, functions[name].inputs, inputs))
         for path, result in zip(outputs or (), results):
             values.save(path, result)
-        if not outputs:
+        if json:
+            common.write_json({"function": name, "results": [values.as_json(result) for result in results]})
+        elif not outputs:
             common.write_text("-", "".join(f"{values.show(result)}\n" for result in results))
         for i, (got, want) in enumerate(zip(results, expected)):
             if found := difference(got, want, rtol, atol):
@@ -74,13 +76,13 @@ def run(
             return run_checked(module, name, arguments, pipeline or "", chosen, rtol, atol)
         return pyre.compile(_transformed(module, pipeline or ""), target or "host", **options).run(name, arguments)
 
-    if _is_compiled(file):
+    if common.is_compiled(file):
         if pipeline is not None or target or cpu or features or triple or abi or check_each or finite:
             raise Error(f"{file} is compiled already, so its passes, target and CPU cannot be chosen or checked")
         executable = pyre.load(file, **options)
         return execute(executable.functions, executable.run)
     with common.reading(context, file) as source:
-        if pipeline is not None and not (inputs or outputs or expects or target or function or finite):
+        if pipeline is not None and not (inputs or outputs or expects or target or function or finite or json):
             return common.write_text(
                 "-", f"{_transformed(common.parse_for(source, pipeline), pipeline, check_each, rtol, atol)}\n"
             )
@@ -92,13 +94,6 @@ def run(
         program = source if pipeline is None else _transformed(common.parse_for(source, pipeline), pipeline)
         executable = pyre.compile(program, target or "host", **options)
         return execute(executable.functions, executable.run)
-
-
-def _is_compiled(file: str) -> bool:
-    from pyre.runtime.artifact import MAGIC
-    from pyre.runtime.files import map_file
-
-    return file.endswith(".pyre") or (os.path.isfile(file) and map_file(Path(file))[: len(MAGIC)] == MAGIC)
 
 
 def _transformed(module: Module, pipeline: str, check: bool = False, *tolerances: Any) -> Module:

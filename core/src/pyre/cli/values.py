@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from pyre.diagnostics import Error, Source, plural
-from pyre.ir import Array, Type
+from pyre.ir import Array, FunctionType, Module, Type, type_of
 from pyre.runtime.arrays import conform, describe, random_array, random_inputs
+from pyre.runtime.executable import choose_function
 from pyre.runtime.files import replacing, reporting
+from pyre.runtime.state import outer_signature
 from pyre.text import AttributeParser
 from pyre.text.elements import read_numbers
 
 _SHOWN = 64  # elements of a result that are printed
+
+
+def read_call(
+    program: Module | Mapping[str, FunctionType], function: str | None, arguments: Sequence[str] | None
+) -> tuple[str, list[Array]]:
+    """The function that `--function` chooses, and the inputs that `--input` gives it."""
+    functions = (
+        {f.sym_name: outer_signature(f) for f in program.entry_points} if isinstance(program, Module) else program
+    )
+    name = choose_function(functions, function and function.removeprefix("@"))
+    return name, read_inputs(name, functions[name].inputs, arguments)
 
 
 def read_inputs(name: str, types: Sequence[Type], arguments: Sequence[str] | None) -> list[Array]:
@@ -81,6 +95,20 @@ def show(array: Array) -> str:
     flat = np.asarray(array).reshape(-1)
     words = [f"({v.real!s},{v.imag!s})" if flat.dtype.kind == "c" else str(v).lower() for v in flat[:_SHOWN]]
     return f"{describe(np.asarray(array))}={' '.join(words)}{' ...' if flat.size > _SHOWN else ''}"
+
+
+def as_json(array: Array) -> dict[str, object]:
+    """All elements, in row-major order. JSON has no NaN or infinity, so those are strings."""
+
+    def plain(number: complex) -> object:
+        if isinstance(number, complex):
+            return [plain(number.real), plain(number.imag)]
+        return number if math.isfinite(number) else str(number)
+
+    if not isinstance(array, np.ndarray | np.generic) or array.dtype.kind == "O":
+        return {"type": None, "shape": [], "values": []}  # a token
+    values = [plain(number) for number in array.reshape(-1).tolist()]
+    return {"type": str(type_of(array.dtype)), "shape": list(array.shape), "values": values}
 
 
 def storable(array: Array) -> Array:

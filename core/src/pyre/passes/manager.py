@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pyre import options
+from pyre import options, progress
 from pyre.diagnostics import Error, InternalError, blame
 from pyre.ir import Module, verify
 from pyre.plugin import Lowering, Pipeline
@@ -124,7 +124,7 @@ class PassManager:
             from pyre.target import create_target
 
             arguments["target"] = self.target = self.target or create_target("host")
-        with blame(str(step)):
+        with progress.step(step.name), blame(str(step)):
             step.function(module, **arguments)
             if self.verify_each:
                 try:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pyre.diagnostics import Error, plural
 from pyre.ir import Array, Module, TensorType, Type, compatible_shapes, finfo, tensor, type_of
+from pyre.runtime.dlpack import to_numpy
 
 _DYNAMIC_SIZE = 3
 _LARGEST_TENSOR = 256 << 30  # bytes
@@ -59,7 +60,7 @@ def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Arr
 
 
 def _as_array(given: Any, type: Type) -> Array:
-    array = np.asarray(given)
+    array = to_numpy(given)
     if given.__class__ in (bool, int, float, complex, list, tuple):
         # Python's numbers have no width, so they take the argument's if they are of its kind.
         kinds = "b" if type.is_bool else "iu" if type.is_integer else "iuf" if type.is_float else "iufc"

@@ -6,11 +6,9 @@ import json
 import struct
 import zlib
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from pyre.diagnostics import Error
-from pyre.runtime.files import map_file, replacing
 
 MAGIC = b"\x89PYRE\r\n\x1a"
 VERSION = 1
@@ -30,7 +28,8 @@ class Artifact:
     sections: dict[str, memoryview] = field(default_factory=dict)
 
 
-def write_artifact(path: Path, header: dict[str, Any], artifact: Artifact) -> None:
+def encode_artifact(header: dict[str, Any], artifact: Artifact) -> list[memoryview]:
+    """The pieces of a file. Weights are not copied."""
     places, body, size = {}, [], 0
     for name, section in artifact.sections.items():
         places[name] = [size, section.nbytes]
@@ -42,13 +41,11 @@ def write_artifact(path: Path, header: dict[str, Any], artifact: Artifact) -> No
     pieces, checksum = [memoryview(_SIZES.pack(start + len(text) + size, len(text)) + text), *body], 0
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
-    with replacing(path) as file:
-        file.write(_PREFIX.pack(MAGIC, VERSION, checksum))
-        file.writelines(pieces)
+    return [memoryview(_PREFIX.pack(MAGIC, VERSION, checksum)), *pieces]
 
 
-def read_artifact(path: Path) -> tuple[dict[str, Any], Artifact]:
-    data, start = memoryview(map_file(path)), _PREFIX.size + _SIZES.size
+def decode_artifact(data: memoryview, path: str) -> tuple[dict[str, Any], Artifact]:
+    start = _PREFIX.size + _SIZES.size
     if data[: len(MAGIC)] != MAGIC:
         raise Error(f"{path} is not a compiled Pyre program")
     if len(data) < start:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,8 @@ from numpy import ndarray
 from pyre.diagnostics import Error, blame, suggest
 from pyre.ir import Array, FunctionType
 from pyre.runtime.arrays import conform
-from pyre.runtime.artifact import write_artifact
+from pyre.runtime.artifact import encode_artifact
+from pyre.runtime.files import replacing
 from pyre.runtime.specialize import Specializing
 from pyre.target import Program, Target
 
@@ -62,13 +64,24 @@ class Executable:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pyre` file, which `pyre.load` reads."""
+        pieces = self._encoded()
+        with replacing(Path(path)) as file:
+            file.writelines(pieces)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It pickles as its `.pyre` file and its options, so another process need not compile it again."""
+        from pyre.api import restore
+
+        return restore, (b"".join(self._encoded()), dataclasses.asdict(self.target.options))
+
+    def _encoded(self) -> list[memoryview]:
         header: dict[str, Any] = {
             "target": self.target.name,
             "functions": {n: str(t) for n, t in self.functions.items()},
         }
         if isinstance(self.program, Specializing):
             header["specializing"] = True
-        write_artifact(Path(path), header, self.program.store())
+        return encode_artifact(header, self.program.store())
 
     def _bind(self, name: str) -> Callable[[Sequence[Any]], list[Array]]:
         types = self.signature(name).inputs

@@ -11,13 +11,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from pyre.diagnostics import Error, Source
+from pyre import progress
+from pyre.diagnostics import Error, Source, blame
+from pyre.registry import registry
 
 _BINARY_FORMATS = {  # by a pattern for their first bytes
     rb"ML\xefR": "MLIR bytecode; `mlir-opt FILE` or `stablehlo-translate --deserialize FILE` prints it as text",
     rb"\x89PYRE": "a compiled program; `pyre run FILE` and `pyre.load` take it",
     rb"\x03\x02#\x07": "a SPIR-V binary; `mlir-translate --deserialize-spirv FILE` prints it as text",
-    rb"...\0TFL3": "a TFLite model; `tosa-converter-for-tflite FILE --text` prints it as TOSA",
+    rb"...\0TFL3": "a TFLite model; give it as a file whose name ends in .tflite",
     rb"\x08.[\x12\x3a]": "an ONNX model; torch-mlir converts it to TOSA or linalg text",
     rb"\x1f\x8b": "compressed; `gzip -dc FILE` prints it as text",
     rb"BC\xc0\xde": "LLVM bitcode, not MLIR text",
@@ -43,6 +45,15 @@ def map_file(path: Path) -> mmap.mmap | bytes:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except (ValueError, OSError):  # it is empty, or a pipe
             return file.read()
+
+
+def read_program(path: Path) -> Source:
+    """The text in a file, or what a plugin's importer for its suffix makes of it."""
+    data = map_file(path)
+    if importer := registry().importer(path.suffix):
+        with progress.step(f"importing {path.name}"), blame(f"the importer of {path.suffix} files"):
+            return Source(importer(path), f"<{path} as MLIR>")
+    return decode(data, str(path))
 
 
 def decode(data: mmap.mmap | bytes, name: str) -> Source:

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from functools import lru_cache
 
+from pyre import progress
 from pyre.diagnostics import Source, blame
 from pyre.ir import FunctionLike, FunctionType, Module, TensorType, TupleType, Type, compatible, tensor, verify
 from pyre.passes import PassManager
@@ -59,7 +60,7 @@ def compile_static(
 ) -> Program:
     target.prepare(module, passes)
     first = first_values(module)
-    with blame(f"the target {target.name}"):
+    with progress.step("generating code"), blame(f"the target {target.name}"):
         program = target.compile(module)
     return Stateful(program, first, state) if first else program
 

@@ -16,7 +16,7 @@ from pyre.interpreter import Frame
 from pyre.ir import Array, Constant, FunctionLike, FunctionType, ListOf, Module
 from pyre.ir.kinds import ConstantAttr
 from pyre.ir.types import leaves
-from pyre.target import Artifact, Program, Runner
+from pyre.target import Artifact, KernelTime, Program, Runner
 from pyre.text import AttributeParser, AttributePrinter
 
 STATE = "pyre.state"
@@ -73,6 +73,9 @@ class Stateful(Program):
             return results[:count]
 
         return run
+
+    def profile(self, function: str) -> list[KernelTime]:
+        return self._inner.profile(function)
 
     def store(self) -> Artifact:
         artifact, text = self._inner.store(), _VALUES.print(AttributePrinter(), self._first)

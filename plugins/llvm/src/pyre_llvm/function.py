@@ -183,6 +183,9 @@ class Function(Emitter):
     def prefetch(self, address: Register) -> None:
         self._lines.append(f"call void @llvm.prefetch(ptr {address.name}, i32 0, i32 2, i32 1)")
 
+    def clock(self) -> Register:
+        return Register(self._assign("call i64 @llvm.readcyclecounter()"), i64)
+
     def stack(self, size: int) -> Register:
         name = f"%v{next(self._ids)}"
         self._entry.append(f"{name} = alloca [{size} x i8], align {self._machine.line_bytes}")

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import pyre
 from pyre.diagnostics import Error
-from pyre.ir import FunctionType, Module
-from pyre.target import Artifact, Program, Runner
+from pyre.ir import FunctionType, Module, i64, tensor
+from pyre.target import Artifact, KernelTime, Program, Runner
 from pyre_codegen.machine import Machine
-from pyre_llvm import memory, runtime, workers
+from pyre_codegen.schedule.counters import Counters
+from pyre_llvm import memory, profiling, runtime, workers
 from pyre_llvm.linker import link
 from pyre_llvm.target import LLVMOptions, LLVMTarget
 from pyre_llvm.unit import Unit
@@ -23,6 +25,7 @@ _MOST_THREADS = 1024
 @dataclass(frozen=True)
 class HostOptions(LLVMOptions):
     threads: int | None = None  # by default, one for each core that the process may use
+    profile: bool = False  # count the time that each kernel takes, for `pyre bench`
 
 
 class HostTarget(LLVMTarget):
@@ -35,6 +38,10 @@ class HostTarget(LLVMTarget):
         super().__init__(options, machine)
         if options.threads is not None and not 1 <= options.threads <= _MOST_THREADS:
             raise Error(f"the option 'threads' must be from 1 to {_MOST_THREADS}, not {options.threads}")
+        self._rates: dict[str, tuple[float, float]] = {}
+
+    def fingerprint(self) -> str:
+        return super().fingerprint() + "profile" * self.options.profile
 
     @abstractmethod
     def requirements(self) -> Any:
@@ -45,7 +52,8 @@ class HostTarget(LLVMTarget):
         """Raise `pyre.Error` unless this machine meets them."""
 
     def compile(self, module: Module) -> Program:
-        unit = Unit(module, self, threads=True)
+        counters = Counters() if self.options.profile else None
+        unit = Unit(module, self, threads=True, counters=counters)
         weights = memory.allocate(unit.weights.size, "its weights")
         objects = workers.translate(
             unit.modules(workers.parallelism()), self.generator, meanwhile=lambda: unit.weights.write(weights)
@@ -53,10 +61,23 @@ class HostTarget(LLVMTarget):
         image = link(objects, self.relocations)
         entries = {name: [image.symbols[entry.symbol], entry.arena_bytes] for name, entry in unit.entries.items()}
         metadata = {"requires": self.requirements(), "entries": entries}
+        metadata |= {"kernels": list(counters.kernels.values())} if counters else {}
         return _Native(self, Artifact(metadata, {"code": memoryview(image.code), "weights": weights}))
 
     def load(self, artifact: Artifact) -> Program:
         return _Native(self, artifact)
+
+    def measure_peak(self) -> float:
+        return self._measure(profiling.peak_probe(self.machine, self.options.threads or workers.cores()))[0]
+
+    def measure_bandwidth(self, size: int) -> float:
+        return self._measure(profiling.bandwidth_probe(profiling.probed_size(size)))[1]
+
+    def _measure(self, probe: str) -> tuple[float, float]:
+        if probe not in self._rates:
+            options = vars(replace(self.options, profile=True))
+            self._rates[probe] = profiling.best_rates(pyre.compile(probe, self.name, **options))
+        return self._rates[probe]
 
 
 class _Native(Program):
@@ -65,11 +86,22 @@ class _Native(Program):
     def __init__(self, target: HostTarget, artifact: Artifact) -> None:
         self._target, self._artifact = target, artifact
         self._source = runtime.Source(target.pause, target.generator["triple"])
+        self._profilers: dict[str, profiling.Profiler] = {}
 
     def _runtime_object(self) -> bytes:
         return self._source.compiled(self._target.generator, self._artifact.sections.get(self._source.name))
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
+        if "kernels" not in self._artifact.metadata:
+            return self._runner(function, signature)
+        profiler = self._profilers[function] = profiling.Profiler(self._artifact.metadata["kernels"])
+        inputs = (tensor(profiler.slots.shape, i64), *signature.inputs)
+        return profiler.around(self._runner(function, FunctionType(inputs, signature.results)))
+
+    def profile(self, function: str) -> list[KernelTime]:
+        return self._profilers[function].take() if function in self._profilers else []
+
+    def _runner(self, function: str, signature: FunctionType) -> Runner:
         target, metadata, sections = self._target, self._artifact.metadata, self._artifact.sections
         target.check(metadata["requires"])
         code, (start, arena) = memory.executable(sections["code"]), metadata["entries"][function]

@@ -1,12 +1,13 @@
 """A planned module as functions of LLVM IR.
 
 Each public function becomes `void entry(void **memories, void *weights, void *arena, void *pool)`, where
-`memories` has the address of each argument and then of each result.
+`memories` has the address of each argument and then of each result. If it counts, the counters come first.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from pyre.ir import FunctionLike, Module
 from pyre_codegen.arena import arena_bytes
 from pyre_codegen.schedule import POINTER, Plan, Register
 from pyre_codegen.schedule.body import Body, Place, Vector
+from pyre_codegen.schedule.counters import Counters
 from pyre_llvm import syntax
 from pyre_llvm.function import Function
 
@@ -37,7 +39,9 @@ class Unit:
     `__mulsi3` are for LLVM to call.
     """
 
-    def __init__(self, module: Module, target: LLVMTarget, *, threads: bool, prefix: str = "") -> None:
+    def __init__(
+        self, module: Module, target: LLVMTarget, *, threads: bool, prefix: str = "", counters: Counters | None = None
+    ) -> None:
         self.machine, self.rules, self._attributes, self._prefix = (
             target.machine,
             target.rules,
@@ -47,7 +51,7 @@ class Unit:
         self.linkage = "internal" if prefix else "hidden"
         self.spelled: Callable[..., str] = cache(partial(syntax.spelled, index_bits=self.machine.index_bits))
         self._functions: list[Function] = []
-        self._plan = Plan(self.machine, threads=threads)
+        self._plan, self._counters = Plan(self.machine, threads=threads, counters=counters), counters
         self.weights = self._plan.weights
         self.entries = {f.sym_name: self._entry(i, f) for i, f in enumerate(module.entry_points)}
         for function in module.functions:
@@ -63,8 +67,9 @@ class Unit:
         memories, weights, arena, pool = (Register(f"%{n}", POINTER) for n in ("memories", "weights", "arena", "pool"))
         f = self.function(f"entry{number}", [memories, weights, arena, pool], pool.name if self._plan.threads else None)
         count = len(source.function_type.inputs) + len(source.function_type.results)
-        addresses = [f.load(f.address(memories, POINTER, i), POINTER) for i in range(count)]
-        self._plan.emit(f, source, addresses, weights, arena)
+        addresses = [f.load(f.address(memories, POINTER, i), POINTER) for i in range(count + bool(self._counters))]
+        with self._counters.function(f, addresses.pop(0)) if self._counters else nullcontext():
+            self._plan.emit(f, source, addresses, weights, arena)
         return EntryPoint(f.name, arena_bytes(source))
 
     def _routine(self, source: FunctionLike) -> None:

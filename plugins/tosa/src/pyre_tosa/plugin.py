@@ -30,3 +30,11 @@ def pyre_passes() -> list[Entry | Pipeline]:
 def pyre_lowerings() -> list[Lowering]:
     into = {"arith", "builtin", "linalg", "math", "ml_program", "scf", "tensor"}
     return [Lowering("tosa", into, "tosa-to-linalg-pipeline")]
+
+
+@hookimpl
+def pyre_importers() -> list[Entry]:
+    return [
+        Entry(".tflite", "pyre_tosa.importers:from_tflite", "TFLite models, through tosa-converter-for-tflite"),
+        Entry(".tosa", "pyre_tosa.importers:from_flatbuffer", "TOSA flatbuffers, through tosa-tools"),
+    ]

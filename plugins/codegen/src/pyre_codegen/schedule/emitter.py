@@ -105,5 +105,9 @@ class Emitter(ABC):
         """The results of a routine: a private function of the module, on scalars and without effects."""
         raise Error(f"this target cannot call @{name}")
 
+    def clock(self) -> Register:
+        """An i64 that grows at a steady rate."""
+        raise Error("this target has no clock")
+
     def index(self, value: int) -> Register:
         return self.constant(value, index)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from functools import partial
 
 from pyre.diagnostics import Error
 from pyre.ir import Block, FunctionLike, Op, TensorType, Value, i8
@@ -11,6 +12,7 @@ from pyre_codegen.arena import arena_bytes, is_output
 from pyre_codegen.kernel import Alloc, Group, Map, Output
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body, Place, Vector
+from pyre_codegen.schedule.counters import Counters
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.nest import Nest
 from pyre_codegen.schedule.scalar import ScalarNest
@@ -25,8 +27,8 @@ _CYCLES_PER_TURN = 16
 class Plan:
     """The code of a module's functions. They share their weights, and the code of equal kernels."""
 
-    def __init__(self, machine: Machine, *, threads: bool) -> None:
-        self.machine, self.threads = machine, threads
+    def __init__(self, machine: Machine, *, threads: bool, counters: Counters | None = None) -> None:
+        self.machine, self.threads, self._counters = machine, threads, counters
         self.weights = Weights(machine.line_bytes)
         self._outlined: dict[Hashable, tuple[str, int]] = {}
 
@@ -68,7 +70,11 @@ class Plan:
             name = emitter.outline([values[value].type for value in passed], body)
             self._outlined[key] = name, nest.tasks if nest else op.count if isinstance(op, Group) else 1
         name, tasks = self._outlined[key]
-        emitter.launch(name, [values[value] for value in passed], tasks)
+        launch = partial(emitter.launch, name, [values[value] for value in passed], tasks)
+        if self._counters:
+            self._counters.count(emitter, name, op, launch)
+        else:
+            launch()
 
 
 def _nest(op: Map, machine: Machine, *, threads: bool) -> Nest | ScalarNest:

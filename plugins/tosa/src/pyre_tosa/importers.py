@@ -1,0 +1,44 @@
+"""Reads `.tflite` and `.tosa` files through Arm's converters.
+
+They run as programs, so that they can live in environments of their own: tosa-tools needs an old numpy.
+"""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from pyre.diagnostics import Error
+
+
+def from_tflite(path: Path) -> str:
+    return _convert(path, "tosa-converter-for-tflite", ["tosa-converter-for-tflite", "--text"])
+
+
+def from_flatbuffer(path: Path) -> str:
+    return _convert(path, "tosa-tools", ["tosa-translate", "--deserialize"])
+
+
+def _convert(path: Path, package: str, command: list[str]) -> str:
+    name, *flags = command
+    program = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
+    if not program:
+        raise Error(f"reading {path} needs Arm's program {name} on the PATH: pipx install {package}")
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "model.mlir")
+        try:
+            done = subprocess.run(
+                [program, *flags, path.absolute(), "-o", output], stdin=subprocess.DEVNULL, capture_output=True
+            )
+        except OSError as error:
+            raise Error(f"cannot run {program}: {error.strerror}") from None
+        if done.returncode or not output.exists():
+            lines = done.stderr.decode(errors="replace").splitlines()
+            reason = next(
+                (line for line in lines if "error:" in line.lower()), f"it ended with status {done.returncode}"
+            )
+            raise Error(f"{name} cannot convert {path}: {reason}")
+        return output.read_text("utf-8", "surrogateescape")

@@ -1,0 +1,79 @@
+"""`pyre_stablehlo.jit` beside `jax.jit`."""
+
+import numpy as np
+import pytest
+
+import pyre
+from pyre_stablehlo import jit
+
+jax = pytest.importorskip("jax")
+jnp = jax.numpy
+X = np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
+PARAMS = {"layers": [(X.T @ X, X[0])], "scale": 0.5, "unused": X, "nothing": None}
+
+
+def loss(params, x):
+    for weights, bias in params["layers"]:
+        x = jnp.tanh(x @ weights + bias)
+    return (x * params["scale"]).sum()
+
+
+def assert_same(got, want):
+    assert jax.tree.structure(got) == jax.tree.structure(want)
+    for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(want)):
+        assert (a.dtype, a.shape) == (b.dtype, b.shape)
+        np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5)
+
+
+def test_nested_arguments_and_gradients():
+    function = jax.value_and_grad(loss)
+    assert_same(jit(function)(PARAMS, x=jnp.asarray(X)), jax.jit(function)(PARAMS, X))
+
+
+def test_it_is_traced_once_for_each_shape_and_type():
+    traced = []
+
+    @jit(threads=1)
+    def double(x):
+        traced.append((x.shape, str(x.dtype)))
+        return x * 2
+
+    for x in (X, X[:2], X + 1, X.astype(np.float64), X.astype(np.int8), X.T):
+        assert_same(double(x), jnp.asarray(x) * 2)
+    assert traced == [((3, 4), "float32"), ((2, 4), "float32"), ((3, 4), "int8"), ((4, 3), "float32")]
+
+
+def test_a_python_number_takes_the_type_of_the_array():
+    assert_same(jit(jnp.multiply)(X.astype(np.float16), 2.0), jnp.multiply(X.astype(np.float16), 2.0))
+
+
+@pytest.mark.parametrize("static", [{"static_argnums": 1}, {"static_argnames": "count"}])
+def test_static_arguments_by_position_and_by_name(static):
+    first = jit(lambda x, count: x[:count], target="interpreter", **static)
+    assert (first(X, 1).shape, first(X, count=2).shape) == ((1, 4), (2, 4))
+    with pytest.raises(pyre.Error, match="must be hashable"):
+        first(X, [1])
+
+
+def test_inside_another_transformation_it_is_traced_along():
+    assert_same(jit(jax.grad(jit(loss)))(PARAMS, X), jax.grad(loss)(PARAMS, X))
+    assert_same(jax.grad(jit(loss))(PARAMS, X), jax.grad(loss)(PARAMS, X))
+
+
+def test_random_keys_go_in_and_come_out():
+    def draw(key):
+        key, used = jax.random.split(key)
+        return key, jax.random.uniform(used, (5,))
+
+    (key, numbers), (same_key, same_numbers) = jit(draw)(jax.random.key(7)), draw(jax.random.key(7))
+    assert key == same_key and numbers.tolist() == same_numbers.tolist()
+
+
+def test_the_gradient_for_an_integer_is_empty():
+    gradient = jit(jax.grad(lambda x, n: (x * n).sum(), (0, 1), allow_int=True))(X, 3)
+    assert gradient[0].tolist() == np.full_like(X, 3).tolist() and gradient[1].dtype == jax.dtypes.float0
+
+
+def test_an_unknown_option_is_refused():
+    with pytest.raises(pyre.Error, match="did you mean 'threads'"):
+        jit(jnp.sin, thread=2)(X)

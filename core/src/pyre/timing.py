@@ -66,7 +66,7 @@ def time_calls(executable: pyre.Executable, name: str, inputs: Sequence[Array], 
 
 
 def time_kernels(executable: pyre.Executable, name: str, inputs: Sequence[Array], seconds: float) -> list[Row]:
-    """Each kernel's median, the slowest first. There are none unless the program was compiled with the option `profile`."""
+    """Each kernel's median, the slowest first, if the program was compiled with the option `profile`."""
     executable.run(name, inputs)
     if not executable.program.profile(name):
         return []

@@ -11,7 +11,7 @@ from pyre_codegen.kernel import Alloc, Group, Output, size_in_bytes
 from pyre_codegen.machine import machine_of
 
 
-class _Life(NamedTuple):
+class Life(NamedTuple):
     alloc: Alloc
     size: int
     first: int
@@ -22,7 +22,7 @@ def plan(module: Module, target: Target) -> None:
     alignment = machine_of(target).line_bytes
     for function in module.functions:
         for owner in (function, *(op for op in function.walk() if isinstance(op, Group))):
-            _place(_lives(owner, alignment))
+            _place(lives_of(owner, alignment))
 
 
 def temporaries(owner: Op) -> list[Alloc]:
@@ -39,7 +39,7 @@ def arena_bytes(owner: Op) -> int:
     return max(((op.place or 0) + size_in_bytes(op.result) for op in temporaries(owner)), default=0)
 
 
-def _lives(owner: Op, alignment: int) -> list[_Life]:
+def lives_of(owner: Op, alignment: int) -> list[Life]:
     """A buffer lives through the whole of each op of its block that uses it, loops included."""
     starts = {op: position for position, op in enumerate(owner.walk())}
 
@@ -52,7 +52,7 @@ def _lives(owner: Op, alignment: int) -> list[_Life]:
     for alloc in temporaries(owner):
         users = [_within(user, alloc.block) for user in alloc.result.uses] or [alloc]
         size = -(-size_in_bytes(alloc.result) // alignment) * alignment
-        lives.append(_Life(alloc, size, min(starts[user] for user in users), max(map(end, users))))
+        lives.append(Life(alloc, size, min(starts[user] for user in users), max(map(end, users))))
     return lives
 
 
@@ -62,7 +62,7 @@ def _within(op: Op, block: Block | None) -> Op:
     return op
 
 
-def _place(lives: list[_Life]) -> None:
+def _place(lives: list[Life]) -> None:
     """Largest first is best as a rule. A chain of layers does better taking turns at the two ends of the arena."""
     changes = sorted([(life.first, life.size) for life in lives] + [(life.last + 1, -life.size) for life in lives])
     peak = max(accumulate(change for _, change in changes), default=0)
@@ -73,13 +73,13 @@ def _place(lives: list[_Life]) -> None:
         life.alloc.place = place
 
 
-def _end(placed: list[tuple[int, _Life]]) -> int:
+def _end(placed: list[tuple[int, Life]]) -> int:
     return max((place + life.size for place, life in placed), default=0)
 
 
-def _fit(lives: list[_Life], top: int) -> list[tuple[int, _Life]]:
+def _fit(lives: list[Life], top: int) -> list[tuple[int, Life]]:
     """Each goes in the lowest gap that is free for all its life, or up against `top` if the bottom is taken."""
-    placed: list[tuple[int, _Life]] = []
+    placed: list[tuple[int, Life]] = []
     for life in lives:
         taken = sorted(
             (at, other.size) for at, other in placed if other.first <= life.last and life.first <= other.last

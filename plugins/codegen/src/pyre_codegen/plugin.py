@@ -43,3 +43,8 @@ def pyre_passes() -> list[Entry | Pipeline]:
             "Reduce the std dialects to fused kernels",
         ),
     ]
+
+
+@hookimpl
+def pyre_commands() -> list[Entry]:
+    return [Entry("view", "pyre_codegen.view.command:view", "Write a web page that shows how a program is compiled.")]

@@ -52,7 +52,7 @@ class Profiler:
 
 def peak_probe(machine: Machine, threads: int) -> str:
     """Chains of multiply-adds that stay in registers, and are enough to hide each other's latency."""
-    type, chains, turns = f"tensor<{threads * 8192}xf32>", range(5), 512
+    type, chains, turns = f"tensor<{threads * 8192}xf32>", range(12), 256
     step = "%next{i} = math.fma %a{i}, %x, %x : f32"
     if "fma" not in machine.native:
         step = "%product{i} = arith.mulf %a{i}, %x : f32  %next{i} = arith.addf %product{i}, %x : f32"

@@ -1,0 +1,89 @@
+"""Compiles a program while watching its passes, and puts the page together."""
+
+from __future__ import annotations
+
+from html import escape
+from pathlib import Path
+from string import Template
+from typing import Annotated
+
+import typer
+
+import pyre
+from pyre import progress, timing
+from pyre.cli import common, values
+from pyre.diagnostics import Error
+from pyre.ir import Array, Module
+from pyre.passes import PassManager
+from pyre.runtime.specialize import compile_static
+from pyre.runtime.state import outer_signature
+from pyre.target import Target, create_target
+from pyre_codegen.view.graph import draw_graph
+from pyre_codegen.view.history import History
+from pyre_codegen.view.memory import draw_arena
+
+
+def view(
+    context: typer.Context,
+    file: common.File = "-",
+    output: Annotated[str | None, typer.Option("-o", metavar="OUT", help="[default: FILE's name with .html]")] = None,
+    target: common.TargetName = None,
+    function: common.Function = None,
+    inputs: common.Inputs = None,
+    seconds: common.Seconds = 0.2,
+    cpu: common.Cpu = None,
+    features: common.Features = None,
+    threads: common.Threads = None,
+    option: common.Options = None,
+) -> None:
+    """Write a web page with the graph, each pass's changes, the kernels' times and the arena."""
+    options = common.target_options(option, cpu=cpu, features=features, threads=threads)
+    chosen = create_target(target or "host", **options)
+    if timing.can_profile(chosen):
+        chosen = create_target(chosen.name, **options | {"profile": True})
+    with common.reading(context, file) as source:
+        module = pyre.parse(source)
+        name, arguments = values.read_call(module, function, inputs)
+        timing.for_call(module, name, arguments)
+        parts = _parts(module, arguments, chosen, seconds)
+    page = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
+    output = output or ("-" if file == "-" else f"{Path(file).stem}.html")
+    common.write_text(
+        output, page.substitute(parts, title=escape(f"{Path(source.name).name}: @{name} on {chosen.name}"))
+    )
+    if output != "-":
+        typer.echo(f"note: wrote {output}", err=True)
+
+
+def _parts(module: Module, arguments: list[Array], target: Target, seconds: float) -> dict[str, str]:
+    (function,) = module.entry_points
+    name, signature = function.sym_name, outer_signature(function)
+    with progress.step("drawing"):
+        graph, history = draw_graph(function), History(module)
+    passes, parts = PassManager(target, verify_each=False), {"arena": ""}
+    passes.observers.append(history.record)
+    try:
+        program = compile_static(module, target, passes)
+    except Error as error:  # the passes up to a failure are worth seeing
+        typer.echo(f"{error}\nnote: the page ends with the last pass that succeeded", err=True)
+        parts["kernels"] = parts["arena"] = f"<pre>{escape(str(error))}</pre>"
+    else:
+        parts["kernels"] = _kernels(pyre.Executable(target, program, {name: signature}), arguments, seconds)
+        parts["arena"] = "".join(map(draw_arena, module.entry_points))
+    return parts | {"graph": graph, "passes": history.html()}
+
+
+def _kernels(executable: pyre.Executable, arguments: list[Array], seconds: float) -> str:
+    if not timing.can_profile(executable.target):
+        return f"<p>The target {escape(executable.target.name)} does not time its kernels.</p>"
+    rows = timing.time_kernels(executable, executable.default_function, arguments, seconds)
+    if not rows:
+        return "<p>It launches no kernel.</p>"
+    heading, *cells = timing.table(rows)
+    lines = [f"<tr>{''.join(f'<th>{cell}' for cell in heading)}"]
+    for row, texts in zip(rows, cells):
+        texts[-1] = Path(row.location).name
+        bar = f"--share:{row.seconds / rows[0].seconds:.0%}"
+        lines.append(f'<tr style="{bar}">{"".join(f"<td>{escape(text)}" for text in texts)}')
+    total = timing.duration(sum(row.seconds for row in rows))
+    return f"<p>They take {total} in one call. Equal kernels share a row.</p><table>{''.join(lines)}</table>"

@@ -85,7 +85,7 @@ class Draw:
         """Sizes, strides, padding, both dilations, and the number of places."""
         rank = len(shape)
         sizes, strides = self.ints(rank, 1, 3), self.ints(rank, 1, 3)
-        bases, dilations = (self.ints(rank, 1, 1 + dilated) for _ in range(2))
+        bases, dilations = self.ints(rank, 1, 1 + 3 * dilated), self.ints(rank, 1, 1 + dilated)
         padding = [self.ints(2, -(dilated and n > 2), 2) for n in shape]
         rooms = [max((n - 1) * base + 1, 0) + sum(edges) for n, base, edges in zip(shape, bases, padding)]
         places = [len(range(0, room - (k - 1) * d, s)) for room, k, d, s in zip(rooms, sizes, dilations, strides)]

@@ -21,6 +21,17 @@ func.func @groups_get_a_dimension(%x: tensor<1x5x6xf32>, %w: tensor<3x3x4xf32>) 
   return %0 : tensor<1x3x4xf32>
 }
 
+// CHECK-LABEL: @holes_of_a_dilated_input_are_skipped
+// CHECK: tensor.extract_slice %arg1[0, 0, 0] [2, 2, 2] [2, 1, 1]
+// CHECK: tensor.insert_slice {{.*}}[0, 0, 0] [1, 5, 2] [1, 2, 1]
+// CHECK: tensor.extract_slice %arg1[1, 0, 0] [1, 2, 2] [2, 1, 1]
+// CHECK: tensor.insert_slice {{.*}}[0, 1, 0] [1, 5, 2] [1, 2, 1]
+func.func @holes_of_a_dilated_input_are_skipped(%x: tensor<1x5x2xf32>, %w: tensor<3x2x2xf32>) -> tensor<1x10x2xf32> {
+  %0 = stablehlo.convolution(%x, %w) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {lhs_dilate = [2], pad = [[2, 1]]}
+    {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (tensor<1x5x2xf32>, tensor<3x2x2xf32>) -> tensor<1x10x2xf32>
+  return %0 : tensor<1x10x2xf32>
+}
+
 // CHECK-LABEL: @cumulative_sum_takes_one_pass
 // CHECK-NOT: linalg.generic
 // CHECK: scf.for

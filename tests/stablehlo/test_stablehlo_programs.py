@@ -153,6 +153,19 @@ def test_scatter_drops_each_element_that_falls_outside(check):
     check(op, inputs, np.float32([10, 1, 2, 3, 14]))
 
 
+@pytest.mark.parametrize("starts", [[5], [-3], [90], [5, 30, -3, 90, 0]])
+def test_wide_slices_replace_one_after_another(check, starts):
+    updates, want = np.arange(20 * len(starts), dtype=np.float32).reshape(20, -1), np.full(40, -1, np.float32)
+    for start, column in zip(starts, updates.T):
+        places = np.arange(start, start + 20)
+        inside = (places >= 0) & (places < 40)
+        want[places[inside]] = column[inside]
+    numbers = "#stablehlo.scatter<update_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>"
+    body = "{ ^bb0(%x: tensor<f32>, %y: tensor<f32>): stablehlo.return %y : tensor<f32> }"
+    inputs = [np.full(40, -1, np.float32), np.int32(starts), updates]
+    check(f"scatter ({body}) {{scatter_dimension_numbers = {numbers}}}", inputs, want)
+
+
 def test_largest_unsigned_index_clamps_to_the_end(check):
     numbers = "#stablehlo.gather<collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>"
     far = np.uint64(2**64 - 1)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pyre.ir import Affine, Builder, Value
 from pyre_stablehlo.lower.nests import converted, lowering, nest
 from pyre_stablehlo.ops.convolution import Convolution
 from pyre_stablehlo.ops.dot import Contraction, DotGeneral
+from pyre_stablehlo.ops.shapes import Reverse
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 from pyre_std.structured import Position
 
 T = TypeVar("T")
+_MOST_PHASES = 16  # each is a kernel to compile
 
 
 def _sum_of_products(
@@ -48,6 +52,61 @@ def lower_dot_general(op: DotGeneral, build: Builder) -> Value:
         reads.append((operand, _arranged(axes, batch + dims[start : start + len(free)] + dims[len(shape) :])))
         start += len(free)
     return _sum_of_products(op, build, shape, summed, reads)
+
+
+class _Phase(NamedTuple):
+    """Along one dimension, the outputs of a convolution that meet the elements of a dilated input at the same taps."""
+
+    outputs: range
+    taps: range
+    stride: int
+    dilation: int
+    padding: tuple[int, int]
+
+
+def _phases(size: int, taps: int, places: int, stride: int, low: int, base: int, dilation: int) -> list[_Phase]:
+    """Output `o` has tap `k` at `o * stride + k * dilation - low`, which is a hole unless `base` divides it."""
+    period, step, phases = base // math.gcd(base, stride), base // math.gcd(base, dilation), []
+    for output in range(min(period, places)):
+        for tap in range(min(step, taps)):
+            first, hole = divmod(output * stride + tap * dilation - low, base)
+            if not hole:
+                outputs, used = range(output, places, period), range(tap, taps, step)
+                last = (outputs[-1] * stride + used[-1] * dilation - low) // base
+                padding = -first, last + 1 - size
+                phases.append(_Phase(outputs, used, period * stride // base, step * dilation // base, padding))
+    return phases
+
+
+@lowering(Convolution)
+def lower_transposed_convolution(op: Convolution, build: Builder) -> Value | None:
+    """Skips the holes of a dilated input: each phase of the output is a dense convolution with a part of the kernel."""
+    numbers, window, type = op.numbers, op.window, op.result.type
+    if not 1 < math.prod(window.base_dilations) <= _MOST_PHASES or 0 in op.lhs.type.sizes + op.rhs.type.sizes:
+        return None
+    tensors = (op.lhs, numbers.input), (op.rhs, numbers.kernel), (op.result, numbers.output)
+    spatial = [[value.type.sizes[axis] for axis in axes[2:]] for value, axes in tensors]
+    choices = list(map(_phases, *spatial, window.strides, window.pads[0], window.base_dilations, window.dilations))
+    kernel = op.rhs
+    if flipped := [axis for axis, flag in zip(numbers.kernel[2:], op.reversal or ()) if flag]:
+        kernel = build(Reverse, kernel, dimensions=flipped)
+
+    def box(axes: Sequence[int], whole: Value, ranges: list[range]) -> list[range]:
+        return _arranged(axes, [*(range(whole.type.sizes[axis]) for axis in axes[:2]), *ranges])
+
+    covered = all(sum(len(phase.outputs) for phase in phases) == n for phases, n in zip(choices, spatial[2]))
+    result = structured.empty(build, type) if covered else structured.fill(build, 0, type)
+    for phases in itertools.product(*choices):
+        outputs, taps, strides, dilations, padding = map(list, zip(*phases))
+        outputs, taps = box(numbers.output, op.result, outputs), box(numbers.kernel, op.rhs, taps)
+        part = structured.extract_slice(
+            build, kernel, [r.start for r in taps], [*map(len, taps)], [r.step for r in taps]
+        )
+        fields = {"strides": strides, "rhs_dilation": dilations, "padding": padding, "numbers": numbers}
+        groups = {"feature_groups": op.feature_groups, "batch_groups": op.batch_groups}
+        dense = build(Convolution, op.lhs, part, **fields, **groups, type=type.with_shape(map(len, outputs)))
+        result = structured.insert_slice(build, dense, result, [r.start for r in outputs], [r.step for r in outputs])
+    return result
 
 
 @lowering(Convolution)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from pyre.ir import Builder, Value, i1
+from pyre.ir import Builder, Value, i1, index
 from pyre_stablehlo.lower.nests import clamped_index, converted, lowering
 from pyre_stablehlo.lower.scalars import call
 from pyre_stablehlo.ops.indexing import Gather, Layout, Scatter
@@ -14,7 +15,7 @@ from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 
-_WIDE_SLICE = 32  # elements, from which on a scatter combines whole slices with vector code
+_WIDE_SLICE = 16  # elements, from which on a scatter combines whole slices with vector code
 
 
 @lowering(Gather)
@@ -41,52 +42,91 @@ def lower_gather(op: Gather, build: Builder) -> Value:
 
 @lowering(Scatter)
 def lower_scatter(op: Scatter, build: Builder) -> list[Value]:
-    """An update that falls outside writes back what its clamped position held, which needs no branch."""
-    layout, extent = Layout.of(op.numbers), op.updates[0].type.sizes
     inputs = [converted(build, input, type.element) for input, type in zip(op.inputs, op.result_types)]
-    if 0 in extent:
+    if op.updates[0].type.count == 0:
         return inputs
-    rank = inputs[0].type.rank
-    box = [1] * rank
-    for axis, position in zip(layout.kept(rank), layout.window):
-        box[axis] = extent[position]
+    slices = _Slices(op)
+    if math.prod(slices.counts) == 1:  # as for x.at[1:-1].set(y); a constant start then leaves only a slice op
+        return slices.update(build, [Scalar.constant(build, 0, index)] * len(slices.counts), *inputs)
+    return structured.for_each(build, slices.counts, inputs, slices.update)
 
-    def update_element(build: Builder, position: list[Scalar], *results: Value) -> list[Value]:
-        at, inside = _target(op, build, layout, position)
+
+class _Slices:
+    """Writes the code that combines one slice of a scatter's updates into the results.
+
+    An element that falls outside writes back what its clamped position held, which needs no branch.
+    """
+
+    def __init__(self, op: Scatter) -> None:
+        self.op, self.layout, self.shape = op, Layout.of(op.numbers), op.inputs[0].type.sizes
+        extent, window = op.updates[0].type.sizes, self.layout.window
+        self.counts = [1 if axis in window else size for axis, size in enumerate(extent)]
+        self.sizes = [size if axis in window else 1 for axis, size in enumerate(extent)]  # of a slice, in the updates
+        self.box = [self.layout.offsets(self.sizes, len(self.shape)).get(axis, 1) for axis in range(len(self.shape))]
+
+    def update(self, build: Builder, position: list[Scalar], *results: Value) -> list[Value]:
+        """`position` is that of the slice's first element in the updates."""
+        corner = self._corner(build, position)
+
+        def by_element(build: Builder) -> list[Value]:
+            return structured.for_each(build, self.sizes, results, partial(self._update_element, position, corner))
+
+        if math.prod(self.box) < _WIDE_SLICE or not is_pointwise(self.op.body):
+            return by_element(build)
+        fits = self._fits(build, corner, self.box)
+        whole = partial(self._update_whole, position, corner, results)
+        if math.prod(self.counts) > 1 and all(self.box[axis] == 1 for axis in self.layout.indexed):
+            return whole(build, fits)  # no slice is partly inside
+        return structured.if_else(build, fits, whole, by_element)
+
+    def _corner(self, build: Builder, position: Sequence[Any]) -> list[Scalar]:
+        """Where in the results the slice begins, though only as far outside of them as matters."""
+        layout, indices, zero = self.layout, self.op.indices, Scalar.constant(build, 0, index)
+        corner = layout.offsets(position, len(self.shape))
+        for component, axis in enumerate(layout.indexed):
+            start = structured.extract(build, indices, layout.index_position(position, component, indices.type.rank))
+            corner[axis] = clamped_index(start, -self.shape[axis], self.shape[axis])
+        return [corner.get(axis, zero) for axis in range(len(self.shape))]
+
+    def _fits(self, build: Builder, corner: Sequence[Scalar], box: Sequence[int]) -> Scalar:
+        fits = Scalar.constant(build, True, i1)
+        for axis in self.layout.indexed:
+            start = fits.like(corner[axis])
+            fits &= (start >= 0) & (start <= self.shape[axis] - box[axis])
+        return fits
+
+    def _update_element(
+        self, position: list[Scalar], corner: list[Scalar], build: Builder, within: list[Scalar], *results: Value
+    ) -> list[Value]:
+        at, source = list(corner), list(position)
+        for axis, window in zip(self.layout.kept(len(at)), self.layout.window):
+            at[axis], source[window] = Scalar(build, within[window].value) + corner[axis], within[window]
+        inside = self._fits(build, at, [1] * len(at))
         olds = [structured.extract(build, result, at) for result in results]
-        news = call(op.body, [*olds, *(structured.extract(build, update, position) for update in op.updates)])
-        return [
-            structured.insert(build, inside.select(*pair), result, at) for *pair, result in zip(news, olds, results)
-        ]
+        news = call(self.op.body, [*olds, *(structured.extract(build, update, source) for update in self.op.updates)])
+        return [structured.insert(build, inside.select(*pair), into, at) for *pair, into in zip(news, olds, results)]
 
-    def update_slice(build: Builder, position: list[Scalar], *results: Value) -> list[Value]:
-        at, inside = _target(op, build, layout, position)
-        sizes, dims = [size if axis in layout.window else 1 for axis, size in enumerate(extent)], structured.loops(rank)
-        slices = [structured.extract_slice(build, update, position, sizes) for update in op.updates]
-        reads = [(structured.reshape(build, update, box), dims) for update in slices]
-        outputs = [(structured.extract_slice(build, result, at, box), dims) for result in results]
+    def _update_whole(
+        self,
+        position: list[Scalar],
+        corner: list[Scalar],
+        results: Sequence[Value],
+        build: Builder,
+        fits: Scalar | None = None,
+    ) -> list[Value]:
+        """With `fits`, the slice may be all outside."""
+        body, count, dims = self.op.body, len(results), structured.loops(len(self.box))
 
         def combine(*elements: Scalar) -> list[Scalar]:
-            updates, olds = elements[: len(reads)], elements[len(reads) :]
-            return [old.like(inside).select(new, old) for new, old in zip(call(op.body, [*olds, *updates]), olds)]
+            olds = elements[count:]
+            news = call(body, [*olds, *elements[:count]])
+            return news if fits is None else [old.like(fits).select(new, old) for new, old in zip(news, olds)]
 
-        news = structured.generic(build, box, reads, outputs, combine)
-        return [structured.insert_slice(build, new, result, at) for new, result in zip(news, results)]
-
-    all_or_nothing = all(box[axis] == 1 for axis in layout.indexed)
-    if all_or_nothing and math.prod(box) >= _WIDE_SLICE and is_pointwise(op.body):
-        batches = [1 if axis in layout.window else size for axis, size in enumerate(extent)]
-        return structured.for_each(build, batches, inputs, update_slice)
-    return structured.for_each(build, extent, inputs, update_element)
-
-
-def _target(op: Scatter, build: Builder, layout: Layout, position: list[Any]) -> tuple[list[Scalar | int], Scalar]:
-    """Where in the inputs the update at `position` goes, and whether that is inside them."""
-    shape, inside = op.inputs[0].type.sizes, Scalar.constant(build, True, i1)
-    at = {axis: inside.like(offset) for axis, offset in layout.offsets(position, len(shape)).items()}
-    for component, axis in enumerate(layout.indexed):
-        start = structured.extract(build, op.indices, layout.index_position(position, component, op.indices.type.rank))
-        first = clamped_index(start, -shape[axis], shape[axis])  # as far outside as matters
-        at[axis] = first + at[axis] if axis in at else first
-        inside &= (at[axis] >= 0) & (at[axis] < shape[axis])
-    return [at.get(axis, 0) for axis in range(len(shape))], inside
+        slices = [structured.extract_slice(build, update, position, self.sizes) for update in self.op.updates]
+        slices = [structured.reshape(build, piece, self.box) for piece in slices]
+        if fits is None and list(body.yielded) == body.arguments[count:]:
+            slices = [converted(build, piece, result.type.element) for piece, result in zip(slices, results)]
+        else:
+            olds = [(structured.extract_slice(build, result, corner, self.box), dims) for result in results]
+            slices = structured.generic(build, self.box, [(piece, dims) for piece in slices], olds, combine)
+        return [structured.insert_slice(build, piece, result, corner) for piece, result in zip(slices, results)]

@@ -197,7 +197,7 @@ class Gather(GatherFields):
 
 @stablehlo.op("scatter", Pure, EqualVariadics)
 class Scatter(HloOp):
-    """Combine each element of `updates` into `inputs`, in row-major order. One that falls outside is dropped."""
+    """Combine each element of `updates` into `inputs`, slice after slice. One that falls outside is dropped."""
 
     inputs = Operands(Tensor)
     indices = Operand(IndexTensor)
@@ -237,10 +237,13 @@ class Scatter(HloOp):
         inputs, indices = promoted(operands[:count], self.inputs, self.body), operands[count]
         updates = promoted(operands[count + 1 :], self.updates, self.body)
         shape, extent = inputs[0].shape, updates[0].shape
+        layout = Layout.of(self.numbers)
         targets, inside = np.zeros(extent, np.int64), np.ones(extent, bool)
-        for (start, offset), size in zip(Layout.of(self.numbers).locate(indices, extent, len(shape)), shape):
+        for (start, offset), size in zip(layout.locate(indices, extent, len(shape)), shape):
             inside &= (start + offset >= 0) & (start + offset < size)
             targets = targets * size + start + offset
         results = [input.flatten() for input in inputs]
-        combine_at(frame, self.body, results, np.asarray(targets)[inside], [update[inside] for update in updates])
+        order = sorted(range(len(extent)), key=lambda axis: axis in layout.window)
+        targets, *updates = (np.transpose(array, order)[inside.transpose(order)] for array in (targets, *updates))
+        combine_at(frame, self.body, results, targets, updates)
         return [result.reshape(shape) for result in results]

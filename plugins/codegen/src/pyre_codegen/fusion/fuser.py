@@ -171,7 +171,8 @@ class Fuser:
             return self._read(op.source, scope, _in_whole(op, op.source, op.result, scope.draft, indices))
 
         # A read that waited for its consumer could come after an update, which then could not be in place.
-        self._view(op, view, stored=op.source in self._updated)
+        small = op.result.type.count * 4 <= op.source.type.count
+        self._view(op, view, stored=small and op.source in self._updated)
 
     # Ops that write pieces into one tensor
 

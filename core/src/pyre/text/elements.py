@@ -18,7 +18,7 @@ NUMBER = r"[-+]?(?:0x[0-9A-Fa-f]++|\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?)|true|false
 _ITEMS = re.compile(rf"(?:[\s\[(]*+(?:{NUMBER})[\s\])]*+(?:,|\Z))*+", re.ASCII)
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"[](),"))
 _WITHOUT_PUNCTUATION = str.maketrans("[](),", "     ")
-_CHUNK = 1 << 22
+_CHUNK = 1 << 17  # characters read at a time: few enough to stay in the CPU's cache
 _LONGEST_LIST = 100  # more elements are printed as hex, as MLIR does
 
 

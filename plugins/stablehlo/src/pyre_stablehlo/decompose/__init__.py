@@ -6,8 +6,8 @@ from pyre.ir import Module, Patterns
 from pyre.passes import rewrite
 from pyre.passes.dce import symbol_dce
 from pyre_stablehlo.decompose import batch_norm, collectives, custom_calls, factorizations, fft, random
-from pyre_stablehlo.decompose.unroll import unroll_short_loops
 from pyre_stablehlo.decompose.quantized import legalize_quant
+from pyre_stablehlo.decompose.unroll import unroll_short_loops
 
 __all__ = ["decompose"]
 

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import io
+import pickle
 import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from unittest import mock
+
+import numpy as np
 
 import pyre
 from pyre.cli import main
-from pyre.ir import Array
-from pyre.runtime.arrays import difference, random_inputs
+from pyre.ir import Array, Type
+from pyre.registry import registry
+from pyre.runtime.arrays import difference, random_array, random_inputs
 
-__all__ = ["Outcome", "assert_matches_interpreter", "run_command", "run_filecheck"]
+__all__ = ["Outcome", "TargetConformance", "assert_matches_interpreter", "run_command", "run_filecheck"]
 
 
 @dataclass
@@ -85,3 +89,53 @@ def assert_matches_interpreter(
         for i, (got, want) in enumerate(pairs):
             found = difference(got, want, rtol, atol)
             assert not found, f"result {i} of @{name} on {target}: {found}"
+
+
+class TargetConformance:
+    """Tests for pytest, of a target against the interpreter. Name a subclass `Test...`, and set its `target`.
+
+    There is one for each program that the installed plugins offer. Those that `unsupported` names must be refused.
+    """
+
+    target: ClassVar[str]
+    options: ClassVar[Mapping[str, Any]] = {}
+    unsupported: ClassVar[Sequence[str]] = ()
+
+    def pytest_generate_tests(self, metafunc: Any) -> None:
+        metafunc.parametrize("name", _test_programs())
+
+    def test_program(self, name: str) -> None:
+        """It gives the right results, also once it is stored and loaded, and changes no input or earlier result."""
+        reference = pyre.compile(text := _test_programs()[name], "interpreter")
+        types = reference.signature("main").inputs
+        calls = [[_varied(type, seed + i) for i, type in enumerate(types)] for seed in (0, len(types))]
+        wanted = [[*reference.run("main", inputs), *map(np.copy, inputs)] for inputs in calls]
+        try:
+            compiled = pyre.compile(text, self.target, cache=False, **self.options)
+            runs = zip((compiled, pickle.loads(pickle.dumps(compiled))), calls)
+            found = [[*executable.run("main", inputs), *inputs] for executable, inputs in runs]
+            compiled.run("main", calls[1])
+        except pyre.Error as error:
+            if name in self.unsupported and not isinstance(error, pyre.InternalError):
+                return
+            raise
+        assert name not in self.unsupported, f"{name} is listed as unsupported, but it compiles"
+        labels = [f"result {i}" for i in range(len(wanted[0]) - len(types))] + ["an input"] * len(types)
+        for when, got, want in zip(("as compiled", "as loaded"), found, wanted):
+            for label, a, b in zip(labels, got, want, strict=True):
+                wrong = difference(a, b)
+                assert not wrong, f"{label} of {name} on {self.target}, {when}: {wrong}\n{text}"
+
+
+def _test_programs() -> dict[str, str]:
+    groups = (registry().load("test_programs", name) for name in registry().names("test_programs"))
+    return {name: text for group in groups for name, text in group.items()}
+
+
+def _varied(type: Type, seed: int) -> Array:
+    """Random values, with half of the integers from the whole of their range."""
+    small, rng = random_array(type, seed), np.random.default_rng(seed + 1)
+    if small.dtype.kind not in "iu":
+        return small
+    large = rng.integers(-(2**63), 2**63, small.shape).astype(small.dtype)
+    return np.where(rng.random(small.shape) < 0.5, small, large)

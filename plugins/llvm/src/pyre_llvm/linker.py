@@ -10,9 +10,10 @@ from typing import NamedTuple
 from pyre.diagnostics import InternalError
 
 # Gets the image, the offset of the place to patch, and the offset that it refers to.
+# Where the ABI keeps addends in the code, the place holds one, which is still to be added.
 Relocation = Callable[[bytearray, int, int], None]
 
-_SYMBOLS, _RELOCATIONS, _NO_BITS = 2, 4, 8  # kinds of section
+_SYMBOLS, _RELOCATIONS, _NO_BITS, _SHORT_RELOCATIONS = 2, 4, 8, 9  # kinds of section
 _ALLOCATED = 2
 
 
@@ -65,12 +66,13 @@ class _Object:
 
     def relocations(self) -> list[tuple[int, int, _Symbol, int]]:
         """The kind, the place in the image, the symbol and the addend of each."""
-        layout, bits = ("<QQq", 32) if self._wide else ("<IIi", 8)
+        layout, bits = ("<QQ", 32) if self._wide else ("<II", 8)
+        layouts = {_SHORT_RELOCATIONS: layout, _RELOCATIONS: layout + layout[-1].lower()}
         return [
-            (info % (1 << bits), self.places[section.info] + offset, self.symbols[info >> bits], addend)
+            (info % (1 << bits), self.places[section.info] + offset, self.symbols[info >> bits], sum(addend))
             for section in self.sections
-            if section.kind == _RELOCATIONS and section.info in self.places
-            for offset, info, addend in struct.iter_unpack(layout, self.contents(section))
+            if section.kind in layouts and section.info in self.places
+            for offset, info, *addend in struct.iter_unpack(layouts[section.kind], self.contents(section))
         ]
 
 

@@ -69,3 +69,8 @@ def pyre_lowerings() -> list[Lowering]:
         Lowering("shape", _CORE_DIALECTS, "@specialize,convert-shape-to-std"),
         Lowering("ml_program", {"arith"}, "inline,lower-ml-program"),
     ]
+
+
+@hookimpl
+def pyre_test_programs() -> list[Entry]:
+    return [Entry("std", "pyre_std.samples:PROGRAMS")]

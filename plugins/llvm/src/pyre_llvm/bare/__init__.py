@@ -2,5 +2,6 @@
 
 from pyre_llvm.bare.emulator import Core
 from pyre_llvm.bare.target import BareMetalOptions, BareMetalTarget, Emulated
+from pyre_llvm.linker import Relocation
 
-__all__ = ["BareMetalOptions", "BareMetalTarget", "Core", "Emulated"]
+__all__ = ["BareMetalOptions", "BareMetalTarget", "Core", "Emulated", "Relocation"]

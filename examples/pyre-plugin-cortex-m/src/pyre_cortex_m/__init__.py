@@ -1,0 +1,1 @@
+"""The target `cortex-m` for Pyre."""

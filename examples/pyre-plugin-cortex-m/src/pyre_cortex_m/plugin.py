@@ -1,0 +1,8 @@
+"""What this plugin adds to Pyre."""
+
+from pyre.plugin import Entry, hookimpl
+
+
+@hookimpl
+def pyre_targets() -> list[Entry]:
+    return [Entry("cortex-m", "pyre_cortex_m.target:CortexM", "Arm Cortex-M3, M4 and M7, with floats in software")]

@@ -1,0 +1,5 @@
+from pyre.testing import TargetConformance
+
+
+class TestCortexM(TargetConformance):
+    target = "cortex-m"

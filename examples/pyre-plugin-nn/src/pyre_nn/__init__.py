@@ -1,0 +1,1 @@
+"""The dialect `nn` for Pyre."""

@@ -46,10 +46,17 @@ from pyre.ir import (
     index,
 )
 from pyre.text import AttributeParser
+from pyre_codegen.indexing import bounds, compounds
 from pyre_std.lanes import Lanewise
 
 kernel = Dialect("kernel")
 _POSITION = "kernel position"  # in a frame's context: an array or a number for each dimension
+_WIDEST_PANEL = 1024
+# The ops whose order in a reduction is free.
+COMBINERS = frozenset(
+    f"arith.{name}"
+    for name in "addf mulf maximumf minimumf maxnumf minnumf addi muli maxsi minsi maxui minui andi ori xori".split()  # noqa: SIM905
+)
 
 
 class BufferType(Type):
@@ -72,11 +79,19 @@ class BufferType(Type):
         parser.expect("x")
         element = parser.type()
         parser.expect(">")
+        if length < 0 or not _is_element(element):
+            raise parser.error(f"a buffer cannot hold {length} elements of type {element}")
         return BufferType(length, element)
+
+
+def _is_element(type: Type) -> bool:
+    return type.element is type and (type.is_integer or type.is_float or type.is_complex)
 
 
 kernel.types["buffer"] = BufferType.parse
 Buffer = Constraint("a buffer", lambda type: isinstance(type, BufferType))
+Element = Constraint("a number", _is_element)
+Static = Constraint("a tensor of static shape", lambda t: AnyTensor.accepts(t) and t.static and _is_element(t.element))
 IndexValue = Constraint("an index", lambda type: type is index)
 
 
@@ -115,6 +130,15 @@ class Access(Lanewise):
         for variable in self.offset.variables():
             if variable.position >= limits[variable.kind]:
                 raise self.error(f"uses {variable}, which is not defined here")
+        if any(part.kind != "*" and part.rhs.terms for part in compounds(self.offset)):
+            raise self.error(f"may divide only by numbers, unlike in {self.offset}")
+
+    def check_reach(self, memory: Value) -> None:
+        """Refuse an offset that is sure to leave `memory`."""
+        length, known = contents(memory).length, self.offset.linear and not self.symbols
+        least, most = bounds(self.offset, domain(self)) if known else (0, 0)
+        if least < 0 or most >= length:
+            raise self.error(f"reaches from {least} to {most} in {length} elements")
 
     def at(self, frame: Frame, symbols: Sequence[Array]) -> Array:
         return np.asarray(self.offset(frame.context.get(_POSITION, ()), symbols))
@@ -164,9 +188,13 @@ class Index(Access):
 class Load(Access):
     """One element of a tensor or a buffer."""
 
-    memory = Operand(AnyTensor | Buffer)
+    memory = Operand(Static | Buffer)
     symbols = Operands(IndexValue)
     syntax = "$memory, $offset [$symbols] attr-dict : signature"
+
+    def verify(self) -> None:
+        super().verify()
+        self.check_reach(self.memory)
 
     def infer(self, memory: Type, *symbols: Type) -> Type:
         return memory.of if isinstance(memory, BufferType) else memory.element
@@ -189,6 +217,9 @@ class Store(Access):
         super().verify()
         if self.value.type is not contents(self.memory).of:
             raise self.error(f"stores {self.value.type} in {self.memory.type}")
+        if domain(self) and not isinstance(self.parent, Map):
+            raise self.error("must stand directly in its kernel.map")
+        self.check_reach(self.memory)
 
     def execute(self, frame: Frame, value: Array, memory: Array, *symbols: Array) -> None:
         offsets, values = np.broadcast_arrays(self.checked(self.at(frame, symbols), memory), value)
@@ -209,6 +240,14 @@ class Dot(Op):
 
     def evaluate(self, lhs: Array, rhs: Array, total: Array) -> Array:
         return total + (lhs >> 16) * (rhs >> 16) + (lhs << 16 >> 16) * (rhs << 16 >> 16)
+
+
+@kernel.op("dot4")
+class Dot4(Dot):
+    """`total` plus the products of the unsigned bytes of `lhs` and the signed bytes of `rhs`."""
+
+    def evaluate(self, lhs: Array, rhs: Array, total: Array) -> Array:
+        return total + sum((lhs >> at & 255) * (rhs << 24 - at >> 24) for at in (0, 8, 16, 24))
 
 
 @kernel.op("scale", Pure, Elementwise)
@@ -264,15 +303,20 @@ class Map(Loops):
     `panel` is set where an operand is packed: the dimension to vectorize, and how many of its steps a tile takes.
     """
 
-    dests = Operands(AnyTensor)
+    dests = Operands(Static)
     panel = OptionalAttr(I64Array)
     syntax = "$extents ($dests) attr-dict : signature $body"
 
     def verify(self) -> None:
         super().verify()
         self.check_body([BufferType.holding(type) for type in self.operand_types], [])
-        if domain(self):
-            raise self.error("cannot stand in another")
+        for op in self.walk()[1:]:
+            if isinstance(op, Map | Group | Alloc) or not all(map(_is_element, op.result_types)):
+                raise op.error("cannot stand in a kernel.map, which computes on numbers")
+        if self.panel is not None:
+            dim, width = self.panel if len(self.panel) == 2 else (-1, 0)
+            if not (0 <= dim < len(self.extents) and 0 < width <= _WIDEST_PANEL):
+                raise self.error(f"needs a dimension and a width up to {_WIDEST_PANEL}, not {list(self.panel)}")
 
     def infer(self, *dests: Type) -> Sequence[Type]:
         return dests
@@ -306,7 +350,7 @@ class Reduce(Loops):
     Where the order is free, `combiners` names for each value the op that joins two partial results.
     """
 
-    inits = Operands()
+    inits = Operands(Element)
     combiners = OptionalAttr(ListOf(String))
     syntax = "$extents ($inits) attr-dict : signature $body"
 
@@ -315,6 +359,10 @@ class Reduce(Loops):
         self.check_body(self.operand_types, self.operand_types)
         if not isinstance(self.parent, Map) or self.parent.reduction is not self:
             raise self.error("must be the only one of its kind in a kernel.map")
+        if self.combiners is not None and not (
+            len(self.combiners) == len(self.inits) and COMBINERS.issuperset(self.combiners)
+        ):
+            raise self.error(f"needs a combiner such as arith.addf for each value, not {list(self.combiners)}")
 
     def infer(self, *inits: Type) -> Sequence[Type]:
         return inits
@@ -343,11 +391,13 @@ class Group(Op):
     count = Attr(I64)
     body = Body("kernel.yield")
     result_count = 0
-    syntax = "$count attr-dict $body"
+    syntax = "$count attr-dict-with-keyword $body"
 
     def verify(self) -> None:
         if [value.type for value in self.body.arguments] != [index]:
             raise self.error("needs its body to take one index")
+        if self.count <= 0 or self.body.yielded:
+            raise self.error(f"needs a positive count, not {self.count}, and a body that yields nothing")
 
     def execute(self, frame: Frame) -> None:
         for i in range(self.count):
@@ -378,7 +428,7 @@ class Output(Op):
     syntax = "$buffer attr-dict : signature"
 
     def verify(self) -> None:
-        if self.buffer.type is not BufferType.holding(self.result.type):
+        if not Static.accepts(self.result.type) or self.buffer.type is not BufferType.holding(self.result.type):
             raise self.error(f"cannot give {self.buffer.type} as {self.result.type}")
 
     def evaluate(self, buffer: Array) -> Array:

@@ -41,7 +41,8 @@ class LLVMTarget(Target):
     """A subclass sets `machine`, `generator` and `attributes` from its options."""
 
     Options = LLVMOptions
-    accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf", "kernel"})
+    # Not the kernel dialect: nothing vouches for the offsets of a kernel that the passes did not make.
+    accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf"})
     relocations: ClassVar[Mapping[int, Relocation]]  # by ELF's number
     machine: Machine
     # `triple`, `optimizations` if any, and arguments for llvmlite's `create_target_machine`
@@ -58,7 +59,7 @@ class LLVMTarget(Target):
             "complex-to-real",
             "kernel-winograd" * options.winograd,
             "kernel-pack,kernel-bufferize,kernel-group",
-            f"math-polynomial-approximation{{native={'+'.join(sorted(native - {'f16', 'dot'})) or 'none'}}}",
+            f"math-polynomial-approximation{{native={'+'.join(sorted(native - {'f16', 'dot', 'dot4'})) or 'none'}}}",
             "arith-fast-min-max" * options.fast_min_max,
             "arith-emulate-unsupported-floats" + "{native=f16}" * ("f16" in native),
             "kernel-plan",

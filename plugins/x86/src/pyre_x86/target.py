@@ -10,10 +10,10 @@ from pyre.diagnostics import Error
 from pyre_codegen.machine import Machine
 from pyre_llvm.host import HostOptions, HostTarget
 from pyre_x86 import cpus
-from pyre_x86.avx512 import AVX512_RULES
+from pyre_x86.intrinsics import rules_for
 
 # By the feature that brings them.
-_NATIVE = {"fma": "fma", "sse4.1": "floor ceil trunc roundeven", "f16c": "f16", "avx512dq": "scale"}
+_NATIVE = {"fma": "fma", "sse4.1": "floor ceil trunc roundeven", "f16c": "f16"}
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ class X86(HostTarget):
     def __init__(self, options: X86Options) -> None:
         self.cpu = cpus.find(options.cpu).changed(options.features)
         super().__init__(options, _machine(self.cpu, options.schedule))
-        if "avx512dq" in self.cpu.features:
-            self.rules = {**self.rules, **AVX512_RULES}
+        self.rules = {**self.rules, **rules_for(self.cpu.features)}
         self.generator = {"triple": "x86_64-unknown-linux-gnu", "cpu": "x86-64", "reloc": "pic", "codemodel": "small"}
         # The CPU's name would turn on features that are not checked for, so it only tunes.
         attributes = {
@@ -70,6 +69,7 @@ def _machine(cpu: cpus.Cpu, schedule: str) -> Machine:
     if schedule == "cpu":
         schedule = "avx512" if "avx512f" in has else "avx2" if "avx" in has else "sse2"
     native = {op for feature, ops in _NATIVE.items() if feature in has for op in ops.split()}
+    native |= {name.removeprefix("kernel.") for name in rules_for(has) if name.startswith("kernel.")}
     return Machine(
         vector_bytes={"avx512": 64, "avx2": 32, "sse2": 16}[schedule],
         registers=32 if schedule == "avx512" else 16,

@@ -17,7 +17,14 @@ START, END, KERNELS = range(3)
 
 _OP_NAME = re.compile(r'"?(?:\w+\.)+(\w+)')
 _NAMES_SHOWN = 3
-_OPERATIONS = {"math.fma": 2, "kernel.dot": 4, "kernel.scale": 1, "arith.constant": 0, "arith.bitcast": 0}
+_OPERATIONS = {
+    "math.fma": 2,
+    "kernel.dot": 4,
+    "kernel.dot4": 8,
+    "kernel.scale": 1,
+    "arith.constant": 0,
+    "arith.bitcast": 0,
+}
 
 
 class Work(NamedTuple):

@@ -1,11 +1,11 @@
-"""Instructions of AVX-512 that LLVM does not find by itself. Each has a portable twin, used on other CPUs."""
+"""Instructions of AVX-512 and VNNI that LLVM does not find by itself. Other CPUs get portable code instead."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
 
-from pyre.ir import Type, i1
+from pyre.ir import Type, i1, i8
 from pyre_codegen.schedule import Register
 from pyre_llvm.function import Function
 from pyre_llvm.instructions import RULES, Rule
@@ -50,7 +50,23 @@ def _extreme(name: str, f: Function, type: Type, a: Register, b: Register) -> Re
     return f.compute("arith.select", unordered, f.constant(float("nan"), type), ordered)
 
 
-AVX512_RULES: dict[str, Rule] = {
-    "kernel.scale": partial(_call, "scalef", ""),
-    **{name: partial(_extreme, name) for name in ("arith.maximumf", "arith.minimumf")},
-}
+def _dot4(widest: int, f: Function, type: Type, a: Register, b: Register, total: Register) -> Register:
+    lanes = min(max(1 << ((a.lanes or 1) - 1).bit_length(), 4), widest)
+    vector, octets = f.spelled(type, lanes), f.spelled(i8, 4 * lanes)
+
+    def whole(a: Register, b: Register, total: Register) -> Register:
+        a, b = (f.define(f"bitcast {f.typed(x)} to {octets}", i8, 4 * lanes) for x in (a, b))
+        name = f"llvm.x86.avx512.vpdpbusd.{32 * lanes}"
+        return f.define(f"call {vector} @{name}({f.typed(total)}, {f.typed(a)}, {f.typed(b)})", type, lanes)
+
+    return _in_registers(f, whole, lanes, a, b, total)
+
+
+def rules_for(features: frozenset[str]) -> dict[str, Rule]:
+    rules: dict[str, Rule] = {}
+    if "avx512dq" in features:
+        rules["kernel.scale"] = partial(_call, "scalef", "")
+        rules |= {name: partial(_extreme, name) for name in ("arith.maximumf", "arith.minimumf")}
+    if (wide := {"avx512vnni", "avx512vl", "avx512bw"} <= features) or "avxvnni" in features:
+        rules["kernel.dot4"] = partial(_dot4, 16 if wide else 8)
+    return rules

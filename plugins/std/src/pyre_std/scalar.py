@@ -217,10 +217,10 @@ class Scalar:
         return self != self
 
     def is_inf(self) -> Scalar:
-        return abs(self) == float("inf")
+        return abs(self) == float("inf")  # for a type without one this is a NaN, which equals nothing
 
     def is_finite(self) -> Scalar:
-        return abs(self).compare("one", float("inf"))
+        return self.math("isfinite") if self.type.bits < 16 else abs(self).compare("one", float("inf"))
 
     def sign_bit(self) -> Scalar:
         """Whether the top bit is set, as it is for -0."""

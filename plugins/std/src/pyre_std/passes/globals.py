@@ -18,7 +18,7 @@ Held = dict[str, Value]  # what each global holds at some point
 
 def lower_globals(module: Module) -> None:
     accesses = [op for op in module.walk() if isinstance(op, Access)]
-    stored = {op.symbol: op.variable for op in accesses if isinstance(op, Store)}
+    stored = {op.sym_name: op for op in module.body.block if isinstance(op, Global) and op.mutable}
     for op in accesses:
         if op.symbol not in stored:
             op.replace([arith.constant(Builder.before(op), op.variable.initial(), op.result.type)])

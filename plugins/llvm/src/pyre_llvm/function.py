@@ -41,7 +41,8 @@ class Function(Emitter):
         self.callees: set[str] = set()
 
     def text(self) -> str:
-        slots = [f"%slots = alloca [{self._slots * _SLOT} x i8], align {_SLOT}"] * bool(self.callees)
+        align = min(_SLOT, self._machine.line_bytes)  # more than the stack's own would cost bytes that no frame counts
+        slots = [f"%slots = alloca [{self._slots * _SLOT} x i8], align {align}"] * bool(self.callees)
         body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in [*self._entry, *slots, *self._lines])
         parameters = ", ".join(map(self.typed, self._parameters))
         # A list of launches has nothing to optimize, and LLVM is four times as quick when it does not try.

@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
+from pyre import options
 from pyre.ir import Attr, Dialect, Op, Operands, OptionalOperand
 from pyre.ir.fields import REQUIRED, Field, OperandField
 from pyre.plugin import Entry, Pipeline
@@ -31,7 +32,7 @@ def pages() -> dict[str, str]:
             if dialect.ops and all(op.name.startswith(f"{entry.name}.") for op in dialect.ops.values()):
                 found[f"{entry.name}.md"] = [f"# {entry.name}", f"{entry.summary}.", *_ops(dialect)]
                 name = f"[{name}]({entry.name}.md)"
-            rows.append(f"| {name} | {entry.summary} | {len(dialect.ops)} | {plugin.name} |")
+            rows.append(f"| {name} | {entry.summary} | {len(set(dialect.ops.values()))} | {plugin.name} |")
     found["README.md"] = [
         "# Reference",
         "[Passes and pipelines](passes.md), and the ops of each dialect:",
@@ -56,17 +57,19 @@ def _pass(entry: Entry) -> Iterator[str]:
     yield f"{entry.summary}."
     if function.__doc__:
         yield inspect.cleandoc(function.__doc__)
-    options = [p for p in inspect.signature(function).parameters.values() if p.default is not p.empty]
-    if options:
-        yield "\n".join(
-            f"- `{p.name.replace('_', '-')}`: `{p.annotation}`, by default `{p.default!r}`" for p in options
-        )
+    parameters, lines = inspect.signature(function).parameters, []
+    for name, kind in options.declared(function).items():
+        default = parameters[name].default
+        shown = f"; by default `{str(default).lower()}`" * (default not in (None, "", ()))
+        lines.append(f"- `{name.replace('_', '-')}`: {options.describe(kind)}{shown}")
+    if lines:
+        yield "\n".join(lines)
 
 
 def _ops(dialect: Dialect) -> Iterator[str]:
     """The ops of a family, whose descriptions are the same, share a section."""
     families: dict[str, list[str]] = {}
-    for _, op in sorted(dialect.ops.items()):
+    for op in sorted(set(dialect.ops.values()), key=lambda op: op.name):
         families.setdefault("\n\n".join(_op(op)), []).append(op.name)
     for text, names in families.items():
         if len(names) > _NAMES_IN_A_HEADING:
@@ -78,7 +81,7 @@ def _ops(dialect: Dialect) -> Iterator[str]:
 
 def _op(op: type[Op]) -> Iterator[str]:
     yield inspect.cleandoc(op.__doc__ or "")
-    lines = [f"- {_field(field)}" for field in op.schema.fields.values()]
+    lines = ["- " + _field(field).replace("<", "&lt;") for field in op.schema.fields.values()]
     lines += [f"- Syntax: `` {op.syntax} ``"] if op.syntax else []
     lines += [f"- Traits: {', '.join(sorted(trait.name for trait in op.traits))}"] if op.traits else []
     if lines:

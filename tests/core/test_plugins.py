@@ -30,6 +30,7 @@ BROKEN = {
     "bad_exit": "raise SystemExit(3)",
     "bad_hook": HOOK + "pyre_passes(): raise RuntimeError('no')",
     "bad_record": HOOK + "pyre_passes(): return ['greet']",
+    "bad_api": "REQUIRES_API = 99\n" + GOOD,
     "bad_name": HOOK + "pyre_pases(): return []",
 }
 
@@ -49,6 +50,7 @@ def test_a_broken_plugin_costs_a_warning_and_nothing_else(tmp_path):
     assert done.stdout.startswith("module @there {")
     skipped = [line.split(":")[1] for line in done.stderr.splitlines()]
     assert skipped == [f" skipping the plugin {name}" for name in sorted(BROKEN)]
+    assert "it needs version 99 of the plugin API" in done.stderr
 
 
 def test_help_and_the_list_of_plugins_load_neither_numpy_nor_llvm():

@@ -35,7 +35,7 @@ def convert(owner: Callable[..., Any], what: str, given: Mapping[str, Any]) -> d
         try:
             options[name] = _convert(value, known[name])
         except (TypeError, ValueError, KeyError):
-            raise Error(f"the option '{key}' of {what} must be {_describe(known[name])}, not {value!r}") from None
+            raise Error(f"the option '{key}' of {what} must be {describe(known[name])}, not {value!r}") from None
     return options
 
 
@@ -55,10 +55,10 @@ def _convert(value: Any, kind: Any) -> Any:
     return operator.index(value) if kind is int else kind(value)
 
 
-def _describe(kind: Any) -> str:
+def describe(kind: Any) -> str:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Literal:
         return f"one of {', '.join(map(str, arguments))}"
     if origin:
-        return ("a list, each " if origin is tuple else "") + _describe(arguments[0])
+        return ("a list, each " if origin is tuple else "") + describe(arguments[0])
     return {bool: "true or false", int: "an integer", float: "a number"}.get(kind, "a string")

@@ -64,7 +64,9 @@ def opt(
     from pyre.target import create_target
     from pyre.text import print_op
 
-    file, flagged = _file_and_passes(words or [])
+    file, flagged = _file_and_passes(
+        words or [], [flag for parameter in context.command.params for flag in parameter.opts]
+    )
     pipeline = ",".join(filter(None, [pipeline, *flagged]))
     parse_pipeline(pipeline)  # a mistyped pass is reported before the input is waited for
     chosen = create_target(target or "host", **common.target_options(option)) if target or option else None
@@ -104,16 +106,17 @@ def opt(
         raise typer.Exit(1)
 
 
-def _file_and_passes(words: list[str]) -> tuple[str, list[str]]:
+def _file_and_passes(words: list[str], options: list[str]) -> tuple[str, list[str]]:
     from pyre.registry import registry
 
-    files = [word for word in words if not word.startswith("--")]
-    if len(files) > 1:
-        raise typer.BadParameter(f"opt takes one file, but got {' and '.join(files)}")
     flags = [word[2:].partition("=") for word in words if word.startswith("--") and word not in _ALWAYS_SO]
     passes = registry().names("passes")
     if unknown := [name for name, _, _ in flags if name not in passes]:
-        raise typer.BadParameter(f"--{unknown[0]} is neither an option nor a pass{suggest(unknown[0], passes)}")
+        near = suggest(unknown[0], [*passes, *(option.lstrip("-") for option in options)])
+        raise typer.BadParameter(f"--{unknown[0]} is neither an option nor a pass{near}")
+    files = [word for word in words if not word.startswith("--")]
+    if len(files) > 1:
+        raise typer.BadParameter(f"opt takes one file, but got {' and '.join(files)}")
     return files[0] if files else "-", [f"{name}{{{options}}}" for name, _, options in flags]
 
 

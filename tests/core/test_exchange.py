@@ -1,0 +1,85 @@
+"""Arrays from other libraries, executables in other processes, and files that plugins import."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import pyre
+from core.programs import refusal
+from pyre.plugin import Entry, hookimpl
+from pyre.registry import Registry, registry
+from pyre.testing import run_command
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+X = np.arange(6, dtype=np.float32).reshape(3, 2)
+
+
+def doubling(type="2x3xf32"):
+    return "func.func @main(%x: T) -> T { %y = arith.addf %x, %x : T return %y : T }".replace("T", f"tensor<{type}>")
+
+
+def only(array, *members):
+    """An object that offers nothing of the array but these."""
+    return type("Foreign", (), {"owner": array, **{name: staticmethod(getattr(array, name)) for name in members}})()
+
+
+def test_an_input_may_have_only_dlpack_or_only_the_array_interface():
+    executable, interface = (
+        pyre.compile(doubling()),
+        type("Foreign", (), {"__array_interface__": X.T.__array_interface__}),
+    )
+    for given in (only(X.T, "__dlpack__", "__dlpack_device__"), interface(), memoryview(X.T.copy())):
+        assert executable(given).tolist() == (2 * X.T).tolist()
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("bf16", ml_dtypes.bfloat16), ("f8E4M3FN", ml_dtypes.float8_e4m3fn)])
+def test_dlpack_carries_floats_that_numpy_lacks(name, dtype):
+    given = only(pytest.importorskip("jax.numpy").asarray(X, dtype), "__dlpack__", "__dlpack_device__")
+    assert pyre.compile(doubling(f"3x2x{name}"), "interpreter")(given).tolist() == (2 * X).tolist()
+
+
+def test_an_array_that_refuses_to_be_exported_gets_a_diagnostic():
+    class Elsewhere:
+        def __dlpack__(self, **options):
+            raise BufferError("it is on a GPU")
+
+    assert "it is on a GPU" in refusal(pyre.compile(doubling(), "interpreter"), Elsewhere())
+
+
+@pytest.mark.parametrize("target", ["interpreter", "host"])
+@pytest.mark.parametrize("type", ["3x2xf32", "?x2xf32"])
+def test_an_executable_pickles_with_its_options(target, type):
+    copy = pickle.loads(pickle.dumps(pyre.compile(doubling(type), target, threads=3)))
+    assert copy(X).tolist() == (2 * X).tolist() and copy.target.options.threads == 3
+
+
+def test_the_dask_example_on_a_local_cluster():
+    pytest.importorskip("distributed")
+    done = subprocess.run([sys.executable, EXAMPLES / "dask_batches.py"], capture_output=True, text=True, timeout=120)
+    assert done.stdout == f"{list(range(10))}\n", done.stderr
+
+
+def from_shape(path):
+    return doubling(path.read_text())
+
+
+class Importing:
+    @hookimpl
+    def pyre_importers(self):
+        return [Entry(".shape", f"{__name__}:from_shape")]
+
+
+def test_a_plugin_imports_files_by_their_suffix(tmp_path):
+    (path := tmp_path / "a.shape").write_text("2xf32")
+    with registry().including(Importing()):
+        assert pyre.compile(path, "interpreter")([1, 2]).tolist() == [2, 4]
+        assert run_command("run", path, "--input", "2xf32=4").stdout == "2xf32=8.0 8.0\n"
+
+
+def test_a_missing_importer_names_its_package():
+    assert "it comes with pyre-plugin-tosa" in refusal(Registry().importer, ".tflite")

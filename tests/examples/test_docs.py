@@ -1,0 +1,77 @@
+"""The code and the commands in the README and the docs run, their links lead somewhere, and the reference is current."""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pyre.testing import run_command
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/dialects/*.md"))]
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+# What a page calls model.mlir, and so on.
+IMAGE = "tensor<1x224x224x3xf32>"
+STABLEHLO = f"func.func @main(%x: {IMAGE}) -> {IMAGE} {{ %y = stablehlo.tanh %x : {IMAGE} return %y : {IMAGE} }}"
+TOSA = "func.func @main(%x: T) -> T { %y = tosa.abs %x : (T) -> T return %y : T }".replace("T", "tensor<4xi32>")
+SOFTMAX = """func.func @main(%x: T) -> T {
+  %y = linalg.softmax dimension(1) ins(%x : T) outs(%x : T) -> T
+  return %y : T }""".replace("T", "tensor<1x10xf32>")
+MODELS = {"cli.md": STABLEHLO.replace(") ->", ", %at: tensor<2xi32>) ->"), "tosa.md": TOSA}
+# These need a converter, an exported model or an example plugin, and have tests of their own.
+TESTED_ELSEWHERE = re.compile(r"\.tflite|\.tosa\b|--expect y\.npy|cortex-m|hardswish")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def workplace(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"model": MODELS.get(page.name, STABLEHLO), "old": TOSA, "softmax": SOFTMAX}.items():
+        Path(f"{name}.mlir").write_text(text)
+    np.save("x.npy", np.ones(4, np.int32) if page.name == "tosa.md" else np.ones((1, 224, 224, 3), np.float32))
+
+
+@pages
+def test_commands(page, workplace):
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        if line.startswith("pyre ") and not TESTED_ELSEWHERE.search(line):
+            outcome = run_command(*shlex.split(line.partition(" | ")[0], comments=True)[1:])
+            # `reduce` finds nothing to shrink in a program that works.
+            assert outcome.status == line.startswith("pyre reduce"), f"{line}\n{outcome.stderr}"
+
+
+@pages
+def test_python(page, workplace, monkeypatch):
+    """A block that begins by naming a file of the examples is a part of that file."""
+    monkeypatch.setitem(sys.modules, "page", module := types.ModuleType("page"))
+    for code in blocks(page, "python"):
+        if quoted := re.match(r"# (examples/\S+)\n", code):
+            assert code[quoted.end() :] in (ROOT / quoted[1]).read_text(encoding="utf-8")
+            continue
+        if "import jax" in code:
+            pytest.importorskip("jax")
+        exec(compile(code, page, "exec"), vars(module))
+
+
+@pages
+def test_links(page):
+    for link in re.findall(r"\]\(([^):#]+)[)#]", re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text(encoding="utf-8"))):
+        assert (page.parent / link).exists(), link
+
+
+def test_the_reference_is_current():
+    written = {path.name: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/reference/*.md")}
+    wanted = runpy.run_path(str(ROOT / "tools/generate_reference.py"))["pages"]()
+    stale = sorted(name for name in {*written, *wanted} if written.get(name) != wanted.get(name))
+    assert not stale, "run python tools/generate_reference.py"

@@ -134,14 +134,16 @@ def test_integers_need_no_library(bits, features):
     check([type, type], integers(bits, 2000), lines, features=features)
 
 
-def test_exp_is_within_its_bound():
+@pytest.mark.parametrize(("name", "low", "high"), [("exp", -105, 90), ("log", 0.5, 2), ("tanh", -10, 10)])
+def test_fixed_point_functions_are_within_their_bound(name, low, high):
     rng = np.random.default_rng(3)
-    small = rng.standard_normal(20_000) * np.exp2(rng.integers(-30, 3, 20_000))
-    x = np.concatenate([edges(np.float32), rng.uniform(-105, 90, SAMPLES), small]).astype(np.float32)
-    got = pyre.compile(program(len(x), ["f32"], [("math.exp %0 : f32", "f32")]), "riscv32", cache=False)(x)
-    exact = np.exp(x.astype(np.float64))
+    small = rng.standard_normal(50_000) * np.exp2(rng.integers(-30, 3, 50_000))
+    spread = np.concatenate([rng.uniform(low, high, SAMPLES), small, 1 + small]).astype(np.float32)
+    x = np.concatenate([edges(np.float32), rng.integers(0, 1 << 32, 50_000, np.uint32).view(np.float32), spread])
+    got = pyre.compile(program(len(x), ["f32"], [(f"math.{name} %0 : f32", "f32")]), "riscv32", cache=False)(x)
+    exact = getattr(np, name)(x.astype(np.float64))
     nearest = exact.astype(np.float32)
-    finite = np.isfinite(nearest)
-    np.testing.assert_array_equal(got[~finite], nearest[~finite])
-    assert (np.abs(got - exact)[finite] / np.spacing(nearest[finite])).max() < 0.8
-    assert np.all(got[x == 0] == 1)
+    special = ~np.isfinite(nearest) | (exact == 0) | (x == 0)
+    np.testing.assert_array_equal(got[special], nearest[special])
+    np.testing.assert_array_equal(np.signbit(got[exact == 0]), np.signbit(exact[exact == 0]))
+    assert (np.abs(got - exact)[~special] / np.spacing(np.abs(nearest[~special]))).max() < 0.8

@@ -8,7 +8,7 @@ from pyre.ir import Builder, IntegerType, Module, Op, Patterns, Type, Value, f16
 from pyre.passes import rewrite
 from pyre_codegen.expand.math import native_names
 from pyre_codegen.expand.rounding import widen
-from pyre_codegen.soft import arithmetic, exponential, integers
+from pyre_codegen.soft import arithmetic, fixed_point, integers
 from pyre_codegen.soft.routines import Caller
 from pyre_codegen.soft.unpacked import FLOATS, layout, sign, size, u32, u64
 from pyre_std.scalar import Scalar
@@ -80,9 +80,11 @@ def soft_float(module: Module, native: str = "") -> None:
 
 
 def fixed_point_math(module: Module) -> None:
-    """Compute `exp` of f32 and of narrower floats with integers."""
-    rules: dict[str, Rule] = {"math.exp": lambda op, x: exponential.exp(x)}
-    _replace(module, rules, lambda op: op.result.type is not f64)
+    """Compute exp, log and tanh of f32 and of narrower floats with integers."""
+    functions = {"math.exp": fixed_point.exp, "math.log": fixed_point.log, "math.tanh": fixed_point.tanh}
+    _replace(
+        module, dict.fromkeys(functions, lambda op, x: functions[op.name](x)), lambda op: op.result.type is not f64
+    )
 
 
 def soft_division(module: Module) -> None:

@@ -391,7 +391,7 @@ class Group(Op):
     count = Attr(I64)
     body = Body("kernel.yield")
     result_count = 0
-    syntax = "$count attr-dict-with-keyword $body"
+    syntax = "$count $body attr-dict"
 
     def verify(self) -> None:
         if [value.type for value in self.body.arguments] != [index]:

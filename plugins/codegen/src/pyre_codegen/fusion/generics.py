@@ -8,15 +8,10 @@ from typing import Any
 from pyre.ir import Affine, Block, Builder, Op, Region, UnrealizedCast, Value
 from pyre_codegen.fusion.drafts import Point, Scope, identity, lower_extract
 from pyre_codegen.indexing import substitute
-from pyre_codegen.kernel import Reduce, Yield
+from pyre_codegen.kernel import COMBINERS, Reduce, Yield
 from pyre_std import arith, linalg, tensor
 
 Reader = Callable[[Value, Scope, Point], Value]
-
-_ORDER_FREE = {
-    f"arith.{name}"
-    for name in "addf mulf maximumf minimumf maxnumf minnumf addi muli maxsi minsi maxui minui andi ori xori".split()  # noqa: SIM905
-}
 
 
 def axes(op: linalg.Generic, kind: str) -> list[int]:
@@ -103,7 +98,7 @@ def _combiners(op: linalg.Generic) -> list[str] | None:
 
     found = []
     for total, yielded in zip(op.body.arguments[len(op.inputs) :], op.body.yielded):
-        step = bare(yielded).made_by(*_ORDER_FREE)
+        step = bare(yielded).made_by(*COMBINERS)
         if not step or total not in map(bare, step.operands) or (total.type.is_float and total.type.bits < 32):
             return None
         if sum(total.uses.values()) != 1 or sum(step.result.uses.values()) != 1:

@@ -1,0 +1,82 @@
+// RUN: pyre opt %s --pipeline stablehlo-to-linalg,linalg-core,kernel-fuse --check-each | pyre opt | filecheck %s
+
+// CHECK-LABEL: @a_chain_is_one_flat_loop
+// CHECK:       kernel.map [48]
+// CHECK-NOT:   kernel.map
+// CHECK:       arith.mulf
+// CHECK-NEXT:  math.tanh
+// CHECK-NEXT:  kernel.store
+// CHECK-NOT:   kernel.map
+func.func @a_chain_is_one_flat_loop(%x: tensor<6x8xf32>, %y: tensor<6x8xf32>) -> tensor<6x8xf32> {
+  %0 = stablehlo.multiply %x, %y : tensor<6x8xf32>
+  %1 = stablehlo.tanh %0 : tensor<6x8xf32>
+  return %1 : tensor<6x8xf32>
+}
+
+// The reshape merges what the transpose has swapped, so the loop is split again and needs no division.
+// CHECK-LABEL: @movement_becomes_an_offset
+// CHECK:       kernel.map [8, 3]
+// CHECK-NEXT:  ^bb0
+// CHECK-NEXT:  kernel.load %arg0, affine_map<(d0, d1) -> (d0 + d1 * 16 + 8)>
+// CHECK-NEXT:  kernel.store
+// CHECK-NOT:   kernel.map
+func.func @movement_becomes_an_offset(%x: tensor<6x8xf32>) -> tensor<24xf32> {
+  %0 = stablehlo.slice %x [1:6:2, 0:8] : (tensor<6x8xf32>) -> tensor<3x8xf32>
+  %1 = stablehlo.transpose %0, dims = [1, 0] : (tensor<3x8xf32>) -> tensor<8x3xf32>
+  %2 = stablehlo.reshape %1 : (tensor<8x3xf32>) -> tensor<24xf32>
+  return %2 : tensor<24xf32>
+}
+
+// CHECK-LABEL: @a_product_takes_its_epilogue
+// CHECK:       kernel.map [4, 5]
+// CHECK-NOT:   kernel.map
+// CHECK:       kernel.reduce [7] {{.*}}combiners = ["arith.addf"]
+// CHECK-NOT:   kernel.map
+// CHECK:       math.tanh
+// CHECK-NOT:   kernel.map
+func.func @a_product_takes_its_epilogue(%x: tensor<4x7xf32>, %w: tensor<7x5xf32>, %b: tensor<5xf32>) -> tensor<4x5xf32> {
+  %0 = stablehlo.dot %x, %w : (tensor<4x7xf32>, tensor<7x5xf32>) -> tensor<4x5xf32>
+  %1 = stablehlo.broadcast_in_dim %b, dims = [1] : (tensor<5xf32>) -> tensor<4x5xf32>
+  %2 = stablehlo.add %0, %1 : tensor<4x5xf32>
+  %3 = stablehlo.tanh %2 : tensor<4x5xf32>
+  return %3 : tensor<4x5xf32>
+}
+
+// CHECK-LABEL: @slow_work_is_not_repeated
+// CHECK:       kernel.map [5]
+// CHECK:       math.exp
+// CHECK:       kernel.map [40, 5]
+// CHECK-NOT:   math.exp
+func.func @slow_work_is_not_repeated(%x: tensor<5xf32>) -> tensor<40x5xf32> {
+  %0 = stablehlo.exponential %x : tensor<5xf32>
+  %1 = stablehlo.broadcast_in_dim %0, dims = [1] : (tensor<5xf32>) -> tensor<40x5xf32>
+  return %1 : tensor<40x5xf32>
+}
+
+// CHECK-LABEL: @a_difference_keeps_its_order
+// CHECK-NOT:   combiners
+// CHECK:       arith.subi
+func.func @a_difference_keeps_its_order(%x: tensor<9xi32>, %init: tensor<i32>) -> tensor<i32> {
+  %0 = linalg.reduce ins(%x : tensor<9xi32>) outs(%init : tensor<i32>) dimensions = [0] (%term: i32, %total: i32) {
+    %1 = arith.subi %term, %total : i32
+    linalg.yield %1 : i32
+  }
+  return %0 : tensor<i32>
+}
+
+// CHECK-LABEL: @a_computed_index_is_clamped
+// CHECK-DAG:   arith.maxsi
+// CHECK-DAG:   arith.minsi
+// CHECK:       kernel.load %arg0, affine_map<()[s0] -> (s0)>
+func.func @a_computed_index_is_clamped(%x: tensor<3xf32>, %i: index) -> f32 {
+  %0 = tensor.extract %x[%i] : tensor<3xf32>
+  return %0 : f32
+}
+
+// CHECK-LABEL: @nothing_needs_no_kernel
+// CHECK-NOT:   kernel.
+// CHECK:       return
+func.func @nothing_needs_no_kernel(%x: tensor<0x3xf32>) -> tensor<0x3xf32> {
+  %0 = stablehlo.tanh %x : tensor<0x3xf32>
+  return %0 : tensor<0x3xf32>
+}

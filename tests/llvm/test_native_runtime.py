@@ -1,0 +1,189 @@
+"""Compiled programs in a process that lives long: threads, forks, memory, Ctrl-C and LLVM's workers."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pyre
+from fuzz.guards import in_child
+from pyre_llvm import workers
+
+# It has a temporary in the arena, and enough work for threads.
+CUBE = """
+func.func @main(%x: tensor<96x96xf32>) -> tensor<96x96xf32> {
+  %0 = stablehlo.dot %x, %x : (tensor<96x96xf32>, tensor<96x96xf32>) -> tensor<96x96xf32>
+  %1 = stablehlo.dot %0, %x : (tensor<96x96xf32>, tensor<96x96xf32>) -> tensor<96x96xf32>
+  return %1 : tensor<96x96xf32>
+}
+"""
+# It ends only if it is given false.
+SPIN = """
+func.func @main(%go: tensor<i1>, %x: TYPE) -> TYPE {
+  %y = stablehlo.while(%a = %x) : TYPE cond { stablehlo.return %go : tensor<i1> } do {
+    %b = stablehlo.sine %a : TYPE
+    stablehlo.return %b : TYPE
+  }
+  return %y : TYPE
+}
+"""
+
+
+def cubes_rightly(compiled, seed):
+    x = np.random.default_rng(seed).integers(-3, 4, (96, 96)).astype(np.float32)
+    return (compiled(x) == np.einsum("ij,jk,kl", x, x, x, optimize=True)).all()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_one_executable_serves_many_threads(threads):
+    compiled = pyre.compile(CUBE, threads=threads)
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(lambda seed: cubes_rightly(compiled, seed), range(400)))
+
+
+def test_many_threads_compile_at_once():
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(lambda seed: cubes_rightly(pyre.compile(CUBE, cache=False), seed), range(6)))
+
+
+def test_a_later_call_leaves_a_result_alone():
+    compiled = pyre.compile(CUBE)
+    first = compiled(np.eye(96, dtype=np.float32))
+    assert cubes_rightly(compiled, 0)
+    assert (first == np.eye(96)).all()
+
+
+def test_a_forked_process_runs_and_compiles():
+    """Another thread is inside the executable, and holds the pool, while the process forks."""
+    compiled, done, x = pyre.compile(CUBE, threads=3), threading.Event(), np.ones((96, 96), np.float32)
+
+    def keep_busy():
+        while not done.is_set():
+            compiled(x)
+
+    def run():
+        return (compiled(x) == 96**2).all(), sum(each.name == "pyre-helper" for each in threading.enumerate())
+
+    with ThreadPoolExecutor(1) as pool:
+        busy = pool.submit(keep_busy)
+        try:
+            assert [in_child(run) for _ in range(10)] == [(True, 2)] * 10
+            assert in_child(lambda: (pyre.compile(CUBE, cache=False)(x) == 96**2).all())
+        finally:
+            done.set()
+    busy.result()
+    assert cubes_rightly(pyre.compile(CUBE, cache=False), 0)
+
+
+def test_many_calls_take_no_more_memory():
+    compiled, x = pyre.compile(CUBE.replace("96", "4"), threads=2), np.ones((4, 4), np.float32)
+
+    def resident_after(calls):
+        for _ in range(calls):
+            compiled(x)
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    before, references = resident_after(1000), sys.getrefcount(x)
+    assert resident_after(100_000) - before < 400_000
+    assert sys.getrefcount(x) == references
+
+
+def interrupted(function):
+    """The seconds that Ctrl-C takes to end `function`."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    start = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        function()
+    return time.monotonic() - start
+
+
+@pytest.mark.parametrize("shape", [(), (300, 300)])
+def test_ctrl_c_ends_a_loop_and_the_next_call_works(shape):
+    type = "".join(["tensor<", *(f"{n}x" for n in shape), "f32>"])
+    compiled, x = pyre.compile(SPIN.replace("TYPE", type), threads=2), np.ones(shape, np.float32)
+    seconds, result = in_child(lambda: (interrupted(lambda: compiled(True, x)), compiled(False, x)))
+    assert seconds < 20
+    assert (result == x).all()
+
+
+def idle_worker():
+    workers.warm_up("")
+    return workers._idle[""][-1].process
+
+
+def test_ctrl_c_ends_a_compile_and_its_worker():
+    def run():
+        stuck = idle_worker()
+        stuck.send_signal(signal.SIGSTOP)
+        seconds = interrupted(lambda: pyre.compile(CUBE, cache=False))
+        cubed = pyre.compile(CUBE, cache=False)(np.ones((96, 96), np.float32))
+        return seconds < 20, stuck.poll(), cubed.max()
+
+    pyre.compile(CUBE, cache=False)  # so that the interrupt finds it waiting, and not importing
+    assert in_child(run) == (True, -signal.SIGKILL, 96**2)
+
+
+def test_ctrl_c_ends_the_command_without_a_traceback(tmp_path):
+    (path := tmp_path / "spin.mlir").write_text(SPIN.replace("TYPE", "tensor<f32>"))
+    script = """if True:
+        import signal, sys, pyre.cli, pyre_llvm.runtime as runtime
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        original = runtime.Runtime.runner
+        runtime.Runtime.runner = lambda *given: (original(*given), signal.setitimer(signal.ITIMER_REAL, 0.2))[0]
+        pyre.cli.main(sys.argv[1:])
+    """
+    command = [sys.executable, "-c", script, "run", path, "--input", "i1=1", "--input", "f32=1"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=100)
+    assert done.returncode == 130
+    assert "Traceback" not in done.stderr
+
+
+def test_a_worker_that_dies_is_an_error_and_the_next_compile_works(monkeypatch):
+    send = workers._Worker.send
+    with monkeypatch.context() as patch:
+        patch.setattr(workers._Worker, "send", lambda self, request: (self.process.kill(), send(self, request)))
+        with pytest.raises(pyre.InternalError, match="LLVM failed: its process ended with status -9"):
+            pyre.compile(CUBE, cache=False)
+    assert cubes_rightly(pyre.compile(CUBE, cache=False), 0)
+
+
+def test_a_worker_that_died_while_idle_is_replaced():
+    process = idle_worker()
+    process.kill()
+    process.wait()
+    assert cubes_rightly(pyre.compile(CUBE, cache=False), 0)
+
+
+def test_what_llvm_refuses_is_an_error():
+    with pytest.raises(pyre.InternalError, match="LLVM failed"):
+        workers.translate(["define nonsense"], {"triple": "x86_64-unknown-linux-gnu"})
+
+
+def test_an_arena_larger_than_the_machine_is_refused():
+    """Each of the tensors that the loop carries is within the limit for one."""
+    huge, count = "tensor<60000000000xi32>", 64
+    inits, types = ", ".join(f"%a{i} = %x" for i in range(count)), ", ".join([huge] * count)
+    rotated = ", ".join(f"%a{(i + 1) % count}" for i in range(count))
+    text = f"""func.func @main(%n: index, %v: i32) -> i32 {{
+      %one = arith.constant 1 : index
+      %x = tensor.splat %v : {huge}
+      %y:{count} = scf.for %i = %one to %n step %one iter_args({inits}) -> ({types}) {{ scf.yield {rotated} : {types} }}
+      %z = tensor.extract %y#0[%n] : {huge}
+      return %z : i32
+    }}"""
+    with pytest.raises(pyre.Error, match=r"needs [\d,]{14,} bytes for its intermediate values, and this machine has"):
+        pyre.compile(text)(1, 2)
+
+
+@pytest.mark.parametrize("threads", [0, -1, 100_000])
+def test_a_wrong_number_of_threads_is_refused(threads):
+    with pytest.raises(pyre.Error, match=f"must be from 1 to 1024, not {threads}"):
+        pyre.compile(CUBE, threads=threads)

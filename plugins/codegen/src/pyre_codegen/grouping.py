@@ -14,7 +14,7 @@ from itertools import takewhile
 
 from pyre.ir import Affine, Block, Builder, Module, Op, Region, Value, index
 from pyre.target import Target
-from pyre_codegen.indexing import bounds, delinearize
+from pyre_codegen.indexing import bounds, delinearize, stride
 from pyre_codegen.kernel import (
     Access,
     Alloc,
@@ -34,7 +34,7 @@ from pyre_std import arith, scf
 
 Cut = tuple[tuple[int, int], ...]  # dimensions, outermost first, each with the number of parts that it falls into
 _LONGEST = 12  # kernels in a chain
-_FEWEST_RUNS = 8  # so that threads can share them evenly
+_FEWEST_RUNS, _ENOUGH_RUNS = 4, 8  # for threads to share
 _TILE_ROWS = 24  # that a run leaves to a contraction, to repay reading its other operand
 
 
@@ -53,13 +53,13 @@ def group(module: Module, target: Target) -> None:
             while len(stages) > 1:
                 chain = None
                 for length in range(2, min(len(stages), _LONGEST) + 1):
-                    longer = _cut(stages[:length], machine)
+                    longer = _cut(stages[-length:], machine)
                     if not longer:
                         break
                     chain = longer
                 if chain:
                     _rewrite(chain)
-                stages = stages[len(chain.stages) if chain else 1 :]
+                stages = stages[: -len(chain.stages) if chain else -1]
 
 
 def _sequences(block: Block, machine: Machine) -> Iterator[list[Analysis]]:
@@ -79,7 +79,7 @@ def _cut(stages: list[Analysis], machine: Machine) -> _Chain | None:
     stored = {access.memory for each in accesses for access in each if isinstance(access, Store)}
     touched = [{access.memory for access in each} & stored for each in accesses]
     shared = {memory for memory in stored if sum(memory in each for each in touched) > 1}
-    if not touched[-1] & shared or not all(each & shared for each in touched):
+    if not all(each & shared for each in touched):
         return None
     linked = [[access for access in each if access.memory in shared] for each in accesses]
     most = math.gcd(*(contents(memory).length for memory in shared), *(stage.op.points for stage in stages))
@@ -94,7 +94,7 @@ def _cut(stages: list[Analysis], machine: Machine) -> _Chain | None:
             cuts = list(takewhile(bool, (_stage_cut(*pair, count) for pair in zip(stages, linked))))
             if len(cuts) == len(stages):
                 best = _Chain(stages, count, cuts)
-                if total // count <= wanted:
+                if total // count <= wanted and count >= _ENOUGH_RUNS:
                     break
     return best
 
@@ -119,10 +119,10 @@ def _divisors(n: int) -> list[int]:
 def _slabs(access: Load | Store, stage: Analysis, count: int) -> Cut | None:
     """How to cut the stage so that this access stays in the run's own slab."""
     rest, size, cut = access.offset, contents(access.memory).length, []
-    if access.symbols or not rest.linear:
+    if access.symbols:
         return None
     while count > 1:
-        dim = next((d for d, n in enumerate(stage.op.extents) if rest.factor(d) * n == size and n > 1), None)
+        dim = next((d for d, n in enumerate(stage.op.extents) if n > 1 and stride(rest, d) == size / n), None)
         if dim is None:
             return None
         extent, factor = stage.op.extents[dim], rest.factor(dim)
@@ -140,7 +140,7 @@ def _slabs(access: Load | Store, stage: Analysis, count: int) -> Cut | None:
 def _stays_efficient(stage: Analysis, cut: Cut) -> bool:
     """Vectors stay whole, and a contraction keeps its panels and enough rows to repay reading them again."""
     machine = stage.machine
-    if stage.op.panel and stage.op.panel[0] in dict(cut):
+    if any(stride(load.offset, dim) is None for load in stage.inner for dim, _ in cut):
         return False
     for dim, parts in cut:
         left, large = stage.extents[dim] // parts, [a for a in (*stage.inner, *stage.outer) if _is_large(a, machine)]

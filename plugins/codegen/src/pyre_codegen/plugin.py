@@ -39,7 +39,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
         Entry("kernel-bound-shifts", "pyre_codegen.micro.words:bound_shifts", "State the range of shifts from tables"),
         Pipeline(
             "linalg-to-kernels",
-            "linalg-core,@before-fusion,kernel-fuse,@after-fusion",
+            "linalg-core,cse,@before-fusion,kernel-fuse,@after-fusion",
             "Reduce the std dialects to fused kernels",
         ),
     ]

@@ -174,11 +174,11 @@ def _interleaves(analysis: Analysis, along: int) -> bool:
 
 
 def _transposed_dim(analysis: Analysis, along: int) -> int | None:
-    """The dimension in which a load is contiguous, if it is not `along` and square tiles fit."""
+    """The dimension in which a load is contiguous, if it is not `along` and tiles can be transposed."""
     for load in analysis.outer:
         if isinstance(load, Load) and analysis.stride(load, along) not in (0, 1, None):
             for dim, extent in enumerate(analysis.op.extents):
-                if analysis.stride(load, dim) == 1 and min(extent, analysis.extents[along]) >= analysis.lanes:
+                if analysis.stride(load, dim) == 1 and min(extent, analysis.extents[along]) > DENSE_STRIDE:
                     return dim if analysis.lanes <= 16 and analysis.outer_work * analysis.lanes <= _TILE_OPS else None
     return None
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pyre.ir import Affine, Block, Op, Type, Value, Variable, i1, i8, index
 from pyre_codegen.indexing import bounds, dims, substitute
-from pyre_codegen.kernel import Access, Index, Load, Loops, Store
+from pyre_codegen.kernel import Access, Index, Load, Loops, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
 from pyre_codegen.tiling import DENSE_STRIDE
@@ -199,16 +199,15 @@ class Body:
         if not stride or not lanes:
             return emitter.load(address, type)
         if stride == 1:
-            if op in self.traffic.ahead and vector.first * type.dtype.itemsize % _LINE == 0:
-                emitter.prefetch(emitter.address(address, i8, self.traffic.ahead[op]))
+            if op in self.traffic.ahead:
+                self._prefetch(op, vector, self.traffic.ahead[op])
             return emitter.load(address, type, lanes)
-        offset = self.offset(op)
-        square = lanes == self.place.extents[ROW.position] > 1 and not lanes & lanes - 1 and not op.symbols
-        if square and offset.linear and offset.terms.get(ROW) == 1:
-            if vector.row == 0:
-                columns = [emitter.load(emitter.address(address, type, i * stride), type, lanes) for i in range(lanes)]
+        offset, height = self.offset(op), self.place.extents[ROW.position]
+        if min(lanes, height) > DENSE_STRIDE and offset.linear and offset.terms.get(ROW) == 1 and not op.symbols:
+            if vector.row == 0 and isinstance(op.parent, Loops):
+                columns = [emitter.load(emitter.address(address, type, i * stride), type, height) for i in range(lanes)]
                 self._transposed[op, vector.first] = self._transpose(columns)
-            if (op, vector.first) in self._transposed and not isinstance(op.parent, scf.If | scf.For):
+            if (op, vector.first) in self._transposed:
                 return self._transposed[op, vector.first][vector.row]
         if abs(stride) <= DENSE_STRIDE:
             lowest = min(0, stride * (lanes - 1))
@@ -216,17 +215,25 @@ class Body:
             return emitter.shuffle(dense, dense, [i * stride - lowest for i in range(lanes)])
         return emitter.load(self._spread(address, type, stride, lanes), type)
 
-    def _transpose(self, rows: list[Register]) -> list[Register]:
-        """Swap the off-diagonal blocks, at each size of block."""
-        count = len(rows)
+    def _transpose(self, columns: list[Register]) -> list[Register]:
+        """Fill up to a square, and swap its off-diagonal blocks at each size of block."""
+        shuffle, height = self.emitter.shuffle, columns[0].lanes
+        count = 1 << (max(len(columns), height) - 1).bit_length()
+        rows = [shuffle(x, x, [i if i < height else -1 for i in range(count)]) for x in columns]
+        rows += rows[-1:] * (count - len(rows))
         for size in (1 << power for power in reversed(range(count.bit_length() - 1))):
             upper = [count + k - size if k & size else k for k in range(count)]
             lower = [count + k if k & size else k + size for k in range(count)]
-            rows = [
-                self.emitter.shuffle(rows[i & ~size], rows[i | size], lower if i & size else upper)
-                for i in range(count)
-            ]
-        return rows
+            rows = [shuffle(rows[i & ~size], rows[i | size], lower if i & size else upper) for i in range(count)]
+        return [shuffle(row, row, range(len(columns))) for row in rows[:height]]
+
+    def _prefetch(self, access: Load | Store, vector: Vector, distance: int) -> None:
+        """Ask for the line that lies `distance` bytes after the vector's elements, if they are consecutive."""
+        type = contents(access.memory).of
+        if vector.lanes and vector.first * type.dtype.itemsize % _LINE == 0:
+            address, stride = self.locate(access, vector, type)
+            if stride == 1:
+                self.emitter.prefetch(self.emitter.address(address, i8, distance))
 
     def _store(self, op: Store, vector: Vector) -> None:
         emitter, value = self.emitter, self.emitter.splat(vector.values[op.value], vector.lanes)
@@ -246,7 +253,10 @@ class Body:
             return
         if vector.lanes and not address.lanes and stride != 1:
             address = self._spread(address, value.type, stride, vector.lanes)
-        emitter.store(address, value, streaming=stride == 1 and op in self.traffic.streamed and self._fills_lines(op))
+        streaming = stride == 1 and op in self.traffic.streamed and self._fills_lines(op)
+        if op in self.traffic.ahead and not streaming:
+            self._prefetch(op, vector, self.traffic.ahead[op])
+        emitter.store(address, value, streaming=streaming)
 
     def _interleave(self, rows: list[Register]) -> Register:
         lanes, picks = rows[0].lanes, range(2 * rows[0].lanes)

@@ -12,7 +12,7 @@ from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import LANE, Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.tile import StepHook, Tile
-from pyre_codegen.schedule.traffic import Traffic, leaves_the_cache
+from pyre_codegen.schedule.traffic import Traffic, can_stream
 from pyre_codegen.tiling import Analysis, choose_tiling
 
 WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it takes about a tenth of that
@@ -66,7 +66,7 @@ class Nest:
             return plain
         if not analysis.reduction:
             # Streaming stores go anywhere at no cost, so the loads can then follow their rows to the end.
-            streams = all(leaves_the_cache(s.memory, analysis.machine) for s in analysis.outer if isinstance(s, Store))
+            streams = all(can_stream(s, analysis) for s in analysis.outer if isinstance(s, Store))
             a, i = self._blocked((across,), self._counts[across] if streams else _TRANSPOSED_BLOCK[0])
             b, j = self._blocked((along,), 1 if streams else _TRANSPOSED_BLOCK[1])
             return [*(loop for loop in plain if loop.axis[0] not in (across, along)), a, b, i, j]

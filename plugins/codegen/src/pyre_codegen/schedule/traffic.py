@@ -8,25 +8,28 @@ from dataclasses import dataclass, field
 from pyre.ir import Value
 from pyre_codegen.arena import is_output
 from pyre_codegen.kernel import Load, Store, size_in_bytes
-from pyre_codegen.machine import Machine
 from pyre_codegen.tiling import Analysis
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
 _LONGEST_STEP = 512  # bytes
 _ROWS_AHEAD = 8
+_STORES_AHEAD = 512  # bytes
 
 
 @dataclass
 class Traffic:
-    """Loads that prefetch so many bytes ahead, and stores that pass the caches by."""
+    """Accesses that prefetch so many bytes ahead, and stores that pass the caches by."""
 
-    ahead: dict[Load, int] = field(default_factory=dict)
+    ahead: dict[Load | Store, int] = field(default_factory=dict)
     streamed: set[Store] = field(default_factory=set)
 
 
-def leaves_the_cache(buffer: Value, machine: Machine) -> bool:
-    """Whether nothing would be left of it there by the time it is read."""
-    return is_output(buffer) and size_in_bytes(buffer) >= 2 * machine.l2_bytes > 0
+def can_stream(store: Store, stage: Analysis) -> bool:
+    """Whether its rows start on lines, and nothing of them would be left in the cache by the time they are read."""
+    machine, size = stage.machine, store.value.type.dtype.itemsize
+    steps = [store.offset.constant, *(factor for factor in store.offset.terms.values() if factor != 1)]
+    large = is_output(store.memory) and size_in_bytes(store.memory) >= 2 * machine.l2_bytes > 0
+    return large and all(step * size % machine.line_bytes == 0 for step in steps)
 
 
 def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Traffic:
@@ -39,9 +42,11 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
     # The busiest stage that reads a tensor fetches the next run's slab of it, while the memory would be idle.
     for stage, access in sorted(accesses, key=lambda pair: -pair[0].cycles):
         memory = access.memory
-        if isinstance(access, Store):
-            if aligned and memory not in loaded and leaves_the_cache(memory, stage.machine):
-                traffic.streamed.add(access)
+        if isinstance(access, Store) and aligned and memory not in loaded and can_stream(access, stage):
+            traffic.streamed.add(access)
+        elif isinstance(access, Store):
+            if size_in_bytes(memory) > l2_bytes > 0 and not stage.reduction:
+                traffic.ahead[access] = _STORES_AHEAD
         elif size_in_bytes(memory) > l2_bytes > 0 and memory not in stored:
             if access in stage.inner and (step := _row_step(access, stage)):
                 traffic.ahead[access] = _ROWS_AHEAD * step

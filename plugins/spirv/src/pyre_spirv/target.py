@@ -29,7 +29,7 @@ class SpirvOptions(TargetOptions):
 class Spirv(Target):
     name = "spirv"
     Options = SpirvOptions
-    accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf", "kernel"})
+    accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf"})
     machine = Machine(index_bits=32, line_bytes=ALIGNMENT, native=frozenset(_NATIVE))
     pipeline = (
         "linalg-to-kernels,complex-to-real,kernel-bufferize,"

@@ -30,7 +30,7 @@ def in_order(entry: Block, successors: Callable[[Block], Iterable[Block]]) -> li
     """The blocks that `entry` leads to, each before its successors but for back edges, and earlier successors first."""
     order, seen, stack = [], {entry}, [(entry, list(successors(entry)))]
     while stack:
-        block, waiting = stack[-1]
+        waiting = stack[-1][1]
         if not waiting:
             order.append(stack.pop()[0])
         elif (following := waiting.pop()) not in seen:
@@ -69,7 +69,11 @@ class Structurer:
                 self._claims.subtract(header.blocks)
                 self._nest(block, header)
             self._extend(block)
-        return Region(*in_order(self._blocks[0], targets))
+        entry = self._blocks[0]
+        if entry.terminator.name == "spirv.Unreachable":  # MLIR does not let a first block end so
+            (rest := Block()).insert(entry.terminator)
+            Builder(entry).op(Branch, (), successors=[rest])
+        return Region(*in_order(entry, targets))
 
     def _separate(self, block: Block) -> None:
         """Let a loop's header only enter the loop, and hand the rest to a new block. Give it a continue block too."""

@@ -34,7 +34,7 @@ class View:
 
 
 def bind(extents: Sequence[Extent], limits: Limits) -> tuple[list[Extent], list[View]]:
-    """The bindings, and a view for each extent. Each has its own where there are enough, so equal kernels look alike."""
+    """The bindings, and a view for each extent. Each has its own if there are enough, so that kernels repeat."""
     most = limits.binding_bytes
     windows, owners = list(extents), list(range(len(extents)))
     if sum(-(-extent.size // most) for extent in extents) > limits.bindings:

@@ -151,7 +151,7 @@ class Tiled(Schedule):
         return totals
 
     def _stage(self, axis: int, first: Affine) -> Value:
-        """Copy an operand's part, with neighbours reading along its contiguous way. A spare column spreads the banks."""
+        """Copy an operand's part, reading along its contiguous way. A spare column spreads the banks."""
         body, s, side, steps = self._body, self._body.shader, self.sides[axis], self.reduction.points
         tile = s.shared(f"tile{axis}", self.depth * (side.size + 1), held(s, side.load.result.type))
         along_steps = stride(side.load.offset, side.dims[-1]) != 1

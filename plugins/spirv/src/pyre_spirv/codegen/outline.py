@@ -63,6 +63,11 @@ def _hoist(op: Op, *, constants: bool) -> None:
             Builder.before(op).insert(inner)
 
 
+def _move(ops: Sequence[Op], build: Builder) -> None:
+    for op in ops:
+        build.insert(op)
+
+
 def _group(build: Builder, fill: Callable[[Builder], object]) -> Group:
     """A kernel of one invocation."""
     block = Block([index])
@@ -177,7 +182,7 @@ class _Outliner:
                 serial = (small or not op.all_extents) and fits([op])
             more, longer = (len(op.walk()), trips([op])) if serial else (0, 0)
             if stretch and (not serial or size + more > _LONGEST_STRETCH or cost + longer > BUDGET):
-                groups.append(_group(Builder.after(stretch[-1]), lambda build: list(map(build.insert, stretch))))
+                groups.append(_group(Builder.after(stretch[-1]), partial(_move, stretch)))
                 _hoist(groups[-1], constants=False)
                 stretch, size, cost = [], 0, 0
             if serial:
@@ -228,8 +233,7 @@ class _Outliner:
         def advance(state: Op, inner: Builder) -> Scalar:
             following = [Scalar.constant(inner, number, i32) for number in links[state]]
             if isinstance(state, Group):
-                for each in list(state.body.block)[:-1]:
-                    inner.insert(each)
+                _move(list(state.body.block)[:-1], inner)
                 return following[0]
             load = state.operands[0].producer(Load)
             assert load

@@ -76,6 +76,17 @@ def _plain(name: str, at: Site, *operands: Value) -> Value:
     return at.s.op(name, *operands)
 
 
+def _arithmetic(name: str, at: Site, *operands: Value) -> Value:
+    """Mesa takes `x * 0` for 0 even where it is told to keep NaN, so it does not get to see that a zero is one."""
+    s = at.s
+
+    def hidden(zero: Value) -> Value:
+        nothing = s.op("ConvertUToF", s.op("ShiftRightLogical", s.push_constant(), 31), type=zero.type)
+        return s.op("FNegate", nothing) if np.signbit(zero.constant) else nothing
+
+    return s.op(name, *(hidden(x) if x.constant == 0 else x for x in operands))
+
+
 def _integer(name: str, at: Site, *operands: Value) -> Value:
     return wrapped(at.s, at.s.op(name, *(as_integer(at.s, x) for x in operands)), at.type)
 
@@ -158,6 +169,11 @@ def _copysign(at: Site, x: Value, sign: Value) -> Value:
     return s.op("Bitcast", bits, type=x.type)
 
 
+def _magnitude(at: Site, x: Value) -> Value:
+    """By its bits, since a driver drops GLSL's own after a square root, which may be -0."""
+    return at.s.op("Bitcast", at.s.op("BitwiseAnd", _bits(at.s, x), (1 << at.bits - 1) - 1), type=x.type)
+
+
 def _extreme(name: str, at: Site, a: Value, b: Value) -> Value:
     """GLSL's own leave NaN and the sign of zero to the driver. Of equal numbers, the bits tell which zero wins."""
     s, greatest = at.s, name.startswith("max")
@@ -196,10 +212,9 @@ def _table(dialect: str, rule: Rule, names: str) -> dict[str, Rule]:
 
 
 RULES: dict[str, Rule] = {
-    **_table("arith", _plain, "addf=FAdd subf=FSub mulf=FMul divf=FDiv negf=FNegate"),
-    **_table(
-        "math", _plain, "sqrt=GL.Sqrt floor=GL.Floor ceil=GL.Ceil trunc=GL.Trunc roundeven=GL.RoundEven absf=GL.FAbs"
-    ),
+    **_table("arith", _arithmetic, "addf=FAdd subf=FSub mulf=FMul divf=FDiv"),
+    **_table("arith", _plain, "negf=FNegate"),
+    **_table("math", _plain, "sqrt=GL.Sqrt floor=GL.Floor ceil=GL.Ceil trunc=GL.Trunc roundeven=GL.RoundEven"),
     **_table(
         "arith", _integer, "addi=IAdd subi=ISub muli=IMul maxsi=GL.SMax minsi=GL.SMin maxui=GL.UMax minui=GL.UMin"
     ),
@@ -215,6 +230,7 @@ RULES: dict[str, Rule] = {
     **_table("arith", _saturate, "fptosi=ConvertFToS fptoui=ConvertFToU"),
     **_table("arith", _extreme, "maximumf minimumf maxnumf minnumf"),
     **dict.fromkeys(("arith.bitcast", "complex.bitcast", "builtin.unrealized_conversion_cast"), _reinterpret),
+    "math.absf": _magnitude,
     "math.copysign": _copysign,
     "arith.select": lambda at, condition, a, b: at.s.select(condition, a, b),
     "complex.create": lambda at, real, imag: at.s.op("CompositeConstruct", real, imag, type=held(at.s, at.type)),

@@ -45,7 +45,7 @@ def power_of_two(at_least: float) -> int:
 
 
 class Schedule:
-    """`groups` workgroups of `invocations` each, dispatched `passes` times with the pass's number as a push constant."""
+    """`groups` workgroups of `invocations` each, dispatched `passes` times. A push constant counts those."""
 
     groups = invocations = passes = 1
 

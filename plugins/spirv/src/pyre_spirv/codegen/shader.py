@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pyre.ir import UNIT, Block, Builder, FunctionType, Op, Pure, Region, Type, Value, VectorType, f32, i32
+from pyre.ir import UNIT, Block, Builder, FunctionType, Op, Pure, Region, Type, Value, VectorType, f32, i32, i64
 from pyre_spirv.dialect import spirv
 from pyre_spirv.dialect.constants import constant
 from pyre_spirv.dialect.control_flow import Branch, BranchConditional, Loop, Merge, Selection
@@ -21,6 +21,7 @@ Values = Sequence[Value]
 Item = Value | int | float
 _ROUNDED = ("FAdd", "FSub", "FMul", "FDiv")  # a driver may fuse or reorder these unless it is told not to
 _VECTOR_BUILT_INS = ("WorkgroupId", "NumWorkgroups")
+_WORDS = VectorType(2, i32)
 
 
 class Shader:
@@ -80,6 +81,9 @@ class Shader:
         return self.op("Select", condition, a, b, type=type)
 
     def cast(self, name: str, value: Value, type: Type) -> Value:
+        if name == "SConvert" and (value.type, type) == (i32, i64):  # Mesa 22 gets `(long)x < 0` wrong
+            words = self.op("CompositeConstruct", value, self.op("ShiftRightArithmetic", value, 31), type=_WORDS)
+            return self.op("Bitcast", words, type=i64)
         return value if value.type is type else self.op(name, value, type=type)
 
     # Memory

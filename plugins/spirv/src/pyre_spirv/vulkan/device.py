@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import threading
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -21,7 +22,7 @@ class Device:
     """A physical device. It is opened when `handle` is first used, and then stays open for the life of the process."""
 
     def __init__(self, physical: Pointer) -> None:
-        self._physical, self._submitting = physical, threading.Lock()
+        self._physical, self._submitting, self._process = physical, threading.Lock(), os.getpid()
         extensions = {
             each.name for each in api.listed("EnumerateDeviceExtensionProperties", api.Extension, physical, None)
         }
@@ -74,7 +75,17 @@ class Device:
         return device, queue
 
     @property
+    def is_inherited(self) -> bool:
+        """Whether this process is a fork of the one that found it. The driver's threads did not come along."""
+        return os.getpid() != self._process
+
+    def _check_process(self) -> None:
+        if self.is_inherited:
+            raise Error("Vulkan cannot be used after a fork; start processes with multiprocessing's method spawn")
+
+    @property
     def handle(self) -> Pointer:
+        self._check_process()
         with _opening:
             return self._opened[0]
 
@@ -92,6 +103,7 @@ class Device:
 
     def run(self, commands: Sequence[Pointer]) -> None:
         """Submit command buffers, and wait for them."""
+        self._check_process()
         info = api.SubmitInfo(count=len(commands), commands=api.array(Pointer, commands))
         with self._submitting:
             try:

@@ -26,9 +26,9 @@ class Pipeline(NamedTuple):
     set_layout: Handle
 
 
-def _destroy(device: Pointer, made: list[tuple[str, Handle]]) -> None:
-    for name, handle in reversed(made):
-        api.do(name, device, handle, None)
+def _destroy(device: Device, owner: Pointer, made: list[tuple[str, Handle]]) -> None:
+    for name, handle in () if device.is_inherited else reversed(made):
+        api.do(name, owner, handle, None)
 
 
 class Resources:
@@ -37,7 +37,7 @@ class Resources:
     def __init__(self, device: Device) -> None:
         self.device, self._handle = device, device.handle
         self._made: list[tuple[str, Handle]] = []
-        self.close = weakref.finalize(self, _destroy, self._handle, self._made)
+        self.close = weakref.finalize(self, _destroy, device, self._handle, self._made)
         self.close.atexit = False  # the driver may be gone by then
         self._pool, self._room, self._widest = Handle(), 0, 0  # how many more sets the pool has, of how many buffers
         self._commands = self._create("CommandPool", device.command_pool_info())

@@ -91,7 +91,8 @@ class FunctionRunner:
     def _sequence(self, steps: Sequence[Json]) -> Action:
         actions: list[Action] = []
         for straight, group in groupby(steps, lambda step: "dispatch" in step):
-            actions += [self._stretch(list(group))] if straight else map(self._control, group)
+            run = list(group)
+            actions += [self._stretch(run)] if straight else map(self._control, run)
         return lambda runner: [action(runner) for action in actions]
 
     def _stretch(self, steps: Sequence[Json]) -> Action:

@@ -1,0 +1,116 @@
+"""Each scalar op on the device, at the values where SPIR-V and its drivers differ from Pyre's definitions."""
+
+import numpy as np
+import pytest
+
+import pyre
+from pyre.ir import ComplexType, FloatType, IntegerType, bf16, f16, f32, f64, i1, i8, i16, i32, i64, index, tensor
+from std.scalar_programs import (
+    assert_same,
+    awkward_integers,
+    combinations,
+    one_op,
+    program,
+    random_bits,
+    special_floats,
+)
+
+pytestmark = pytest.mark.usefixtures("device")
+
+INTEGERS = [i1, IntegerType(4), i8, i16, i32, IntegerType(48), i64]
+BINARY = "addi subi muli divsi divui remsi remui andi ori xori shli shrsi shrui maxsi minsi maxui minui floordivsi"
+
+
+def check(bodies, type, *inputs, compare=assert_same, **options):
+    module = program(lambda *xs: [v for body in bodies for v in body(*xs)], [tensor(x.shape, type) for x in inputs])
+    compiled = pyre.compile(module, "spirv", cache=False, **options).run("main", inputs)
+    for got, want in zip(compiled, pyre.compile(module, "interpreter").run("main", inputs), strict=True):
+        compare(got, want, *inputs)
+
+
+def unary(name, result=None):
+    return lambda x, *_: one_op(name, result)(x)
+
+
+def normal(values):
+    """Vulkan may flush subnormals."""
+    with np.errstate(all="ignore"):
+        return values[~(abs(values) < 1e-18) | (values == 0)]
+
+
+@pytest.mark.parametrize("type", INTEGERS, ids=str)
+def test_integer_ops(type):
+    bodies = [one_op(f"arith.{name}") for name in BINARY.split()]
+    bodies += [one_op("arith.cmpi", predicate=p) for p in ("eq", "ne", "slt", "sge", "ult", "ugt")]
+    bodies += [unary(f"math.{name}") for name in ("absi", "ctlz", "cttz", "ctpop")]
+    check(bodies, type, *combinations(awkward_integers(type)))
+
+
+@pytest.mark.parametrize("type", [i1, IntegerType(4), i8, i32, i64], ids=str)
+def test_integer_conversions(type):
+    bodies = [unary(f"arith.{name}", to) for name in ("sitofp", "uitofp") for to in (f32, f64)]
+    bodies += [unary(f"arith.{n}", to) for n in ("extsi", "extui") for to in (i16, i64) if to.bits > type.bits]
+    bodies += [unary("arith.trunci", to) for to in (i1, i8, IntegerType(48)) if to.bits < type.bits]
+    check([*bodies, unary("arith.index_cast", index)], type, awkward_integers(type))
+
+
+@pytest.mark.parametrize("type", [i8, i16, i32], ids=str)
+def test_a_widened_integer_compares_with_constants(type):
+    def body(x):
+        wide = [x.convert(i64), x.unsigned().convert(i64), x.convert(i32)]
+        return [w.compare(p, n).value for w in wide for p, n in [("slt", 0), ("sge", -7), ("ult", 200), ("eq", -1)]]
+
+    check([body], type, awkward_integers(type))
+
+
+@pytest.mark.parametrize("type", [f32, f64], ids=str)
+def test_float_ops_keep_nan_and_the_sign_of_zero(type):
+    bodies = [one_op(f"arith.{name}") for name in ("addf", "maximumf", "minimumf", "maxnumf", "minnumf")]
+    bodies += [one_op("arith.cmpf", predicate=p) for p in ("oeq", "one", "olt", "ueq", "une", "uge", "ord", "uno")]
+    bodies += [unary(f"math.{name}") for name in ("floor", "ceil", "trunc", "roundeven", "round", "absf")]
+    bodies += [one_op("math.copysign"), unary("arith.negf"), lambda x, _: [abs((x * 0).sqrt()).value]]
+    check(bodies, type, *combinations(normal(special_floats(type))))
+
+
+@pytest.mark.parametrize("type", [f32, f64], ids=str)
+def test_floats_saturate_as_integers(type):
+    edges = np.array([127.5, 128, 255.9, 256, 2.0**31, 2.0**32, 2.0**47, 2.0**63, 2.0**64, 0.99], type.dtype)
+    bodies = [unary(f"arith.{name}", to) for name in ("fptosi", "fptoui") for to in (i1, i8, i32, i64)]
+    check(bodies, type, np.concatenate([special_floats(type), edges, -edges]))
+
+
+@pytest.mark.parametrize("type", [f16, bf16, FloatType("f8E4M3FN"), FloatType("f4E2M1FN")], ids=str)
+def test_narrow_floats_round_exactly(type):
+    values = normal(random_bits(type, 500))
+    check([one_op("arith.addf"), unary("arith.extf", f32)], type, values, values[::-1].copy())
+
+
+@pytest.mark.parametrize("type", [ComplexType(f32), ComplexType(f64)], ids=str)
+def test_complex_numbers(type):
+    values = np.array([1 + 2j, -0.5j, 3, np.inf], type.dtype)
+    check([one_op("complex.add"), unary("complex.conj")], type, *combinations(values), compare=equal)
+
+
+def equal(got, want, *inputs):
+    np.testing.assert_array_equal(got, want)
+
+
+def test_math_is_within_four_ulp_without_64_bit_types():
+    def close(got, want, x):
+        np.testing.assert_array_max_ulp(got, want, 4)
+
+    x = np.exp2(np.linspace(-20, 6, 999, dtype=np.float32))
+    bodies = [unary(f"math.{name}") for name in ("exp", "log", "tanh", "erf", "rsqrt", "sin")]
+    check(bodies, f32, x, compare=close, features="-int64,-float64")
+
+
+@pytest.mark.parametrize("type", [i1, IntegerType(4), i8, i16], ids=str)
+def test_narrow_elements_share_words_where_the_device_cannot_store_them(type):
+    inputs = combinations(awkward_integers(type))
+    check([one_op("arith.subi")], type, *inputs, features="-storage8,-storage16")
+
+
+@pytest.mark.parametrize(("type", "feature"), [(i64, "int64"), (f64, "float64")], ids=str)
+def test_a_type_that_the_device_lacks_is_refused(type, feature):
+    with pytest.raises(pyre.Error, match=f"needs {type}, and the device lacks the feature {feature}"):
+        check([lambda x: [(x + x).value]], type, np.ones(3, type.dtype), features=f"-{feature}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pyre.collector import collector_paused
 from pyre.diagnostics import Error, InternalError
 
 if TYPE_CHECKING:
@@ -19,4 +20,5 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'pyre' has no attribute '{name}'")
-    return getattr(importlib.import_module("pyre.api"), name)
+    with collector_paused():
+        return getattr(importlib.import_module("pyre.api"), name)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from pyre import progress
+from pyre.collector import collector_paused
 from pyre.diagnostics import Error, Source, blame
 from pyre.ir import Module, verify
-from pyre.passes.manager import collector_paused
 from pyre.runtime import cache
 from pyre.runtime.artifact import decode_artifact
 from pyre.runtime.executable import Executable
@@ -49,6 +49,7 @@ def parse(source: Text, *, allow_unregistered: bool = False) -> Module:
     return module
 
 
+@collector_paused()
 def compile(source: Text | Module, target: str = "host", **options: Any) -> Executable:
     """Compile a program for a target, with that target's options. A module is left as it is."""
     chosen, program = create_target(target, **options), source if isinstance(source, Module) else _read(source)
@@ -60,8 +61,7 @@ def compile(source: Text | Module, target: str = "host", **options: Any) -> Exec
             with suppress(Error, OSError):  # a missing or damaged entry is compiled again
                 os.utime(entry)
                 return load(entry, **options)
-        with collector_paused():
-            executable = _build(program.clone() if isinstance(program, Module) else parse(program), chosen)
+        executable = _build(program.clone() if isinstance(program, Module) else parse(program), chosen)
         if entry and not isinstance(executable.program, Specializing):
             cache.keep(entry, executable)
         return executable

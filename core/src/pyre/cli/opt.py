@@ -58,9 +58,9 @@ def opt(
     timing: Annotated[bool, typer.Option("--mlir-timing", help="Show how long each pass takes.")] = False,
 ) -> None:
     """Run passes on a program, and print it. `pyre plugins` lists the passes."""
+    from pyre.collector import collector_paused
     from pyre.passes import PassManager, Step, parse_pipeline
     from pyre.passes.check import Checker
-    from pyre.passes.manager import collector_paused
     from pyre.target import create_target
     from pyre.text import print_op
 

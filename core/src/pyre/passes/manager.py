@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 import re
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyre import options, progress
+from pyre.collector import collector_paused
 from pyre.diagnostics import Error, InternalError, blame
 from pyre.ir import Module, verify
 from pyre.plugin import Lowering, Pipeline
@@ -85,18 +84,6 @@ def _expand(name: str, given: dict[str, str], within: tuple[str, ...]) -> list[S
     function = registry().load("passes", name)
     with blame(f"the pass {name} of {plugin.name}"):
         return [Step(name, plugin.name, function, options.convert(function, f"the pass {name}", given))]
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """The cycle collector would walk the whole IR again and again while it grows."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 class PassManager:

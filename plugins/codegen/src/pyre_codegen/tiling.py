@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pyre.ir import ConstantLike, Op, Terminator, Value
 from pyre_codegen.indexing import stride
-from pyre_codegen.kernel import Access, Load, Map, Store, contents
+from pyre_codegen.kernel import Access, Dot, Load, Map, Store, contents
 from pyre_codegen.machine import Machine
 from pyre_std import scf
 
@@ -219,13 +219,14 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
     length, totals, panel = analysis.extents[along], len(analysis.reduction.results), analysis.op.panel
     widths = [panel[1] // lanes] if panel else range(1, min(math.ceil(length / lanes), 8) + 1)
     work = [op for op in analysis.reduction.walk() if _is_work(op)]
+    unfused = "dot4" not in machine.native and any(isinstance(op, Dot) for op in work)  # a product, and then a sum
     options: list[tuple[float, int, int | None, int]] = []
     for across in [dim for dim in reversed(range(analysis.parallel)) if dim != along] or [None]:
         loads, ops = (_Step.of(each, analysis, along, across) for each in (analysis.inner, work))
         rows = 1 if across is None else analysis.extents[across]
         for vectors in widths:
             for height in range(1, min(rows, _tallest(analysis, across)) + 1):
-                kept = min(loads.wide * vectors, max(loads.tall * height, 1)) + 1 + (ops.both > 1)
+                kept = min(loads.wide * vectors, max(loads.tall * height, 1)) + 1 + (ops.both > 1 or unfused)
                 fits = (
                     height * vectors * totals + kept <= machine.registers and ops.needed(height, vectors) <= _TILE_OPS
                 )

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from pyre.ir import Affine, Array, Builder, Module, Op, Value, f32, tensor
 from pyre.target import Target
@@ -107,7 +106,7 @@ def _matrices(outputs: int) -> tuple[Array, Array, Array]:
     def powers(count: int) -> Array:
         return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
 
-    inputs = np.array([np.pad(polynomial.polyfromroots(r), (0, size - len(r) - 1)) for r in (*others, points)])
+    inputs = np.array([np.pad(np.poly(r)[::-1], (0, size - len(r) - 1)) for r in (*others, points)])
     scales = [*(math.prod(p - q for q in rest) for p, rest in zip(points, others)), 1]
     return inputs, powers(_TAPS) / np.array(scales)[:, None], powers(outputs).T
 

@@ -4,6 +4,7 @@ LLVM aborts the process on some errors and holds a global lock, so programs are 
 This file imports nothing of Pyre's, so that they start quickly.
 """
 
+import gc
 import pickle
 import signal
 import sys
@@ -29,8 +30,11 @@ def translate(text: str, assembly: bool, triple: str, optimizations: str = "", *
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    gc.disable()
     import llvmlite.binding as llvm  # while the parent is still busy with its passes
 
+    gc.freeze()
+    gc.enable()
     for flag in sys.argv[1:]:
         llvm.set_option("pyre", flag)
     while True:

@@ -21,7 +21,7 @@ TOUR = """<script>
 const shown = selector => [...document.querySelectorAll(selector)].filter(each => each.checkVisibility());
 const seen = [...document.querySelectorAll("label")].map(tab => {
   tab.click();
-  shown("details")[1]?.querySelector("summary").click();
+  shown("summary").forEach(pass => pass.click());
   return [shown("section").map(part => part.id).join(), shown(".op, pre ins, tr, .buffer").length > 3];
 });
 document.title = JSON.stringify(seen);

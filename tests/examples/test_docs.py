@@ -1,4 +1,4 @@
-"""The code and the commands in the README and the docs run, their links lead somewhere, and the reference is current."""
+"""What the README and the docs show runs, their links lead somewhere, and the reference is current."""
 
 import re
 import runpy

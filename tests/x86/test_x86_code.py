@@ -51,6 +51,7 @@ def hottest_loop(text, mnemonic):
         ("cascadelake", ("f32", "f32"), "vfmadd", "zmm", 16),
         ("cascadelake", ("f64", "f64"), "vfmadd", "zmm", 16),
         ("cascadelake", ("i8", "i32"), "vpdpwssd", "zmm", 8),
+        ("haswell", ("i8", "i32"), "vpmaddwd", "ymm", 4),
         ("haswell", ("f32", "f32"), "vfmadd", "ymm", 8),
         ("x86-64", ("f32", "f32"), "mulps", "xmm", 4),
     ],

@@ -101,6 +101,8 @@ class Constant:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Constant) or self.type is not other.type:
             return False
+        if not self.array.ndim:
+            return self.array.tobytes() == other.array.tobytes()
         return self is other or _same_bits(*np.broadcast_arrays(compact(self.array), compact(other.array)))
 
     def __hash__(self) -> int:

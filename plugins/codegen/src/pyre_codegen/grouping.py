@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from pyre.ir import Affine, Block, Builder, Module, Op, Region, Value, index
+from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, Region, Value, index
 from pyre.target import Target
 from pyre_codegen.indexing import bounds, delinearize, stride
 from pyre_codegen.kernel import (
@@ -47,7 +47,7 @@ class _Chain:
 
 def group(module: Module, target: Target) -> None:
     machine = machine_of(target)
-    owners = [op for op in module.walk() if op in module.functions or isinstance(op, scf.For | scf.While | scf.If)]
+    owners = [op for op in module.walk() if isinstance(op, FunctionLike | scf.For | scf.While | scf.If)]
     for block in (block for owner in owners for region in owner.regions for block in region.blocks):
         for stages in _sequences(block, machine) if machine.l2_bytes else ():
             while len(stages) > 1:

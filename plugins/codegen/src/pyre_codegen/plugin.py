@@ -12,8 +12,16 @@ def pyre_dialects() -> list[Entry]:
 def pyre_passes() -> list[Entry | Pipeline]:
     return [
         Entry("kernel-fuse", "pyre_codegen.fusion:fuse", "Turn linalg and tensor ops into fused kernels"),
-        Entry("kernel-winograd", "pyre_codegen.winograd:winograd", "Convolve 3x3 filters with fewer multiplications"),
-        Entry("kernel-pack", "pyre_codegen.packing:pack", "Lay out contractions' operands for their register tiles"),
+        Entry(
+            "kernel-winograd",
+            "pyre_codegen.contractions.winograd:winograd",
+            "Convolve 3x3 filters with fewer multiplications",
+        ),
+        Entry(
+            "kernel-pack",
+            "pyre_codegen.contractions.packing:pack",
+            "Lay out contractions' operands for their register tiles",
+        ),
         Entry("kernel-bufferize", "pyre_codegen.bufferize:bufferize", "Give tensors buffers, updated in place"),
         Entry("kernel-group", "pyre_codegen.grouping:group", "Run chains of kernels a few rows at a time"),
         Entry("kernel-plan", "pyre_codegen.arena:plan", "Place all buffers in one arena"),

@@ -21,11 +21,12 @@ def axes(op: linalg.Generic, kind: str) -> list[int]:
 def output_axes(op: linalg.Generic, result: Value) -> list[int | None]:
     """The loop that indexes each dimension of a result; None for a dimension of size 1."""
     indices, found = op.maps[len(op.inputs) + result.index].results, list[int | None]()
+    extents = op.extents
     for index, size in zip(indices, result.type.sizes):
-        if size > 1 and not (index.variable and op.extents[index.variable.position] == size):
+        if size > 1 and not (index.variable and extents[index.variable.position] == size):
             raise op.error(f"cannot be compiled with the index {index} in an output")
         found.append(index.variable.position if index.variable and size > 1 else None)
-    if sorted(a for a in found if a is not None) != [a for a in axes(op, "parallel") if op.extents[a] > 1]:
+    if sorted(a for a in found if a is not None) != [a for a in axes(op, "parallel") if extents[a] > 1]:
         raise op.error("can be compiled only if each output is indexed by just its parallel loops")
     return found
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from pyre.ir import Affine, Builder, Module, Op, tensor
 from pyre.target import Target
-from pyre_codegen.factors import widen_broadcast
+from pyre_codegen.contractions.factors import widen_broadcast
+from pyre_codegen.contractions.pairing import pair_up
+from pyre_codegen.contractions.splitting import split_in_turn, split_side_by_side
 from pyre_codegen.fusion.drafts import Draft, after_definition, empty
 from pyre_codegen.indexing import dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Load, Map, Reduce
 from pyre_codegen.machine import Machine, machine_of
-from pyre_codegen.pairing import pair_up
-from pyre_codegen.splitting import split_in_turn, split_side_by_side
 from pyre_codegen.tiling import Analysis, Tiling, choose_tiling
 from pyre_std import arith
 

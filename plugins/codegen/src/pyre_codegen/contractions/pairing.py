@@ -11,7 +11,7 @@ import numpy as np
 
 from pyre.interpreter import Frame, run_op
 from pyre.ir import Affine, Array, Builder, Value, i32, tensor
-from pyre_codegen.factors import Factor
+from pyre_codegen.contractions.factors import Factor
 from pyre_codegen.fusion.clamping import interval
 from pyre_codegen.fusion.drafts import Draft, after_definition, empty, erase_unused
 from pyre_codegen.indexing import dims, linearize, strided_view, substitute

@@ -25,12 +25,19 @@ def opt(text, *flags):
         ["-toy-note=text=a count=2", "-cse", "-toy-note"],
         ["--toy-note=text=a count=2", "-", "--toy-note", "--verify-each", "-mlir-disable-threading"],
         ["--pipeline", "toy-note{text=a count=2}", "--toy-note", "-canonicalize=test-convergence"],
+        ["--pipeline", "toy-note{text=a count=2}", "--pipeline", "canonicalize{top-down=false},toy-note"],
         ["-pass-pipeline=builtin.module(func.func(toy-note{text=a count=2}),toy-note)"],
     ],
 )
 def test_ways_to_name_passes(toy, flags):
     assert opt(SUBTRACT, *flags).status == 0
     assert toy.log == [("a", 2, False, "a"), ("", 1, False, "a")]
+
+
+def test_switches_take_a_value_and_the_output_an_equals_sign(tmp_path):
+    flags = ["--mlir-print-op-generic=true", "-mlir-print-debuginfo=0", "--verify-each=false"]
+    assert opt(SUBTRACT, *flags, f"-o={tmp_path}/out.mlir").status == 0
+    assert (tmp_path / "out.mlir").read_text() == opt(SUBTRACT, "--mlir-print-op-generic").stdout
 
 
 def test_wrong_usage():
@@ -69,6 +76,32 @@ def test_a_split_file_goes_on_after_an_error_and_keeps_its_line_numbers(newline)
 def test_expected_errors(text, complaint):
     outcome = opt(f"{SUBTRACT}// -----\n{text}", "--split-input-file", "--verify-diagnostics")
     assert (outcome.status, bool(outcome.stderr)) == (bool(complaint),) * 2 and complaint in outcome.stderr
+
+
+@pytest.mark.parametrize(("last", "complaint"), [("i8", ""), ("i32", "did not occur")])
+def test_each_function_can_expect_an_error(last, complaint):
+    text = "".join(
+        f"func.func @f{i}(%x: {type}) -> i32 {{\n  return %x : {type} // expected-error {{{{{type}}}}}\n}}\n"
+        for i, type in enumerate(["f32", "i64", last])
+    )
+    outcome = opt(text, "--verify-diagnostics")
+    assert outcome.status == bool(complaint) and complaint in outcome.stderr
+
+
+def test_a_large_broadcast_is_folded_only_if_asked():
+    text = """func.func @f() -> tensor<9000x2xi8> {
+      %row = stablehlo.constant dense<[1, 2]> : tensor<2xi8>
+      %0 = stablehlo.broadcast_in_dim %row, dims = [1] : (tensor<2xi8>) -> tensor<9000x2xi8>
+      return %0 : tensor<9000x2xi8>
+    }"""
+    assert "broadcast_in_dim" in opt(text, "--canonicalize").stdout
+    assert "broadcast_in_dim" not in opt(text, "--canonicalize=fold-broadcasts").stdout
+    assert "broadcast_in_dim" not in opt(text.replace("[1, 2]", "1"), "--canonicalize").stdout
+
+
+def test_carried_text_has_a_limit_on_its_nesting():
+    text = '"other.op"() {a = #other.attr<' + "[" * 20_000
+    assert "nested more than 10,000 deep" in opt(text, "--allow-unregistered-dialect").stderr
 
 
 def test_unregistered_dialects_are_kept_only_if_asked():

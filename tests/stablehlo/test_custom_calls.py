@@ -45,6 +45,20 @@ def test_an_unknown_target_is_named(way):
         run(way, call("squared_erf", [X], [X]), normal(3))
 
 
+@pytest.mark.parametrize(
+    ("target", "advice"),
+    [
+        ("lapack_sgeev_ffi", "Pyre has LU"),
+        ("lapack_sgetrf", "an older JAX"),
+        ("cusolver_getrf_ffi", "platform 'cpu'"),
+        ("xla_ffi_python_cpu_callback", "jax.debug.print"),
+    ],
+)
+def test_a_call_that_jax_emits_is_refused_with_advice(target, advice):
+    with pytest.raises(pyre.Error, match=f"(?s)unknown custom call @{target}.*{advice}"):
+        pyre.compile(call(target, [X], [X]), "interpreter")(normal(3))
+
+
 @targets
 @pytest.mark.parametrize("type", [X, "tensor<?xf32>"])
 def test_a_plugin_supplies_a_target(way, type):

@@ -1,4 +1,5 @@
 // RUN: pyre opt %s --canonicalize --tosa-to-linalg --check-each | filecheck %s
+// RUN: pyre opt %s --tosa-to-linalg-named --tosa-to-linalg --tosa-to-arith --tosa-to-tensor | filecheck %s
 // The TFLite converter's quantized types count as their stored integers.
 
 !input = !quant.uniform<i8:f32, 0.5:-128>

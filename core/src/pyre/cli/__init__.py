@@ -71,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if arguments[:1] == ["opt"]:
-        arguments = [opt.with_two_dashes(argument) for argument in arguments]
+        arguments = [word for argument in arguments for word in opt.respelled(argument)]
     # `reduce` forks, which no other thread should live to see.
     watched = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and arguments[:1] != ["reduce"]
     try:

@@ -11,16 +11,23 @@ import typer
 
 import pyre
 from pyre.cli import common
-from pyre.cli.expectations import Expectations
+from pyre.cli.expectations import Expectations, next_error
 from pyre.diagnostics import Error, InternalError, Source, suggest
 
 _MARKER = "// -----"
 _ALWAYS_SO = ("--verify-each", "--mlir-disable-threading", "--mlir-print-local-scope")
+_SWITCH = re.compile(r"(--(?:split|verify|allow|mlir-(?!elide))[a-z-]+)=(?i:(true|false|1|0))")
 
 
-def with_two_dashes(argument: str) -> str:
-    """mlir-opt takes `-flag` as well as `--flag`."""
-    return f"-{argument}" if re.match(r"-[a-z][a-z0-9-]+(=|$)", argument) else argument
+def respelled(argument: str) -> list[str]:
+    """An argument as typer takes it. mlir-opt also takes `-flag`, `--flag=true`, `--flag=false` and `-o=FILE`."""
+    if output := re.fullmatch(r"--?o=(.*)", argument):
+        return ["-o", output[1]]
+    if re.match(r"-[a-z][a-z0-9-]+(=|$)", argument):
+        argument = f"-{argument}"
+    if switch := _SWITCH.fullmatch(argument):
+        return [switch[1]] if switch[2].lower() in ("true", "1") else []
+    return [argument]
 
 
 def opt(
@@ -28,9 +35,9 @@ def opt(
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[FILE] [--PASS-NAME[=OPTIONS]]...", show_default=False)
     ] = None,
-    pipeline: Annotated[
-        str, typer.Option("--pipeline", "--pass-pipeline", metavar="P", help="As in a,b{key=value}.")
-    ] = "",
+    pipelines: Annotated[
+        list[str] | None, typer.Option("--pipeline", "--pass-pipeline", metavar="P", help="As in a,b{key=value}.")
+    ] = None,
     output: common.Output = "-",
     check_each: common.CheckEach = False,
     rtol: common.Rtol = None,
@@ -67,7 +74,7 @@ def opt(
     file, flagged = _file_and_passes(
         words or [], [flag for parameter in context.command.params for flag in parameter.opts]
     )
-    pipeline = ",".join(filter(None, [pipeline, *flagged]))
+    pipeline = ",".join(filter(None, [*(pipelines or ()), *flagged]))
     parse_pipeline(pipeline)  # a mistyped pass is reported before the input is waited for
     chosen = create_target(target or "host", **common.target_options(option)) if target or option else None
 
@@ -80,8 +87,8 @@ def opt(
         if timing:
             print(f"{seconds:9.4f} s  {step.name}", file=sys.stderr)
 
-    def transform(source: Source) -> str:
-        module, passes = common.parse_for(source, pipeline, unregistered), PassManager(chosen)
+    def transform(module: pyre.Module) -> str:
+        passes = PassManager(chosen)
         passes.observers += [report, Checker(module, rtol, atol)] if check_each else [report]
         passes.run(module, pipeline)
         return text_of(module)
@@ -89,15 +96,22 @@ def opt(
     texts, failures = [], []
     with common.reading(context, file) as whole, collector_paused():
         for source in _parts(whole) if split else [whole]:
-            error = None
+            errors = []
             try:
-                texts.append(transform(source))
+                texts.append(transform(common.parse_for(source, pipeline, unregistered)))
             except InternalError:
                 raise
-            except Error as raised:
-                error = raised
+            except Error as error:
+                errors.append(error)
                 texts.append("")
-            failures += Expectations(source).unmet(error) if expecting else [error] if error else []
+            if expecting:
+                expectations = Expectations(source)
+                while expectations.wait_beyond(errors) and (
+                    later := next_error(source, unregistered, errors, transform)
+                ):
+                    errors.append(later)
+                errors = expectations.unmet(errors)
+            failures += errors
     if not failures or (output == "-" and split):
         common.write_text(output, f"\n{_MARKER}\n".join(texts))
     for failure in failures:

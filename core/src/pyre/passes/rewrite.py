@@ -15,13 +15,25 @@ _SMALL = 1 << 12  # elements that a fold may add to the program's constants
 _LARGEST_FOLD = 1 << 26  # elements of a splat that a fold may have to write out
 
 
-def canonicalize(module: Module, test_convergence: bool = True) -> None:
-    """The option is MLIR's, and changes nothing here: rewrites that never settle are always reported."""
-    rewrite(module, canonical=True)
+def canonicalize(
+    module: Module,
+    fold_broadcasts: bool = False,
+    max_iterations: int = 10,
+    region_simplify: str = "normal",
+    test_convergence: bool = True,
+    top_down: bool = True,
+) -> None:
+    """`fold-broadcasts` also makes constants that repeat their data: cheap to hold, but printed in full.
+
+    The other options are MLIR's, and change nothing here: rewriting goes on until it settles.
+    """
+    rewrite(module, canonical=True, fold_broadcasts=fold_broadcasts)
 
 
 @np.errstate(all="ignore")
-def rewrite(root: Op, patterns: Patterns | None = None, *, canonical: bool = False) -> None:
+def rewrite(
+    root: Op, patterns: Patterns | None = None, *, canonical: bool = False, fold_broadcasts: bool = True
+) -> None:
     """Rewrite the ops inside `root`, new ones included, and erase those that become dead.
 
     With `canonical`, also fold ops and apply their dialects' canonicalizations.
@@ -40,7 +52,7 @@ def rewrite(root: Op, patterns: Patterns | None = None, *, canonical: bool = Fal
         if op.block is None:
             continue
         build = Builder(op.block, op, op.loc)
-        replacement = () if op.dead else _replacement(op, build, patterns, canonical)
+        replacement = () if op.dead else _replacement(op, build, patterns, canonical, fold_broadcasts)
         if replacement is None:
             continue
         if (budget := budget - 1) < 0:
@@ -65,12 +77,12 @@ def rewrite(root: Op, patterns: Patterns | None = None, *, canonical: bool = Fal
 
 
 def _replacement(
-    op: Op, build: Builder, patterns: Patterns | None, canonical: bool
+    op: Op, build: Builder, patterns: Patterns | None, canonical: bool, fold_broadcasts: bool
 ) -> Op | Value | Sequence[Value] | None:
     rewrites = patterns.by_name.get(op.name, []) if patterns else []
     try:
         if canonical:
-            if (folded := _fold(op, build)) is not None:
+            if (folded := _fold(op, build, fold_broadcasts)) is not None:
                 return folded
             rewrites = rewrites + op.dialect.canonicalization.by_name.get(op.name, [])
         for pattern in rewrites:
@@ -85,10 +97,10 @@ def _replacement(
 def fold(op: Op, build: Builder) -> list[Value] | None:
     """Values that equal the op's results without it: existing ones, or constants added through `build`."""
     with np.errstate(all="ignore"):
-        return _fold(op, build)
+        return _fold(op, build, broadcasts=True)
 
 
-def _fold(op: Op, build: Builder) -> list[Value] | None:
+def _fold(op: Op, build: Builder, broadcasts: bool) -> list[Value] | None:
     if Trait.ConstantLike in op.traits or not op.results:
         return None
     operands = [value.constant for value in op.operands]
@@ -101,8 +113,15 @@ def _fold(op: Op, build: Builder) -> list[Value] | None:
     materialize = op.dialect.materialize
     if materialize is None or not all(t.static and t.dtype.kind != "O" for t in op.result_types):
         return None
-    values = [materialize(build, Constant(array, type)) for array, type in zip(arrays, op.result_types)]
+    constants = [Constant(array, type) for array, type in zip(arrays, op.result_types)]
+    if not broadcasts and any(map(_repeats_much, constants)):
+        return None
+    values = [materialize(build, constant) for constant in constants]
     return [value for value in values if value] if all(values) else None
+
+
+def _repeats_much(constant: Constant) -> bool:
+    return constant.array.size > compact(constant.array).size + _SMALL and constant.splat is None
 
 
 def _evaluate(op: Op, operands: list[Array | None]) -> list[Array] | None:

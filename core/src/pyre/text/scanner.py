@@ -11,6 +11,7 @@ from pyre.diagnostics import Error, Location, Source
 T = TypeVar("T")
 
 MAX_NESTING = 64
+_MAX_CARRIED_NESTING = 10_000  # in text that is only carried, where locations nest as deep as a stack of calls
 _SPACE = r"\s*+(?://[^\n\r]*+\s*+)*+"
 _skip = re.compile(_SPACE).match
 
@@ -166,4 +167,6 @@ class Scanner:
             if depth == 0:
                 self.seek(found.end())
                 return self.text[start + 1 : found.start()]
+            if depth > _MAX_CARRIED_NESTING:
+                raise self.error(f"this is nested more than {_MAX_CARRIED_NESTING:,} deep", found.start())
         raise self.error(f"this '{self.text[start]}' is never closed", start)

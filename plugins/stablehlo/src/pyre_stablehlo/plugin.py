@@ -7,7 +7,7 @@ _TO_STD = (
     "inline",
     "stablehlo-flatten-tuples",
     "refine-shapes",
-    "canonicalize",
+    "canonicalize{fold-broadcasts}",
     "@stablehlo-custom-calls",
     "stablehlo-decompose",
     "stablehlo-to-linalg",
@@ -20,7 +20,6 @@ def pyre_dialects() -> list[Entry]:
         Entry("stablehlo", "pyre_stablehlo.ops:stablehlo", "The portable ops that JAX and PyTorch export"),
         Entry("mhlo", "pyre_stablehlo.ops:stablehlo", "An older spelling of stablehlo"),
         Entry("chlo", "pyre_stablehlo.chlo:chlo", "Client ops that decompose into stablehlo"),
-        Entry("quant", "pyre_stablehlo.ops.quantized:quant", "Quantized element types"),
         Entry("sdy", "pyre_stablehlo.sharding:sdy", "Annotations of how tensors are spread over devices"),
     ]
 

@@ -22,6 +22,7 @@ def pyre_dialects() -> list[Entry]:
             "index": "Arithmetic on indices, read as arith",
             "shape": "Shapes as values, and constraints on them",
             "ml_program": "Global variables",
+            "quant": "Quantized element types",
         }.items()
     ]
 

@@ -23,6 +23,10 @@ def pyre_passes() -> list[Entry | Pipeline]:
     return [
         *(Entry(f"tosa-{name}", f"pyre_tosa.{reference}", summary) for name, reference, summary in passes),
         Pipeline("tosa-to-linalg-pipeline", "inline,refine-shapes,tosa-to-linalg", "Simplify TOSA, then lower it"),
+        *(
+            Pipeline(f"tosa-to-{part}", "tosa-to-linalg", "In MLIR a part of tosa-to-linalg, and here all of it")
+            for part in ("arith", "linalg-named", "mlprogram", "scf", "tensor")
+        ),
     ]
 
 

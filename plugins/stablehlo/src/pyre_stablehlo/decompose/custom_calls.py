@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,14 @@ from pyre_stablehlo.tensors import Tensor, values, where
 
 patterns = Patterns()
 
+# What to tell someone whose export has a call that Pyre lacks, by a pattern for its target.
+_REFUSED = {
+    r"^lapack_.*_ffi$": "of LAPACK, Pyre has LU, Cholesky, QR, eigh, SVD, and triangular and tridiagonal solves",
+    r"^(lapack|blas)_[a-z]+$": "this is the LAPACK call of an older JAX; export the program again with a current one",
+    r"^(cu|hip)(solver|blas|sparse|_)": "this call is for a GPU; export the program for the platform 'cpu'",
+    r"python_.*callback$": "it calls back into Python, as jax.debug.print does; export the program without that",
+}
+
 
 @patterns(CustomCall)
 def expand(op: CustomCall, build: Builder) -> list[Value]:
@@ -27,8 +36,9 @@ def expand(op: CustomCall, build: Builder) -> list[Value]:
         return op.arguments
     routine, arguments = Routine.of(op.target), tensors.wrap(build, op.arguments)
     if not routine and op.target not in _EXPANSIONS:
-        note = f"a plugin can supply it with a pass in the slot '{SLOT}'"
-        raise Error(f"unknown custom call @{op.target}", op.loc, [(note, None)])
+        notes = [note for pattern, note in _REFUSED.items() if re.search(pattern, op.target)]
+        notes.append(f"a plugin can supply it with a pass in the slot '{SLOT}'")
+        raise Error(f"unknown custom call @{op.target}", op.loc, [(note, None) for note in notes])
     types = op.infer(*op.operand_types) or []
     if routine:
         return values(_call_routine(op, routine, arguments, types, build))

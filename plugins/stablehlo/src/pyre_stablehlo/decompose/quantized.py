@@ -7,8 +7,9 @@ from pyre_stablehlo import tensors
 from pyre_stablehlo.decompose.retype import retype
 from pyre_stablehlo.ops.base import Arithmetic, expressed
 from pyre_stablehlo.ops.constraints import is_quantized
-from pyre_stablehlo.ops.quantized import Conversion, QuantizedType, full_range
+from pyre_stablehlo.ops.quantized import Conversion
 from pyre_stablehlo.tensors import Tensor
+from pyre_std.quant import QuantizedType, full_range
 
 
 def legalize_quant(module: Module) -> None:

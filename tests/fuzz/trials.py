@@ -1,6 +1,6 @@
 """Compares native code with the interpreter, under options that reach each path of the back end."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 from unittest import mock
@@ -13,7 +13,9 @@ from fuzz.builder import Program
 from fuzz.guards import Fences, in_child
 from fuzz.recipes import grow
 from pyre.runtime.arrays import difference
+from pyre_codegen.contractions import splitting, winograd
 from pyre_codegen.schedule import nest
+from pyre_llvm.host import HostTarget
 from pyre_x86 import cpus
 
 _X86_OPTIONS = [
@@ -41,6 +43,8 @@ def cramped_machine():
     with (
         mock.patch.object(cpus, "find", lambda name: replace(find(name), l1_kib=1, l2_kib=8)),
         mock.patch.object(nest, "WORTH_THREADS", 50),
+        mock.patch.object(splitting, "_WORTH_PARTS", 100),
+        mock.patch.object(winograd, "_MEMORY_BYTES_PER_CYCLE", 1000),
     ):
         yield
 
@@ -67,17 +71,22 @@ def draw_trial(seed, target="x86"):
 def assert_right(source, inputs, exact, setup):
     """The first `exact` results must equal the interpreter's, and the others be close."""
     wanted = pyre.compile(source, "interpreter", cache=False).run("main", inputs)
-    with cramped_machine() if setup.cramped else mock.patch.dict({}):
+    with cramped_machine() if setup.cramped else nullcontext():
         compiled = pyre.compile(source, setup.target, cache=False, **setup.options)
-    compiled.program.store()  # compiles the runtime here, where later children find it
 
-    def run():
-        for low in (False, True):
-            compiled._calls.clear()
-            with Fences(low).installed() as fences:
-                results = compiled.run("main", [fences.input(array) for array in inputs])
-            for i, (got, want) in enumerate(zip(results, wanted, strict=True)):
-                found = difference(got, want, *[0, 0] * (i < exact))
-                assert not found, f"result {i}: {found}"
+    def compare(results):
+        for i, (got, want) in enumerate(zip(results, wanted, strict=True)):
+            found = difference(got, want, *[0, 0] * (i < exact))
+            assert not found, f"result {i}: {found}"
 
-    in_child(run)
+    def run_fenced(low):
+        with Fences(low).installed() as fences:
+            run = compiled.program.runner("main", compiled.signature("main"))
+            results = run([fences.input(array) for array in inputs])
+        compare(results)
+
+    if isinstance(compiled.target, HostTarget):
+        compiled.program.store()  # compiles the runtime here, where later children find it
+        in_child(lambda: (run_fenced(low=False), run_fenced(low=True)))
+    else:  # an emulator or a driver keeps the program in memory of its own
+        compare(compiled.run("main", inputs))

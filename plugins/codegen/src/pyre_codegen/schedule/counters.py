@@ -65,7 +65,8 @@ def _work(kernel: Map | Group) -> Work:
     """It is named after the source's ops that do most of its arithmetic, and the extents of its largest loop nest."""
     inside = kernel.walk()
     operations = {op: _operations(op) * _runs(op, kernel) for op in inside}
-    sources = [op.loc for op in sorted(inside, key=lambda op: -operations[op]) if op.loc]
+    busiest = sorted((op for op in inside if operations[op]), key=lambda op: -operations[op])
+    sources = [op.loc for op in busiest or inside if op.loc]
     names = {found[1]: None for loc in sources if (found := _OP_NAME.match(loc.source.text, loc.offset))}
     largest = max(
         (op for op in inside if isinstance(op, Map)), key=lambda op: sum(map(operations.__getitem__, op.walk()))

@@ -71,8 +71,10 @@ class Program(Draw):
     def __init__(self, seed, room):
         super().__init__(seed)
         self.room, self.wild = room, self.chance(0.7)
+        self.favourite = self.one_of(F32, BOOL, *INTEGERS, *FLOATS, *COMPLEX * 2)  # so that rare types meet all ops
         self.arguments, self.inputs, self.results, self.approximate = [], [], [], []
         self.pool, self.depth = [], 0  # the tensors that may be used here, and the regions around this place
+        self.weights = None  # of the recipes
         self._lines, self._count, self._used = [], 0, set()
 
     # Choices
@@ -91,7 +93,8 @@ class Program(Draw):
         return tuple(self.shuffled(sizes))
 
     def element(self):
-        return self.one_of(*[F32] * 10, I32, I32, I32, BOOL, *INTEGERS, *FLOATS, *COMPLEX)
+        usual = self.one_of(*[F32] * 10, I32, I32, I32, BOOL, *INTEGERS, *FLOATS, *COMPLEX)
+        return self.one_of(usual, self.favourite)
 
     # Ops
 

@@ -23,9 +23,10 @@ def recipe(weight):
 
 def grow(p, steps):
     recipes = sorted(RECIPES, key=lambda function: function.__name__)
-    weights = np.array([RECIPES[function] for function in recipes])
+    if p.weights is None:  # each program leans on a few recipes, which then meet each other often
+        p.weights = np.array([RECIPES[function] for function in recipes]) * p.rng.random(len(recipes)) ** 4
     for _ in range(steps):
-        made = p.rng.choice(recipes, p=weights / weights.sum())(p)
+        made = p.rng.choice(recipes, p=p.weights / p.weights.sum())(p)
         p.pool += made if isinstance(made, list) else [made]
 
 
@@ -65,7 +66,7 @@ def unary(p):
     return p.op("not" if x.dtype == BOOL else p.one_of("not", "negate", "popcnt", "count_leading_zeros"), x)
 
 
-@recipe(2)
+@recipe(4)
 def select(p):
     x = p.any()
     direction = p.one_of("EQ", "NE", *["LT", "LE", "GT", "GE"] * (x.dtype not in COMPLEX))

@@ -71,7 +71,8 @@ SHADERS = {
     ),
     "narrow_and_wide_numbers": (
         "",
-        "x = uint(int8_t(x) * int8_t(-3)) + uint(float16_t(x) * 0.5hf) + uint((x * 0x100000001ul) >> 30) + uint(x * 0.1lf);",
+        """x = uint(int8_t(x) * int8_t(-3)) + uint(float16_t(x) * 0.5hf)
+             + uint((x * 0x100000001ul) >> 30) + uint(x * 0.1lf);""",
     ),
     "atomics": (
         "shared int total;",

@@ -99,7 +99,7 @@ def test_math_is_within_four_ulp_without_64_bit_types():
     def close(got, want, x):
         np.testing.assert_array_max_ulp(got, want, 4)
 
-    x = np.exp2(np.linspace(-20, 6, 999, dtype=np.float32))
+    x = np.exp2(np.linspace(-20, 40, 999, dtype=np.float32))
     bodies = [unary(f"math.{name}") for name in ("exp", "log", "tanh", "erf", "rsqrt", "sin")]
     check(bodies, f32, x, compare=close, features="-int64,-float64")
 
@@ -114,3 +114,8 @@ def test_narrow_elements_share_words_where_the_device_cannot_store_them(type):
 def test_a_type_that_the_device_lacks_is_refused(type, feature):
     with pytest.raises(pyre.Error, match=f"needs {type}, and the device lacks the feature {feature}"):
         check([lambda x: [(x + x).value]], type, np.ones(3, type.dtype), features=f"-{feature}")
+
+
+def test_an_odd_power_of_a_narrow_float_keeps_its_sign():
+    bases, exponents = (np.array(row).astype(bf16.dtype) for row in ([-2, -3, np.inf, -0.5], [3, 2, -1, 1]))
+    check([one_op("math.powf")], bf16, bases, exponents)

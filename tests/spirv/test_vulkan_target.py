@@ -36,7 +36,7 @@ def test_a_saved_program_runs_again(device, tmp_path):
 def test_a_saved_program_names_what_another_device_lacks(device, tmp_path, monkeypatch):
     pyre.compile(SCALED, "spirv").save(tmp_path / "scaled.pyre")
     monkeypatch.setattr(device, "limits", device.limits.without("-float64"))
-    with pytest.raises(pyre.Error, match="needs float64, which .* lacks; compile it again"):
+    with pytest.raises(pyre.Error, match=r"needs float64, which .* lacks; compile it again"):
         pyre.load(tmp_path / "scaled.pyre")(np.ones(3))
 
 

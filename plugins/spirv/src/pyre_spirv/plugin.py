@@ -19,7 +19,8 @@ def pyre_commands() -> list[Entry]:
 @hookimpl
 def pyre_passes() -> list[Entry]:
     return [
-        Entry("spirv-outline", "pyre_spirv.codegen.outline:outline", "Move scalar work and small loops into kernels")
+        Entry("spirv-extended-products", "pyre_spirv.codegen.products:extended_products", "Multiply without i64"),
+        Entry("spirv-outline", "pyre_spirv.codegen.outline:outline", "Move scalar work and small loops into kernels"),
     ]
 
 

@@ -34,7 +34,7 @@ class Spirv(Target):
     pipeline = (
         "linalg-to-kernels,complex-to-real,kernel-bufferize,"
         f"math-polynomial-approximation{{native={'+'.join(_NATIVE)}}},arith-emulate-unsupported-floats,"
-        "spirv-outline,kernel-plan"
+        "spirv-extended-products,spirv-outline,kernel-plan"
     )
 
     @property

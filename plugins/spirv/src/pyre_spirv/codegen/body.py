@@ -11,6 +11,7 @@ from pyre_codegen.kernel import Access, Index, Load, Loops, Reduce, Store
 from pyre_spirv.codegen.buffers import Buffer
 from pyre_spirv.codegen.scalars import compare, compute, held, literal
 from pyre_spirv.codegen.shader import Shader, Values
+from pyre_spirv.dialect.types import Member, StructType
 from pyre_std import arith, scf
 
 Point = tuple[Affine, ...]
@@ -128,6 +129,9 @@ class Body:
                     return condition, passed
 
                 return s.repeat(self.of(op.inits), test, lambda values: self.block(op.after.block, point, values))
+        if op.name == "arith.mului_extended" and op.results[0].type is i32:
+            halves = s.op("UMulExtended", *self.of(op.operands), type=StructType((Member(i32), Member(i32))))
+            return [s.op("CompositeExtract", halves, indices=(i,)) for i in range(2)]
         if len(op.results) != 1 or op.regions or not op.operands:
             raise op.error("cannot be compiled for this target")
         if predicate := op.attrs.get("predicate"):

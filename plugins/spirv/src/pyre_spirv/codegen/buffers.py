@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyre.diagnostics import Error
 from pyre.ir import IntegerType, Type, Value, VectorType, i1, i32, index
@@ -117,7 +117,7 @@ class Buffer:
 
         def write(address: Value, first_bit: Value) -> Values:
             if self._packed:  # other invocations may be writing the rest of the word
-                order = {"memory_scope": "Device", "semantics": "None"}
+                order: dict[str, Any] = {"memory_scope": "Device", "semantics": "None"}
                 mask = s.op("ShiftLeftLogical", (1 << 8 * self._unit) - 1, first_bit)
                 s.op("AtomicAnd", address, s.op("Not", mask), **order)
                 s.op("AtomicOr", address, s.op("ShiftLeftLogical", value, first_bit), **order)

@@ -148,15 +148,15 @@ class _Outliner:
     def _for(self, op: scf.For) -> Op:
         """It stays a `for` only where the host can queue all its trips without looking."""
         (lower, upper, step, *inits), body = op.operands, op.body.block
-        repeats, end = counted(op) is not None and not _is_small(op), body.terminator
+        count, end = None if _is_small(op) else counted(op), body.terminator
         i = Scalar(Builder.before(end), body.arguments[0])
         following = (i.like(upper) - i).compare("ugt", step).select(i + step, upper)  # `i + step` may overflow
         end.set_operands([following.value, *end.operands])
         op.set_operands([lower, *inits])
         counter, *_ = self._pass([op, end], [body, op])
-        if repeats:
-            op.set_operands([lower, upper, step])
-            body.add_argument(lower.type)
+        if count is not None and count < 1 << 63:
+            op.set_operands([Scalar.constant(Builder.before(op), n, index).value for n in (0, count, 1)])
+            body.add_argument(index)
             return op
         build, less = Builder(Block(), None, op.loc), "ult" if op.unsigned else "slt"
         i = Scalar(build, _load(build, counter))
@@ -224,7 +224,7 @@ class _Outliner:
     def _machine(self, op: Op, rounds: int) -> None:
         """Replace control flow by one kernel that takes it a bounded number of rounds further, and a loop of that."""
         _hoist(op, constants=True)
-        states = [part for part in (op, *_parts(op)) if isinstance(part, Group | scf.If | scf.Condition)]
+        states: list[Op] = [part for part in (op, *_parts(op)) if isinstance(part, Group | scf.If | scf.Condition)]
         numbers, links = {state: i + 1 for i, state in enumerate(states)}, dict[Op, list[int]]()
         build = Builder.before(op)
         first = Scalar.constant(build, _link([op], 0, numbers, links), i32)

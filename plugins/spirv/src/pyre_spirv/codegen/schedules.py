@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -150,15 +151,15 @@ class Pointwise(Schedule):
         return s.loop(first, stop, totals, step, spacing)
 
     def finish(self, body: Body, position: Value, point: Point, totals: Values) -> None:
-        """Run the epilogue after the last pass, and keep the totals after any other."""
+        """Keep the totals for the next pass, and run the epilogue after the last."""
         s, reduction = body.shader, self.reduction
         body.values.update(zip(reduction.results, totals))
         if self.passes == 1:
             body.run(around(reduction)[1], point)
             return
-        last = s.op("IEqual", s.push_constant(), self.passes - 1)
-        when(s, last, lambda: body.run(around(reduction)[1], point))
-        when(s, s.op("LogicalNot", last), lambda: [b.store(position, total) for b, total in zip(self.carried, totals)])
+        for buffer, total in zip(self.carried, totals):
+            buffer.store(position, total)
+        when(s, s.op("IEqual", s.push_constant(), self.passes - 1), lambda: body.run(around(reduction)[1], point))
 
 
 def around(reduction: Reduce) -> tuple[list[Op], list[Op]]:
@@ -201,7 +202,8 @@ class Cooperative(Pointwise):
             totals = [_across_subgroup(s, name, total, type) for name, total, type in zip(names, totals, types)]
             writes = s.op("GroupNonUniformElect", execution_scope="Subgroup", type=i1)
             place, count = s.built_in("SubgroupId"), s.built_in("NumSubgroups")
-        when(s, writes, lambda: [s.store(total, array, place) for total, array in zip(totals, shared)])
+        for total, array in zip(totals, shared):
+            when(s, writes, partial(s.store, total, array, place))
         s.barrier()
 
         def join(i: Value, carried: Values) -> Values:

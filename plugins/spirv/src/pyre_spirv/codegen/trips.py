@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable
 
 from pyre.ir import Op
+from pyre_codegen.fusion.clamping import interval
 from pyre_codegen.kernel import Loops, Map
 from pyre_std import scf
 
@@ -18,11 +19,10 @@ _GUESS = 64  # trips of a loop within one element's computation, where the data 
 
 def counted(op: scf.For) -> int | None:
     """How often its body runs, if that is known."""
-    known = [value.constant for value in op.operands[:3]]
-    if any(bound is None for bound in known):
+    known = [interval(value) for value in op.operands[:3]]
+    if any(least != most for least, most in known):
         return None
-    size = 1 << op.step.type.bits
-    start, stop, step = (int(bound) % size if op.unsigned else int(bound) for bound in known if bound is not None)
+    start, stop, step = (bound % (1 << op.step.type.bits) if op.unsigned else bound for bound, _ in known)
     return max(0, -((start - stop) // step)) if step > 0 else 0
 
 

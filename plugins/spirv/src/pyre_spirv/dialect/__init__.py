@@ -4,6 +4,8 @@ from pyre.ir import Dialect
 from pyre_spirv.dialect import arithmetic, canonicalize, composites, control_flow, glsl, groups, memory, structure  # noqa: F401
 from pyre_spirv.dialect.base import spirv
 
+__all__ = ["spirv", "spv"]
+
 _RENAMED = {
     "constant": "Constant",
     "globalVariable": "GlobalVariable",

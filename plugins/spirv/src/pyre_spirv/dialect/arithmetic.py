@@ -119,7 +119,8 @@ family(
     a=Operand(Integers),
     b=Like(),
 )
-for _names, _more in (("SDot UDot SUDot", {}), ("SDotAccSat UDotAccSat SUDotAccSat", {"total": Operand(Integer)})):
+_total: dict[str, Any] = {"total": Operand(Integer)}
+for _names, _more in (("SDot UDot SUDot", {}), ("SDotAccSat UDotAccSat SUDotAccSat", _total)):
     family(
         _names,
         f"$a, $b{', $total' * bool(_more)} {{{{, $format }}}} attr-dict : type($a) -> type($result)",
@@ -239,8 +240,8 @@ for _names, _source, _target in [
     ("SConvert", Integers, Integers),
     ("UConvert", Integers, Unsigneds),
 ]:
-    _needs = ("another width, and as many lanes", lambda a, b: same_lanes(a, b) and _bits(a) != _bits(b))
-    family({_names: np.asarray}, CAST, _target, needs=_needs, operand=Operand(_source))
+    _resizes = ("another width, and as many lanes", lambda a, b: same_lanes(a, b) and _bits(a) != _bits(b))
+    family({_names: np.asarray}, CAST, _target, needs=_resizes, operand=Operand(_source))
 family(
     "Bitcast",
     CAST,

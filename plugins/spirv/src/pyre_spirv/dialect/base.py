@@ -117,7 +117,7 @@ class Instruction(Op):
     """An op that is one instruction, whose operands are its fields in the order of their declaration."""
 
     gives: ClassVar[Constraint] = AnySpirv
-    derive: ClassVar[Callable[[Any], Type] | None] = None  # the result's type, from the first operand's
+    derive: ClassVar[Any] = None  # the result's type, from the first operand's
     any_sign: ClassVar[bool] = False  # whether its integers may differ in sign, which MLIR's syntax cannot say
     # The result for constant operands, or None if it is undefined. Integers are unsigned unless the op says signed.
     compute: ClassVar[Compute | None] = None

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pyre.ir import Array, Block, Builder, Commutative, Op, Type, Value, VectorType
+from pyre.ir.dialect import RewriteT
 from pyre_spirv.dialect import arithmetic, glsl  # noqa: F401 (their ops are folded here)
 from pyre_spirv.dialect.base import Instruction, spirv
 from pyre_spirv.dialect.composites import Construct, Extract, Insert, Shuffle
@@ -49,10 +51,10 @@ _OPPOSITES = {"IEqual": "INotEqual", "LogicalEqual": "LogicalNotEqual"}
 _OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}
 
 
-def _on(*names: str) -> Any:
+def _on(*names: str) -> Callable[[RewriteT], RewriteT]:
     """Decorate a rewrite of these ops. It leaves alone what a SpecConstantOperation wraps, which must stay one op."""
 
-    def add(rewrite: Any) -> Any:
+    def add(rewrite: RewriteT) -> RewriteT:
         def guarded(op: Op, build: Builder) -> Any:
             return None if isinstance(op.parent, SpecOperation) else rewrite(op, build)
 

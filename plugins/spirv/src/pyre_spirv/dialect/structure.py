@@ -178,7 +178,7 @@ class Exit(Instruction):
         function = self.parent
         while function and not isinstance(function, Func):
             function = function.parent
-        if function and list(results := function.function_type.results) != self.operand_types:
+        if isinstance(function, Func) and list(results := function.function_type.results) != self.operand_types:
             raise self.error(f"returns {list(self.operand_types)} from a function that gives {list(results)}")
 
 

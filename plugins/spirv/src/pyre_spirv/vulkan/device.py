@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
 
 from pyre.diagnostics import Error
@@ -116,7 +117,21 @@ def _rounded_down(number: int) -> int:
     return 1 << max(number.bit_length() - 1, 0)
 
 
+@contextmanager
+def _without_avx512() -> Iterator[None]:
+    """With AVX-512, lavapipe on LLVM 15 miscompiles some selects between bit operations. It reads this as it starts."""
+    name = "GALLIUM_OVERRIDE_CPU_CAPS"
+    unset = name not in os.environ
+    os.environ.setdefault(name, "avx")
+    try:
+        yield
+    finally:
+        if unset:
+            del os.environ[name]
+
+
 @cache
+@_without_avx512()
 def _devices() -> list[Device]:
     application = api.ApplicationInfo(name=b"Pyre", apiVersion=api.VERSION_1_1)
     if api.do(

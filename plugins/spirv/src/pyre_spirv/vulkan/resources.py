@@ -72,7 +72,7 @@ class Resources:
         buffer, memory = self._buffer(size, what, api.HOST_VISIBLE | api.HOST_CACHED, api.HOST_VISIBLE)
         whole = ctypes.c_uint64(0), ctypes.c_uint64(max(size, 4))
         address = api.make("MapMemory", self._handle, memory, *whole, 0, kind=Pointer)
-        return buffer, np.frombuffer((ctypes.c_char * size).from_address(address.value), np.uint8)
+        return buffer, np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address.value)), np.uint8)
 
     def upload(self, data: memoryview, what: str) -> Handle:
         buffer, scratch = self.buffer(len(data), what), Resources(self.device)

@@ -1,0 +1,36 @@
+"""`spirv-extended-products`: takes the halves of a 64-bit product from one instruction, which every device has."""
+
+from __future__ import annotations
+
+from pyre.ir import Builder, Module, Op, Patterns, UnrealizedCast, Value, i32
+from pyre.passes import rewrite
+
+_patterns = Patterns()
+
+
+def extended_products(module: Module) -> None:
+    rewrite(module, _patterns)
+
+
+def _bare(value: Value) -> Value:
+    while cast := value.producer(UnrealizedCast):
+        value = cast.operands[0]
+    return value
+
+
+@_patterns("arith.trunci")
+def half_of_product(op: Op, build: Builder) -> Value | None:
+    """trunci(extui(a) * extui(b) >> 32) -> mului_extended(a, b).high, and likewise for the low half"""
+    whole = _bare(op.operands[0])
+    shift = whole.made_by("arith.shrui", "arith.shrsi")
+    product = (_bare(shift.operands[0]) if shift else whole).made_by("arith.muli")
+    if (
+        op.result.type is not i32
+        or whole.type.bits != 64
+        or not product
+        or (shift and shift.operands[1].constant != 32)
+    ):
+        return None
+    extensions = [_bare(factor).made_by("arith.extui") for factor in product.operands]
+    factors = [extension.operands[0] for extension in extensions if extension and extension.operands[0].type is i32]
+    return build.op("arith.mului_extended", *factors).results[bool(shift)] if len(factors) == 2 else None

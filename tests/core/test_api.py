@@ -47,6 +47,7 @@ def test_run_gives_a_list_and_a_call_an_array_or_a_tuple(target):
 def test_the_function_must_be_public_and_clear():
     executable = pyre.compile(SEVERAL, "interpreter")
     assert "no @main; name one of @pair, @nothing" in refusal(executable)
+    assert len(pyre.compile(SUBTRACT, "interpreter").run(None, [A, B])) == 1
     assert "no @hidden" in refusal(executable.run, "hidden", [])
     assert "did you mean 'pair'?" in refusal(executable.run, "par", [])
     assert "no public function" in refusal(pyre.compile("", "interpreter"))
@@ -131,6 +132,7 @@ def test_bad_options_and_targets(toy):
     assert "must be an integer, not 1.5" in refusal(pyre.compile, SUBTRACT, "toy", threads=1.5)
     assert "must be true or false" in refusal(pyre.compile, SUBTRACT, "toy", cache="maybe")
     assert "unknown target 'gpu': the installed ones are interpreter" in refusal(pyre.compile, SUBTRACT, "gpu")
+    assert "unknown target 'None'" in refusal(pyre.compile, SUBTRACT, None)
 
 
 def test_dynamic_shapes_are_compiled_once_each_and_only_a_few_are_kept(toy):

@@ -30,6 +30,12 @@ def test_right_passes_and_a_right_target_are_let_through():
         assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "2x2xf32=2.0 2.0 2.0 2.0\n", "")
 
 
+def test_inputs_that_do_not_fit_each_other_are_no_fault_of_a_pass():
+    inputs = ["--input", "4xf32=1", "--input", "3xf32=1"]
+    outcome = run_command("run", "--check-each", "--target", "toy", *inputs, stdin=SUBTRACT.replace("<4x", "<?x"))
+    assert outcome.status == 1 and "3:8: error: arith.subf" in outcome.stderr
+
+
 def test_a_wrong_target_is_named():
     outcome = run_command("run", "--check-each", "--target", "toy", "--option", "fault=result", stdin=SUBTRACT)
     assert outcome.status == 1 and "<stdin>:4:8: error: the target toy changed result 0 of @main" in outcome.stderr

@@ -1,4 +1,5 @@
 // RUN: pyre opt %s --tosa-make-broadcastable --check-each | filecheck %s
+// RUN: pyre opt %s --tosa-infer-shapes --tosa-make-broadcastable | filecheck %s
 // RUN: not pyre opt %s 2>&1 | filecheck %s --check-prefix=REFUSED
 
 // REFUSED: needs operands of one rank, not 3 and 1; the pass tosa-make-broadcastable reshapes them

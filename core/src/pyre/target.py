@@ -116,7 +116,7 @@ class Target(ABC):
 
 def create_target(name: str, /, **given: Any) -> Target:
     """The target `name` with these options. `host` is the one that runs natively here."""
-    kind: type[Target] = _host() if name == "host" else registry().load("targets", name)
+    kind: type[Target] = _host() if name == "host" else registry().load("targets", str(name))
     with blame(f"the target {kind.name}"):
         return kind(kind.Options(**options.convert(kind.Options, f"the target {kind.name}", given)))
 

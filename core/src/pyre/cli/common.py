@@ -63,14 +63,14 @@ def reading(context: typer.Context, file: str) -> Iterator[Source]:
 
 
 def parse_for(source: Source, pipeline: str | None, allow_unregistered: bool = False) -> Module:
-    """`pyre.parse`, except that a pipeline's first pass gets to repair the program if that is its purpose."""
+    """`pyre.parse`, except that a pass of the pipeline first gets to repair the program, if that is its purpose."""
     from pyre.api import parse
     from pyre.ir import verify
     from pyre.passes import parse_pipeline
     from pyre.text import parse_module
 
-    first = next(iter(parse_pipeline(pipeline or "")), None)
-    if first is None or not hasattr(first.function, "repairs"):
+    first = next((step for step in parse_pipeline(pipeline or "") if hasattr(step.function, "repairs")), None)
+    if first is None:
         return parse(source, allow_unregistered=allow_unregistered)
     with blame(str(first)):
         module = parse_module(source, allow_unregistered)

@@ -32,6 +32,28 @@ def _distinct(ops: list[Op]) -> list[Op]:
     return list(firsts.values())
 
 
+def has_wrong_constant(op: Op) -> bool:
+    """Whether the op breaks one of its own rules, and would not if the values of its operands were unknown."""
+
+    def holds() -> bool:
+        try:
+            _check_fields(op)
+            op.verify()
+            _check_results(op)
+        except Error:
+            return False
+        return True
+
+    operands = op.operands
+    if all(value.constant is None for value in operands) or holds():
+        return False
+    op.operands = tuple(Value(value.type) for value in operands)
+    try:
+        return holds()
+    finally:
+        op.operands = operands
+
+
 def inferred_types(op: Op, operands: list[Type]) -> list[Type] | None:
     """What the op's shape rule gives for these operand types, as a list."""
     inferred = op.infer(*operands)

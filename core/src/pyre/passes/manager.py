@@ -13,6 +13,7 @@ from pyre import options, progress
 from pyre.collector import collector_paused
 from pyre.diagnostics import Error, InternalError, blame
 from pyre.ir import Module, verify
+from pyre.ir.verifier import has_wrong_constant
 from pyre.plugin import Lowering, Pipeline
 from pyre.registry import registry
 
@@ -41,7 +42,7 @@ class Step:
 def repairs(function: PassT) -> PassT:
     """Decorate a pass that makes an invalid program valid, and can run twice. It must assume nothing of its input.
 
-    Where it leads a command's pipeline, it also runs before the program is verified.
+    Where a command's pipeline has it, it also runs before the program is verified.
     """
     function.repairs = True  # type: ignore[attr-defined]
     return function
@@ -117,6 +118,8 @@ class PassManager:
                 try:
                     verify(module)
                 except Error as error:
+                    if _was_hidden(error, module):
+                        raise
                     raise InternalError(
                         f"internal error: {step} left invalid IR: {error.message}", error.loc
                     ) from error
@@ -137,6 +140,16 @@ class PassManager:
                 raise foreign[dialect].error("cannot be compiled for this target yet")
             applied.append(dialect)
             self.run(module, routes[dialect][1].pipeline)
+
+
+def _was_hidden(error: Error, module: Module) -> bool:
+    """Whether the fault is the program's own: in an op of its text, and seen now that an operand is a constant."""
+    if (loc := error.loc) is None:
+        return False
+    written = (op for op in module.walk() if op.loc is loc)
+    return any(
+        loc.source.text.startswith((op.name, f'"{op.name}'), loc.offset) and has_wrong_constant(op) for op in written
+    )
 
 
 def _route(dialect: str, accepted: Collection[str], path: tuple[str, ...]) -> tuple[int, Lowering]:

@@ -84,7 +84,8 @@ class Executable:
         return encode_artifact(header, self.program.store())
 
     def _bind(self, name: str) -> Callable[[Sequence[Any]], list[Array]]:
-        types = self.signature(name).inputs
+        name = choose_function(self.functions, name)
+        types = self.functions[name].inputs
         runner = self.program.runner(name, self.functions[name])
         expected = [(type.dims if hasattr(type, "dims") else (), type.dtype) for type in types]
 

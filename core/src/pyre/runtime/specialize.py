@@ -51,8 +51,10 @@ def specialize(module: Module, name: str, shapes: Shapes, passes: PassManager | 
     for argument in function.body.arguments:
         argument.type = settled(argument.type)
     function.retype()
-    (passes or PassManager(verify_each=False)).run(module, "@specialize")
-    verify(module)  # shapes that do not fit each other show only now
+    unverified = PassManager(passes.target if passes else None, verify_each=False)
+    unverified.observers = passes.observers if passes else []
+    unverified.run(module, "@specialize")
+    verify(module)  # shapes that do not fit each other show only now, and are no pass's fault
 
 
 def compile_static(

@@ -20,6 +20,7 @@ from pyre_stablehlo.ops import (  # noqa: F401  (importing a module adds its ops
     shapes,
     slicing,
     sorting,
+    transfers,
 )
 from pyre_stablehlo.ops.derived import Derived, expand_derived
 

@@ -39,9 +39,9 @@ from pyre.text import Draft, Parser, Printer
 from pyre.text.parser import Argument
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import RETURN, HloOp
-from pyre_stablehlo.ops.collectives import token
 from pyre_stablehlo.ops.constraints import Tensor, exactly
 from pyre_stablehlo.ops.regions import apply
+from pyre_stablehlo.ops.transfers import token
 from pyre_std.refine import Flows
 
 _QUALIFIED_NAME = re.compile(r"[A-Za-z]\w*(\.[\w$]+)+", re.ASCII)

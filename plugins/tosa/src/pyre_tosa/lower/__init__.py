@@ -8,6 +8,7 @@ from pyre_tosa.dialect import tosa
 from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions, variables
 from pyre_tosa.ops.data import Custom
 from pyre_tosa.passes.constant_fold import layerwise_constant_fold
+from pyre_tosa.passes.infer_shapes import infer_shapes
 from pyre_tosa.types import number
 
 _PATTERNS = Patterns(
@@ -21,6 +22,8 @@ def to_linalg(
     """Both options are MLIR's. The second changes nothing, since every op is lowered as it stands."""
     if aggressive_reduce_constant:
         layerwise_constant_fold(module, aggressive_reduce_constant)
+    if not all(type.static for op in _tosa_ops(module) for type in op.result_types):
+        infer_shapes(module)
     ops = _tosa_ops(module)
     for op in ops:
         _check(op)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from pyre.diagnostics import plural
 from pyre.interpreter import Frame
@@ -23,6 +22,7 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 from pyre.text.parser import Argument
+from pyre_std.scf.ops import parse_assignments, print_assignments, typed
 from pyre_tosa.dialect import show, tosa
 from pyre_tosa.types import BOOL, Tensor
 
@@ -79,21 +79,15 @@ class ControlFlow(Op):
         return bool(condition.item())
 
 
-def _parse_assignments(parser: Parser, draft: Draft) -> list[Argument]:
+def _parse_inputs(parser: Parser, draft: Draft) -> list[Argument]:
     """`(%inner = %outer, ...)`, if it comes next. The arguments have no types yet."""
-
-    def assignment() -> Argument:
-        argument = parser.argument(FunctionType((), ()))
-        parser.expect("=")
-        draft.operands.append(parser.operand())
-        return argument
-
-    return parser.delimited("(", assignment, ")") if parser.at("(") else []
+    arguments, inputs = parse_assignments(parser) if parser.at("(") else ([], [])
+    draft.operands += inputs
+    return arguments
 
 
-def _print_assignments(printer: Printer, region: Region, inputs: Sequence[Value]) -> str:
-    pairs = (f"{printer.value(inner)} = {printer.value(outer)}" for inner, outer in zip(region.arguments, inputs))
-    return f" ({', '.join(pairs)})" if inputs else ""
+def _print_inputs(printer: Printer, region: Region, inputs: Sequence[Value]) -> str:
+    return f" {print_assignments(printer, region.arguments, inputs)}" if inputs else ""
 
 
 @tosa.op("cond_if", Pure)
@@ -123,7 +117,7 @@ class CondIf(ControlFlow):
     def parse(cls, parser: Parser, draft: Draft) -> None:
         draft.operands = [parser.operand()]
         takes_inputs = parser.at("(")
-        _parse_assignments(parser, draft)  # each region names its arguments again
+        _parse_inputs(parser, draft)  # each region names its arguments again
         if parser.accept(":"):  # MLIR 19 does not give the condition's type
             parser.check_types(draft.operands[:1], [parser.type()])
         if takes_inputs:
@@ -142,7 +136,7 @@ class CondIf(ControlFlow):
                 Builder(block, None, build.loc).op(Yield)
 
     def print(self, printer: Printer) -> str:
-        text = f" {printer.value(self.condition)}{_print_assignments(printer, self.then, self.inputs)}"
+        text = f" {printer.value(self.condition)}{_print_inputs(printer, self.then, self.inputs)}"
         signature = str(FunctionType(tuple(self.operand_types[1:]), tuple(self.result_types)))
         if not self.inputs:
             signature = signature.removeprefix("() ") if self.results else ""
@@ -180,11 +174,10 @@ class WhileLoop(ControlFlow):
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
-        names = _parse_assignments(parser, draft)
+        names = _parse_inputs(parser, draft)
         parser.expect(":")
         parser.signature(draft)
-        arguments = [replace(name, type=value.type) for name, value in zip(names, draft.operands)]
-        draft.regions.append(parser.region(arguments))
+        draft.regions.append(parser.region(typed(names, [value.type for value in draft.operands])))
         parser.expect("do")
         draft.regions.append(parser.region())
         if parser.accept("attributes"):
@@ -194,7 +187,7 @@ class WhileLoop(ControlFlow):
         if [value.type for value in self.cond.arguments] != self.operand_types:
             return None  # the custom form takes the types of the condition's arguments from the inputs
         return (
-            f"{_print_assignments(printer, self.cond, self.inputs)} : {printer.signature(self)} "
+            f"{_print_inputs(printer, self.cond, self.inputs)} : {printer.signature(self)} "
             f"{printer.region(self.cond, arguments=False)} do {printer.region(self.body)}"
             f"{printer.attr_dict(self, keyword=True)}"
         )

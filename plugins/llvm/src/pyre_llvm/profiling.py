@@ -16,6 +16,7 @@ from pyre_llvm import memory
 
 _PROBE_SECONDS = 0.05
 _LEAST_BYTES, _MOST_BYTES = 16 << 10, 256 << 20
+_CHAINS, _STEPS = 12, 6
 _ROW = 1024  # elements
 
 
@@ -51,21 +52,25 @@ class Profiler:
 
 
 def peak_probe(machine: Machine, threads: int) -> str:
-    """Chains of multiply-adds that stay in registers, and are enough to hide each other's latency."""
-    type, chains, turns = f"tensor<{threads * 8192}xf32>", range(12), 256
-    step = "%next{i} = math.fma %a{i}, %x, %x : f32"
+    """Chains of multiply-adds: enough to hide each other's latency, and few enough to stay in registers.
+
+    The body is long enough that a tile has one vector of each, and short enough that a CPU sees all chains at once.
+    """
+    type, count = f"tensor<{threads * 8192}xf32>", _CHAINS * _STEPS
+    step = "%v{new} = math.fma %v{old}, %x, %x : f32"
     if "fma" not in machine.native:
-        step = "%product{i} = arith.mulf %a{i}, %x : f32  %next{i} = arith.addf %product{i}, %x : f32"
-    types = ", ".join("f32" for _ in chains)
+        count //= 2
+        step = "%product{new} = arith.mulf %v{old}, %x : f32  %v{new} = arith.addf %product{new}, %x : f32"
+    chains, types = range(_CHAINS), ", ".join(["f32"] * _CHAINS)
     return f"""
     func.func @main(%input: {type}) -> {type} {{
       %result = linalg.map ins(%input : {type}) outs(%input : {type}) (%x: f32, %unused: f32) {{
-        %first = arith.constant 0 : index  %step = arith.constant 1 : index  %stop = arith.constant {turns} : index
+        %first = arith.constant 0 : index  %step = arith.constant 1 : index  %stop = arith.constant 64 : index
         {" ".join(f"%start{i} = arith.constant {i}.0 : f32" for i in chains)}
-        %ends:{len(chains)} = scf.for %turn = %first to %stop step %step
-            iter_args({", ".join(f"%a{i} = %start{i}" for i in chains)}) -> ({types}) {{
-          {" ".join(step.format(i=i) for i in chains)}
-          scf.yield {", ".join(f"%next{i}" for i in chains)} : {types}
+        %ends:{_CHAINS} = scf.for %turn = %first to %stop step %step
+            iter_args({", ".join(f"%v{i} = %start{i}" for i in chains)}) -> ({types}) {{
+          {" ".join(step.format(old=i, new=i + _CHAINS) for i in range(count))}
+          scf.yield {", ".join(f"%v{count + i}" for i in chains)} : {types}
         }}
         %sum0 = arith.negf %ends#0 : f32
         {" ".join(f"%sum{i} = arith.addf %sum{i - 1}, %ends#{i} : f32" for i in chains[1:])}

@@ -57,7 +57,7 @@ def bench(
     rows = timing.time_kernels(counting, name, arguments, seconds) if top else []
     if top and not rows and common.is_compiled(file) and timing.can_profile(plain.target):
         print("note: for its kernels' times, compile it with static shapes and --option profile=true", file=sys.stderr)
-    peak = plain.target.measure_peak() if rows else None
+    peak = counting.target.measure_peak() if rows else None
     if json:
         report = {"function": name, "target": plain.target.name, **dataclasses.asdict(spread)}
         kernels = [dataclasses.asdict(row) for row in rows]

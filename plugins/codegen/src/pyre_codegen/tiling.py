@@ -52,11 +52,17 @@ class Analysis:
 
     def dims(self, op: Op) -> frozenset[int]:
         """The dimensions that an access's offset, or any other op's values, vary with."""
-        if op not in self._dims:
-            inside = [each for each in op.walk() if isinstance(each, Access)]
+        pending = [op]  # a chain of ops may be too long for recursion
+        while op not in self._dims:
+            last = pending[-1]
+            inputs = last.symbols if isinstance(last, Access) else [*last.operands, *last.captures()]
+            makers = [value.owner for value in inputs if isinstance(value.owner, Op)]
+            if unknown := [maker for maker in makers if maker in self._members and maker not in self._dims]:
+                pending.append(unknown[0])
+                continue
+            inside = [each for each in last.walk() if isinstance(each, Access)]
             own = {v.position for each in inside for v in each.offset.variables() if v.kind == "d"}
-            inputs = op.symbols if isinstance(op, Access) else [*op.operands, *op.captures()]
-            self._dims[op] = frozenset(own).union(*map(self._varies, inputs))
+            self._dims[pending.pop()] = frozenset(own).union(*map(self._varies, inputs))
         return self._dims[op]
 
     def _varies(self, value: Value) -> frozenset[int]:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from pyre.ir import ConstantLike, Op, Terminator, Value
 from pyre_codegen.domains import becomes_linear
 from pyre_codegen.fusion.drafts import Point, Scope
 from pyre_codegen.fusion.generics import axes
+from pyre_codegen.indexing import compounds
 from pyre_std import linalg
 
 _LARGEST_KERNEL = 200  # ops; LLVM's time grows faster than a kernel does
 _LONGEST_EPILOGUE = 6  # ops
+_MOST_DIVISIONS = 64  # in the indices of a read; each reshape that a transpose parts from the next can double them
 _CHEAP = 2  # work that is better repeated than stored
 _COSTS = {"linalg.index": 0, "builtin.unrealized_conversion_cast": 0, "arith.bitcast": 0, "tensor.extract": 4}
 _SLOW = ("math.", "complex.", "scf.", "arith.div", "arith.rem")
@@ -20,6 +22,8 @@ _SLOW = ("math.", "complex.", "scf.", "arith.div", "arith.rem")
 
 def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]]) -> bool:
     count = op.results[0].type.count
+    if are_intricate(sites):
+        return False
     if axes(op, "reduction"):
         if len(sites) != 1:
             return False
@@ -38,6 +42,11 @@ def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]]) ->
     # Repeating it must not make its readers load more, nor push the problem up to its operand.
     large = {value for value in op.inputs if value.type.count == count and not _is_broadcast(value)}
     return work <= _CHEAP and len(large) <= 1 and all(_is_stored_anyway(value) for value in large)
+
+
+def are_intricate(sites: Iterable[tuple[Scope, Point]]) -> bool:
+    """Whether the indices of some read have grown too long to be passed on."""
+    return any(sum(1 for index in point for _ in compounds(index)) > _MOST_DIVISIONS for _, point in sites)
 
 
 def _narrows_a_reduction(op: linalg.Generic) -> bool:

@@ -8,13 +8,16 @@ from pyre_codegen.micro.known import known
 from pyre_std import arith
 from pyre_std.scalar import Scalar
 
+_DIALECTS = ("builtin", "func", "arith", "math", "scf", "kernel")
 _CASTS = {"arith.index_cast": "arith.extsi", "arith.index_castui": "arith.extui"}
 
 
 def index_to_i64(module: Module) -> None:
-    """A program's own indices keep their 64 bits. Only offsets into memory, which are in range, are as narrow as
-    the machine's addresses."""
+    """A program's own indices keep their 64 bits, however narrow the machine's offsets into memory are."""
     ops = module.walk()
+    for op in ops:
+        if op.dialect.name not in _DIALECTS and index in (*op.operand_types, *op.result_types):
+            raise op.error("needs the type index; run kernel-index-to-i64 after kernel-bufferize")
     for op in ops:
         arguments = [value for region in op.regions for block in region.blocks for value in block.arguments]
         for value in () if isinstance(op, Index) else (*op.results, *arguments):

@@ -9,7 +9,7 @@ from pyre.passes import rewrite
 from pyre_codegen.expand.math import native_names
 from pyre_codegen.expand.rounding import widen
 from pyre_codegen.soft import arithmetic, fixed_point, integers
-from pyre_codegen.soft.routines import Caller
+from pyre_codegen.soft.routines import caller
 from pyre_codegen.soft.unpacked import FLOATS, layout, sign, size, u32, u64
 from pyre_std.scalar import Scalar
 
@@ -109,8 +109,8 @@ def _replace(module: Module, rules: dict[str, Rule], applies: Callable[[Op], boo
         type = op.result.type
         if type is not type.element or not applies(op):
             return None
-        caller = Caller(build, module)
-        operands = [Scalar(caller, value) for value in op.operands]
+        build = caller(op, build)
+        operands = [Scalar(build, value) for value in op.operands]
         operands = operands if op.name == "arith.extf" else [widen(x) for x in operands]
         result = rules[op.name](op, *(_bits(x) for x in operands))
         if type.is_float:

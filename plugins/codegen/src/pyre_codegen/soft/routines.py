@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from pyre.ir import Block, Builder, FunctionType, Module, Region, Type
+from pyre.ir import Block, Builder, FunctionType, Module, Op, Region, Type
 from pyre_std import func, scf
 from pyre_std.scalar import Scalar
 
@@ -20,6 +20,14 @@ class Caller(Builder):
     def __init__(self, build: Builder, module: Module) -> None:
         super().__init__(build.block, build.anchor, build.loc)
         self.created, self.module = build.created, module
+
+
+def caller(op: Op, build: Builder) -> Caller:
+    """`build`, with its routines in the module nearest to `op`."""
+    while not isinstance(op, Module):
+        assert op.parent
+        op = op.parent
+    return Caller(build, op)
 
 
 def routine(body: Callable[..., Any]) -> Callable[..., Any]:
@@ -67,7 +75,7 @@ def loop(condition: Callable[..., Scalar], step: Callable[..., Any], *state: Sca
     return _results(build, build.op(scf.While, [x.value for x in state], before=before, after=after))
 
 
-def _region(build: Builder, types: Sequence[Type], body: Callable[..., Any], terminator: Any) -> Region:
+def _region(build: Builder, types: Sequence[Type], body: Callable[..., Any], terminator: type[Op]) -> Region:
     region = Region(Block(types))
     with _inside(build, region.block):
         returned = body(*(Scalar(build, value) for value in region.arguments))
@@ -84,6 +92,6 @@ def _inside(build: Builder, block: Block) -> Iterator[None]:
     build.block, build.anchor = outside
 
 
-def _results(build: Builder, op: Any) -> Any:
+def _results(build: Builder, op: Op) -> Any:
     results = [Scalar(build, value) for value in op.results]
     return results[0] if len(results) == 1 else results

@@ -12,7 +12,7 @@ from pyre.ir import Builder, Module, Op, Value, f32, i32, i64
 from pyre_codegen.expand.integer import multiply_extended
 from pyre_codegen.kernel import Reduce
 from pyre_codegen.soft import arithmetic
-from pyre_codegen.soft.routines import Caller, routine, when
+from pyre_codegen.soft.routines import caller, routine, when
 from pyre_codegen.soft.unpacked import (
     Unpacked,
     is_finite,
@@ -39,18 +39,18 @@ def wide_sums(module: Module) -> None:
         if isinstance(op, Reduce) and op.combiners and op.points in _TERMS:
             for total, yielded in list(zip(op.body.arguments, op.body.yielded)):
                 if (add := yielded.made_by("arith.addf")) and total.type is f32 and total in add.operands:
-                    _widen(op, total, add, module)
+                    _widen(op, total, add)
                     op.combiners = None
 
 
-def _widen(op: Reduce, total: Value, add: Op, module: Module) -> None:
+def _widen(op: Reduce, total: Value, add: Op) -> None:
     """The total changes its type, and its scale is one more value for the loop to carry."""
     block, position = op.body.block, total.index
     init, result, end = op.inits[position], op.results[position], block.terminator
     term = add.operands[add.operands[0] is total]
     product = term.made_by("arith.mulf") if len(term.uses) == 1 else None
 
-    build = Caller(Builder.before(add), module)
+    build = caller(op, Builder.before(add))
     factors = [Scalar(build, x) for x in product.operands] if product else [Scalar(build, term)]
     a, b = (x.bitcast(u32) for x in [*factors, factors[0].like(1)][:2])
     total.type = result.type = i64
@@ -66,7 +66,7 @@ def _widen(op: Reduce, total: Value, add: Op, module: Module) -> None:
     scale, rounded = Value(i32, op, len(op.results)), Value(f32)
     op.results = (*op.results, scale)
     result.replace_uses(rounded)
-    build = Caller(Builder.after(op), module)
+    build = caller(op, Builder.after(op))
     whole = _round_sum(Scalar(build, result), Scalar(build, scale)).bitcast(f32)
     rounded.replace_uses((whole + init).value)
 

@@ -168,7 +168,8 @@ def _rewrite(chain: _Chain) -> None:
         block.insert(stage.op)
     inside = set(whole.walk())
     accesses = [access for stage in chain.stages for access in (*stage.inner, *stage.outer)]
-    private = [m for m in dict.fromkeys(access.memory for access in accesses) if _is_private(m, inside, chain)]
+    memories = dict.fromkeys(access.memory for access in accesses)
+    private = [memory for memory in memories if _is_private(memory, inside, whole.block, chain)]
     for buffer in private:
         assert isinstance(buffer.owner, Op)
         block.insert(buffer.owner, block.first)
@@ -178,11 +179,12 @@ def _rewrite(chain: _Chain) -> None:
     build.op(Yield, ())
 
 
-def _is_private(memory: Value, inside: set[Op], chain: _Chain) -> bool:
-    """Whether it only passes between the chain's kernels."""
+def _is_private(memory: Value, inside: set[Op], around: Block | None, chain: _Chain) -> bool:
+    """Whether it only passes between the chain's kernels. One from an outer block may pass between a loop's turns."""
     users = [stage for stage in chain.stages if any(a.memory is memory for a in (*stage.inner, *stage.outer))]
     stored = any(isinstance(user, Store) for user in memory.uses)
-    return bool(memory.producer(Alloc)) and stored and len(users) > 1 and inside.issuperset(memory.uses)
+    local = memory.producer(Alloc) is not None and memory.block is around
+    return local and stored and len(users) > 1 and inside.issuperset(memory.uses)
 
 
 def _restrict(op: Map, cut: Cut, run: Value, private: list[Value]) -> None:

@@ -1,0 +1,87 @@
+"""Programs that strain one part of the back end each."""
+
+import numpy as np
+import pytest
+
+import pyre
+from codegen.stages import stages
+from fuzz.builder import BOOL, COMPLEX, F32, I32, Program
+from fuzz.trials import Setup, assert_right
+
+LOOKUP = "#stablehlo.gather<collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>"
+
+
+@pytest.fixture
+def p():
+    return Program(0, room=1)
+
+
+def check(p, result):
+    p.pool.append(result)
+    text = p.finish()
+    assert_right(text, p.inputs, len(p.results), Setup())
+    return text
+
+
+def test_selects_of_wide_complex_numbers_take_each_lane_from_its_side(p):
+    """With AVX-512, LLVM gets the last two lanes wrong if it sees the numbers as integers of 128 bits."""
+    shape, wide = [2, 4, 6], COMPLEX[1]
+
+    def spread(sizes, dtype):
+        values = p.values(sizes, dtype, 0, 1 if dtype == BOOL else 99)
+        return p.broadcast(p.argument(values), shape, range(3 - len(sizes), 3))
+
+    first = p.op("select", spread([2, 4, 1], BOOL), spread([2, 1, 6], wide), spread(shape, wide))
+    second = p.op("select", spread([4, 1], BOOL), spread([2, 1, 6], wide), first)
+    rows = spread([2, 4, 1], wide)
+    changed = p.op("subtract", second, p.op("multiply", rows, spread([2, 1, 6], wide)))
+    check(p, p.op("select", spread([4, 6], BOOL), p.op("select", spread([6], BOOL), rows, changed), second))
+
+
+def test_offsets_stay_short_through_many_shuffles(p):
+    x = p.argument(np.arange(420, dtype=F32).reshape(30, 14))
+    for shape in [(21, 20), (12, 35), (30, 14)] * 8:
+        x = p.reshape(p.transpose(x, [1, 0]), shape)
+    assert len(next(stages(check(p, x)))) < 200_000
+
+
+def test_offsets_stay_short_through_many_maps_with_divisions():
+    step = """%x{} = linalg.generic {{iterator_types = ["parallel"],
+        indexing_maps = [affine_map<(i) -> (i floordiv 5 + i mod 5 * 7)>, affine_map<(i) -> (i)>]}}
+        ins(%x{} : tensor<35xi32>) outs(%x0 : tensor<35xi32>) {{ ^bb0(%a: i32, %b: i32): linalg.yield %a : i32 }}
+        -> tensor<35xi32>"""
+    body = "\n".join(step.format(i + 1, i) for i in range(30))
+    text = f"func.func @main(%x0: tensor<35xi32>) -> tensor<35xi32> {{ {body} return %x30 : tensor<35xi32> }}"
+    assert_right(text, [np.arange(35, dtype=I32)], 1, Setup())
+
+
+def test_an_index_may_take_many_ops_to_compute(p):
+    def scramble(a):
+        b = a
+        for name in ["multiply", "add"] * 600:
+            b = p.op(name, b, a)
+        return [p.op("and", b, p.constant(np.int32(15)))]
+
+    x, table = (p.argument(np.arange(n, dtype=I32)) for n in (40, 16))
+    indices = p.op("map", x, body=p.region([x._replace(shape=())], scramble), dimensions=[0])
+    check(p, p.move("gather", table, indices, shape=[40], dimension_numbers=LOOKUP, slice_sizes=[1]))
+
+
+def test_a_group_keeps_what_a_loop_carries_from_turn_to_turn():
+    """Only the group's kernels use the first tensor, which starts with no contents."""
+    text = """func.func @main(%x: ROW, %table: ALL) -> ALL {
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      %three = arith.constant 3 : index
+      %empty = tensor.empty() : ROW
+      %last:2 = scf.for %i = %zero to %three step %one iter_args(%before = %empty, %rows = %table) -> (ROW, ALL) {
+        %first = arith.cmpi eq, %i, %zero : index
+        %known = arith.select %first, %x, %before : ROW
+        %square = arith.muli %known, %known : ROW
+        %more = tensor.insert_slice %square into %rows[1, 0] [1, 65536] [1, 1] : ROW into ALL
+        scf.yield %square, %more : ROW, ALL
+      }
+      return %last#1 : ALL
+    }""".replace("ROW", "tensor<65536xi32>").replace("ALL", "tensor<3x65536xi32>")
+    x = np.arange(65536, dtype=I32)
+    assert (pyre.compile(text)(x, np.stack([x] * 3)) == [x, x**8, x]).all()

@@ -143,8 +143,8 @@ def _stays_efficient(stage: Analysis, cut: Cut) -> bool:
     if any(stride(load.offset, dim) is None for load in stage.inner for dim, _ in cut):
         return False
     for dim, parts in cut:
-        left, large = stage.extents[dim] // parts, [a for a in (*stage.inner, *stage.outer) if _is_large(a, machine)]
-        if left < 4 * stage.lanes and any(access.offset.factor(dim) == 1 for access in large):
+        contiguous = [access for access in (*stage.inner, *stage.outer) if access.offset.factor(dim) == 1]
+        if stage.extents[dim] // parts < 4 * stage.lanes and any(_is_large(access, machine) for access in contiguous):
             return False
     for load in stage.inner:
         dims = stage.dims(load)

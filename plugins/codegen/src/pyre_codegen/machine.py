@@ -24,7 +24,8 @@ class Machine:
     l1_bytes: int = 0
     l2_bytes: int = 0
     line_bytes: int = 16  # buffers are aligned to it
-    # Out of fma, floor, ceil, trunc, roundeven, sqrt, f16 (conversions from and to f32), and the kernel ops dot, dot4 and scale.
+    # Out of fma, floor, ceil, trunc, roundeven, sqrt, f16 (conversions from and to f32),
+    # and the kernel ops dot, dot4 and scale.
     native: frozenset[str] = frozenset()
 
 

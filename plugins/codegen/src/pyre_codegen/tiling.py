@@ -227,7 +227,8 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
     work = [op for op in analysis.reduction.walk() if _is_work(op)]
     unfused = "dot4" not in machine.native and any(isinstance(op, Dot) for op in work)  # a product, and then a sum
     options: list[tuple[float, int, int | None, int]] = []
-    for across in [dim for dim in reversed(range(analysis.parallel)) if dim != along] or [None]:
+    others: list[int | None] = [dim for dim in reversed(range(analysis.parallel)) if dim != along]
+    for across in others or [None]:
         loads, ops = (_Step.of(each, analysis, along, across) for each in (analysis.inner, work))
         rows = 1 if across is None else analysis.extents[across]
         for vectors in widths:

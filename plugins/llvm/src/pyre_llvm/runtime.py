@@ -88,7 +88,7 @@ class Runtime:
         fields = [self._at["run"], self._at["poll"], threads]
         fields += [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
         ctypes.memset(pool, 0, _RANGES)
-        (ctypes.c_uint64 * len(fields)).from_address(pool)[:] = fields
+        ctypes.memmove(pool, (ctypes.c_uint64 * len(fields))(*fields), 8 * len(fields))
         ctypes.c_uint64.from_address(pool + _STATE).value = _CLOSED
         memory.libc.pthread_mutex_init(ctypes.c_void_p(pool + _MUTEX), None)
         memory.libc.pthread_cond_init(ctypes.c_void_p(pool + _CONDITION), None)

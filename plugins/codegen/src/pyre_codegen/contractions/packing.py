@@ -67,7 +67,7 @@ def _contract(reduction: Reduce) -> None:
 
 
 def _pack_operands(analysis: Analysis, tiling: Tiling) -> None:
-    op, along = analysis.op, tiling.along
+    op, along, across = analysis.op, tiling.along, tiling.across
     if along is None or along >= analysis.parallel or not tiling.lanes:
         return
     width = min(tiling.width, op.extents[along])
@@ -77,16 +77,15 @@ def _pack_operands(analysis: Analysis, tiling: Tiling) -> None:
             once = analysis.reuse(load) <= tiling.height and tiling.width % (line := _line(load, analysis, tiling)) == 0
             _pack(load, analysis, along, min(line, width) if once else width)
             op.panel = (along, tiling.width)
-        elif tiling.across is not None and along not in analysis.dims(load) and _is_far_apart(load, analysis):
-            if analysis.packable(load, tiling.across):
-                _pack(load, analysis, tiling.across, 1)
+        elif across is not None and along not in analysis.dims(load) and _is_far_apart(load, analysis, across):
+            _pack(load, analysis, across, 1)
 
 
-def _is_far_apart(load: Load, analysis: Analysis) -> bool:
+def _is_far_apart(load: Load, analysis: Analysis, across: int) -> bool:
     """Whether each step takes a new line, and those are so many that they have left the cache by their next use."""
     step = abs(analysis.stride(load, len(analysis.extents) - 1) or 0) * load.result.type.dtype.itemsize
     crowded = step * analysis.steps > analysis.machine.l2_bytes // 4
-    return step >= _FAR and crowded and analysis.reuse(load) >= _WORTH_TRANSPOSING
+    return step >= _FAR and crowded and analysis.reuse(load) >= _WORTH_TRANSPOSING and analysis.packable(load, across)
 
 
 def _line(load: Load, analysis: Analysis, tiling: Tiling) -> int:

@@ -34,7 +34,7 @@ def pair_up(analysis: Analysis) -> None:
         return
     factors = [factor for value in product.operands if (factor := Factor.of(value, analysis))]
     factors.sort(key=_is_constant)
-    found = _parts(*factors, analysis) if len(factors) == 2 else None
+    found = _parts(factors[0], factors[1], analysis) if len(factors) == 2 else None
     if not found:
         return
     (parts, shift), words, build = found, _Words(analysis, found[0]), Builder.before(add)

@@ -208,7 +208,7 @@ def _rewrite(conv: _Convolution, patch: tuple[int, int], fma: bool) -> None:
 
 def _multiply(build: Builder, image: Value, filters: Value, extents: list[int], channels: int) -> Value:
     """A matrix product for each point of a patch."""
-    points, patches, count = extents
+    _, patches, count = extents
     draft = Draft(build, extents, [empty(build, tensor(extents, f32))])
     inner, (point, patch, column, channel) = draft.scope.front(), dims(4)
 

@@ -41,8 +41,8 @@ class Indexer:
             return Affine(int(known)), []
         if (op := index.producer(Index)) and not op.symbols:
             return op.offset, []
-        if depth and (op := index.made_by("arith.addi")):
-            (a, left), (b, right) = (self._terms(operand, depth - 1) for operand in op.operands)
+        if depth and (add := index.made_by("arith.addi")):
+            (a, left), (b, right) = (self._terms(operand, depth - 1) for operand in add.operands)
             return a + b, left + right
         return Affine(), [index]
 

@@ -82,8 +82,8 @@ def _pull_pad(op: linalg.Generic, minors: dict[Value, int]) -> None:
         i for i, index in enumerate(indices) if i and index.variable and image.type.sizes[i] >= _FEWEST_CHANNELS
     ]
     dim: int | None = channels[-1] if channels else None
-    while dim is not None and isinstance(image.owner, Op) and is_reshape(image.owner):
-        image, dim = image.owner.operands[0], _carried(image.owner, image, image.owner.operands[0], dim)
+    while dim is not None and (reshape := image.producer(Op)) and is_reshape(reshape):
+        image, dim = reshape.operands[0], _carried(reshape, image, reshape.operands[0], dim)
     if dim is not None and image.producer(tensor.Pad):
         minors.setdefault(image, dim)
 

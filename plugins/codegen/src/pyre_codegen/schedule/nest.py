@@ -23,10 +23,10 @@ Axis = tuple[int, ...]  # dimensions whose tiles are counted as one sequence
 
 
 class _Loop(NamedTuple):
-    """Takes `count` steps of `scale` tiles each along an axis."""
+    """Takes `steps` of `scale` tiles each along an axis."""
 
     axis: Axis
-    count: int
+    steps: int
     scale: int = 1
 
 
@@ -39,7 +39,7 @@ class Nest:
         ]
         self._counts = [math.ceil(extent / size) for extent, size in zip(op.extents, self._sizes)]
         self._panel: Load | None = None
-        self._loops = [loop for loop in self._order() if loop.count > 1]
+        self._loops = [loop for loop in self._order() if loop.steps > 1]
         self._shared = 0  # how many of the loops make up the tasks
         while (
             threads and analysis.cycles > WORTH_THREADS and self.tasks < _ENOUGH_TASKS and self._loops[self._shared :]
@@ -48,7 +48,7 @@ class Nest:
 
     @property
     def tasks(self) -> int:
-        return math.prod(loop.count for loop in self._loops[: self._shared])
+        return math.prod(loop.steps for loop in self._loops[: self._shared])
 
     def _tiles(self, axis: Axis) -> int:
         return math.prod(self._counts[dim] for dim in axis)
@@ -83,7 +83,7 @@ class Nest:
         rows = tuple(dim for dim in dims if dim not in analysis.dims(wide))
         columns = tuple(dim for dim in dims if dim not in analysis.dims(tall) and dim not in rows)
         batch = [_Loop((dim,), self._counts[dim]) for dim in dims if dim not in rows + columns]
-        batches = math.prod(loop.count for loop in batch)
+        batches = math.prod(loop.steps for loop in batch)
         tile_bytes = min(
             analysis.steps * self._tiling.height * contents(tall.memory).of.dtype.itemsize,
             size_in_bytes(tall.memory) // (batches * self._tiles(rows)) + 1,
@@ -111,12 +111,12 @@ class Nest:
             if len(indices) == len(self._loops):
                 self._leaf(tile, indices)
             else:
-                stop = emitter.index(self._loops[len(indices)].count)
+                stop = emitter.index(self._loops[len(indices)].steps)
                 emitter.loop(emitter.index(0), stop, (), lambda i, _: nest([*indices, i]))
             return ()
 
         if tasks and self._shared:
-            counts = [loop.count for loop in self._loops[: self._shared]]
+            counts = [loop.steps for loop in self._loops[: self._shared]]
             emitter.loop(*tasks, (), lambda task, _: nest(_digits(emitter, task, counts)))
         else:
             nest([])
@@ -128,12 +128,12 @@ class Nest:
             positions[loop.axis] = (
                 emitter.compute("arith.addi", positions[loop.axis], i) if loop.axis in positions else i
             )
-            reach[loop.axis] = reach.get(loop.axis, 0) + (loop.count - 1) * loop.scale
+            reach[loop.axis] = reach.get(loop.axis, 0) + (loop.steps - 1) * loop.scale
         if self._panel and self._loops and self._tiling.across in self._loops[-1].axis:
-            tile.each_step = self._next_panel(self._panel, indices[-1], self._loops[-1].count)
+            tile.each_step = self._next_panel(self._panel, indices[-1], self._loops[-1].steps)
 
         def run() -> Registers:
-            at = {}
+            at: dict[int, Register] = {}
             for axis, position in positions.items():
                 at |= dict(zip(axis, _digits(emitter, position, [self._counts[dim] for dim in axis])))
             return self._edges(tile, Place((Affine(),) * len(self._analysis.extents)), at, [])

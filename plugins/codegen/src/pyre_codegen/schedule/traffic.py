@@ -50,9 +50,8 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
         elif size_in_bytes(memory) > l2_bytes > 0 and memory not in stored:
             if access in stage.inner and (step := _row_step(access, stage)):
                 traffic.ahead[access] = _ROWS_AHEAD * step
-            elif stage.reuse(access) == 1 and not _has_streams(access, stage):
-                if fetcher.setdefault(memory, stage) is stage:
-                    traffic.ahead[access] = max(_AHEAD, size_in_bytes(memory) // runs * (runs > 1))
+            elif _is_lone_stream(access, stage) and fetcher.setdefault(memory, stage) is stage:
+                traffic.ahead[access] = max(_AHEAD, size_in_bytes(memory) // runs * (runs > 1))
     return traffic
 
 
@@ -62,11 +61,8 @@ def _row_step(load: Load, stage: Analysis) -> int:
     return step if step > _LONGEST_STEP and stage.reuse(load) < _ROWS_AHEAD * 2 else 0
 
 
-def _has_streams(load: Load, stage: Analysis) -> bool:
-    """A product with a vector reads several rows or panels at once, which keeps the memory as busy as it can be."""
-    return load in stage.inner and any(
-        stage.reuse(other) > 1
-        and len(stage.dims(other)) < len(stage.dims(load))
-        and max(stage.dims(other), default=0) >= stage.parallel
-        for other in stage.inner
-    )
+def _is_lone_stream(load: Load, stage: Analysis) -> bool:
+    """Whether it reads each element once, and is not the matrix of a product with a vector. That one is read
+    in several rows at a time, which keeps the memory as busy as it can be."""
+    vectors = [o for o in stage.inner if stage.reuse(o) > 1 and max(stage.dims(o), default=0) >= stage.parallel]
+    return stage.reuse(load) == 1 and not (vectors and load in stage.inner)

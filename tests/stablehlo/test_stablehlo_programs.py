@@ -198,7 +198,7 @@ def test_folding_copies_no_large_constant():
     }}""")
     body = module.functions[0].body
     stored = body.block.first.result.constant
-    PassManager().run(module, "canonicalize")
+    PassManager().run(module, "canonicalize{fold-broadcasts}")
     repeated, flattened = body.yielded
     assert np.shares_memory(repeated.constant, stored)
     assert flattened.made_by("stablehlo.reshape")

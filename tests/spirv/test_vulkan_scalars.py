@@ -69,7 +69,7 @@ def test_float_ops_keep_nan_and_the_sign_of_zero(type):
     bodies += [one_op("arith.cmpf", predicate=p) for p in ("oeq", "one", "olt", "ueq", "une", "uge", "ord", "uno")]
     bodies += [unary(f"math.{name}") for name in ("floor", "ceil", "trunc", "roundeven", "round", "absf")]
     bodies += [one_op("math.copysign"), unary("arith.negf"), lambda x, _: [abs((x * 0).sqrt()).value]]
-    check(bodies, type, *combinations(normal(special_floats(type))))
+    check(bodies, type, *combinations(np.append(normal(special_floats(type)), type.dtype.type(2**30 + 0.5))))
 
 
 @pytest.mark.parametrize("type", [f32, f64], ids=str)

@@ -155,3 +155,25 @@ def test_outlining_keeps_what_a_program_computes(text):
 def test_random_programs(seed):
     text, inputs, _, _ = draw_trial(seed, "spirv")
     assert_matches_interpreter(text, inputs, "spirv")
+
+
+def test_a_loop_that_the_driver_cuts_short_is_a_diagnostic(device):
+    exe = pyre.compile(
+        """func.func @main(%x: tensor<2xi32>) -> tensor<2xi32> {
+          %0 = linalg.map ins(%x : tensor<2xi32>) outs(%x : tensor<2xi32>) (%n: i32, %unused: i32) {
+            %one = arith.constant 1 : i32
+            %r = scf.for %i = %one to %n step %one iter_args(%a = %one) -> i32 : i32 {
+              %b = arith.xori %a, %i : i32
+              scf.yield %b : i32
+            }
+            linalg.yield %r : i32
+          }
+          return %0 : tensor<2xi32>
+        }""",
+        "spirv",
+    )
+    try:
+        assert list(exe(np.array([5, 100_001], np.int32))) == [5, 100_001]
+    except pyre.Error as error:
+        assert "llvmpipe" in device.name and "run longer than" in error.message
+    assert list(exe(np.array([5, 60_001], np.int32))) == [5, 60_001]

@@ -17,8 +17,6 @@ from pyre_spirv.limits import ALIGNMENT, Limits
 from pyre_spirv.vulkan.device import Device, find_device
 from pyre_spirv.vulkan.runner import FunctionRunner, Loaded
 
-_NATIVE = ("ceil", "floor", "roundeven", "sqrt", "trunc")  # GLSL's fma may round twice, and its other math is rough
-
 
 @dataclass(frozen=True)
 class SpirvOptions(TargetOptions):
@@ -30,10 +28,11 @@ class Spirv(Target):
     name = "spirv"
     Options = SpirvOptions
     accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf"})
-    machine = Machine(index_bits=32, line_bytes=ALIGNMENT, native=frozenset(_NATIVE))
+    # GLSL's fma may round twice, its functions are rough, and lavapipe rounds f64 to integers wrongly.
+    machine = Machine(index_bits=32, line_bytes=ALIGNMENT, native=frozenset({"sqrt"}))
     pipeline = (
         "linalg-to-kernels,complex-to-real,kernel-bufferize,"
-        f"math-polynomial-approximation{{native={'+'.join(_NATIVE)}}},arith-emulate-unsupported-floats,"
+        "math-polynomial-approximation{native=sqrt},arith-emulate-unsupported-floats,"
         "spirv-extended-products,spirv-outline,kernel-plan"
     )
 

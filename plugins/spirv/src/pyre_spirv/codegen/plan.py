@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from pyre.diagnostics import Error
-from pyre.ir import Block, FunctionLike, Module, Op, TensorType, Value
+from pyre.ir import Block, FunctionLike, Module, Op, TensorType, Value, i32
 from pyre.passes.cse import structure
 from pyre_codegen.arena import arena_bytes
 from pyre_codegen.kernel import Alloc, BufferType, Group, Load, Loops, Map, Output, Store, contents, size_in_bytes
@@ -15,9 +15,9 @@ from pyre_spirv.binary.writer import write
 from pyre_spirv.codegen.body import Body
 from pyre_spirv.codegen.buffers import Buffer, Extent, View, bind
 from pyre_spirv.codegen.contraction import Tiled
-from pyre_spirv.codegen.schedules import Cooperative, Pointwise, Schedule, Serial
+from pyre_spirv.codegen.schedules import Cooperative, Pointwise, Schedule, Serial, when
 from pyre_spirv.codegen.shader import Shader
-from pyre_spirv.codegen.trips import counted
+from pyre_spirv.codegen.trips import counted, may_overrun
 from pyre_spirv.limits import ALIGNMENT, Limits
 from pyre_std import arith, scf
 
@@ -35,6 +35,7 @@ class Plan:
     def __init__(self, module: Module, limits: Limits) -> None:
         self.limits, self.weights = limits, Weights(ALIGNMENT)
         self.shaders: dict[str, bytes] = {}
+        self.status = Value(BufferType(1, i32))  # in each arena, a word that a kernel sets if it was cut short
         self.binding_bytes = 0  # of the largest binding
         self._kernels: Json = {}
         self._names: dict[Hashable, str] = {}
@@ -61,6 +62,8 @@ class Plan:
             scalars = [value for value in views if not isinstance(value.type, TensorType | BufferType)]
             body.values |= {value: body.buffers[value].load(shader.constant(0)) for value in scalars}
             schedule.emit(body, [body.buffers[value] for value in carried])
+            if self.status in views:
+                _report_overrun(body.buffers[self.status], shader)
             self.shaders[name], needs = write(shader.finish(schedule.invocations))
             self._kernels[name] = {
                 "invocations": schedule.invocations,
@@ -73,13 +76,13 @@ class Plan:
 
 
 class _Function:
-    """Its arena has the temporaries, then the inputs, then the outputs, and then what long reductions carry."""
+    """Its arena has the temporaries, then the status, the inputs and the outputs, and then what long reductions carry."""
 
     def __init__(self, plan: Plan, function: FunctionLike) -> None:
         self._plan, self._body = plan, function.body.block
         self._size = aligned(arena_bytes(function))
         outputs = [op.buffer for op in self._body if isinstance(op, Output)]
-        self._places = {value: self._reserve(value) for value in (*self._body.arguments, *outputs)}
+        self._places = {value: self._reserve(value) for value in (plan.status, *self._body.arguments, *outputs)}
 
     def _reserve(self, memory: Value) -> int:
         self._size += aligned(size_in_bytes(memory))
@@ -91,7 +94,13 @@ class _Function:
 
         steps = self._steps(self._body)
         inputs, outputs = list(map(port, self._body.arguments)), list(map(port, self._body.terminator.operands))
-        return {"arena_bytes": self._size, "inputs": inputs, "outputs": outputs, "steps": steps}
+        return {
+            "arena_bytes": self._size,
+            "inputs": inputs,
+            "outputs": outputs,
+            "status": self._offset(self._plan.status),
+            "steps": steps,
+        }
 
     def _offset(self, value: Value) -> int:
         match op := value.owner:
@@ -129,10 +138,9 @@ class _Function:
         if isinstance(op, Map) and op.reduction and schedule.passes > 1:
             carried = [Value(BufferType(op.points, type)) for type in op.reduction.result_types]
             self._places |= {value: self._reserve(value) for value in carried}
-        written = {each.memory for each in op.walk() if isinstance(each, Store)} | set(carried)
-        memories = [
-            v for v in op.captures() if isinstance(v.type, TensorType) or not v.producer(arith.Constant)
-        ] + carried
+        own = carried + [self._plan.status] * may_overrun(op)
+        written = {each.memory for each in op.walk() if isinstance(each, Store)} | set(own)
+        memories = [v for v in op.captures() if isinstance(v.type, TensorType) or not v.producer(arith.Constant)] + own
         loops = [each.points for each in op.walk() if isinstance(each, Loops)]
         if (most := max([*loops, *(contents(memory).length for memory in memories)], default=0)) > _MOST_ELEMENTS:
             raise Error(f"needs to count to {most:,}, and a shader's indices end at {_MOST_ELEMENTS:,}")
@@ -149,6 +157,13 @@ class _Function:
         where = "weights" if memory.producer(arith.Constant) else "arena"
         size = aligned(max(size_in_bytes(memory), 1), 16)
         return Extent(where, contents(memory).of.dtype.itemsize, self._offset(memory), size, written)
+
+
+def _report_overrun(status: Buffer, s: Shader) -> None:
+    """Once a driver has stopped counting trips, even a loop of two ends early."""
+    two = s.op("IAdd", s.unseen_zero(), 2)
+    (done,) = s.loop(0, two, [s.constant(0)], lambda _, count: [s.op("IAdd", count[0], 1)])
+    when(s, s.op("INotEqual", done, two), lambda: status.store(s.constant(0), s.constant(1)))
 
 
 def _schedule(op: Map | Group, limits: Limits) -> Schedule:

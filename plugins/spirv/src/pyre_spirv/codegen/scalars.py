@@ -81,7 +81,7 @@ def _arithmetic(name: str, at: Site, *operands: Value) -> Value:
     s = at.s
 
     def hidden(zero: Value) -> Value:
-        nothing = s.op("ConvertUToF", s.op("ShiftRightLogical", s.push_constant(), 31), type=zero.type)
+        nothing = s.op("ConvertUToF", s.unseen_zero(), type=zero.type)
         return s.op("FNegate", nothing) if np.signbit(np.asarray(zero.constant)) else nothing
 
     return s.op(name, *(hidden(x) if x.constant == 0 else x for x in operands))
@@ -169,11 +169,6 @@ def _copysign(at: Site, x: Value, sign: Value) -> Value:
     return s.op("Bitcast", bits, type=x.type)
 
 
-def _round(name: str, at: Site, x: Value) -> Value:
-    """Drivers build f64's rounding from other ops, which lose the sign of a zero."""
-    return _copysign(at, at.s.op(name, x), x) if at.type is f64 else at.s.op(name, x)
-
-
 def _magnitude(at: Site, x: Value) -> Value:
     """By its bits, since a driver drops GLSL's own after a square root, which may be -0."""
     return at.s.op("Bitcast", at.s.op("BitwiseAnd", _bits(at.s, x), (1 << at.bits - 1) - 1), type=x.type)
@@ -220,7 +215,6 @@ RULES: dict[str, Rule] = {
     **_table("arith", _arithmetic, "addf=FAdd subf=FSub mulf=FMul divf=FDiv"),
     **_table("arith", _plain, "negf=FNegate"),
     **_table("math", _plain, "sqrt=GL.Sqrt"),
-    **_table("math", _round, "floor=GL.Floor ceil=GL.Ceil trunc=GL.Trunc roundeven=GL.RoundEven"),
     **_table(
         "arith", _integer, "addi=IAdd subi=ISub muli=IMul maxsi=GL.SMax minsi=GL.SMin maxui=GL.UMax minui=GL.UMin"
     ),

@@ -105,6 +105,10 @@ class Shader:
     def push_constant(self) -> Value:
         return self.load(self.variable("pass", StructType((Member(i32, 0),)), "PushConstant"), 0)
 
+    def unseen_zero(self) -> Value:
+        """A zero that the driver's optimizer cannot know to be one."""
+        return self.op("ShiftRightLogical", self.push_constant(), 31)
+
     def shared(self, name: str, length: int, type: Type) -> Value:
         self.shared_bytes += length * lanes(type) * max(scalar_of(type).bits // 8, 4)
         return self.variable(name, ArrayType(length, type), "Workgroup")

@@ -45,3 +45,9 @@ def trips(ops: Iterable[Op], unknown: float = _GUESS) -> float:
 def fits(ops: Iterable[Op]) -> bool:
     """Whether one invocation is sure to get through them within the budget."""
     return trips(ops, math.inf) <= BUDGET
+
+
+def may_overrun(kernel: Op) -> bool:
+    """Whether the loops within one element's computation may take longer than the budget. No schedule splits those."""
+    maps = [op for op in kernel.walk() if isinstance(op, Map)]
+    return not fits(op for each in maps for op in each.walk() if isinstance(op, scf.For | scf.While))

@@ -19,7 +19,8 @@ from pyre_spirv.vulkan.resources import Resources, copy, dispatch
 Json = dict[str, Any]
 Action = Callable[["FunctionRunner"], object]  # holding no runner lets one be freed as soon as it is dropped
 _LONGEST_QUEUE = 256  # command buffers, so that a long loop can be interrupted
-_LINE = 64  # bytes; the staging buffer's first line is for conditions
+_LINE = 64  # bytes
+_STATUS = 4  # the staging buffer's first line has a condition, and then the status
 
 
 class Loaded:
@@ -67,18 +68,21 @@ class FunctionRunner:
         self._inputs, self._outputs = views[:count], views[count:]
         pieces = [(start, port["offset"], port["bytes"]) for start, port in zip(starts, ports)]
         with resources.recording() as self._first:
-            copy(self._first, self._staging, self._arena, pieces[:count])
+            copy(self._first, self._staging, self._arena, [(_STATUS, function["status"], 4), *pieces[:count]])
         with resources.recording() as self._last:
-            copy(self._last, self._arena, self._staging, [(b, a, size) for a, b, size in pieces[count:]])
+            results_back = [(b, a, size) for a, b, size in pieces[count:]]
+            copy(self._last, self._arena, self._staging, [(function["status"], _STATUS, 4), *results_back])
         self._body = self._sequence(function["steps"])
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         with self._lock:
             for view, array in zip(self._inputs, inputs):
                 view[:] = array.reshape(-1).view(np.uint8)
-            self._queue = [self._first]
+            self._mapped[:_LINE], self._queue = 0, [self._first]
             self._body(self)
             self._wait(self._last)
+            if self._mapped[_STATUS]:
+                raise Error(f"the loops for one element run longer than {self._resources.device.name} lets a shader")
             return [view.view(t.dtype).reshape(t.sizes).copy() for view, t in zip(self._outputs, self._results)]
 
     def _wait(self, last: Pointer) -> None:

@@ -11,7 +11,7 @@ from pyre.diagnostics import Source, blame
 from pyre.ir import FunctionLike, FunctionType, Module, TensorType, TupleType, Type, compatible, tensor, verify
 from pyre.passes import PassManager
 from pyre.passes.dce import remove_unused_functions
-from pyre.runtime.state import State, Stateful, first_values, outer_signature
+from pyre.runtime.state import SHARED, State, Stateful, first_values, outer_signature
 from pyre.target import Artifact, Program, Runner, Target, create_target
 from pyre.text import parse_module
 
@@ -76,6 +76,8 @@ def compile_call(
     state: State | None = None,
 ) -> Runner:
     """What runs one function on arguments of these shapes. The module is used up."""
+    if state:
+        module.attrs[SHARED] = True
     if not is_static(outer_signature(isolate(module, name))) and not target.dynamic_shapes:
         specialize(module, name, [*shapes, *(None for _ in first_values(module))], passes)
     (entry,) = module.entry_points

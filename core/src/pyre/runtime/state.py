@@ -20,6 +20,7 @@ from pyre.target import Artifact, KernelTime, Program, Runner
 from pyre.text import AttributeParser, AttributePrinter
 
 STATE = "pyre.state"
+SHARED = "pyre.shares_state"  # marks one specialization of a program: others may change what it only reads
 _VALUES = ListOf(ConstantAttr)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyre.ir import Block, Builder, CallLike, Constant, Dictionary, Module, Op, Value
-from pyre.runtime.state import STATE
+from pyre.runtime.state import SHARED, STATE
 from pyre_std import arith, scf
 from pyre_std.ml_program import Access, Global, Load, Store
 from pyre_std.scf.ops import Branching
@@ -19,6 +19,9 @@ Held = dict[str, Value]  # what each global holds at some point
 def lower_globals(module: Module) -> None:
     accesses = [op for op in module.walk() if isinstance(op, Access)]
     stored = {op.sym_name: op for op in module.body.block if isinstance(op, Global) and op.mutable}
+    if SHARED not in module.attrs:
+        targets = {op.symbol for op in accesses if isinstance(op, Store)}
+        stored = {name: variable for name, variable in stored.items() if name in targets}
     for op in accesses:
         if op.symbol not in stored:
             op.replace([arith.constant(Builder.before(op), op.variable.initial(), op.result.type)])

@@ -63,6 +63,7 @@ class Emulator:
         check_room(end, "its emulator")
         self.cpu = unicorn.Uc(core.architecture, core.mode)
         self.cpu.ctl_set_tcg_buffer_size(_TRANSLATED_BYTES)
+        self.cpu.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)  # there is no MMU to consult
         core.start(self.cpu)
         self.cpu.mem_map(0, self._exit + _PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         self.cpu.mem_map(bottom, _rounded(end - bottom, _PAGE), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)

@@ -30,7 +30,7 @@ _OPTIMIZATIONS = "instruction_combine simplify_cfg instruction_combine global_de
 @dataclass(frozen=True)
 class BareMetalOptions(LLVMOptions):
     count_instructions: bool = False  # report how many each call takes in the emulator
-    instruction_limit: int = 10**11  # a function that would take about as many or more is not emulated
+    instruction_limit: int = 3 * 10**10  # about a minute in the emulator; a function with more is not run
 
 
 class BareMetalTarget(LLVMTarget):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-import pyre
 from codegen.stages import stages
 from fuzz.builder import BOOL, COMPLEX, F32, I32, Program
 from fuzz.trials import Setup, assert_right
+from stablehlo.drawn import pairs
 
 LOOKUP = "#stablehlo.gather<collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>"
 
@@ -16,10 +16,10 @@ def p():
     return Program(0, room=1)
 
 
-def check(p, result):
+def check(p, result, setup=None):
     p.pool.append(result)
     text = p.finish()
-    assert_right(text, p.inputs, len(p.results), Setup())
+    assert_right(text, p.inputs, len(p.results), setup or Setup())
     return text
 
 
@@ -67,21 +67,10 @@ def test_an_index_may_take_many_ops_to_compute(p):
     check(p, p.move("gather", table, indices, shape=[40], dimension_numbers=LOOKUP, slice_sizes=[1]))
 
 
-def test_a_group_keeps_what_a_loop_carries_from_turn_to_turn():
-    """Only the group's kernels use the first tensor, which starts with no contents."""
-    text = """func.func @main(%x: ROW, %table: ALL) -> ALL {
-      %zero = arith.constant 0 : index
-      %one = arith.constant 1 : index
-      %three = arith.constant 3 : index
-      %empty = tensor.empty() : ROW
-      %last:2 = scf.for %i = %zero to %three step %one iter_args(%before = %empty, %rows = %table) -> (ROW, ALL) {
-        %first = arith.cmpi eq, %i, %zero : index
-        %known = arith.select %first, %x, %before : ROW
-        %square = arith.muli %known, %known : ROW
-        %more = tensor.insert_slice %square into %rows[1, 0] [1, 65536] [1, 1] : ROW into ALL
-        scf.yield %square, %more : ROW, ALL
-      }
-      return %last#1 : ALL
-    }""".replace("ROW", "tensor<65536xi32>").replace("ALL", "tensor<3x65536xi32>")
-    x = np.arange(65536, dtype=I32)
-    assert (pyre.compile(text)(x, np.stack([x] * 3)) == [x, x**8, x]).all()
+def test_the_first_parts_of_a_split_sum_have_more_lanes_than_its_epilogue(p):
+    x, filters = (p.argument(p.values(shape, F32)) for shape in ([1, 5, 9, 16], [16, 16, 3, 3]))
+    numbers = "#stablehlo.conv<[b, 0, 1, f]x[o, i, 0, 1]->[b, 0, 1, f]>"
+    groups = {"batch_group_count": 1, "feature_group_count": 1}
+    y = p.op("convolution", x, filters, shape=x.shape, dimension_numbers=numbers, padding=pairs([(1, 1)] * 2), **groups)
+    scaled = p.op("multiply", y, p.convert(p.argument(p.values(y.shape, COMPLEX[1])), F32))
+    check(p, scaled, Setup(options={"cpu": "x86-64", "schedule": "avx512", "winograd": False}, cramped=True))

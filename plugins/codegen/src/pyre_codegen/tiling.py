@@ -223,7 +223,7 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
             return Tiling()
         along, lanes = analysis.parallel - 1, 1
     length, totals, panel = analysis.extents[along], len(analysis.reduction.results), analysis.op.panel
-    widths = [panel[1] // lanes] if panel else range(1, min(math.ceil(length / lanes), 8) + 1)
+    widths = [math.ceil(panel[1] / lanes)] if panel else range(1, min(math.ceil(length / lanes), 8) + 1)
     work = [op for op in analysis.reduction.walk() if _is_work(op)]
     unfused = "dot4" not in machine.native and any(isinstance(op, Dot) for op in work)  # a product, and then a sum
     options: list[tuple[float, int, int | None, int]] = []

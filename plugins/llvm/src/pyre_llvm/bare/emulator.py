@@ -63,8 +63,8 @@ class Emulator:
         check_room(end, "its emulator")
         self.cpu = unicorn.Uc(core.architecture, core.mode)
         self.cpu.ctl_set_tcg_buffer_size(_TRANSLATED_BYTES)
-        self.cpu.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)  # there is no MMU to consult
         core.start(self.cpu)
+        self.cpu.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)  # there is no MMU to consult
         self.cpu.mem_map(0, self._exit + _PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         self.cpu.mem_map(bottom, _rounded(end - bottom, _PAGE), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
         self.cpu.mem_write(0, image)

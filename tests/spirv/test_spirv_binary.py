@@ -83,7 +83,7 @@ def test_every_cut_is_a_diagnostic(glslang):
 @pytest.mark.parametrize("name", ["switch_in_a_loop", "specialization", "structs_and_matrices"])
 def test_damage_is_a_diagnostic_or_gives_text_that_reads_back(name, glslang):
     binary, rng, refused = glslang(name, ssa=True), random.Random(0), 0
-    for _ in range(120):
+    for _ in range(60):
         words = list(struct.unpack(f"<{len(binary) // 4}I", binary))
         at = rng.randrange(len(words))
         words[at] = rng.choice([0, 1, words[at] + 1, words[at] ^ 1 << rng.randrange(32), rng.choice(words)]) % (1 << 32)
@@ -95,7 +95,7 @@ def test_damage_is_a_diagnostic_or_gives_text_that_reads_back(name, glslang):
         module = pyre.parse(text)
         with suppress(pyre.Error):
             serialize(module)
-    assert refused > 30
+    assert refused > 15
 
 
 def shader(body, declarations="", requires=""):

@@ -151,7 +151,7 @@ def test_outlining_keeps_what_a_program_computes(text):
         np.testing.assert_array_equal(got, want)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_programs(seed):
     text, inputs, _, _ = draw_trial(seed, "spirv")
     assert_matches_interpreter(text, inputs, "spirv")

@@ -76,7 +76,7 @@ class Plan:
 
 
 class _Function:
-    """Its arena has the temporaries, then the status, the inputs and the outputs, and then what long reductions carry."""
+    """Its arena has the temporaries, the status, the inputs, the outputs, and what long reductions carry."""
 
     def __init__(self, plan: Plan, function: FunctionLike) -> None:
         self._plan, self._body = plan, function.body.block

@@ -38,6 +38,8 @@ def _factors(p, a, shape, dtype, wide):
 def _epilogue(p, x):
     for _ in range(p.one_of(0, 0, 1, 2, 6)):
         x = binary(p, x)
+    if p.chance(0.2):  # another type in the same kernel changes its number of lanes
+        x = p.convert(binary(p, p.convert(x, p.element())), x.dtype)
     return x
 
 

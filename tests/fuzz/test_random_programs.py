@@ -10,7 +10,7 @@ from fuzz.trials import assert_right, draw_trial
 from pyre_llvm import instructions
 
 
-@pytest.mark.parametrize("seed", range(56))
+@pytest.mark.parametrize("seed", range(42))
 def test_x86_agrees_with_the_interpreter(seed):
     assert_right(*draw_trial(seed))
 

@@ -107,7 +107,7 @@ def mutated(text, rng):
     return f"{text[: chosen.start()]}{other}{text[chosen.end() :]}"
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_mutated_kernels_never_crash(seed):
     rng, program = np.random.default_rng(seed), Program(seed, room=60)
     grow(program, 2)

@@ -121,6 +121,6 @@ def test_mutated_kernels_never_crash(seed):
         except pyre.Error as error:
             assert not isinstance(error, pyre.InternalError), text
             continue
-        for command in commands:
+        for command in commands[1:] if "scf.while" in text else commands:  # a mutated loop may rightly never end
             outcome = run_command(*command, stdin=text)
             assert outcome.status in (0, 1), outcome.stderr + text

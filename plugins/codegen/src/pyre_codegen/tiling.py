@@ -195,7 +195,7 @@ def _along_reduction(analysis: Analysis, along: int) -> Tiling:
     room = max(1, min(analysis.machine.registers // 4, _TILE_OPS // (2 * analysis.inner_work + 1)))
     if across >= 0 and any(across not in analysis.dims(load) for load in analysis.inner):
         return Tiling(along, lanes, lanes, across, room)
-    return Tiling(along, lanes, lanes * min(room, 4))
+    return Tiling(along, lanes, lanes * min(room, 8 if analysis.extents[along] >= 32 * lanes else 4))
 
 
 class _Step(NamedTuple):

@@ -35,6 +35,7 @@ class Function(Emitter):
         self._label, self._ids = "entry", count()
         self._known: dict[str, str] = {}  # the instructions that dominate the place being written
         self._loaded: dict[str, str] = {}  # the loads of this block since its last store
+        self._splats: dict[str, Register] = {}
         self._slots = 0
         self._budget: Register | None = None  # the cycles until the next poll
         self._result = ("void", "")  # its type and its name
@@ -108,7 +109,13 @@ class Function(Emitter):
         vector = self.spelled(value.type, lanes)
         first = self.define(f"insertelement {vector} poison, {self.typed(value)}, i32 0", value.type, lanes)
         text = f"shufflevector {self.typed(first)}, {vector} poison, <{lanes} x i32> zeroinitializer"
-        return self.define(text, value.type, lanes)
+        spread = self.define(text, value.type, lanes)
+        self._splats[spread.name] = value
+        return spread
+
+    def shared(self, vector: Register) -> Register | None:
+        """The scalar that all its lanes hold, if it was made from one at run time."""
+        return self._splats.get(vector.name)
 
     def shuffle(self, a: Register, b: Register, picks: Sequence[int] | int) -> Register:
         if isinstance(picks, int):
@@ -181,8 +188,8 @@ class Function(Emitter):
         else:
             self._effect(f"store {self.typed(value)}, ptr {address.name}{f', align {align}' * (type is not POINTER)}")
 
-    def prefetch(self, address: Register) -> None:
-        self._lines.append(f"call void @llvm.prefetch(ptr {address.name}, i32 0, i32 2, i32 1)")
+    def prefetch(self, address: Register, *, soon: bool = False) -> None:
+        self._lines.append(f"call void @llvm.prefetch(ptr {address.name}, i32 0, i32 {3 if soon else 2}, i32 1)")
 
     def clock(self) -> Register:
         return Register(self._assign("call i64 @llvm.readcyclecounter()"), i64)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from pyre.ir import Type, i1, i8
+from pyre.ir import Type, f32, i1, i8, i32
 from pyre_codegen.schedule import Register
 from pyre_llvm.function import Function
 from pyre_llvm.instructions import RULES, Rule
@@ -50,6 +50,40 @@ def _extreme(name: str, f: Function, type: Type, a: Register, b: Register) -> Re
     return f.compute("arith.select", unordered, f.constant(float("nan"), type), ordered)
 
 
+def _divide(f: Function, type: Type, x: Register, divisor: Register) -> Register:
+    """By a divisor that all lanes share, in a third of the time and still rounded correctly.
+
+    See Brisebarre, Muller and Raina, "Accelerating correctly rounded floating-point division when the divisor is
+    known in advance". That needs no step to underflow or overflow, so extreme operands take the real division.
+    """
+    d = f.shared(divisor)
+    if d is None or type is not f32 or x.lanes != 16:
+        return RULES["arith.divf"](f, type, x, divisor)
+
+    def below(value: Register, limit: Register) -> Register:
+        return f.compute("arith.cmpi", value, limit, type=i1, predicate="ult")
+
+    def word(number: int) -> Register:
+        return f.constant(number, i32)
+
+    d_bits, x_bits = (f.compute("arith.bitcast", value, type=i32) for value in (d, x))
+    moderate = below(f.compute("arith.subi", d_bits, word(127 - 24 << 23)), word(48 << 23))  # 2^-24 <= d < 2^24
+    size = f.compute("arith.addi", x_bits, x_bits)  # without the sign
+    tiny = below(f.compute("arith.subi", size, word(1)), word(127 - 96 << 24))  # but not zero
+    huge = below(
+        f.compute("arith.select", moderate, word(127 + 96 << 24), word(0)), f.compute("arith.ori", size, word(1))
+    )
+
+    def by_reciprocal() -> list[Register]:
+        quotient = f.compute("arith.mulf", x, reciprocal)
+        excess = f.compute("math.fma", quotient, d, f.compute("arith.negf", x))  # this way round, -0 stays
+        return [f.compute("math.fma", f.compute("arith.negf", excess), reciprocal, quotient)]
+
+    reciprocal = f.compute("arith.divf", f.constant(1.0, f32), d)
+    extreme = f.any(f.compute("arith.ori", tiny, huge))
+    return f.branch(extreme, lambda: [RULES["arith.divf"](f, type, x, divisor)], by_reciprocal)[0]
+
+
 def _dot4(widest: int, f: Function, type: Type, a: Register, b: Register, total: Register) -> Register:
     lanes = min(max(1 << ((a.lanes or 1) - 1).bit_length(), 4), widest)
     vector, octets = f.spelled(type, lanes), f.spelled(i8, 4 * lanes)
@@ -65,6 +99,7 @@ def _dot4(widest: int, f: Function, type: Type, a: Register, b: Register, total:
 def rules_for(features: frozenset[str]) -> dict[str, Rule]:
     rules: dict[str, Rule] = {}
     if "avx512dq" in features:
+        rules["arith.divf"] = _divide
         rules["kernel.scale"] = partial(_call, "scalef", "")
         rules |= {name: partial(_extreme, name) for name in ("arith.maximumf", "arith.minimumf")}
     if (wide := {"avx512vnni", "avx512vl", "avx512bw"} <= features) or "avxvnni" in features:

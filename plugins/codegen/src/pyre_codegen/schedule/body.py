@@ -233,7 +233,11 @@ class Body:
         if vector.lanes and vector.first * type.dtype.itemsize % _LINE == 0:
             address, stride = self.locate(access, vector, type)
             if stride == 1:
-                self.emitter.prefetch(self.emitter.address(address, i8, distance))
+                other = self.traffic.alongside.get(access)
+                self.emitter.prefetch(self.emitter.address(address, i8, distance), soon=bool(other))
+                if other:
+                    twin = replace(vector, values=vector.values | {access.memory: vector.values[other]})
+                    self.emitter.prefetch(self.locate(access, twin, type)[0])
 
     def _store(self, op: Store, vector: Vector) -> None:
         emitter, value = self.emitter, self.emitter.splat(vector.values[op.value], vector.lanes)

@@ -61,8 +61,8 @@ class Emitter(ABC):
         """The reverse of `load`. A streaming store fills aligned lines that will not be read soon."""
 
     @abstractmethod
-    def prefetch(self, address: Register) -> None:
-        """Start bringing a line into the second-level cache. The address may be invalid."""
+    def prefetch(self, address: Register, *, soon: bool = False) -> None:
+        """Start bringing a line into the second-level cache, or the first if it is needed `soon`. The address may be invalid."""
 
     @abstractmethod
     def stack(self, size: int) -> Register:

@@ -92,7 +92,7 @@ class _Grouped(Body):
         if isinstance(op, Alloc):
             return [vector.values.get(op.result) or self.emitter.address(self._arena, i8, op.place or 0)]
         if isinstance(op, Map):
-            captured = {value: vector.values[value] for value in op.captures()}
+            captured = {value: vector.values[value] for value in (*op.captures(), *self.traffic.alongside.values())}
             _nest(op, self._machine, threads=False).emit(self.emitter, captured, self.traffic, None)
             return []
         return super().emit(op, vector)

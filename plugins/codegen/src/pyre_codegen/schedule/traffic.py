@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pyre.ir import Value
 from pyre_codegen.arena import is_output
-from pyre_codegen.kernel import Load, Store, size_in_bytes
+from pyre_codegen.kernel import Load, Store, contents, size_in_bytes
 from pyre_codegen.tiling import Analysis
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
@@ -18,9 +18,13 @@ _STORES_AHEAD = 512  # bytes
 
 @dataclass
 class Traffic:
-    """Accesses that prefetch so many bytes ahead, and stores that pass the caches by."""
+    """Accesses that prefetch so many bytes ahead, and stores that pass the caches by.
+
+    A load also prefetches its own offset in the buffer that it has `alongside`, for a later stage to store to.
+    """
 
     ahead: dict[Load | Store, int] = field(default_factory=dict)
+    alongside: dict[Load | Store, Value] = field(default_factory=dict)
     streamed: set[Store] = field(default_factory=set)
 
 
@@ -52,7 +56,20 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
                 traffic.ahead[access] = _ROWS_AHEAD * step
             elif _is_lone_stream(access, stage) and fetcher.setdefault(memory, stage) is stage:
                 traffic.ahead[access] = max(_AHEAD, size_in_bytes(memory) // runs * (runs > 1))
+    _prefetch_results(traffic, stages)
     return traffic
+
+
+def _prefetch_results(traffic: Traffic, stages: Sequence[Analysis]) -> None:
+    """Stores that come in a burst after a long computation would wait for memory that was idle during it."""
+    busiest, last = max(stages, key=lambda stage: stage.cycles), stages[-1]
+    loads = [load for load in busiest.outer if isinstance(load, Load) and load in traffic.ahead]
+    if loads and busiest.cycles > 2 * last.cycles:
+        for store in last.outer:
+            if isinstance(store, Store) and contents(store.memory) is contents(loads[0].memory):
+                traffic.alongside[loads[0]] = store.memory
+                traffic.streamed.discard(store)
+                traffic.ahead.pop(store, None)
 
 
 def _row_step(load: Load, stage: Analysis) -> int:

@@ -5,6 +5,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+import pyre
 from pyre.testing import run_filecheck
 
 # A run in the background starts with Ctrl-C ignored, and some tests press it.
@@ -52,3 +53,16 @@ def tool():
         return path
 
     return find
+
+
+@pytest.fixture
+def runnable():
+    """Checks that this machine can run a target's code. If not, the test is skipped, except in CI."""
+
+    def check(target):
+        try:
+            pyre.compile("func.func @main() { return }", target, cache=False)()
+        except pyre.Error as error:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(error.message)
+
+    return check

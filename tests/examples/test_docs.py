@@ -34,11 +34,16 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def workplace(page, tmp_path, monkeypatch):
+def workplace(page, tmp_path, monkeypatch, runnable):
+    if target := {"riscv.md": "riscv32", "spirv.md": "spirv"}.get(page.name):
+        runnable(target)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     for name, text in {"model": MODELS.get(page.name, STABLEHLO), "old": TOSA, "softmax": SOFTMAX}.items():
         Path(f"{name}.mlir").write_text(text)
+    if page.name == "spirv.md":
+        run_command("compile", "model.mlir", "--target", "spirv", "--emit", "spv", "-o", "some")
+        shutil.copy(next(Path("some").glob("*.spv")), "shader.spv")
     np.save("x.npy", np.ones(4, np.int32) if page.name == "tosa.md" else np.ones((1, 224, 224, 3), np.float32))
 
 

@@ -62,7 +62,7 @@ class Emitter(ABC):
 
     @abstractmethod
     def prefetch(self, address: Register, *, soon: bool = False) -> None:
-        """Start bringing a line into the second-level cache, or the first if it is needed `soon`. The address may be invalid."""
+        """Ask for a line in the second-level cache, or the first if it is needed `soon`. Any address will do."""
 
     @abstractmethod
     def stack(self, size: int) -> Register:

@@ -58,5 +58,5 @@ def _flatten_signature(function: FunctionLike) -> None:
     flat = FunctionType(leaves(signature.inputs), leaves(signature.results))
     if flat is not signature:
         function.function_type = flat
-        for key in ("arg_attrs", "res_attrs"):  # they no longer line up
+        for key in ("arg_attrs", "res_attrs"):  # tuples shift the positions
             function.attrs.pop(key, None)

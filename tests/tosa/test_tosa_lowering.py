@@ -11,8 +11,8 @@ import pyre
 from pyre.runtime.arrays import difference
 from pyre.testing import assert_matches_interpreter
 from pyre.text import print_op
-from pyre_tosa.complete import tosa
-from pyre_tosa.dialect import TensorOp
+from pyre_tosa.ops import tosa
+from pyre_tosa.ops.base import TensorOp
 from tosa.programs import CASES, F0, PROGRAMS, inputs_for, interpret, program, transformed, zp
 
 each_program = pytest.mark.parametrize("text", PROGRAMS.values(), ids=PROGRAMS)

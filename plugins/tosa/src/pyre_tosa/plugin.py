@@ -5,7 +5,7 @@ from pyre.plugin import Entry, Lowering, Pipeline, hookimpl
 
 @hookimpl
 def pyre_dialects() -> list[Entry]:
-    return [Entry("tosa", "pyre_tosa.complete:tosa", "The Tensor Operator Set Architecture, version 1.0")]
+    return [Entry("tosa", "pyre_tosa.ops:tosa", "The Tensor Operator Set Architecture, version 1.0")]
 
 
 @hookimpl

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pyre.ir import FunctionLike, Module, Op, Patterns, TensorType
 from pyre.passes import rewrite
-from pyre_tosa.dialect import tosa
 from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions, variables
+from pyre_tosa.ops.base import tosa
 from pyre_tosa.ops.data import Custom
+from pyre_tosa.ops.types import number
 from pyre_tosa.passes.constant_fold import layerwise_constant_fold
 from pyre_tosa.passes.infer_shapes import infer_shapes
-from pyre_tosa.types import number
 
 _PATTERNS = Patterns(
     *(part.patterns for part in (contractions, control_flow, elementwise, fourier, layout, reductions, variables))

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pyre.ir import Builder, Patterns, TensorType, Value, compact, i32, i64
 from pyre_std import structured
 from pyre_std.scalar import Scalar
-from pyre_tosa.building import holds_only
 from pyre_tosa.lower.scalars import accumulator, apply_scale, centred, extreme, parameter, quantized
+from pyre_tosa.ops.building import holds_only
 from pyre_tosa.ops.conversion import ApplyScale, Cast, Rescale
 from pyre_tosa.ops.elementwise import ArithmeticRightShift, Clamp, Extreme, Mul, Negate, Pointwise, Table
 

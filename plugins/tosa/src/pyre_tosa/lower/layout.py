@@ -7,8 +7,8 @@ from pyre.ir import Array, Builder, Patterns, Value, i32
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 from pyre_std.structured import Position, loops
-from pyre_tosa.building import static_sizes
 from pyre_tosa.lower.scalars import accumulator, parameter
+from pyre_tosa.ops.building import static_sizes
 from pyre_tosa.ops.data import Const
 from pyre_tosa.ops.image import Resize, samples
 from pyre_tosa.ops.layout import Concat, Gather, Identity, Pad, Reshape, Reverse, Scatter, Slice, Tile, Transpose

@@ -9,8 +9,8 @@ from pyre.ir import Builder, Patterns, Type, Value, i32
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 from pyre_std.structured import loops
-from pyre_tosa.arithmetic import neutral, reciprocal_scale
 from pyre_tosa.lower.scalars import accumulator, apply_scale, centred, extreme, parameter, quantized
+from pyre_tosa.ops.arithmetic import neutral, reciprocal_scale
 from pyre_tosa.ops.reduction import Argmax, Reduce, ReduceExtreme
 from pyre_tosa.ops.windows import AvgPool2d, MaxPool2d, Pool
 

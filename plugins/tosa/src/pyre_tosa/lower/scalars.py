@@ -5,8 +5,8 @@ from __future__ import annotations
 from pyre.ir import Builder, Type, Value, f32, i32, i64
 from pyre_std import numerics, structured
 from pyre_std.scalar import Scalar
-from pyre_tosa.arithmetic import limits
-from pyre_tosa.building import holds_only
+from pyre_tosa.ops.arithmetic import limits
+from pyre_tosa.ops.building import holds_only
 
 
 def accumulator(element: Type) -> Type:

@@ -23,10 +23,10 @@ from pyre.ir import (
     i32,
 )
 from pyre_std import numerics
-from pyre_tosa.arithmetic import apply_scale, limits, wide
-from pyre_tosa.dialect import TosaOp, tosa
+from pyre_tosa.ops.arithmetic import apply_scale, limits, wide
+from pyre_tosa.ops.base import TosaOp, tosa
 from pyre_tosa.ops.elementwise import Pointwise
-from pyre_tosa.types import INTEGER, Elements, Single, Tensor, number
+from pyre_tosa.ops.types import INTEGER, Elements, Single, Tensor, number
 
 # INEXACT_ROUND allows any result near the exact one, so Pyre gives that of SINGLE_ROUND.
 RoundingMode = Choice("tosa.rounding_mode", "SINGLE_ROUND INEXACT_ROUND DOUBLE_ROUND")

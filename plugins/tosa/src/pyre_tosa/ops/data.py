@@ -26,8 +26,8 @@ from pyre.ir import (
     tensor,
 )
 from pyre.text import Printer
-from pyre_tosa.dialect import ShapeOp, TensorOp, TosaOp, tosa
-from pyre_tosa.types import ShapeType, Tensor, number
+from pyre_tosa.ops.base import ShapeOp, TensorOp, TosaOp, tosa
+from pyre_tosa.ops.types import ShapeType, Tensor, number
 
 
 @tosa.op("const", Pure, ConstantLike)

@@ -25,9 +25,9 @@ from pyre.ir import (
     i32,
 )
 from pyre_std import numerics
-from pyre_tosa.arithmetic import extreme, limits, wide
-from pyre_tosa.dialect import NanMode, TensorOp, show, tosa
-from pyre_tosa.types import ANY, BITS, BOOL, FLOAT, INTEGER, NUMBER, Elements, Single, Tensor, number
+from pyre_tosa.ops.arithmetic import extreme, limits, wide
+from pyre_tosa.ops.base import NanMode, TensorOp, show, tosa
+from pyre_tosa.ops.types import ANY, BITS, BOOL, FLOAT, INTEGER, NUMBER, Elements, Single, Tensor, number
 
 
 class Pointwise(TensorOp):

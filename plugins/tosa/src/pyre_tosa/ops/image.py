@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyre.ir import Array, Attr, Choice, Operand, Pure, Shape
-from pyre_tosa.arithmetic import wide
-from pyre_tosa.dialect import TensorOp, tosa
-from pyre_tosa.types import NUMBER, Sizes, Tensor, number
+from pyre_tosa.ops.arithmetic import wide
+from pyre_tosa.ops.base import TensorOp, tosa
+from pyre_tosa.ops.types import NUMBER, Sizes, Tensor, number
 
 _LARGEST_IMAGE = 16383
 _LARGEST_NUMERATOR = 1 << 11

@@ -8,9 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from pyre.ir import I32, Array, Attr, I32Array, Operand, Operands, Pure, Shape, Value
-from pyre_tosa.dialect import TensorOp, known, show, tosa
+from pyre_tosa.ops.base import TensorOp, known, show, tosa
 from pyre_tosa.ops.reduction import AlongAxis
-from pyre_tosa.types import INTEGER, Single, Sizes, Tensor
+from pyre_tosa.ops.types import INTEGER, Single, Sizes, Tensor
 
 
 class Layout(TensorOp):

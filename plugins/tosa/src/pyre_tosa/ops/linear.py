@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from pyre.ir import Array, Attr, Bool, Operand, Pure, Shape
-from pyre_tosa.arithmetic import centred, wide
-from pyre_tosa.dialect import TensorOp, tosa
-from pyre_tosa.types import FLOAT, NUMBER, Single, Tensor, number
+from pyre_tosa.ops.arithmetic import centred, wide
+from pyre_tosa.ops.base import TensorOp, tosa
+from pyre_tosa.ops.types import FLOAT, NUMBER, Single, Tensor, number
 
 
 @tosa.op("matmul", Pure)

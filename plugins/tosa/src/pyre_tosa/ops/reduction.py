@@ -8,9 +8,9 @@ import numpy as np
 
 from pyre.ir import I32, Array, Attr, Operand, Pure, Shape, Value
 from pyre_std import numerics
-from pyre_tosa.arithmetic import wide
-from pyre_tosa.dialect import NanMode, TensorOp, tosa
-from pyre_tosa.types import BOOL, INTEGER, NUMBER, Tensor
+from pyre_tosa.ops.arithmetic import wide
+from pyre_tosa.ops.base import NanMode, TensorOp, tosa
+from pyre_tosa.ops.types import BOOL, INTEGER, NUMBER, Tensor
 
 
 class AlongAxis(TensorOp):

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pyre.ir import I32, Array, Attr, Operand, Operands, Pure, Shape, TensorType, Type, i32
-from pyre_tosa.dialect import ShapeOp, known, tosa
-from pyre_tosa.types import Elements, ShapeType, Single, Sizes, Tensor
+from pyre_tosa.ops.base import ShapeOp, known, tosa
+from pyre_tosa.ops.types import Elements, ShapeType, Single, Sizes, Tensor
 
 
 class Computed(ShapeOp):

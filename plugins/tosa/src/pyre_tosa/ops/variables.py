@@ -23,8 +23,8 @@ from pyre.ir import (
     tensor,
 )
 from pyre.text import Draft, Parser, Printer
-from pyre_tosa.dialect import TosaOp, tosa
-from pyre_tosa.types import Tensor, number
+from pyre_tosa.ops.base import TosaOp, tosa
+from pyre_tosa.ops.types import Tensor, number
 
 
 @tosa.op("variable")

@@ -27,9 +27,9 @@ from pyre.ir import (
     i16,
     i32,
 )
-from pyre_tosa.arithmetic import apply_scale, centred, extreme, limits, neutral, reciprocal_scale, wide
-from pyre_tosa.dialect import NanMode, TensorOp, tosa
-from pyre_tosa.types import NUMBER, Single, Tensor, number
+from pyre_tosa.ops.arithmetic import apply_scale, centred, extreme, limits, neutral, reciprocal_scale, wide
+from pyre_tosa.ops.base import NanMode, TensorOp, tosa
+from pyre_tosa.ops.types import NUMBER, Single, Tensor, number
 
 Tap = tuple[tuple[int, ...], tuple[slice, ...], tuple[slice, ...]]
 _LARGEST = (1 << 31) - 1  # the specification holds a window's numbers as i32

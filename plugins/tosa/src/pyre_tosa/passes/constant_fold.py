@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Module, Op, Patterns, TensorType, Value, compact
 from pyre.passes import fold, rewrite
-from pyre_tosa.dialect import TosaOp, tosa
+from pyre_tosa.ops.base import TosaOp, tosa
 from pyre_tosa.ops.reduction import Reduce
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Module, Op, Patterns, Type, Value, i8
 from pyre.passes import rewrite
-from pyre_tosa.building import emit, holds_only, instead_of, reshape
+from pyre_tosa.ops.building import emit, holds_only, instead_of, reshape
 from pyre_tosa.ops.conversion import Cast
 from pyre_tosa.ops.data import single
 from pyre_tosa.ops.elementwise import Mul

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from pyre.ir import IntegerType, Op, Type
-from pyre_tosa.dialect import ShapeOp
+from pyre_tosa.ops.base import ShapeOp
 from pyre_tosa.ops.conversion import Rescale
 from pyre_tosa.ops.elementwise import Select
+from pyre_tosa.ops.types import number
 from pyre_tosa.ops.variables import Variable
 from pyre_tosa.ops.windows import Convolution
-from pyre_tosa.types import number
 
 PROFILES = ("pro_int", "pro_fp")
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from pyre.ir import Builder, Module, Op, Patterns, Value
 from pyre.passes import rewrite
-from pyre_tosa.building import emit, reshape
-from pyre_tosa.canonicalize import keeps_order, merge_transposes
+from pyre_tosa.ops.building import emit, reshape
+from pyre_tosa.ops.canonicalize import keeps_order, merge_transposes
 from pyre_tosa.ops.conversion import Rescale
 from pyre_tosa.ops.elementwise import Pointwise
 from pyre_tosa.ops.layout import Reshape, Transpose

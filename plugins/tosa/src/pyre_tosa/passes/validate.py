@@ -8,17 +8,17 @@ from typing import Literal, get_args
 
 from pyre.diagnostics import Error
 from pyre.ir import Choice, DialectAttr, ListOf, Module, Op, Record, String, TensorType
-from pyre_tosa.building import static_sizes
-from pyre_tosa.dialect import tosa
+from pyre_tosa.ops.base import tosa
+from pyre_tosa.ops.building import static_sizes
 from pyre_tosa.ops.control_flow import ControlFlow
 from pyre_tosa.ops.data import Custom
 from pyre_tosa.ops.image import Resize
 from pyre_tosa.ops.layout import Concat, Gather, Scatter
 from pyre_tosa.ops.linear import Fourier
+from pyre_tosa.ops.types import number
 from pyre_tosa.ops.variables import Variable
 from pyre_tosa.ops.windows import Convolution, Forward, Pool, Sliding
 from pyre_tosa.passes.profiles import COMBINATIONS, PROFILES, combination, requirements
-from pyre_tosa.types import number
 
 Level = Literal["8k", "none"]
 Profile = Literal["pro_int", "pro_fp"]

@@ -8,17 +8,17 @@ import numpy as np
 
 from pyre.ir import Builder, Constant, Op, Value, compact
 from pyre_std import numerics
-from pyre_tosa.arithmetic import limits, wide
-from pyre_tosa.building import emit, holds_only, instead_of, reshape, static_sizes
-from pyre_tosa.dialect import known, tosa
+from pyre_tosa.ops.arithmetic import limits, wide
+from pyre_tosa.ops.base import known, tosa
+from pyre_tosa.ops.building import emit, holds_only, instead_of, reshape, static_sizes
 from pyre_tosa.ops.control_flow import CondIf
 from pyre_tosa.ops.conversion import Cast
 from pyre_tosa.ops.data import const
 from pyre_tosa.ops.elementwise import Clamp, Mul, Negate, Pointwise, Select
 from pyre_tosa.ops.image import Resize
 from pyre_tosa.ops.layout import Concat, Pad, Reshape, Slice, Transpose
+from pyre_tosa.ops.types import number
 from pyre_tosa.ops.windows import Conv2d, Conv3d, DepthwiseConv2d, Forward, MaxPool2d
-from pyre_tosa.types import number
 
 canonicalization = tosa.canonicalization
 _LARGEST_PAD = 8192  # MAX_KERNEL of level 8K, which a program must not come to break

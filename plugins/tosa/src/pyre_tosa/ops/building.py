@@ -7,7 +7,7 @@ from typing import Any
 
 from pyre.ir import Builder, Op, TensorType, Type, Value, compact
 from pyre.passes import fold
-from pyre_tosa.dialect import known
+from pyre_tosa.ops.base import known
 from pyre_tosa.ops.data import const_shape
 from pyre_tosa.ops.layout import Reshape
 

@@ -36,12 +36,12 @@ from pyre.ir import (
 )
 from pyre.text import Draft
 from pyre_std import numerics
-from pyre_tosa.arithmetic import limits
-from pyre_tosa.dialect import UPGRADES, TosaOp, tosa
+from pyre_tosa.ops.arithmetic import limits
+from pyre_tosa.ops.base import UPGRADES, TosaOp, tosa
 from pyre_tosa.ops.data import const, const_shape
 from pyre_tosa.ops.layout import Reshape, Slice
+from pyre_tosa.ops.types import ANY, ShapeType, number
 from pyre_tosa.ops.windows import Conv2d, DepthwiseConv2d
-from pyre_tosa.types import ANY, ShapeType, number
 
 Upgrade = Callable[[Draft, Builder], None]
 

@@ -25,13 +25,13 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 from pyre_std import numerics
-from pyre_tosa.syntax import parse_op, print_op
-from pyre_tosa.types import ShapeType, Single, Tensor, number
+from pyre_tosa.ops.syntax import parse_op, print_op
+from pyre_tosa.ops.types import ShapeType, Single, Tensor, number
 
 tosa = Dialect("tosa")
 tosa.types["shape"] = ShapeType.parse
 
-# By op name: what turns an older spelling into today's. `pyre_tosa.upgrade` fills it.
+# By op name: what turns an older spelling into today's. `pyre_tosa.ops.upgrade` fills it.
 UPGRADES: dict[str, Callable[[Draft, Builder], None]] = {}
 
 NanMode = Choice("tosa.nan_mode", "PROPAGATE IGNORE")

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import pyre
 from core.programs import DOUBLE, SUBTRACT, refusal
+from pyre.debug.check import Checker
 from pyre.passes import PassManager, parse_pipeline
-from pyre.passes.check import Checker
 from pyre.plugin import Lowering, Pipeline, hookimpl
 from pyre.registry import registry
 

@@ -10,7 +10,7 @@ import numpy as np
 from pyre.ir import I64, Attr, Dialect, Elementwise, Op, Operand, Patterns, Pure, RankedTensor
 from pyre.passes import rewrite
 from pyre.plugin import Entry, Extension, Lowering, Pipeline, hookimpl
-from pyre.runtime.reference import Interpreter
+from pyre.runtime.interpreted import Interpreter
 from pyre.target import TargetOptions
 
 toy = Dialect("toy")

@@ -10,7 +10,7 @@ import numpy as np
 
 import pyre
 from fuzz.trials import assert_right, draw_trial
-from pyre.passes.shrink import Case, shrink
+from pyre.debug.shrink import Case, shrink
 
 
 def fault(source, inputs, exact, setup):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyre
-from pyre.passes.check import run_checked
+from pyre.debug.check import run_checked
 from pyre.runtime.arrays import random_inputs
 from pyre.target import create_target
 from pyre.testing import assert_matches_interpreter

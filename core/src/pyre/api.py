@@ -10,13 +10,13 @@ from typing import Any
 
 from pyre import progress
 from pyre.collector import collector_paused
+from pyre.debug.reproducer import reproducing
 from pyre.diagnostics import Error, Source, blame
 from pyre.ir import Module, verify
 from pyre.runtime import cache
 from pyre.runtime.artifact import decode_artifact
 from pyre.runtime.executable import Executable
 from pyre.runtime.files import decode, map_file, read_program
-from pyre.runtime.reproducer import reproducing
 from pyre.runtime.specialize import Specializing, compile_static, is_static
 from pyre.runtime.state import Stateful, outer_signature
 from pyre.target import Target, create_target

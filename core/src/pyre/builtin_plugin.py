@@ -21,4 +21,4 @@ def pyre_passes() -> list[Entry]:
 
 @hookimpl
 def pyre_targets() -> list[Entry]:
-    return [Entry("interpreter", "pyre.runtime.reference:Interpreter", "Run each op's numpy semantics")]
+    return [Entry("interpreter", "pyre.runtime.interpreted:Interpreter", "Run each op's numpy semantics")]

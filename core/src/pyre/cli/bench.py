@@ -13,7 +13,7 @@ from pyre.cli import common
 from pyre.diagnostics import Error, plural
 
 if TYPE_CHECKING:
-    from pyre.timing import Row, Spread
+    from pyre.runtime.timing import Row, Spread
 
 _NUMBERS = 6  # the first columns of the table, which are aligned to the right
 
@@ -35,8 +35,8 @@ def bench(
     json: common.Json = False,
 ) -> None:
     """Time a program or a .pyre file, and each of its kernels."""
-    from pyre import timing
     from pyre.cli import values
+    from pyre.runtime import timing
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
     if common.is_compiled(file):
@@ -69,7 +69,7 @@ def bench(
 
 
 def _summary(spread: Spread) -> str:
-    from pyre.timing import duration
+    from pyre.runtime.timing import duration
 
     return (
         f"median {duration(spread.median)} of {spread.calls} calls\n"
@@ -79,7 +79,7 @@ def _summary(spread: Spread) -> str:
 
 
 def _table(rows: list[Row], top: int) -> list[str]:
-    from pyre.timing import duration, table
+    from pyre.runtime.timing import duration, table
 
     cells = table(rows)[: 1 + top]
     widths = [max(map(len, column)) for column in zip(*cells)]

@@ -54,7 +54,7 @@ def is_compiled(file: str) -> bool:
 @contextmanager
 def reading(context: typer.Context, file: str) -> Iterator[Source]:
     """The text of `file`, which is saved with this command line if the block meets an internal error."""
-    from pyre.runtime.reproducer import reproducing
+    from pyre.debug.reproducer import reproducing
 
     source, (command, *arguments) = read_source(file), context.obj
     arguments = [word for before, word in pairwise(["", *arguments]) if word != file or before == "-o"]

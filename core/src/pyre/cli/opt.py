@@ -66,8 +66,8 @@ def opt(
 ) -> None:
     """Run passes on a program, and print it. `pyre plugins` lists the passes."""
     from pyre.collector import collector_paused
+    from pyre.debug.check import Checker
     from pyre.passes import PassManager, Step, parse_pipeline
-    from pyre.passes.check import Checker
     from pyre.target import create_target
     from pyre.text import print_op
 

@@ -16,7 +16,7 @@ from pyre.cli import common
 from pyre.diagnostics import Error, plural
 
 if TYPE_CHECKING:
-    from pyre.passes.shrink import Case
+    from pyre.debug.shrink import Case
 
 
 def reduce(
@@ -38,9 +38,9 @@ def reduce(
 
     With --pipeline and no --target, only those passes are tried.
     """
-    from pyre.cli.failures import Judge, script_failure
+    from pyre.debug.failures import Judge, script_failure
+    from pyre.debug.shrink import Case, shrink
     from pyre.passes import parse_pipeline
-    from pyre.passes.shrink import Case, shrink
     from pyre.target import create_target
 
     parse_pipeline(pipeline or "")
@@ -63,7 +63,7 @@ def reduce(
 
 def _read_case(file: str, function: str | None, inputs: list[str] | None) -> Case:
     from pyre.cli.values import read_inputs
-    from pyre.passes.shrink import Case
+    from pyre.debug.shrink import Case
     from pyre.runtime.arrays import random_inputs
     from pyre.runtime.executable import choose_function
     from pyre.runtime.specialize import isolate
@@ -85,8 +85,8 @@ def _size(case: Case) -> int:
 def _save_inputs(case: Case, output: str) -> None:
     import numpy as np
 
-    from pyre.cli.failures import arguments_of
     from pyre.cli.values import storable
+    from pyre.debug.failures import arguments_of
     from pyre.runtime.files import replacing
 
     if output == "-":

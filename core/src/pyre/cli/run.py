@@ -43,7 +43,7 @@ def run(
     With --pipeline and nothing about running, print the transformed program instead.
     """
     from pyre.cli import values
-    from pyre.passes.check import check_finite, run_checked
+    from pyre.debug.check import check_finite, run_checked
     from pyre.runtime.arrays import difference
     from pyre.runtime.executable import choose_function
     from pyre.target import create_target
@@ -97,8 +97,8 @@ def run(
 
 
 def _transformed(module: Module, pipeline: str, check: bool = False, *tolerances: Any) -> Module:
+    from pyre.debug.check import Checker
     from pyre.passes import PassManager
-    from pyre.passes.check import Checker
 
     passes = PassManager()
     passes.observers += [Checker(module, *tolerances)] if check else []

@@ -10,11 +10,12 @@ from typing import Annotated
 import typer
 
 import pyre
-from pyre import progress, timing
+from pyre import progress
 from pyre.cli import common, values
 from pyre.diagnostics import Error
 from pyre.ir import Array, Module
 from pyre.passes import PassManager
+from pyre.runtime import timing
 from pyre.runtime.specialize import compile_static
 from pyre.runtime.state import outer_signature
 from pyre.target import Target, create_target

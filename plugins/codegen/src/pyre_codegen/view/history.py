@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import groupby
 
-from pyre import progress, timing
+from pyre import progress
 from pyre.ir import Module
 from pyre.passes import Step
+from pyre.runtime import timing
 from pyre.text import Printer
 
 _CONTEXT = 3  # unchanged lines around a change

@@ -14,10 +14,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pyre
+from pyre.debug.check import Miscompile, run_checked
+from pyre.debug.shrink import Case
 from pyre.diagnostics import Error, InternalError
 from pyre.ir import Array
-from pyre.passes.check import Miscompile, run_checked
-from pyre.passes.shrink import Case
 from pyre.runtime.arrays import conform, random_array
 from pyre.runtime.files import reporting
 from pyre.target import Target

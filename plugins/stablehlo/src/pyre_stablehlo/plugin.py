@@ -30,7 +30,11 @@ def pyre_passes() -> list[Entry]:
         Entry("chlo-legalize-to-stablehlo", "pyre_stablehlo.chlo.legalize:legalize", "Rewrite chlo as stablehlo"),
         Entry("sdy-remove-sharding", "pyre_stablehlo.sharding:remove_sharding", "Drop the ops of sdy"),
         Entry("stablehlo-decompose", "pyre_stablehlo.decompose:decompose", "Rewrite compound ops as simpler ones"),
-        Entry("stablehlo-flatten-tuples", "pyre_stablehlo.tuples:flatten_tuples", "Replace tuples by their members"),
+        Entry(
+            "stablehlo-flatten-tuples",
+            "pyre_stablehlo.decompose.tuples:flatten_tuples",
+            "Replace tuples by their members",
+        ),
         Entry("stablehlo-to-linalg", "pyre_stablehlo.lower:to_linalg", "Lower to linalg on tensors"),
     ]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Module, Op, Patterns, TensorType, Value
 from pyre.passes import rewrite
+from pyre_stablehlo.decompose.tuples import flatten_tuples
 from pyre_stablehlo.lower import (  # noqa: F401  (importing a module adds its rewrites to `lowering`)
     contractions,
     control_flow,
@@ -18,7 +19,6 @@ from pyre_stablehlo.lower.nests import lowering
 from pyre_stablehlo.ops import DERIVED, stablehlo
 from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.derived import expand_derived
-from pyre_stablehlo.tuples import flatten_tuples
 from pyre_std import structured
 
 _first = Patterns()

@@ -114,6 +114,47 @@ def test_ctrl_c_ends_a_loop_and_the_next_call_works(shape):
     assert (result == x).all()
 
 
+# Each element counts up in twos until it is 0, which an odd one never is.
+SPIN_IN_KERNEL = """
+#each = affine_map<(i) -> (i)>
+func.func @main(%x: TYPE) -> TYPE {
+  %y = linalg.generic {indexing_maps = [#each], iterator_types = ["parallel"]} outs(%x : TYPE) {
+  ^bb0(%start: i32):
+    %zero = arith.constant 0 : i32
+    %two = arith.constant 2 : i32
+    %end = scf.while (%n = %start) : (i32) -> i32 {
+      %more = arith.cmpi ne, %n, %zero : i32
+      scf.condition(%more) %n : i32
+    } do {
+    ^bb0(%n: i32):
+      %next = arith.addi %n, %two : i32
+      scf.yield %next : i32
+    }
+    linalg.yield %end : i32
+  } -> TYPE
+  return %y : TYPE
+}
+"""
+
+
+@pytest.mark.parametrize(("size", "threads"), [(1, 1), (8, 1), (20_000, 1), (20_000, 3)])
+def test_ctrl_c_ends_a_loop_inside_a_kernel_on_whichever_thread_has_it(size, threads):
+    compiled = pyre.compile(SPIN_IN_KERNEL.replace("TYPE", f"tensor<{size}xi32>"), threads=threads)
+    even, last = np.full(size, -200, np.int32), np.arange(size) == size - 1
+    compiled(even)
+    for odd in (even + 1, even + last):
+        seconds, result = in_child(lambda odd=odd: (interrupted(lambda: compiled(odd)), compiled(even)))
+        assert seconds < 20 and not result.any()
+
+
+def test_ctrl_c_leaves_the_calls_of_other_threads_alone():
+    spin, cube = pyre.compile(SPIN_IN_KERNEL.replace("TYPE", "tensor<20000xi32>")), pyre.compile(CUBE)
+    with ThreadPoolExecutor(1) as pool:
+        others = pool.submit(lambda: all(cubes_rightly(cube, seed) for seed in range(300)))
+        interrupted(lambda: spin(np.ones(20_000, np.int32)))
+    assert others.result()
+
+
 def idle_worker():
     workers.warm_up("")
     return workers._idle[""][-1].process

@@ -21,14 +21,15 @@ if TYPE_CHECKING:
     from pyre_llvm.unit import Unit
 
 _SLOT = 16  # bytes for each argument of a kernel
-_CYCLES_BETWEEN_POLLS = 1 << 28
+_CYCLES_BETWEEN_POLLS = 1 << 16
 
 
 class Function(Emitter):
-    """`pool` names the parameter that has the thread pool, if there is one."""
+    """`call` is the parameter that has the runtime's record of the call, if there is a runtime."""
 
-    def __init__(self, unit: Unit, name: str, parameters: Registers, pool: str | None = None) -> None:
-        self.name, self._unit, self._machine, self._pool = name, unit, unit.machine, pool
+    def __init__(self, unit: Unit, name: str, parameters: Registers, call: Register | None = None) -> None:
+        self.name, self._unit, self._machine, self._call = name, unit, unit.machine, call
+        self._is_kernel = False
         self._parameters, self.spelled = parameters, unit.spelled
         self._entry: list[str] = []
         self._lines: list[str] = []
@@ -47,7 +48,7 @@ class Function(Emitter):
         body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in [*self._entry, *slots, *self._lines])
         parameters = ", ".join(map(self.typed, self._parameters))
         # A list of launches has nothing to optimize, and LLVM is four times as quick when it does not try.
-        quick = " noinline optnone" if self._pool and self._label == "entry" else ""
+        quick = " noinline optnone" if self._call and not self._is_kernel and self._label == "entry" else ""
         type, result = self._result
         head = f"define {self._unit.linkage} {type} @{self.name}({parameters}){quick} #0"
         return f"{head} {{\nentry:\n{body}\n  ret {type}{result and ' '}{result}\n}}\n"
@@ -283,7 +284,7 @@ class Function(Emitter):
         ]
 
     def poll(self, cycles: int) -> None:
-        if not self._pool:
+        if not self._call:
             return
         if not self._budget:
             self._budget = self.stack(8)
@@ -296,8 +297,8 @@ class Function(Emitter):
         self._start(ask)
         with self._scope():
             self.store(self._budget, self.constant(_CYCLES_BETWEEN_POLLS, i64))
-            function = self.load(self.address(Register(self._pool, POINTER), POINTER, 1), POINTER)
-        raised = self._assign(f"call i1 {function.name}(ptr {self._pool})")
+            function = self.load(self.address(self._call, POINTER, 1), POINTER)
+        raised = self._assign(f"call i1 {function.name}(ptr {self._call.name})")
         self._lines += [f"br i1 {raised}, label %{leave}, label %{resume}", f"{leave}:", "ret void"]
         self._start(resume)
 
@@ -327,7 +328,8 @@ class Function(Emitter):
 
     def outline(self, types: Sequence[Type], body: Callable[[Emitter, Register, Register, Registers], None]) -> str:
         given, first, stop = Register("%given", POINTER), Register("%first", index), Register("%stop", index)
-        kernel = self._unit.function(None, [given, first, stop])
+        kernel = self._unit.function(None, [given, first, stop, *filter(None, [self._call])], self._call)
+        kernel._is_kernel = True
         body(kernel, first, stop, [kernel.load(kernel.address(given, i8, i * _SLOT), t) for i, t in enumerate(types)])
         return kernel.name
 
@@ -337,8 +339,9 @@ class Function(Emitter):
         for i, argument in enumerate(arguments):
             self.store(self.address(Register("%slots", POINTER), i8, i * _SLOT), argument)
         word = self.spelled(index)
-        if tasks > 1 and self._pool:
-            run = self.load(Register(self._pool, POINTER), POINTER)
-            self._effect(f"call void {run.name}(ptr {self._pool}, ptr @{name}, ptr %slots, {word} {tasks})")
+        if tasks > 1 and self._call:
+            run = self.load(self._call, POINTER)
+            self._effect(f"call void {run.name}(ptr {self._call.name}, ptr @{name}, ptr %slots, {word} {tasks})")
         else:
-            self._effect(f"call void @{name}(ptr %slots, {word} 0, {word} {tasks})")
+            call = f", ptr {self._call.name}" if self._call else ""
+            self._effect(f"call void @{name}(ptr %slots, {word} 0, {word} {tasks}{call})")

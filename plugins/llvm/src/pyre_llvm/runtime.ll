@@ -3,31 +3,40 @@
 ; `state` has the number of the current job in its high half. In its low half are a bit that closes the job to
 ; latecomers, and the number of helpers that are in it.
 %pool = type {
-  ptr, ptr, i64,                       ; 0 run and 1 poll, which compiled programs rely on; 2 threads
+  i64, i64, i64,                       ; 0 Python's main thread, 1 when it last looked for signals, 2 threads
   ptr, ptr, ptr, ptr, ptr,             ; from libc: 3 lock, 4 unlock, 5 wait, 6 wake, 7 yield
-  ptr, ptr, ptr, ptr, ptr, [3 x i64],  ; from Python: 8 save, 9 restore, 10 ensure, 11 release, 12 check signals
-  i64, ptr, ptr, i64, i64, i64, [10 x i64],  ; 14 state, 15 kernel, 16 arguments, 17 grain, 18 sleepers, 19 busy
-  [128 x i8], [128 x i8],              ; 21 mutex, 22 condition
-  [0 x %range]                         ; 23 a range of tasks for each thread
+  ptr, ptr,                            ; 8 this thread, 9 the time
+  ptr, ptr, ptr, ptr, ptr, i64,        ; from Python: 10 save, 11 restore, 12 ensure, 13 release, 14 check signals
+  i64, ptr, ptr, ptr, i64,             ; 16 state, 17 kernel, 18 arguments, 19 call, 20 grain
+  i64, i64, [9 x i64],                 ; 21 sleepers, 22 busy
+  [128 x i8], [128 x i8],              ; 24 mutex, 25 condition
+  [0 x %range]                         ; 26 a range of tasks for each thread
 }
 %range = type { i64, i64, [14 x i64] }     ; 0 next, 1 stop
+%call = type {
+  ptr, ptr,                            ; 0 run and 1 poll, which compiled programs rely on
+  ptr, i64,                            ; 2 pool, 3 whether it is interrupted
+  ptr, i64, ptr, ptr                   ; 4 entry, 5 number of arrays, 6 weights, 7 arena
+}
 
 ; Do the tasks of one's own range, and then what is left of the others'.
 define internal void @drain(ptr %pool, i64 %self) #0 {
 entry:
   %threads.at = getelementptr %pool, ptr %pool, i32 0, i32 2
-  %kernel.at = getelementptr %pool, ptr %pool, i32 0, i32 15
-  %arguments.at = getelementptr %pool, ptr %pool, i32 0, i32 16
-  %grain.at = getelementptr %pool, ptr %pool, i32 0, i32 17
+  %kernel.at = getelementptr %pool, ptr %pool, i32 0, i32 17
+  %arguments.at = getelementptr %pool, ptr %pool, i32 0, i32 18
+  %call.at = getelementptr %pool, ptr %pool, i32 0, i32 19
+  %grain.at = getelementptr %pool, ptr %pool, i32 0, i32 20
   %threads = load i64, ptr %threads.at
   %kernel = load ptr, ptr %kernel.at
   %arguments = load ptr, ptr %arguments.at
+  %call = load ptr, ptr %call.at
   %grain = load i64, ptr %grain.at
   br label %range
 range:
   %owner = phi i64 [%self, %entry], [%following, %exhausted]
-  %next.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i64 %owner, i32 0
-  %stop.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i64 %owner, i32 1
+  %next.at = getelementptr %pool, ptr %pool, i32 0, i32 26, i64 %owner, i32 0
+  %stop.at = getelementptr %pool, ptr %pool, i32 0, i32 26, i64 %owner, i32 1
   %stop = load i64, ptr %stop.at
   br label %claim
 claim:
@@ -37,7 +46,7 @@ claim:
 work:
   %wanted = add i64 %first, %grain
   %last = call i64 @llvm.umin(i64 %wanted, i64 %stop)
-  call void %kernel(ptr %arguments, i64 %first, i64 %last)
+  call void %kernel(ptr %arguments, i64 %first, i64 %last, ptr %call)
   br label %claim
 exhausted:
   %after = add i64 %owner, 1
@@ -52,17 +61,24 @@ done:
 ; Call the libc function in a field of the pool on its mutex.
 define internal void @locking(ptr %pool, ptr %field) #0 {
   %function = load ptr, ptr %field
-  %mutex = getelementptr %pool, ptr %pool, i32 0, i32 21
+  %mutex = getelementptr %pool, ptr %pool, i32 0, i32 24
   call i32 %function(ptr %mutex)
   ret void
 }
 
-; Do all tasks of a kernel. A caller that finds the pool busy does them alone.
-define hidden void @run(ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks) #0 {
+; Do all tasks of a kernel, unless the call is interrupted. A caller that finds the pool busy does them alone.
+define hidden void @run(ptr %call, ptr %kernel, ptr %arguments, i64 %tasks) #0 {
 entry:
+  %interrupted = call i1 @poll(ptr %call)
+  br i1 %interrupted, label %skip, label %start
+skip:
+  ret void
+start:
+  %pool.at = getelementptr %call, ptr %call, i32 0, i32 2
+  %pool = load ptr, ptr %pool.at
   %threads.at = getelementptr %pool, ptr %pool, i32 0, i32 2
-  %busy.at = getelementptr %pool, ptr %pool, i32 0, i32 19
-  %state.at = getelementptr %pool, ptr %pool, i32 0, i32 14
+  %busy.at = getelementptr %pool, ptr %pool, i32 0, i32 22
+  %state.at = getelementptr %pool, ptr %pool, i32 0, i32 16
   %threads = load i64, ptr %threads.at
   %single = icmp eq i64 %threads, 1
   br i1 %single, label %alone, label %try
@@ -71,7 +87,7 @@ try:
   %free = icmp eq i64 %busy, 0
   br i1 %free, label %share, label %alone
 alone:
-  call void %kernel(ptr %arguments, i64 0, i64 %tasks)
+  call void %kernel(ptr %arguments, i64 0, i64 %tasks, ptr %call)
   ret void
 share:
   %owner = phi i64 [0, %try], [%following, %share]
@@ -79,22 +95,24 @@ share:
   %following = add i64 %owner, 1
   %scaled = mul i64 %tasks, %following
   %stop = udiv i64 %scaled, %threads
-  %next.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i64 %owner, i32 0
-  %stop.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i64 %owner, i32 1
+  %next.at = getelementptr %pool, ptr %pool, i32 0, i32 26, i64 %owner, i32 0
+  %stop.at = getelementptr %pool, ptr %pool, i32 0, i32 26, i64 %owner, i32 1
   store i64 %first, ptr %next.at
   store i64 %stop, ptr %stop.at
   %shared = icmp eq i64 %following, %threads
   br i1 %shared, label %publish, label %share
 publish:
-  %kernel.at = getelementptr %pool, ptr %pool, i32 0, i32 15
-  %arguments.at = getelementptr %pool, ptr %pool, i32 0, i32 16
-  %grain.at = getelementptr %pool, ptr %pool, i32 0, i32 17
-  %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 18
+  %kernel.at = getelementptr %pool, ptr %pool, i32 0, i32 17
+  %arguments.at = getelementptr %pool, ptr %pool, i32 0, i32 18
+  %call.at = getelementptr %pool, ptr %pool, i32 0, i32 19
+  %grain.at = getelementptr %pool, ptr %pool, i32 0, i32 20
+  %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 21
   %claims = mul i64 %threads, 32
   %each = udiv i64 %tasks, %claims
   %grain = call i64 @llvm.umax(i64 %each, i64 1)
   store ptr %kernel, ptr %kernel.at
   store ptr %arguments, ptr %arguments.at
+  store ptr %call, ptr %call.at
   store i64 %grain, ptr %grain.at
   atomicrmw add ptr %state.at, i64 2147483648 seq_cst  ; the closing bit carries into the job's number
   %sleepers = load atomic i64, ptr %sleepers.at seq_cst, align 8
@@ -104,7 +122,7 @@ wake:
   %lock.at = getelementptr %pool, ptr %pool, i32 0, i32 3
   %unlock.at = getelementptr %pool, ptr %pool, i32 0, i32 4
   %wake.at = getelementptr %pool, ptr %pool, i32 0, i32 6
-  %condition = getelementptr %pool, ptr %pool, i32 0, i32 22
+  %condition = getelementptr %pool, ptr %pool, i32 0, i32 25
   %broadcast = load ptr, ptr %wake.at
   call void @locking(ptr %pool, ptr %lock.at)
   call i32 %broadcast(ptr %condition)
@@ -125,7 +143,8 @@ spin:
   %more = add i64 %spins, 1
   %patient = icmp ult i64 %more, 2000
   br i1 %patient, label %check, label %yield
-yield:  ; a helper may be waiting for this core
+yield:  ; a helper may be waiting for this core, or be in a loop that only Ctrl-C ends
+  call i1 @poll(ptr %call)
   %yield.at = getelementptr %pool, ptr %pool, i32 0, i32 7
   %function = load ptr, ptr %yield.at
   call i32 %function()
@@ -141,10 +160,10 @@ entry:
   %lock.at = getelementptr %pool, ptr %pool, i32 0, i32 3
   %unlock.at = getelementptr %pool, ptr %pool, i32 0, i32 4
   %wait.at = getelementptr %pool, ptr %pool, i32 0, i32 5
-  %state.at = getelementptr %pool, ptr %pool, i32 0, i32 14
-  %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 18
-  %mutex = getelementptr %pool, ptr %pool, i32 0, i32 21
-  %condition = getelementptr %pool, ptr %pool, i32 0, i32 22
+  %state.at = getelementptr %pool, ptr %pool, i32 0, i32 16
+  %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 21
+  %mutex = getelementptr %pool, ptr %pool, i32 0, i32 24
+  %condition = getelementptr %pool, ptr %pool, i32 0, i32 25
   br label %check
 check:
   %seen = phi i64 [0, %entry], [%job, %new], [%seen, %join], [%job, %work], [%seen, %spin], [%seen, %woken]
@@ -188,11 +207,40 @@ woken:
   br label %check
 }
 
-; Run Python's signal handlers. Tells whether one raised, as Ctrl-C's does; the entry then returns at once.
-define hidden i1 @poll(ptr %pool) #0 {
-  %ensure.at = getelementptr %pool, ptr %pool, i32 0, i32 10
-  %release.at = getelementptr %pool, ptr %pool, i32 0, i32 11
-  %check.at = getelementptr %pool, ptr %pool, i32 0, i32 12
+; Tells whether a signal handler has raised during this call, as Ctrl-C's does. Whoever asked then returns at once.
+; Handlers run on Python's main thread and need the GIL, so only that thread looks, about every 2^26 nanoseconds.
+define hidden i1 @poll(ptr %call) #0 {
+entry:
+  %time = alloca { i64, i64 }
+  %pool.at = getelementptr %call, ptr %call, i32 0, i32 2
+  %interrupted.at = getelementptr %call, ptr %call, i32 0, i32 3
+  %interrupted = load atomic i64, ptr %interrupted.at monotonic, align 8
+  %known = icmp ne i64 %interrupted, 0
+  br i1 %known, label %yes, label %thread
+thread:
+  %pool = load ptr, ptr %pool.at
+  %self.at = getelementptr %pool, ptr %pool, i32 0, i32 8
+  %self = load ptr, ptr %self.at
+  %this = call i64 %self()
+  %main = load i64, ptr %pool
+  %handles = icmp eq i64 %this, %main
+  br i1 %handles, label %clock, label %no
+clock:
+  %clock.at = getelementptr %pool, ptr %pool, i32 0, i32 9
+  %last.at = getelementptr %pool, ptr %pool, i32 0, i32 1
+  %nanoseconds.at = getelementptr { i64, i64 }, ptr %time, i32 0, i32 1
+  %read = load ptr, ptr %clock.at
+  call i32 %read(i32 $clock, ptr %time)
+  %nanoseconds = load i64, ptr %nanoseconds.at
+  %now = lshr i64 %nanoseconds, 26
+  %last = load i64, ptr %last.at
+  %recent = icmp eq i64 %now, %last
+  br i1 %recent, label %no, label %look
+look:
+  store i64 %now, ptr %last.at
+  %ensure.at = getelementptr %pool, ptr %pool, i32 0, i32 12
+  %release.at = getelementptr %pool, ptr %pool, i32 0, i32 13
+  %check.at = getelementptr %pool, ptr %pool, i32 0, i32 14
   %ensure = load ptr, ptr %ensure.at
   %release = load ptr, ptr %release.at
   %check = load ptr, ptr %check.at
@@ -200,16 +248,21 @@ define hidden i1 @poll(ptr %pool) #0 {
   %status = call i32 %check()
   call void %release(i32 %held)
   %raised = icmp ne i32 %status, 0
-  ret i1 %raised
+  br i1 %raised, label %note, label %no
+note:
+  store atomic i64 1, ptr %interrupted.at monotonic, align 8
+  br label %yes
+yes:
+  ret i1 true
+no:
+  ret i1 false
 }
-
-%call = type { ptr, i64, ptr, ptr, ptr }  ; 0 entry, 1 number of arrays, 2 weights, 3 arena, 4 pool
 
 ; Run an entry on a Python tuple of numpy arrays. Asking each array for its address in Python takes a microsecond.
 define hidden void @call(ptr %call, ptr %tuple) #0 {
 entry:
   %fields = load %call, ptr %call
-  %count = extractvalue %call %fields, 1
+  %count = extractvalue %call %fields, 5
   %memories = alloca ptr, i64 %count
   %items = getelementptr i8, ptr %tuple, i64 $items
   br label %check
@@ -227,16 +280,16 @@ fetch:
   %following = add i64 %i, 1
   br label %check
 run:
-  %function = extractvalue %call %fields, 0
-  %weights = extractvalue %call %fields, 2
-  %arena = extractvalue %call %fields, 3
-  %pool = extractvalue %call %fields, 4
-  %save.at = getelementptr %pool, ptr %pool, i32 0, i32 8
-  %restore.at = getelementptr %pool, ptr %pool, i32 0, i32 9
+  %function = extractvalue %call %fields, 4
+  %weights = extractvalue %call %fields, 6
+  %arena = extractvalue %call %fields, 7
+  %pool = extractvalue %call %fields, 2
+  %save.at = getelementptr %pool, ptr %pool, i32 0, i32 10
+  %restore.at = getelementptr %pool, ptr %pool, i32 0, i32 11
   %save = load ptr, ptr %save.at
   %restore = load ptr, ptr %restore.at
   %thread = call ptr %save()
-  call void %function(ptr %memories, ptr %weights, ptr %arena, ptr %pool)
+  call void %function(ptr %memories, ptr %weights, ptr %arena, ptr %call)
   call void %restore(ptr %thread)
   ret void
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
+import time
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,10 @@ from pyre_llvm import memory, workers
 from pyre_llvm.linker import Relocation, link
 
 # The functions that runtime.ll calls, in the order of their fields in a pool.
-_LIBC = ("pthread_mutex_lock", "pthread_mutex_unlock", "pthread_cond_wait", "pthread_cond_broadcast", "sched_yield")
+_LIBC = (
+    *("pthread_mutex_lock", "pthread_mutex_unlock", "pthread_cond_wait", "pthread_cond_broadcast"),
+    *("sched_yield", "pthread_self", "clock_gettime"),
+)
 _PYTHON = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyGILState_Ensure", "PyGILState_Release", "PyErr_CheckSignals")
 _STATE, _MUTEX, _CONDITION, _RANGES, _RANGE = 128, 256, 384, 512, 128  # offsets in a pool, and the size of a range
 _CLOSED = 1 << 31
@@ -31,7 +35,8 @@ class Source:
     def __init__(self, pause: str, triple: str) -> None:
         self._text = Path(__file__).with_suffix(".ll").read_text()
         # A tuple's items follow its fixed part, and an array's data pointer follows the header of all objects.
-        for key, value in {"$pause": pause, "$items": tuple.__basicsize__, "$data": object.__basicsize__}.items():
+        offsets = {"$items": tuple.__basicsize__, "$data": object.__basicsize__}
+        for key, value in {"$pause": pause, "$clock": time.CLOCK_MONOTONIC, **offsets}.items():
             self._text = self._text.replace(key, str(value))
         self.name = f"runtime-{zlib.crc32((triple + self._text).encode()):08x}"
 
@@ -85,7 +90,7 @@ class Runtime:
 
     def _start(self, pool: int, threads: int) -> None:
         functions = [*(memory.libc[name] for name in _LIBC), *(ctypes.pythonapi[name] for name in _PYTHON)]
-        fields = [self._at["run"], self._at["poll"], threads]
+        fields = [threading.main_thread().ident or 0, 0, threads]
         fields += [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
         ctypes.memset(pool, 0, _RANGES)
         ctypes.memmove(pool, (ctypes.c_uint64 * len(fields))(*fields), 8 * len(fields))
@@ -104,7 +109,8 @@ class Runtime:
         def prepare() -> tuple[int, object]:
             arena = memory.allocate(call.arena_bytes, "its intermediate values")
             count = len(call.signature.inputs) + len(makers)
-            fields = (call.entry, count, call.weights, memory.address(arena), self._pool(threads))
+            fields = [self._at["run"], self._at["poll"], self._pool(threads), 0]
+            fields += [call.entry, count, call.weights, memory.address(arena)]
             record = (ctypes.c_uint64 * len(fields))(*fields)
             return ctypes.addressof(record), (record, arena, call.keep)
 
@@ -117,7 +123,7 @@ class Runtime:
                 context = prepare()
             outputs = [make() for make in makers]
             native(context[0], (*arguments, *outputs))
-            idle.append(context)
+            idle.append(context)  # one that was interrupted stays so, and is dropped
             return outputs
 
         idle.append(prepare())

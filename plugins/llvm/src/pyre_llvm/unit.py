@@ -1,6 +1,6 @@
 """A planned module as functions of LLVM IR.
 
-Each public function becomes `void entry(void **memories, void *weights, void *arena, void *pool)`, where
+Each public function becomes `void entry(void **memories, void *weights, void *arena, void *call)`, where
 `memories` has the address of each argument and then of each result. If it counts, the counters come first.
 """
 
@@ -58,14 +58,14 @@ class Unit:
             if function.visibility == "private" and function.body.blocks:
                 self._routine(function)
 
-    def function(self, name: str | None, parameters: Sequence[Register], pool: str | None = None) -> Function:
+    def function(self, name: str | None, parameters: Sequence[Register], call: Register | None = None) -> Function:
         symbol = f"{self._prefix}{name or f'kernel{len(self._functions)}'}"
-        self._functions.append(Function(self, symbol, parameters, pool))
+        self._functions.append(Function(self, symbol, parameters, call))
         return self._functions[-1]
 
     def _entry(self, number: int, source: FunctionLike) -> EntryPoint:
-        memories, weights, arena, pool = (Register(f"%{n}", POINTER) for n in ("memories", "weights", "arena", "pool"))
-        f = self.function(f"entry{number}", [memories, weights, arena, pool], pool.name if self._plan.threads else None)
+        memories, weights, arena, call = (Register(f"%{n}", POINTER) for n in ("memories", "weights", "arena", "call"))
+        f = self.function(f"entry{number}", [memories, weights, arena, call], call if self._plan.threads else None)
         count = len(source.function_type.inputs) + len(source.function_type.results)
         addresses = [f.load(f.address(memories, POINTER, i), POINTER) for i in range(count + bool(self._counters))]
         with self._counters.function(f, addresses.pop(0)) if self._counters else nullcontext():
@@ -89,7 +89,7 @@ class Unit:
     def _module(self, part: dict[Function, str]) -> str:
         foreign = {name for function in part for name in function.callees} - {function.name for function in part}
         word = f"i{self.machine.index_bits}"
-        declarations = [f"declare hidden void @{name}(ptr, {word}, {word})\n" for name in sorted(foreign)]
+        declarations = [f"declare hidden void @{name}(ptr, {word}, {word}, ptr)\n" for name in sorted(foreign)]
         if kept := [f"ptr @{function.name}" for function in part if function.name.startswith("__")]:
             used = f"[{len(kept)} x ptr] [{', '.join(kept)}]"
             declarations.append(f'@llvm.compiler.used = appending global {used}, section "llvm.metadata"\n')

@@ -20,6 +20,7 @@ from pyre_std.scalar_op import ScalarOp
 T = TypeVar("T")
 LANE, ROW = Variable("d", 0), Variable("d", 1)
 _LINE = 64  # bytes that one prefetch brings
+_CYCLES_PER_TURN = 16
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,17 @@ class Body:
                 vector.values.update(zip(op.results, self.emit(op, vector), strict=True))
 
     def block(self, block: Block, arguments: Registers, vector: Vector) -> Registers:
+        loop = block.parent
+        if isinstance(loop, scf.For | scf.While) and block is loop.regions[-1].block:
+            self.emitter.poll(self.turn_cycles(loop))  # it may run for ever, so each turn gives Ctrl-C a chance
         *ops, terminator = block
         vector.values.update(zip(block.arguments, arguments, strict=True))
         self.run(ops, [vector])
         return [vector.values[value] for value in terminator.operands]
+
+    def turn_cycles(self, loop: Op) -> int:
+        """A guess at how long one turn of a loop takes."""
+        return _CYCLES_PER_TURN
 
     def emit(self, op: Op, vector: Vector) -> Registers:
         emitter, operands = self.emitter, [vector.values[value] for value in op.operands]

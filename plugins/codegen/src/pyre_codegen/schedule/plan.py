@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from functools import partial
 
 from pyre.diagnostics import Error
-from pyre.ir import Block, FunctionLike, Op, TensorType, Value, i8
+from pyre.ir import FunctionLike, Op, TensorType, Value, i8
 from pyre.passes.cse import structure
 from pyre_codegen.arena import arena_bytes, is_output
 from pyre_codegen.kernel import Alloc, Group, Map, Output
@@ -19,9 +19,7 @@ from pyre_codegen.schedule.scalar import ScalarNest
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
 from pyre_codegen.schedule.weights import Weights
 from pyre_codegen.tiling import Analysis
-from pyre_std import arith, scf
-
-_CYCLES_PER_TURN = 16
+from pyre_std import arith
 
 
 class Plan:
@@ -105,13 +103,9 @@ class _Host(_Grouped):
         super().__init__(plan.machine, emitter, arena, Traffic())
         self._plan, self._weights = plan, weights
 
-    def block(self, block: Block, arguments: Registers, vector: Vector) -> Registers:
-        """A loop may run for ever, so each of its turns gives Ctrl-C a chance."""
-        loop = block.parent
-        if isinstance(loop, scf.For | scf.While) and block is loop.regions[-1].block:
-            maps = [op for op in loop.walk() if isinstance(op, Map)]
-            self.emitter.poll(_CYCLES_PER_TURN + int(sum(Analysis(op, self._machine).cycles for op in maps)))
-        return super().block(block, arguments, vector)
+    def turn_cycles(self, loop: Op) -> int:
+        maps = [op for op in loop.walk() if isinstance(op, Map)]
+        return super().turn_cycles(loop) + int(sum(Analysis(op, self._machine).cycles for op in maps))
 
     def emit(self, op: Op, vector: Vector) -> Registers:
         try:

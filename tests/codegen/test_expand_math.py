@@ -8,7 +8,7 @@ import pytest
 import pyre
 from pyre.ir import IntegerType, bf16, f16, f32, f64, i32, index
 from pyre_codegen.expand.math import FLOATS, INTEGERS
-from pyre_std.math import math
+from pyre_std.dialects.math import math
 from std.scalar_programs import (
     assert_same,
     awkward_integers,

@@ -39,7 +39,7 @@ from pyre.registry import registry
 from pyre.runtime.arrays import difference
 from pyre_spirv.dialect import constants
 from pyre_spirv.dialect.types import Member, Simple, StructType, scalar_of
-from pyre_std import arith
+from pyre_std.dialects import arith
 from spirv.foldable import FOLDABLE
 
 DIALECTS = {(dialect := registry().load("dialects", name)).name: dialect for name in registry().names("dialects")}

@@ -10,10 +10,10 @@ from pyre.ir import AffineMap
 from pyre.passes import PassManager
 from pyre.runtime.arrays import difference, random_inputs
 from pyre.text import print_op
-from pyre_std.linalg import LoopNest, linalg
-from pyre_std.linalg.contractions import CONTRACTIONS
-from pyre_std.linalg.elementwise import FUNCTIONS, Arithmetic
-from pyre_std.linalg.windows import Windowed
+from pyre_std.dialects.linalg import LoopNest, linalg
+from pyre_std.dialects.linalg.contractions import CONTRACTIONS
+from pyre_std.dialects.linalg.elementwise import FUNCTIONS, Arithmetic
+from pyre_std.dialects.linalg.windows import Windowed
 
 
 def function(name, inputs, output, head=""):

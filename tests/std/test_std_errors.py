@@ -8,7 +8,7 @@ import pytest
 import pyre
 from pyre.passes import PassManager
 from pyre.runtime.specialize import specialize
-from pyre_std.refine import refine
+from pyre_std.passes.refine import refine
 
 ALIASES = """
 !m = tensor<2x3xf32>

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import pyre
 from pyre.ir import Affine, AffineMap
 from pyre.passes import PassManager
-from pyre_std.linalg import execute
+from pyre_std.dialects.linalg import execute
 
 
 def interpret(text, *inputs):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import pyre
 from pyre.ir import Block, Builder, FunctionType, Module, Region, Value, f32, i32, i64, index, tensor, type_of
 from pyre_std import structured as s
-from pyre_std.func import Func, Return
+from pyre_std.dialects.func import Func, Return
 from pyre_std.scalar import Scalar
 
 

@@ -11,7 +11,7 @@ from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, TensorType
 from pyre_codegen.domains import simplify_domain
 from pyre_codegen.fusion.drafts import is_reshape
 from pyre_codegen.kernel import Alloc, BufferType, Load, Map, Output, Store, Yield, contents
-from pyre_std import arith, scf, tensor
+from pyre_std.dialects import arith, scf, tensor
 
 
 def bufferize(module: Module) -> None:

@@ -30,7 +30,7 @@ from pyre_codegen.kernel import (
 )
 from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.tiling import Analysis
-from pyre_std import arith, scf
+from pyre_std.dialects import arith, scf
 
 Cut = tuple[tuple[int, int], ...]  # dimensions, outermost first, each with the number of parts that it falls into
 _LONGEST = 12  # kernels in a chain

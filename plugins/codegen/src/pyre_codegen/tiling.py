@@ -12,7 +12,7 @@ from pyre.ir import ConstantLike, Op, Terminator, Value
 from pyre_codegen.indexing import stride
 from pyre_codegen.kernel import Access, Dot, Load, Map, Store, contents
 from pyre_codegen.machine import Machine
-from pyre_std import scf
+from pyre_std.dialects import scf
 
 DENSE_STRIDE = 4  # up to it, moving all elements and shuffling them is faster than gathering or scattering some
 _LATENCY = 4  # cycles until an accumulator can be used again

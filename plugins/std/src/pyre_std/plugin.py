@@ -8,7 +8,7 @@ _CORE_DIALECTS = {"arith", "scf", "tensor"}
 @hookimpl
 def pyre_dialects() -> list[Entry]:
     return [
-        Entry(name, f"pyre_std.{name}:{name}", summary)
+        Entry(name, f"pyre_std.dialects.{name}:{name}", summary)
         for name, summary in {
             "func": "Functions and calls",
             "arith": "Arithmetic on integers and floats",
@@ -34,7 +34,7 @@ def _pass(name: str, reference: str, summary: str) -> Entry:
 @hookimpl
 def pyre_passes() -> list[Entry | Pipeline]:
     return [
-        Entry("refine-shapes", "pyre_std.refine:refine_shapes", "Carry known shapes through the ops of any dialect"),
+        _pass("refine-shapes", "refine:refine_shapes", "Carry known shapes through the ops of any dialect"),
         _pass("lift-cf-to-scf", "branches:lift_cf_to_scf", "Turn branches between blocks into scf"),
         _pass("remove-assertions", "small_dialects:remove_assertions", "Check constant assertions, and drop all"),
         _pass("lower-affine", "small_dialects:lower_affine", "Turn affine ops into arith"),

@@ -17,8 +17,9 @@ import numpy as np
 
 from pyre.diagnostics import Error
 from pyre.ir import Builder, IntegerType, Type, UnrealizedCast, Value, f32, i64, index
-from pyre_std import arith, numerics
-from pyre_std.complex import part_type
+from pyre_std import numerics
+from pyre_std.dialects import arith
+from pyre_std.dialects.complex import part_type
 
 __all__ = ["Scalar"]
 

@@ -18,10 +18,10 @@ import numpy as np
 
 from pyre.diagnostics import Error
 from pyre.ir import Affine, AffineMap, Block, Builder, Constant, Region, TensorType, Type, Value, i1, index
-from pyre_std import arith, linalg, scf, tensor
-from pyre_std.linalg.bounds import dims_of
+from pyre_std.dialects import arith, linalg, scf, tensor
+from pyre_std.dialects.linalg.bounds import dims_of
+from pyre_std.dialects.support import Mixed, index_value
 from pyre_std.scalar import Scalar
-from pyre_std.support import Mixed, index_value
 
 __all__ = [
     "broadcast",

@@ -19,7 +19,7 @@ from pyre_codegen.indexing import dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Load, Map, Reduce
 from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.tiling import Analysis, Tiling, choose_tiling
-from pyre_std import arith
+from pyre_std.dialects import arith
 
 _FAR = 256  # bytes between the steps of a broadcast operand, from which it is worth transposing
 _WORTH_TRANSPOSING = 96  # uses of each element

@@ -17,7 +17,7 @@ from pyre_codegen.fusion.drafts import Draft, after_definition, empty, erase_unu
 from pyre_codegen.indexing import dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Dot, Dot4, Load, contents
 from pyre_codegen.tiling import Analysis
-from pyre_std import arith
+from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 
 _WORTH_PAIRING = 4  # uses of each element, for an operand that is not constant

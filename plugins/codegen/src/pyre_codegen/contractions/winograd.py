@@ -21,7 +21,7 @@ from pyre_codegen.indexing import dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Access, Load, Map, Reduce, Yield
 from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.tiling import Analysis
-from pyre_std import arith
+from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 
 _TAPS = 3

@@ -10,8 +10,8 @@ from math import inf, log, nan
 
 from pyre.ir import Builder, ComplexType, IntegerType, Module, Op, Patterns, Value, f64
 from pyre.passes import rewrite
-from pyre_std import arith
-from pyre_std.complex import Constant, Create, part_type
+from pyre_std.dialects import arith
+from pyre_std.dialects.complex import Constant, Create, part_type
 from pyre_std.scalar import Scalar
 
 __all__ = ["expand_complex"]

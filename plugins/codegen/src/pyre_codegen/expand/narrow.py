@@ -12,8 +12,8 @@ from pyre.passes import rewrite
 from pyre_codegen.expand.formats import Format, format_of
 from pyre_codegen.expand.math import native_names
 from pyre_codegen.expand.rounding import format_patterns, widen
-from pyre_std.arith import arith
-from pyre_std.math import math
+from pyre_std.dialects.arith import arith
+from pyre_std.dialects.math import math
 from pyre_std.scalar import Scalar
 
 __all__ = ["emulate_floats"]

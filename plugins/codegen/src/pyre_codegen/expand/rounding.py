@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyre.ir import Builder, FloatType, Op, Patterns, Value, f32, f64
 from pyre_codegen.expand import exact
 from pyre_codegen.expand.formats import format_of
-from pyre_std.arith import TruncateFloat
+from pyre_std.dialects.arith import TruncateFloat
 from pyre_std.scalar import Scalar
 
 format_patterns = Patterns()

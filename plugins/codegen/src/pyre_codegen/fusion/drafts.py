@@ -12,7 +12,7 @@ from pyre_codegen.domains import simplify_domain
 from pyre_codegen.fusion.clamping import Indexer
 from pyre_codegen.indexing import linearize
 from pyre_codegen.kernel import BufferType, Index, Load, Map, Store, Yield, build_access
-from pyre_std import arith, tensor
+from pyre_std.dialects import arith, tensor
 
 Point = tuple[Affine, ...]
 

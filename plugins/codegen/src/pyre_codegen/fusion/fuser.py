@@ -17,9 +17,9 @@ from pyre_codegen.fusion.generics import inline_generic, local, loop_point, outp
 from pyre_codegen.fusion.layouts import Layout, minor_dims, minor_for_reader
 from pyre_codegen.fusion.policy import should_inline
 from pyre_codegen.indexing import delinearize, linearize
-from pyre_std import arith, linalg, scf, tensor
+from pyre_std.dialects import arith, linalg, scf, tensor
+from pyre_std.dialects.tensor.slices import Slicing
 from pyre_std.scalar import Scalar
-from pyre_std.tensor.slices import Slicing
 
 View = Callable[[Scope, Point], Value]  # gives one element of a tensor
 _ROW_MAJOR = Layout()

@@ -9,7 +9,7 @@ from pyre.ir import Affine, Block, Builder, Op, Region, UnrealizedCast, Value
 from pyre_codegen.fusion.drafts import Point, Scope, identity, lower_extract
 from pyre_codegen.indexing import substitute
 from pyre_codegen.kernel import COMBINERS, Reduce, Yield
-from pyre_std import arith, linalg, tensor
+from pyre_std.dialects import arith, linalg, tensor
 
 Reader = Callable[[Value, Scope, Point], Value]
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from pyre.ir import Affine, Block, Op, Value, Variable
 from pyre_codegen.fusion.drafts import Point, Scope, is_reshape
-from pyre_std import linalg, tensor
+from pyre_std.dialects import linalg, tensor
 
 T = TypeVar("T")
 _FEWEST_CHANNELS = 16

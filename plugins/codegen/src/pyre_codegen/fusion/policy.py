@@ -10,7 +10,7 @@ from pyre_codegen.domains import becomes_linear
 from pyre_codegen.fusion.drafts import Point, Scope
 from pyre_codegen.fusion.generics import axes
 from pyre_codegen.indexing import compounds
-from pyre_std import linalg
+from pyre_std.dialects import linalg
 
 _LARGEST_KERNEL = 200  # ops; LLVM's time grows faster than a kernel does
 _LONGEST_EPILOGUE = 6  # ops

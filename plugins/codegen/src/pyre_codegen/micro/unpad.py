@@ -17,7 +17,7 @@ from pyre_codegen.fusion.drafts import empty
 from pyre_codegen.indexing import bounds, delinearize, dims, linearize, substitute
 from pyre_codegen.kernel import BufferType, Load, Map, Reduce, Store, size_in_bytes
 from pyre_codegen.micro.known import known
-from pyre_std import tensor
+from pyre_std.dialects import tensor
 
 _TOLERATED = 1.1  # times the largest tensor without a border
 _LEAST_SAVING = 1024  # bytes

@@ -14,8 +14,8 @@ from pyre_codegen.kernel import Access, Index, Load, Loops, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
 from pyre_codegen.tiling import DENSE_STRIDE
-from pyre_std import arith, func, scf
-from pyre_std.scalar_op import ScalarOp
+from pyre_std.dialects import arith, func, scf
+from pyre_std.dialects.scalar_op import ScalarOp
 
 T = TypeVar("T")
 LANE, ROW = Variable("d", 0), Variable("d", 1)

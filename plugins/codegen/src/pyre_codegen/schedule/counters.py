@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pyre.ir import Op, Value, i64, index
 from pyre_codegen.kernel import Access, Group, Load, Loops, Map, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Register
-from pyre_std import scf
+from pyre_std.dialects import scf
 
 # The slots that hold the clock at the start and at the end of the last call. Pairs of launches and ticks follow.
 START, END, KERNELS = range(3)

@@ -19,7 +19,7 @@ from pyre_codegen.schedule.scalar import ScalarNest
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
 from pyre_codegen.schedule.weights import Weights
 from pyre_codegen.tiling import Analysis
-from pyre_std import arith
+from pyre_std.dialects import arith
 
 
 class Plan:

@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any
 
 from pyre.ir import Block, Builder, FunctionType, Module, Op, Region, Type
-from pyre_std import func, scf
+from pyre_std.dialects import func, scf
 from pyre_std.scalar import Scalar
 
 

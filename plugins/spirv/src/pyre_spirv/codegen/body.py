@@ -12,7 +12,7 @@ from pyre_spirv.codegen.buffers import Buffer
 from pyre_spirv.codegen.scalars import compare, compute, held, literal
 from pyre_spirv.codegen.shader import Shader, Values
 from pyre_spirv.dialect.types import Member, StructType
-from pyre_std import arith, scf
+from pyre_std.dialects import arith, scf
 
 Point = tuple[Affine, ...]
 

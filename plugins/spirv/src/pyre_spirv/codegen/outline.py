@@ -13,7 +13,8 @@ from functools import partial
 from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, Region, TensorType, Type, Value, i1, i32, index
 from pyre_codegen.kernel import Alloc, BufferType, Group, Load, Map, Output, Store, Yield
 from pyre_spirv.codegen.trips import BUDGET, counted, fits, trips
-from pyre_std import arith, scf, structured
+from pyre_std import structured
+from pyre_std.dialects import arith, scf
 from pyre_std.scalar import Scalar
 
 _SMALL = 64  # steps of a map that one invocation does faster than the host can come back to a loop

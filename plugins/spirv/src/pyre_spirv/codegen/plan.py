@@ -19,7 +19,7 @@ from pyre_spirv.codegen.schedules import Cooperative, Pointwise, Schedule, Seria
 from pyre_spirv.codegen.shader import Shader
 from pyre_spirv.codegen.trips import counted, may_overrun
 from pyre_spirv.limits import ALIGNMENT, Limits
-from pyre_std import arith, scf
+from pyre_std.dialects import arith, scf
 
 Json = dict[str, Any]
 _MOST_ELEMENTS = (1 << 31) - (1 << 24)  # indices are i32, and may run a little past the end

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pyre.ir import Op
 from pyre_codegen.fusion.clamping import interval
 from pyre_codegen.kernel import Loops, Map
-from pyre_std import scf
+from pyre_std.dialects import scf
 
 BUDGET = 30_000  # trips of all loops in one invocation
 _GUESS = 64  # trips of a loop within one element's computation, where the data decides

@@ -9,7 +9,7 @@ from pyre_stablehlo.ops.base import Arithmetic, expressed
 from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.quantized import Conversion
 from pyre_stablehlo.tensors import Tensor
-from pyre_std.quant import QuantizedType, full_range
+from pyre_std.dialects.quant import QuantizedType, full_range
 
 
 def legalize_quant(module: Module) -> None:

@@ -8,7 +8,7 @@ from pyre.ir import Builder, Op, Region, Value
 from pyre_stablehlo.lower.nests import lowering
 from pyre_stablehlo.lower.scalars import element
 from pyre_stablehlo.ops.control_flow import Case, Composite, If, OptimizationBarrier, While
-from pyre_std import func, scf
+from pyre_std.dialects import func, scf
 from pyre_std.scalar import Scalar
 
 

@@ -13,7 +13,7 @@ from pyre_stablehlo.ops.control_flow import Map
 from pyre_stablehlo.ops.conversions import BitcastConvert
 from pyre_stablehlo.ops.shapes import Iota
 from pyre_std import structured
-from pyre_std.complex import part_type
+from pyre_std.dialects.complex import part_type
 from pyre_std.scalar import Scalar
 
 

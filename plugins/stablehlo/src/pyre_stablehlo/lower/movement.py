@@ -17,7 +17,8 @@ from pyre_stablehlo.ops.shapes import (
     Transpose,
 )
 from pyre_stablehlo.ops.slicing import DynamicSlice, DynamicUpdateSlice, Pad, Slice
-from pyre_std import arith, structured
+from pyre_std import structured
+from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 
 

@@ -11,7 +11,8 @@ from pyre.ir import Builder, IntegerType, Op, Region, Value, f32
 from pyre_stablehlo.ops.conversions import ReducePrecision
 from pyre_stablehlo.ops.elementwise import Compare
 from pyre_stablehlo.ops.regions import is_pointwise
-from pyre_std import arith, structured, tensor
+from pyre_std import structured
+from pyre_std.dialects import arith, tensor
 from pyre_std.scalar import Scalar
 
 

@@ -44,8 +44,8 @@ from pyre_stablehlo.ops.constraints import (
     quantized_axis,
     tensor_of,
 )
-from pyre_std import complex as cx
 from pyre_std import numerics
+from pyre_std.dialects import complex as cx
 from pyre_std.numerics import native, widened
 
 

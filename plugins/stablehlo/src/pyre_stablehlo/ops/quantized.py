@@ -6,7 +6,7 @@ from pyre.ir import Array, Operand, Pure, Type
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import Arithmetic, expressed
 from pyre_stablehlo.ops.constraints import FloatTensor, tensor_of
-from pyre_std.quant import QuantizedType
+from pyre_std.dialects.quant import QuantizedType
 
 
 class Conversion(Arithmetic):

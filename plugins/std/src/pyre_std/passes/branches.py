@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Block, Builder, FunctionLike, Module, Op, Region, TensorType, Type, Value, index
-from pyre_std import arith, cf, scf, tensor
+from pyre_std.dialects import arith, cf, scf, tensor
+from pyre_std.dialects.support import index_value
 from pyre_std.scalar import Scalar
-from pyre_std.support import index_value
 
 
 def lift_cf_to_scf(module: Module) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyre.ir import CallLike, Module, Op, Patterns
 from pyre.passes import rewrite
 from pyre.passes.dce import remove_unused_functions
-from pyre_std import affine
+from pyre_std.dialects import affine
 from pyre_std.passes import decompose, generalize, normalize
 
 _PATTERNS = Patterns(

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from pyre.ir import AffineMap, Builder, Elementwise, Module, Op, Patterns, TensorType, UnrealizedCast, Value, compatible
 from pyre.passes import rewrite
-from pyre_std import linalg, tensor
-from pyre_std.arith import Select, arith
-from pyre_std.complex import complex
-from pyre_std.math import math
-from pyre_std.support import index_value
+from pyre_std.dialects import linalg, tensor
+from pyre_std.dialects.arith import Select, arith
+from pyre_std.dialects.complex import complex
+from pyre_std.dialects.math import math
+from pyre_std.dialects.support import index_value
 
 named_ops, elementwise_ops = Patterns(), Patterns()
 

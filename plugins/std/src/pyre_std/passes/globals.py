@@ -9,9 +9,9 @@ from collections.abc import Iterable
 
 from pyre.ir import Block, Builder, CallLike, Constant, Dictionary, Module, Op, Value
 from pyre.runtime.state import SHARED, STATE
-from pyre_std import arith, scf
-from pyre_std.ml_program import Access, Global, Load, Store
-from pyre_std.scf.ops import Branching
+from pyre_std.dialects import arith, scf
+from pyre_std.dialects.ml_program import Access, Global, Load, Store
+from pyre_std.dialects.scf.ops import Branching
 
 Held = dict[str, Value]  # what each global holds at some point
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Affine, AffineMap, Builder, ConstantLike, Op, Patterns, TensorType, Value, f32
-from pyre_std import affine, linalg, structured, tensor
-from pyre_std.linalg import Generic
-from pyre_std.linalg.bounds import dims_of, reach_outside
-from pyre_std.linalg.reductions import reductions
+from pyre_std import structured
+from pyre_std.dialects import affine, linalg, tensor
+from pyre_std.dialects.linalg import Generic
+from pyre_std.dialects.linalg.bounds import dims_of, reach_outside
+from pyre_std.dialects.linalg.reductions import reductions
+from pyre_std.dialects.support import known, set_arguments
 from pyre_std.scalar import Scalar
-from pyre_std.support import known, set_arguments
 
 patterns = Patterns()
 

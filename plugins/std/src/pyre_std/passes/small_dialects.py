@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Module, Op, Patterns, Value
 from pyre.passes import rewrite
-from pyre_std import affine, arith, cf, shape
-from pyre_std.refine import run_if_certain
-from pyre_std.scf.canonicalize import splice
+from pyre_std.dialects import affine, arith, cf, shape
+from pyre_std.dialects.scf.canonicalize import splice
+from pyre_std.passes.refine import run_if_certain
 
 
 def lower_affine(module: Module) -> None:

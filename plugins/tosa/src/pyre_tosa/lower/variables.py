@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyre.ir import Builder, Patterns, Value
-from pyre_std.ml_program import Global, Load, Store
+from pyre_std.dialects.ml_program import Global, Load, Store
 from pyre_tosa.ops.variables import Variable, VariableRead, VariableWrite
 
 patterns = Patterns()

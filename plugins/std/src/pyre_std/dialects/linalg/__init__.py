@@ -1,0 +1,11 @@
+"""The linalg dialect: loop nests that reach their tensors through affine maps."""
+
+from pyre_std.dialects.linalg import contractions as contractions
+from pyre_std.dialects.linalg import elementwise as elementwise
+from pyre_std.dialects.linalg import windows as windows
+from pyre_std.dialects.linalg.base import Index, LoopNest, Yield, linalg
+from pyre_std.dialects.linalg.composite import Pack, Softmax, Unpack
+from pyre_std.dialects.linalg.generic import Generic
+from pyre_std.dialects.linalg.named import Fill
+
+__all__ = ["Fill", "Generic", "Index", "LoopNest", "Pack", "Softmax", "Unpack", "Yield", "linalg"]

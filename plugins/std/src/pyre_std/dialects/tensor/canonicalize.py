@@ -1,0 +1,100 @@
+"""Simplifications of tensor ops. Most turn sizes and offsets that have become constants into attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyre.diagnostics import Error
+from pyre.ir import Builder, Op, Type, Value, compatible, inferred_types, refined
+from pyre_std.dialects.support import Mixed, known, split
+from pyre_std.dialects.tensor.dialect import tensor
+from pyre_std.dialects.tensor.elements import Cast, Dim, Empty, Generate, Sized, Splat, check_sizes
+from pyre_std.dialects.tensor.reshapes import CollapseShape, ExpandShape, Reshape
+from pyre_std.dialects.tensor.slices import ExtractSlice, InsertSlice, Pad, Slicing, clamped_offset
+
+
+def _as(build: Builder, value: Value, type: Type) -> Value:
+    return value if value.type is type else build(Cast, value, type=type)
+
+
+def _static(items: Sequence[Mixed]) -> tuple[Mixed, ...]:
+    return tuple(item if (number := known(item)) is None else number for item in items)
+
+
+def _swap_in(op: Op, new: Op, build: Builder) -> Value | None:
+    """The result of `new`, just built with the type of `op`, narrowed. Invalid numbers are left for the run."""
+    try:
+        new.verify()
+        (type,) = inferred_types(new, new.operand_types) or new.result_types
+    except Error:
+        type = None
+    if type is None or not compatible(type, op.result.type):
+        new.erase()
+        return None
+    new.result.type = refined(op.result.type, type)
+    return _as(build, new.result, op.result.type)
+
+
+@tensor.canonicalization(Empty, Splat, Generate)
+def static_sizes(op: Sized, build: Builder) -> Value | None:
+    if all(known(size) is None for size in op.dynamic_sizes):
+        return None
+    sizes = _static(op.filled_shape(op.dynamic_sizes))
+    try:
+        check_sizes(op, [size for size in sizes if not isinstance(size, Value)])
+    except Error:
+        return None
+    new = build.insert(op.clone())
+    new.set_operands([*op.operands[: -len(op.dynamic_sizes)], *split(sizes)[1]])
+    new.result.type = op.result.type.with_shape(None if isinstance(size, Value) else size for size in sizes)
+    return _as(build, new.result, op.result.type)
+
+
+@tensor.canonicalization(ExtractSlice, InsertSlice)
+def static_box(op: Slicing, build: Builder) -> Value | None:
+    sizes, strides, offsets = _static(op.sizes), _static(op.strides), list(op.offsets)
+    for axis, box in enumerate(zip(_static(offsets), sizes, strides, op.tensors[-1].type.shape)):
+        numbers = [number for number in box if isinstance(number, int)]
+        if len(numbers) == len(box) and (start := clamped_offset(*numbers)) is not None:
+            offsets[axis] = start  # a static offset does not clamp
+    if (tuple(offsets), sizes, strides) == (op.offsets, op.sizes, op.strides):
+        return None
+    return _swap_in(op, op.create(build, op.tensors, (offsets, sizes, strides), type=op.result.type), build)
+
+
+@tensor.canonicalization(Pad)
+def static_edges(op: Pad, build: Builder) -> Value | None:
+    if all(known(edge) is None for edge in op.operands[1:]):
+        return None
+    (low, dynamic_low), (high, dynamic_high) = split(_static(op.low)), split(_static(op.high))
+    fields = {"static_low": low, "static_high": high, "nofold": op.nofold, "body": op.body.clone()}
+    return _swap_in(op, build.op(Pad, op.source, dynamic_low, dynamic_high, type=op.result.type, **fields), build)
+
+
+@tensor.canonicalization(ExpandShape)
+def static_expansion(op: ExpandShape, build: Builder) -> Value | None:
+    if all(known(size) is None for size in op.dynamic_sizes):
+        return None
+    static, dynamic = split(_static(op.sizes))
+    new = build.op(ExpandShape, op.source, dynamic, groups=op.groups, static_sizes=static, type=op.result.type)
+    return _swap_in(op, new, build)
+
+
+@tensor.canonicalization(CollapseShape, ExpandShape, Reshape)
+def undo_reshape(op: Op, build: Builder) -> Value | None:
+    """Reshapes that come back to the first shape do nothing."""
+    inner = op.operands[0].made_by(CollapseShape.name, ExpandShape.name, Reshape.name)
+    type = op.result.type
+    return inner.operands[0] if inner and type.static and inner.operands[0].type is type else None
+
+
+@tensor.canonicalization(Dim)
+def dim_of_origin(op: Dim, build: Builder) -> Value | None:
+    """Ask the op that chose the size."""
+    axis, origin = known(op.axis), op.source.owner
+    if isinstance(origin, Cast) and origin.source.type.ranked and origin.source.type.rank:
+        return build(Dim, origin.source, op.axis)
+    if isinstance(origin, Sized) and axis is not None and 0 <= axis < op.source.type.rank:
+        size = origin.filled_shape(origin.dynamic_sizes)[axis]
+        return size if isinstance(size, Value) else None
+    return None

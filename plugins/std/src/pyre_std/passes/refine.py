@@ -1,0 +1,240 @@
+"""Carries what is known of shapes forward, through the ops of any dialect.
+
+An op takes part through its `infer`, its `fold` and its canonicalizations. One that hands whole values to blocks
+or gets them back, such as a loop or a branch, also has a method `flows`: see `Flows`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+from pyre.diagnostics import Error, InternalError
+from pyre.interpreter import Frame, run_op
+from pyre.ir import (
+    Block,
+    Builder,
+    CallLike,
+    FunctionLike,
+    Module,
+    Op,
+    TensorType,
+    Type,
+    Unregistered,
+    Value,
+    compatible,
+    inferred_types,
+    refined,
+)
+from pyre.passes import fold
+from pyre_std.dialects.support import Check, Flows
+from pyre_std.dialects.tensor import Cast
+
+__all__ = ["Flows", "refine"]
+
+_SMALL = 64  # elements of the largest tensor that counts as part of a shape computation
+_MOST_REWRITES = 100_000  # in a row, after which the patterns must be undoing each other
+
+
+def refine_shapes(module: Module) -> None:
+    refine(module)
+
+
+def refine(module: Module, *, keep_signatures: bool = False, simplify: bool = True) -> None:
+    """Narrow every type to what follows from the functions' argument types.
+
+    With `simplify`, shape computations are folded and ops are canonicalized on the way, which is what makes
+    dynamic ops static. Whatever needs an old type, such as a call, gets a `tensor.cast` back to it.
+    """
+    called = {op.callee for op in module.walk() if isinstance(op, CallLike)}
+    kept = {function.sym_name for function in module.functions} if keep_signatures else called
+    refiner = _Refiner(kept, simplify)
+    # Whoever gave the arguments their shapes may not have checked the users.
+    refiner.declared = {value: value.type for function in module.entry_points for value in function.body.arguments}
+    refiner.visit_block(module.body.block)
+    if simplify:
+        for op in reversed(module.walk()):
+            if op.block and op.dead:
+                op.erase()
+
+
+def run_if_certain(check: Check) -> None:
+    """Raise the error of a check that is sure to run and to fail."""
+    function, constants = check.parent, [value.constant for value in check.operands]
+    if not isinstance(function, FunctionLike) or any(array is None for array in constants):
+        return
+    if function.visibility == "public" and check.block is function.body.block:
+        run_op(check, Frame(), constants)
+
+
+def _join(a: Type, b: Type) -> Type:
+    """What two tensor types have in common."""
+    if not isinstance(a, TensorType) or a is b:
+        return a
+    if not (a.ranked and b.ranked) or a.rank != b.rank:
+        return TensorType(None, a.element)
+    return a.with_shape(m if m == n else None for m, n in zip(a.shape, b.shape))
+
+
+def _blocks(op: Op) -> list[Block]:
+    return [block for region in op.regions for block in region.blocks]
+
+
+def _only_scalars_inside(op: Op) -> bool:
+    """Such bodies hold most of a lowered program's ops, and nothing to refine."""
+    if isinstance(op, FunctionLike | Module) or hasattr(op, "flows"):
+        return False
+    return not any(isinstance(x.type, TensorType) for inner in op.walk()[1:] for x in (*inner.operands, *inner.results))
+
+
+def _flows(op: Op) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
+    """Those of `op`, and those of the branches between its blocks."""
+    for holder in (op, *(block.last for block in _blocks(op) if block.last and block.last.successors)):
+        if hasattr(holder, "flows"):
+            yield from holder.flows()
+
+
+def _sources(op: Op) -> dict[Value, list[Value]]:
+    found: dict[Value, list[Value]] = {}
+    for sources, targets in _flows(op):
+        for source, target in zip(sources, targets):
+            found.setdefault(target, []).append(source)
+    return found
+
+
+class _Refiner:
+    def __init__(self, kept: set[str], simplify: bool) -> None:
+        self.kept, self.simplify = kept, simplify
+        self.declared: dict[Value, Type] = {}  # for each value that is known better now, what its users expected
+
+    def visit_block(self, block: Block) -> None:
+        op, rewrites = block.first, 0
+        while op:
+            previous, following = op.previous, op.next
+            try:
+                again = self._visit(op)
+            except Error as error:
+                raise op.locate(error) from None
+            if (rewrites := rewrites + 1 if again else 0) > _MOST_REWRITES:
+                raise InternalError(f"internal error: the rewrites of {op.name} never settle", op.loc)
+            op = (previous.next if previous and previous.block is block else block.first) if again else following
+
+    def _visit(self, op: Op) -> bool:
+        """Refine one op. Returns whether it was rewritten, so that what now stands in its place needs a visit."""
+        if stale := any(value in self.declared for value in op.operands):
+            self._restore_operands(op)
+            op.verify()
+        if (stale or not all(type.static for type in op.result_types)) and not hasattr(op, "flows"):
+            for result, type in zip(op.results, inferred_types(op, op.operand_types) or ()):
+                self._narrow(op, result, type)
+        if (self.simplify or isinstance(op, Cast)) and self._rewrite(op):
+            return True
+        if op.regions and not _only_scalars_inside(op):
+            self._visit_regions(op)
+        return False
+
+    def _narrow(self, op: Op, value: Value, type: Type) -> None:
+        if not compatible(value.type, type):
+            raise op.error(f"declares {value.type}, but its operands give {type}")
+        if not value.type.static and (better := refined(value.type, type)) is not value.type:
+            self.declared.setdefault(value, value.type)
+            value.type = better
+
+    def _restore_operands(self, op: Op) -> None:
+        """Give an op that cannot follow a refinement the types that it had."""
+        function = op.parent
+        if isinstance(op, CallLike):
+            self._cast_operands(op, 0, op.function.function_type.inputs)
+        elif isinstance(op, Unregistered):
+            self._cast_operands(op, 0, [self.declared.get(value, value.type) for value in op.operands])
+        elif isinstance(function, FunctionLike) and not op.next and not op.successors:
+            exits = [block for block in function.body.blocks if not block.terminator.successors]
+            if function.sym_name in self.kept or len(exits) > 1:
+                self._cast_operands(op, 0, function.function_type.results)
+
+    def _cast_operands(self, op: Op, start: int, types: Sequence[Type]) -> None:
+        operands, build = list(op.operands), Builder.before(op)
+        for i, type in enumerate(types, start):
+            if not compatible(operands[i].type, type):
+                raise op.error(
+                    f"needs operand {i} to be {type}, but it turns out to be {operands[i].type}", operands[i]
+                )
+            if operands[i].type is not type and isinstance(type, TensorType):
+                operands[i] = build(Cast, operands[i], type=type)
+        op.set_operands(operands)
+
+    def _rewrite(self, op: Op) -> bool:
+        if isinstance(op, Check):
+            run_if_certain(op)  # its message says more than the mismatch that it guards against
+        build = Builder.before(op)
+        shape_like = all(not type.static or type.count <= _SMALL for type in op.result_types)
+        replacement: Any = fold(op, build) if shape_like or isinstance(op, Cast) else None
+        for pattern in op.dialect.canonicalization.by_name.get(op.name, ()) if self.simplify else ():
+            if replacement is None:
+                replacement = pattern(op, build)
+        if replacement is None or replacement is op:
+            return replacement is op
+        values = [replacement] if isinstance(replacement, Value) else getattr(replacement, "results", replacement)
+        self._replace(op, values)
+        return True
+
+    def _replace(self, op: Op, values: Sequence[Value]) -> None:
+        for result, value in zip(op.results, values):
+            if (expected := self.declared.get(result, result.type)) is not value.type:
+                self.declared.setdefault(value, expected)
+            result.replace_uses(value)
+        op.erase()
+
+    def _visit_regions(self, op: Op) -> None:
+        if any(isinstance(target.owner, Block) and not target.type.static for target in _sources(op)):
+            op = self._settle_arguments(op)
+        else:
+            for block in _blocks(op):
+                self.visit_block(block)
+        sources = _sources(op)
+        for result in op.results:
+            if result in sources:
+                self._narrow(op, result, reduce(_join, (source.type for source in sources[result])))
+        if sources:
+            self._widen_sources(op)
+        if isinstance(op, FunctionLike) and op.body.blocks and op.sym_name not in self.kept:
+            op.retype()
+
+    def _settle_arguments(self, op: Op) -> Op:
+        """Refine the blocks on the guess that loops keep their shapes, and try again on a copy where they do not."""
+        limits: dict[tuple[int, int], Type] = {}
+        while True:
+            trial = Builder.before(op).insert(op.clone())
+            blocks = _blocks(trial)
+            for position, block in enumerate(blocks):
+                sources, ahead = _sources(trial), blocks[position:]
+                for argument in block.arguments:
+                    seen = [source.type for source in sources.get(argument, ()) if source.block not in ahead]
+                    seen += [limits[key]] if (key := (position, argument.index)) in limits else []
+                    if seen:
+                        self._narrow(trial, argument, reduce(_join, seen))
+                self.visit_block(block)
+            sources, settled = _sources(trial), True
+            for position, block in enumerate(blocks):
+                for argument in block.arguments:
+                    wide = reduce(_join, (source.type for source in sources.get(argument, ())), argument.type)
+                    if refined(self.declared.get(argument, argument.type), wide) is not argument.type:
+                        limits[position, argument.index], settled = wide, False
+            if settled:
+                self._replace(op, trial.results)
+                return trial
+            trial.erase()
+
+    def _widen_sources(self, op: Op) -> None:
+        """Cast what is handed on to the type that receives it, where other sources made that wider."""
+        holders = [op, *(block.last for block in _blocks(op) if block.last)]
+        for sources, targets in list(_flows(op)):
+            if not any(source in self.declared for source in sources):
+                continue
+            for holder in holders:
+                starts = range(len(holder.operands) - len(sources), -1, -1)
+                start = next((i for i in starts if holder.operands[i : i + len(sources)] == tuple(sources)), None)
+                if start is not None:
+                    self._cast_operands(holder, start, [target.type for target in targets])
+                    break

@@ -1,7 +1,0 @@
-"""The scf dialect: structured loops and branches."""
-
-from pyre_std.scf import canonicalize as canonicalize
-from pyre_std.scf.forall import Forall
-from pyre_std.scf.ops import Condition, ExecuteRegion, For, If, IndexSwitch, While, Yield, scf
-
-__all__ = ["Condition", "ExecuteRegion", "For", "Forall", "If", "IndexSwitch", "While", "Yield", "scf"]

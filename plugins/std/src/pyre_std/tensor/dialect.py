@@ -1,7 +1,0 @@
-"""The object that the tensor ops register with."""
-
-from pyre.ir import Dialect
-from pyre_std.arith import arith
-
-tensor = Dialect("tensor")
-tensor.materialize = arith.materialize

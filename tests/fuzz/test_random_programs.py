@@ -7,7 +7,7 @@ import pytest
 
 from fuzz.guards import Fences, in_child
 from fuzz.trials import assert_right, draw_trial
-from pyre_llvm import instructions
+from pyre_llvm.ir import instructions
 
 
 @pytest.mark.parametrize("seed", range(42))

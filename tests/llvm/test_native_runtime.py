@@ -14,7 +14,7 @@ import pytest
 
 import pyre
 from fuzz.guards import in_child
-from pyre_llvm import workers
+from pyre_llvm.objects import workers
 
 # It has a temporary in the arena, and enough work for threads.
 CUBE = """
@@ -175,7 +175,7 @@ def test_ctrl_c_ends_a_compile_and_its_worker():
 def test_ctrl_c_ends_the_command_without_a_traceback(tmp_path):
     (path := tmp_path / "spin.mlir").write_text(SPIN.replace("TYPE", "tensor<f32>"))
     script = """if True:
-        import signal, sys, pyre.cli, pyre_llvm.runtime as runtime
+        import signal, sys, pyre.cli, pyre_llvm.host.runtime as runtime
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         original = runtime.Runtime.runner
         runtime.Runtime.runner = lambda *given: (original(*given), signal.setitimer(signal.ITIMER_REAL, 0.2))[0]

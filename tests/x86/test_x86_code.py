@@ -11,7 +11,7 @@ import pyre
 from pyre.runtime.arrays import difference
 from pyre.target import create_target
 from pyre.testing import run_command
-from pyre_llvm import workers
+from pyre_llvm.objects import workers
 from pyre_x86 import cpus
 
 

@@ -10,11 +10,11 @@ from pyre.ir import Module
 from pyre.passes import PassManager
 from pyre.target import Target, TargetOptions
 from pyre_codegen.machine import Machine
-from pyre_llvm import header, workers
-from pyre_llvm.archive import archive
-from pyre_llvm.instructions import RULES, Rule
-from pyre_llvm.linker import Image, Relocation, link
-from pyre_llvm.unit import Unit
+from pyre_llvm.ir.instructions import RULES, Rule
+from pyre_llvm.ir.unit import Unit
+from pyre_llvm.objects import header, workers
+from pyre_llvm.objects.archive import archive
+from pyre_llvm.objects.linker import Image, Relocation, link
 
 __all__ = ["LLVMOptions", "LLVMTarget"]
 

@@ -7,8 +7,8 @@ from functools import partial
 
 from pyre.ir import Type, f32, i1, i8, i32
 from pyre_codegen.schedule import Register
-from pyre_llvm.function import Function
-from pyre_llvm.instructions import RULES, Rule
+from pyre_llvm.ir.function import Function
+from pyre_llvm.ir.instructions import RULES, Rule
 
 _CURRENT_ROUNDING = 4
 

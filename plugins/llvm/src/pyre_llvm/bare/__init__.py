@@ -2,6 +2,6 @@
 
 from pyre_llvm.bare.emulator import Core
 from pyre_llvm.bare.target import BareMetalOptions, BareMetalTarget, Emulated
-from pyre_llvm.linker import Relocation
+from pyre_llvm.objects.linker import Relocation
 
 __all__ = ["BareMetalOptions", "BareMetalTarget", "Core", "Emulated", "Relocation"]

@@ -17,9 +17,9 @@ from pyre_codegen.kernel import Map
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.scalar import rough_instructions
 from pyre_codegen.soft.routines import define
-from pyre_llvm import header
 from pyre_llvm.bare import stack
 from pyre_llvm.bare.emulator import ADDRESSES, Core, Emulator, require_unicorn
+from pyre_llvm.objects import header
 from pyre_llvm.target import LLVMOptions, LLVMTarget, Object
 
 _log = logging.getLogger("pyre")

@@ -17,8 +17,8 @@ from pyre_codegen.arena import arena_bytes
 from pyre_codegen.schedule import POINTER, Plan, Register
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.counters import Counters
-from pyre_llvm import syntax
-from pyre_llvm.function import Function
+from pyre_llvm.ir import syntax
+from pyre_llvm.ir.function import Function
 
 if TYPE_CHECKING:
     from pyre_llvm.target import LLVMTarget

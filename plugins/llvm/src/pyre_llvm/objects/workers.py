@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from pyre.diagnostics import InternalError
-from pyre_llvm import worker
+from pyre_llvm.objects import worker
 
 _MOST = 8
 _idle: defaultdict[str, list[_Worker]] = defaultdict(list)  # by their flags

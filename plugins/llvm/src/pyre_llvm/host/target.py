@@ -12,12 +12,12 @@ from pyre.ir import FunctionType, Module, i64, tensor
 from pyre.target import Artifact, KernelTime, Program, Runner
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.counters import Counters
-from pyre_llvm import memory, profiling, runtime, workers
-from pyre_llvm.linker import link
+from pyre_llvm import memory
+from pyre_llvm.host import profiling, runtime
+from pyre_llvm.ir.unit import Unit
+from pyre_llvm.objects import workers
+from pyre_llvm.objects.linker import link
 from pyre_llvm.target import LLVMOptions, LLVMTarget
-from pyre_llvm.unit import Unit
-
-__all__ = ["HostOptions", "HostTarget"]
 
 _MOST_THREADS = 1024
 

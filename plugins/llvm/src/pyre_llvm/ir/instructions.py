@@ -10,7 +10,7 @@ from pyre.ir import IntegerType, Type, f16, f32, i1, i16, i32, i64
 from pyre_codegen.schedule import Register
 
 if TYPE_CHECKING:
-    from pyre_llvm.function import Function
+    from pyre_llvm.ir.function import Function
 
 # Gets the function, the result's type, and operands that all have the same number of lanes.
 Rule = Callable[..., Register]

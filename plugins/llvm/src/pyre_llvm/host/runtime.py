@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from pyre.ir import Array, FunctionType
 from pyre.target import Runner
-from pyre_llvm import memory, workers
-from pyre_llvm.linker import Relocation, link
+from pyre_llvm import memory
+from pyre_llvm.objects import workers
+from pyre_llvm.objects.linker import Relocation, link
 
 # The functions that runtime.ll calls, in the order of their fields in a pool.
 _LIBC = (

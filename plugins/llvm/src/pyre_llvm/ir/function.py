@@ -14,11 +14,11 @@ from pyre.diagnostics import Error
 from pyre.ir import IntegerType, Type, i1, i8, i64, index
 from pyre_codegen.schedule import POINTER, Emitter, Register
 from pyre_codegen.schedule.emitter import Registers
-from pyre_llvm import syntax
-from pyre_llvm.instructions import compare
+from pyre_llvm.ir import syntax
+from pyre_llvm.ir.instructions import compare
 
 if TYPE_CHECKING:
-    from pyre_llvm.unit import Unit
+    from pyre_llvm.ir.unit import Unit
 
 _SLOT = 16  # bytes for each argument of a kernel
 _CYCLES_BETWEEN_POLLS = 1 << 16

@@ -6,8 +6,8 @@ import re
 
 from pyre.diagnostics import Error
 from pyre.ir import FunctionLike, Type, f32, f64
-from pyre_llvm import syntax
-from pyre_llvm.unit import Unit
+from pyre_llvm.ir import syntax
+from pyre_llvm.ir.unit import Unit
 
 
 def identifier(name: str) -> str:

@@ -1,0 +1,1 @@
+"""Writes a planned module as the text of LLVM IR."""

@@ -1,0 +1,1 @@
+"""From LLVM IR to machine code: the processes that run LLVM, the linker, and the files for a C program."""

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import pyre
 from pyre.passes import PassManager
 from pyre.target import create_target
-from pyre_codegen.arena import arena_bytes, temporaries
+from pyre_codegen.buffers.arena import arena_bytes, temporaries
 
 STEPS, LINE = 8, 64
 steps = st.integers(0, STEPS - 1)

@@ -22,9 +22,9 @@ def pyre_passes() -> list[Entry | Pipeline]:
             "pyre_codegen.contractions.packing:pack",
             "Lay out contractions' operands for their register tiles",
         ),
-        Entry("kernel-bufferize", "pyre_codegen.bufferize:bufferize", "Give tensors buffers, updated in place"),
+        Entry("kernel-bufferize", "pyre_codegen.buffers.bufferize:bufferize", "Give tensors buffers, updated in place"),
         Entry("kernel-group", "pyre_codegen.grouping:group", "Run chains of kernels a few rows at a time"),
-        Entry("kernel-plan", "pyre_codegen.arena:plan", "Place all buffers in one arena"),
+        Entry("kernel-plan", "pyre_codegen.buffers.arena:plan", "Place all buffers in one arena"),
         Entry("complex-to-real", "pyre_codegen.expand.complex:expand_complex", "Expand complex arithmetic"),
         Entry("math-polynomial-approximation", "pyre_codegen.expand.math:expand_math", "Expand math into arithmetic"),
         Entry(

@@ -8,7 +8,7 @@ from functools import partial
 from pyre.diagnostics import Error
 from pyre.ir import FunctionLike, Op, TensorType, Value, i8
 from pyre.passes.cse import structure
-from pyre_codegen.arena import arena_bytes, is_output
+from pyre_codegen.buffers.arena import arena_bytes, is_output
 from pyre_codegen.kernel import Alloc, Group, Map, Output
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body, Place, Vector

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pyre.ir import Value
-from pyre_codegen.arena import is_output
+from pyre_codegen.buffers.arena import is_output
 from pyre_codegen.kernel import Load, Store, contents, size_in_bytes
 from pyre_codegen.tiling import Analysis
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from html import escape
 
 from pyre.ir import FunctionLike
-from pyre_codegen.arena import arena_bytes, lives_of
+from pyre_codegen.buffers.arena import arena_bytes, lives_of
 
 _WIDTH, _HEIGHT, _MARGIN = 1000, 420, 90
 _MARKS = 4

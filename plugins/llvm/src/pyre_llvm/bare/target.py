@@ -12,7 +12,7 @@ from pyre.diagnostics import Error
 from pyre.ir import Array, FunctionType, Module, Type
 from pyre.passes import PassManager
 from pyre.target import Artifact, Program, Runner
-from pyre_codegen.arena import arena_bytes
+from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.kernel import Map
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.scalar import rough_instructions

@@ -13,7 +13,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from pyre.ir import FunctionLike, Module
-from pyre_codegen.arena import arena_bytes
+from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.schedule import POINTER, Plan, Register
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.counters import Counters

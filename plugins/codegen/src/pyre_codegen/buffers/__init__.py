@@ -1,0 +1,1 @@
+"""The passes that give tensors buffers, and buffers their places in the arena."""

@@ -24,7 +24,7 @@ from pyre_llvm.target import LLVMOptions, LLVMTarget, Object
 
 _log = logging.getLogger("pyre")
 # Of LLVM's passes, those that shorten code and leave the loops as they are.
-_OPTIMIZATIONS = "instruction_combine simplify_cfg instruction_combine global_dead_code_eliminate"
+_OPTIMIZATIONS = "InstCombine SimplifyCFG InstCombine GlobalDCE"
 
 
 @dataclass(frozen=True)

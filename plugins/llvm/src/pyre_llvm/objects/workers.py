@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import atexit
+import importlib.util
+import marshal
 import os
-import pickle
+import signal
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
-from pyre.diagnostics import InternalError
-from pyre_llvm.objects import worker
+from pyre.diagnostics import Error, InternalError
 
 _MOST = 8
 _idle: defaultdict[str, list[_Worker]] = defaultdict(list)  # by their flags
@@ -27,32 +29,38 @@ def parallelism() -> int:
     return min(cores(), _MOST)
 
 
+def _library() -> str:
+    package = importlib.util.find_spec("llvmlite")
+    if package is None or package.origin is None:
+        raise Error("compiling for this target needs llvmlite, which is not installed")
+    return str(Path(package.origin).parent / "binding" / f"libllvmlite.{'dylib' if sys.platform == 'darwin' else 'so'}")
+
+
 class _Worker:
     """`flags` are LLVM's own, which hold for a whole process."""
 
     def __init__(self, flags: str) -> None:
         self.flags = flags
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", worker.__file__, *flags.split()],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=environment,
-        )
+        command = [sys.executable, "-S", "-P", str(Path(__file__).with_name("worker.py")), _library(), *flags.split()]
+        # The worker inherits the mask: what Ctrl-C does is for this process to decide.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def send(self, request: Mapping[str, object]) -> None:
+    def send(self, request: dict[str, str | bool]) -> None:
         assert self.process.stdin
         with suppress(BrokenPipeError):  # `receive` reports it
-            pickle.dump(request, self.process.stdin)
+            marshal.dump(request, self.process.stdin)
             self.process.stdin.flush()
 
     def receive(self) -> bytes:
         assert self.process.stdout
         try:
-            reply = pickle.load(self.process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+            reply = marshal.load(self.process.stdout)
+        except (EOFError, ValueError):
             status = self.process.wait()
             reply = f"its process ended with status {status}. {self.log()[-500:]}"
         if not isinstance(reply, bytes):

@@ -43,14 +43,6 @@ class CortexM(BareMetalTarget):
             stack_pointer=names.UC_ARM_REG_SP,
             return_address=names.UC_ARM_REG_LR,
             program_counter=names.UC_ARM_REG_PC,
-            count=_count_instructions,
-            start=lambda cpu: cpu.ctl_set_cpu_model(model),
+            instruction_size=lambda code: 4 if code[1] >= 0xE8 else 2,
+            prepare=lambda cpu: cpu.ctl_set_cpu_model(model),
         )
-
-
-def _count_instructions(code: bytes) -> int:
-    """One whose first halfword is 0xE800 or more has four bytes, and any other two."""
-    count = position = 0
-    while position < len(code):
-        count, position = count + 1, position + (4 if code[position + 1] >= 0xE8 else 2)
-    return count

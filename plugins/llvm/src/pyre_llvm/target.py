@@ -38,7 +38,7 @@ class Object:
 
 
 class LLVMTarget(Target):
-    """A subclass sets `machine`, `generator` and `attributes` from its options."""
+    """A subclass sets `machine`, `target_machine` and `attributes` from its options."""
 
     Options = LLVMOptions
     # Not the kernel dialect: nothing vouches for the offsets of a kernel that the passes did not make.
@@ -46,7 +46,7 @@ class LLVMTarget(Target):
     relocations: ClassVar[Mapping[int, Relocation]]  # by ELF's number
     machine: Machine
     # `triple`, `optimizations` if any, and arguments for llvmlite's `create_target_machine`
-    generator: Mapping[str, str]
+    target_machine: Mapping[str, str]
     attributes: str = ""  # of every function, in LLVM's syntax
     rules: Mapping[str, Rule] = RULES  # how each scalar op becomes instructions
     flags: ClassVar[str] = ""  # of LLVM's command line
@@ -68,7 +68,7 @@ class LLVMTarget(Target):
 
     def fingerprint(self) -> str:
         machine = {**vars(self.machine), "native": sorted(self.machine.native)}
-        return repr((self.pipeline, machine, self.generator, self.attributes))
+        return repr((self.pipeline, machine, self.target_machine, self.attributes))
 
     def prepare(self, module: Module, passes: PassManager | None = None) -> None:
         workers.warm_up(self.flags)
@@ -77,10 +77,10 @@ class LLVMTarget(Target):
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
         """One object that needs nothing else and runs on the calling thread, and its C header."""
         if kind == "llvm":
-            return {"": f'target triple = "{self.generator["triple"]}"\n{self._text(module, name)[1]}'.encode()}
+            return {"": f'target triple = "{self.target_machine["triple"]}"\n{self._text(module, name)[1]}'.encode()}
         if kind == "asm":
             text = self._text(module, name)[1]
-            return {"": workers.translate([text], self.generator, flags=self.flags, assembly=True)[0]}
+            return {"": workers.translate([text], self.target_machine, flags=self.flags, assembly=True)[0]}
         if kind not in ("obj", "lib"):
             return super().emit(module, kind, name)
         built = self.build(module, name)
@@ -98,7 +98,7 @@ class LLVMTarget(Target):
     def build(self, module: Module, name: str) -> Object:
         unit, text = self._text(module, name)
         logs: list[str] = []
-        (code,) = workers.translate([text], self.generator, flags=self.flags, log=logs.append)
+        (code,) = workers.translate([text], self.target_machine, flags=self.flags, log=logs.append)
         return Object(name, unit, text, logs[0], code, link([code], self.relocations))
 
     def describe(self, built: Object) -> None:

@@ -72,14 +72,6 @@ class Riscv32(BareMetalTarget):
             stack_pointer=names.UC_RISCV_REG_SP,
             return_address=names.UC_RISCV_REG_RA,
             program_counter=names.UC_RISCV_REG_PC,
-            count=_count_instructions,
-            start=lambda cpu: cpu.reg_write(names.UC_RISCV_REG_MSTATUS, _FPU_ON),
+            instruction_size=lambda code: 4 if code[0] & 3 == 3 else 2,
+            prepare=lambda cpu: cpu.reg_write(names.UC_RISCV_REG_MSTATUS, _FPU_ON),
         )
-
-
-def _count_instructions(code: bytes) -> int:
-    """One whose two lowest bits are set has four bytes, and any other two."""
-    count = position = 0
-    while position < len(code):
-        count, position = count + 1, position + (4 if code[position] & 3 == 3 else 2)
-    return count

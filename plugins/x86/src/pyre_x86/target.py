@@ -37,7 +37,12 @@ class X86(HostTarget):
         self.cpu = cpus.find(options.cpu).changed(options.features)
         super().__init__(options, _machine(self.cpu, options.schedule))
         self.rules = {**self.rules, **rules_for(self.cpu.features)}
-        self.generator = {"triple": "x86_64-unknown-linux-gnu", "cpu": "x86-64", "reloc": "pic", "codemodel": "small"}
+        self.target_machine = {
+            "triple": "x86_64-unknown-linux-gnu",
+            "cpu": "x86-64",
+            "reloc": "pic",
+            "codemodel": "small",
+        }
         # The CPU's name would turn on features that are not checked for, so it only tunes.
         attributes = {
             "target-features": ",".join(f"+{name}" for name in sorted(self.cpu.features)),

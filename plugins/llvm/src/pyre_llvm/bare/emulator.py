@@ -32,8 +32,8 @@ class Core:
     stack_pointer: int
     return_address: int
     program_counter: int
-    count: Callable[[bytes], int]  # the instructions in a run of code
-    start: Callable[[Any], object] = id  # prepares a new `unicorn.Uc`, as start-up code would
+    instruction_size: Callable[[bytes], int]  # in bytes, given its first two
+    prepare: Callable[[Any], object] | None = None  # sets up a new `unicorn.Uc`, as start-up code would
 
 
 def require_unicorn() -> None:
@@ -63,7 +63,8 @@ class Emulator:
         check_room(end, "its emulator")
         self.cpu = unicorn.Uc(core.architecture, core.mode)
         self.cpu.ctl_set_tcg_buffer_size(_TRANSLATED_BYTES)
-        core.start(self.cpu)
+        if core.prepare:
+            core.prepare(self.cpu)
         self.cpu.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)  # there is no MMU to consult
         self.cpu.mem_map(0, self._exit + _PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         self.cpu.mem_map(bottom, _rounded(end - bottom, _PAGE), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
@@ -83,7 +84,14 @@ class Emulator:
     @property
     def instructions(self) -> int:
         """How many the last call took."""
-        return sum(self._core.count(self._image[at : at + size]) * times for (at, size), times in self._blocks.items())
+        return sum(self._count(at, at + size) * times for (at, size), times in self._blocks.items())
+
+    def _count(self, address: int, end: int) -> int:
+        count = 0
+        while address < end:
+            address += self._core.instruction_size(self._image[address : address + 2])
+            count += 1
+        return count
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         cpu, core = self.cpu, self._core

@@ -37,7 +37,7 @@ class BareMetalTarget(LLVMTarget):
     """A subclass sets `helpers`, has `relocations` for an image at address 0, and describes its core.
 
     `registers` counts those that compiled code may use for integers. `floats` names the types that the core computes
-    on, out of f32 and f64. `generator` has the triple, and arguments for llvmlite's `create_target_machine`.
+    on, out of f32 and f64. `target_machine` has the triple, and arguments for llvmlite's `create_target_machine`.
     """
 
     Options = BareMetalOptions
@@ -47,9 +47,14 @@ class BareMetalTarget(LLVMTarget):
     # The functions that LLVM itself calls for what the core lacks: the types that each takes, and its body.
     helpers: Mapping[str, tuple[Sequence[Type], Callable[..., Any]]] = {}
 
-    def __init__(self, options: Any, *, registers: int, floats: Collection[str] = (), **generator: str) -> None:
+    def __init__(self, options: Any, *, registers: int, floats: Collection[str] = (), **target_machine: str) -> None:
         super().__init__(options, Machine(index_bits=32, registers=registers, line_bytes=8))
-        self.generator = {"reloc": "static", "codemodel": "small", "optimizations": _OPTIMIZATIONS, **generator}
+        self.target_machine = {
+            "reloc": "static",
+            "codemodel": "small",
+            "optimizations": _OPTIMIZATIONS,
+            **target_machine,
+        }
         soft = "f32" not in floats
         passes = [
             "linalg-to-kernels,complex-to-real,kernel-unpad,kernel-fold-zero-points,kernel-bufferize",

@@ -41,9 +41,9 @@ class Source:
             self._text = self._text.replace(key, str(value))
         self.name = f"runtime-{zlib.crc32((triple + self._text).encode()):08x}"
 
-    def compiled(self, generator: Mapping[str, str], stored: memoryview | None) -> bytes:
+    def compiled(self, target_machine: Mapping[str, str], stored: memoryview | None) -> bytes:
         if self.name not in _objects:
-            code = bytes(stored) if stored else workers.translate([self._text], generator)[0]
+            code = bytes(stored) if stored else workers.translate([self._text], target_machine)[0]
             _objects.setdefault(self.name, code)
         return _objects[self.name]
 

@@ -56,7 +56,7 @@ class HostTarget(LLVMTarget):
         unit = Unit(module, self, threads=True, counters=counters)
         weights = memory.allocate(unit.weights.size, "its weights")
         objects = workers.translate(
-            unit.modules(workers.parallelism()), self.generator, meanwhile=lambda: unit.weights.write(weights)
+            unit.modules(workers.parallelism()), self.target_machine, meanwhile=lambda: unit.weights.write(weights)
         )
         image = link(objects, self.relocations)
         entries = {name: [image.symbols[entry.symbol], entry.arena_bytes] for name, entry in unit.entries.items()}
@@ -85,11 +85,11 @@ class _Native(Program):
 
     def __init__(self, target: HostTarget, artifact: Artifact) -> None:
         self._target, self._artifact = target, artifact
-        self._source = runtime.Source(target.pause, target.generator["triple"])
+        self._source = runtime.Source(target.pause, target.target_machine["triple"])
         self._profilers: dict[str, profiling.Profiler] = {}
 
     def _runtime_object(self) -> bytes:
-        return self._source.compiled(self._target.generator, self._artifact.sections.get(self._source.name))
+        return self._source.compiled(self._target.target_machine, self._artifact.sections.get(self._source.name))
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
         if "kernels" not in self._artifact.metadata:

@@ -96,18 +96,18 @@ def warm_up(flags: str) -> None:
 
 def translate(
     texts: Sequence[str],
-    machine: Mapping[str, str],
+    target_machine: Mapping[str, str],
     *,
     flags: str = "",
     assembly: bool = False,
-    meanwhile: Callable[[], object] = tuple,
-    log: Callable[[str], object] = len,
+    meanwhile: Callable[[], object] = lambda: None,
+    log: Callable[[str], object] = lambda text: None,
 ) -> list[bytes]:
     """An object, or assembly, for each module. `meanwhile` runs here while LLVM works. `log` gets its warnings."""
     busy = [_acquire(flags) for _ in texts]
     try:
         for each, text in zip(busy, texts):
-            each.send({"text": text, "assembly": assembly, **machine})
+            each.send({"text": text, "assembly": assembly, **target_machine})
         meanwhile()
         replies = [each.receive() for each in busy]
     except BaseException:

@@ -22,7 +22,6 @@ __all__ = ["LLVMOptions", "LLVMTarget"]
 @dataclass(frozen=True)
 class LLVMOptions(TargetOptions):
     fast_min_max: bool = False  # let max and min return either operand for a NaN, and either zero
-    winograd: bool = True  # for 3x3 convolutions in f32 on a machine with vectors
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Object:
 
 
 class LLVMTarget(Target):
-    """A subclass sets `machine`, `target_machine` and `attributes` from its options."""
+    """A subclass sets `pipeline`, `target_machine` and `attributes` from its options."""
 
     Options = LLVMOptions
     # Not the kernel dialect: nothing vouches for the offsets of a kernel that the passes did not make.
@@ -53,18 +52,7 @@ class LLVMTarget(Target):
 
     def __init__(self, options: Any, machine: Machine) -> None:
         super().__init__(options)
-        self.machine, native = machine, machine.native
-        passes = [
-            "linalg-to-kernels",
-            "complex-to-real",
-            "kernel-winograd" * options.winograd,
-            "kernel-pack,kernel-bufferize,kernel-group",
-            f"math-polynomial-approximation{{native={'+'.join(sorted(native - {'f16', 'dot', 'dot4'})) or 'none'}}}",
-            "arith-fast-min-max" * options.fast_min_max,
-            "arith-emulate-unsupported-floats" + "{native=f16}" * ("f16" in native),
-            "kernel-plan",
-        ]
-        self.pipeline = ",".join(filter(None, passes))
+        self.machine = machine
 
     def fingerprint(self) -> str:
         machine = {**vars(self.machine), "native": sorted(self.machine.native)}

@@ -25,7 +25,22 @@ _MOST_THREADS = 1024
 @dataclass(frozen=True)
 class HostOptions(LLVMOptions):
     threads: int | None = None  # by default, one for each core that the process may use
+    winograd: bool = True  # for 3x3 convolutions in f32 on a machine with vectors
     profile: bool = False  # count the time that each kernel takes, for `pyre bench`
+
+
+def _pipeline(options: HostOptions, native: frozenset[str]) -> str:
+    passes = [
+        "linalg-to-kernels",
+        "complex-to-real",
+        "kernel-winograd" * options.winograd,
+        "kernel-pack,kernel-bufferize,kernel-group",
+        f"math-polynomial-approximation{{native={'+'.join(sorted(native - {'f16', 'dot', 'dot4'})) or 'none'}}}",
+        "arith-fast-min-max" * options.fast_min_max,
+        "arith-emulate-unsupported-floats" + "{native=f16}" * ("f16" in native),
+        "kernel-plan",
+    ]
+    return ",".join(filter(None, passes))
 
 
 class HostTarget(LLVMTarget):
@@ -38,6 +53,7 @@ class HostTarget(LLVMTarget):
         super().__init__(options, machine)
         if options.threads is not None and not 1 <= options.threads <= _MOST_THREADS:
             raise Error(f"the option 'threads' must be from 1 to {_MOST_THREADS}, not {options.threads}")
+        self.pipeline = _pipeline(options, machine.native)
         self._rates: dict[str, tuple[float, float]] = {}
 
     def fingerprint(self) -> str:

@@ -1,7 +1,5 @@
 """The example of a target."""
 
-import ast
-import importlib
 import subprocess
 
 import pytest
@@ -31,9 +29,6 @@ def test_it_writes_a_header_and_an_object_that_needs_nothing(example, tool, tmp_
     assert "void model_main(const float *" in (tmp_path / "model.h").read_text()
 
 
-def test_it_is_short_and_uses_only_the_public_api(example):
+def test_it_is_short(example):
     texts = [path.read_text() for path in example.glob("src/**/*.py")]
     assert sum(bool(line.strip()) for text in texts for line in text.splitlines()) <= 300
-    for node in (node for text in texts for node in ast.walk(ast.parse(text)) if isinstance(node, ast.ImportFrom)):
-        if node.module.startswith("pyre") and not node.module.startswith("pyre_cortex_m"):
-            assert {alias.name for alias in node.names} <= set(importlib.import_module(node.module).__all__)

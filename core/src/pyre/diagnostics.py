@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-__all__ = ["Error", "InternalError", "Location", "Source", "blame", "plural", "suggest"]
-
 _TOKEN = re.compile(r'"[^"\n]{0,60}"|[%@^#!]?[\w.$-]{1,60}')
 _CONTEXT = 80  # characters shown on each side of the caret: a line of weights can be gigabytes long
 _LONGEST_MESSAGE, _LONGEST_NOTE = 600, 240  # bytes

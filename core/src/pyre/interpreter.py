@@ -11,7 +11,7 @@ import numpy as np
 from pyre.diagnostics import Error
 from pyre.ir import Array, Block, FunctionLike, Op, Region, Terminator, TupleType, Type, Value
 
-__all__ = ["Frame", "Jump", "run_op"]
+__all__ = ["Frame"]
 
 _DEEPEST_CALL = 100
 Watcher = Callable[[Op, "Frame"], None]

@@ -16,7 +16,7 @@ import pluggy
 from pyre.diagnostics import Error, blame, suggest
 from pyre.plugin import API_VERSION, Entry, Extension, Hooks, Lowering, Pipeline
 
-__all__ = ["Plugin", "Registry", "registry"]
+__all__ = ["Registry", "registry"]
 
 _log = logging.getLogger("pyre")
 _RECORDS: dict[str, Any] = {

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from pyre import options
 from pyre.diagnostics import Error, blame
 from pyre.ir import Array, FunctionType, Module
+from pyre.options import convert
 from pyre.passes import PassManager
 from pyre.registry import registry
 from pyre.runtime.arrays import check_sizes
@@ -114,11 +114,11 @@ class Target(ABC):
         return None
 
 
-def create_target(name: str, /, **given: Any) -> Target:
+def create_target(name: str, /, **options: Any) -> Target:
     """The target `name` with these options. `host` is the one that runs natively here."""
     kind: type[Target] = _host() if name == "host" else registry().load("targets", str(name))
     with blame(f"the target {kind.name}"):
-        return kind(kind.Options(**options.convert(kind.Options, f"the target {kind.name}", given)))
+        return kind(kind.Options(**convert(kind.Options, f"the target {kind.name}", options)))
 
 
 def _host() -> type[Target]:

@@ -45,7 +45,8 @@ class Builder:
         """Add an op, given by its class or its name.
 
         Each operand field gets a value, or a sequence if it is variadic. Attributes and regions go by their
-        fields' names. The results have the types that `infer` gives, unless `type=` or `types=` says.
+        fields' names, or by those in the text. The results have the types that `infer` gives, unless `type=` or
+        `types=` says.
         """
         definition = op_class(kind) if isinstance(kind, str) else kind
         schema, attrs = definition.schema, {}
@@ -60,7 +61,7 @@ class Builder:
             regions += [given] if isinstance(given, Region) else given
         successors = fields.pop("successors", ())
         for name, value in fields.items():
-            field = schema.fields.get(name)
+            field = schema.fields.get(name) or schema.attrs.get(name)
             if not isinstance(field, Attr):
                 raise TypeError(f"{definition.name} has no attribute '{name}'")
             field.store(attrs, value)

@@ -5,4 +5,4 @@ from pyre.text.attribute_printer import AttributePrinter
 from pyre.text.parser import Draft, Parser, parse_module
 from pyre.text.printer import Printer, print_op
 
-__all__ = ["AttributeParser", "AttributePrinter", "Draft", "Parser", "Printer", "parse_module", "print_op"]
+__all__ = ["AttributeParser", "Draft", "Parser", "Printer"]

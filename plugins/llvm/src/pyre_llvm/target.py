@@ -16,8 +16,6 @@ from pyre_llvm.objects import header, workers
 from pyre_llvm.objects.archive import archive
 from pyre_llvm.objects.linker import Image, Relocation, link
 
-__all__ = ["LLVMOptions", "LLVMTarget"]
-
 
 @dataclass(frozen=True)
 class LLVMOptions(TargetOptions):

@@ -14,8 +14,6 @@ from pyre_std.dialects import arith
 from pyre_std.dialects.complex import Constant, Create, part_type
 from pyre_std.scalar import Scalar
 
-__all__ = ["expand_complex"]
-
 Parts = tuple[Scalar, Scalar]
 _patterns = Patterns()
 

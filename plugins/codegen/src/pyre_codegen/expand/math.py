@@ -14,8 +14,6 @@ from pyre_codegen.expand.rounding import format_patterns, widen
 from pyre_codegen.expand.toolkit import FusingBuilder, ScalingBuilder
 from pyre_std.scalar import Scalar
 
-__all__ = ["expand_math"]
-
 NATIVE = ("fma", "floor", "ceil", "trunc", "roundeven", "sqrt", "scale")
 
 

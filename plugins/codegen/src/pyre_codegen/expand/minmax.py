@@ -6,8 +6,6 @@ from pyre.ir import Builder, Module, Op, Patterns, Value
 from pyre.passes import rewrite
 from pyre_std.scalar import Scalar
 
-__all__ = ["fast_min_max"]
-
 _ORDERS = {"arith.maximumf": "gt", "arith.maxnumf": "gt", "arith.minimumf": "lt", "arith.minnumf": "lt"}
 _patterns = Patterns()
 

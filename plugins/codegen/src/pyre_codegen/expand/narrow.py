@@ -16,8 +16,6 @@ from pyre_std.dialects.arith import arith
 from pyre_std.dialects.math import math
 from pyre_std.scalar import Scalar
 
-__all__ = ["emulate_floats"]
-
 _CONVERSIONS = ("arith.extf", "arith.truncf", "arith.sitofp", "arith.uitofp")
 _ON_BITS = ("arith.constant", "arith.select", "arith.bitcast")
 _COMPUTING = {op.name for dialect in (arith, math) for op in dialect.ops.values()} - {*_CONVERSIONS, *_ON_BITS}

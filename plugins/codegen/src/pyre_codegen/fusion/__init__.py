@@ -1,5 +1,3 @@
 """`kernel-fuse`: from linalg and tensor ops to kernels."""
 
 from pyre_codegen.fusion.fuser import fuse
-
-__all__ = ["fuse"]

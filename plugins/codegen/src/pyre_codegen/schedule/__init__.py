@@ -3,5 +3,3 @@
 from pyre_codegen.schedule.emitter import POINTER, Emitter, Register
 from pyre_codegen.schedule.plan import Plan
 from pyre_codegen.schedule.weights import Weights
-
-__all__ = ["POINTER", "Emitter", "Plan", "Register", "Weights"]

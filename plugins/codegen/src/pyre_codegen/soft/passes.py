@@ -13,8 +13,6 @@ from pyre_codegen.soft.routines import caller
 from pyre_codegen.soft.unpacked import FLOATS, layout, sign, size, u32, u64
 from pyre_std.scalar import Scalar
 
-__all__ = ["fixed_point_math", "soft_division", "soft_float"]
-
 # Each gets the op, and then its operands with each float as an unsigned integer.
 Rule = Callable[..., Scalar]
 

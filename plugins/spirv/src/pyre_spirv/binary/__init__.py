@@ -2,5 +2,3 @@
 
 from pyre_spirv.binary.reader import deserialize
 from pyre_spirv.binary.writer import serialize
-
-__all__ = ["deserialize", "serialize"]

@@ -1,10 +1,8 @@
 """The spirv dialect, for compute shaders, and `spv`, which reads its older spellings."""
 
 from pyre.ir import Dialect
-from pyre_spirv.dialect import arithmetic, canonicalize, composites, control_flow, glsl, groups, memory, structure  # noqa: F401
+from pyre_spirv.dialect import arithmetic, canonicalize, composites, control_flow, glsl, groups, memory, structure
 from pyre_spirv.dialect.base import spirv
-
-__all__ = ["spirv", "spv"]
 
 _RENAMED = {
     "constant": "Constant",

@@ -2,5 +2,3 @@
 
 from pyre_stablehlo.chlo import ragged_dot, scan
 from pyre_stablehlo.chlo.ops import chlo
-
-__all__ = ["chlo", "ragged_dot", "scan"]

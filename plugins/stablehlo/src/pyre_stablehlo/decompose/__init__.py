@@ -9,8 +9,6 @@ from pyre_stablehlo.decompose import batch_norm, collectives, custom_calls, fact
 from pyre_stablehlo.decompose.quantized import legalize_quant
 from pyre_stablehlo.decompose.unroll import unroll_short_loops
 
-__all__ = ["decompose"]
-
 _PATTERNS = Patterns(*(part.patterns for part in (batch_norm, collectives, custom_calls, factorizations, fft, random)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyre.ir import Builder, Module, Op, Patterns, TensorType, Value
 from pyre.passes import rewrite
 from pyre_stablehlo.decompose.tuples import flatten_tuples
-from pyre_stablehlo.lower import (  # noqa: F401  (importing a module adds its rewrites to `lowering`)
+from pyre_stablehlo.lower import (  # importing a module adds its rewrites to `lowering`
     contractions,
     control_flow,
     dynamic,

@@ -1,7 +1,7 @@
 """The ops of StableHLO, a module for each family."""
 
 from pyre_stablehlo.dialect import stablehlo
-from pyre_stablehlo.ops import (  # noqa: F401  (importing a module adds its ops to the dialect)
+from pyre_stablehlo.ops import (  # importing a module adds its ops to the dialect
     canonicalize,
     collectives,
     control_flow,
@@ -23,8 +23,6 @@ from pyre_stablehlo.ops import (  # noqa: F401  (importing a module adds its ops
     transfers,
 )
 from pyre_stablehlo.ops.derived import Derived, expand_derived
-
-__all__ = ["stablehlo"]
 
 DERIVED = [kind for kind in stablehlo.ops.values() if issubclass(kind, Derived)]
 stablehlo.canonicalization(*DERIVED)(expand_derived)

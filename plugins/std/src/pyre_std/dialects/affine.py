@@ -30,8 +30,6 @@ from pyre_std.dialects.arith import arith
 from pyre_std.dialects.support import IndexValue
 from pyre_std.scalar import Scalar
 
-__all__ = ["affine"]
-
 affine = Dialect("affine")
 affine.materialize = arith.materialize
 to_arith = Patterns()

@@ -31,8 +31,6 @@ from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
 from pyre_std.dialects.support import BoolValue, Check, Flows, check_passed, known, parse_type_of
 
-__all__ = ["Assert", "Branch", "CondBranch", "Switch", "cf"]
-
 cf = Dialect("cf")
 
 

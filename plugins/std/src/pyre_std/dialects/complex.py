@@ -25,8 +25,6 @@ from pyre.ir import (
 from pyre_std.dialects.scalar_op import COMPLEX, FIXED_WIDTH, FLOAT, FastMath, ScalarOp, define, materialize
 from pyre_std.numerics import make_complex, signed, widened
 
-__all__ = ["complex"]
-
 complex = Dialect("complex")
 complex.materialize = materialize
 

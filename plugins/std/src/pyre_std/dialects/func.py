@@ -23,8 +23,6 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 
-__all__ = ["Call", "Func", "Return", "func"]
-
 func = Dialect("func")
 
 

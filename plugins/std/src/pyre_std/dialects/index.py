@@ -9,8 +9,6 @@ from pyre.ir import Builder, Constant, Dialect, DialectAttr, Op, i1, op_class
 from pyre.text import Draft, Parser
 from pyre_std.dialects.support import respell
 
-__all__ = ["index"]
-
 index = Dialect("index")
 
 

@@ -11,8 +11,6 @@ from pyre_std import numerics
 from pyre_std.dialects.scalar_op import FLOAT, INTEGER, FastMath, ScalarOp, define, materialize
 from pyre_std.numerics import native, signed, widened, wrap
 
-__all__ = ["math"]
-
 math = Dialect("math")
 math.materialize = materialize
 

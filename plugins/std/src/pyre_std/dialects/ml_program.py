@@ -20,8 +20,6 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 
-__all__ = ["Global", "Load", "Store", "ml_program"]
-
 ml_program = Dialect("ml_program")
 
 

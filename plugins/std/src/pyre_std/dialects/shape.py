@@ -50,8 +50,6 @@ from pyre_std.dialects.support import (
     terminated,
 )
 
-__all__ = ["shape"]
-
 
 class WitnessType(Type):
     """Proof that a constraint was checked."""

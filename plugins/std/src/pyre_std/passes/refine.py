@@ -28,10 +28,8 @@ from pyre.ir import (
     refined,
 )
 from pyre.passes import fold
-from pyre_std.dialects.support import Check, Flows
+from pyre_std.dialects.support import Check
 from pyre_std.dialects.tensor import Cast
-
-__all__ = ["Flows", "refine"]
 
 _SMALL = 64  # elements of the largest tensor that counts as part of a shape computation
 _MOST_REWRITES = 100_000  # in a row, after which the patterns must be undoing each other

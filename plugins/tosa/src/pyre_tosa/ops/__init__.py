@@ -1,6 +1,6 @@
 """The ops of TOSA 1.0, by the chapters of its specification, with their older spellings and canonicalizations."""
 
-from pyre_tosa.ops import (  # noqa: F401  (importing a module adds to the dialect)
+from pyre_tosa.ops import (  # importing a module adds to the dialect
     canonicalize,
     control_flow,
     conversion,
@@ -15,6 +15,6 @@ from pyre_tosa.ops import (  # noqa: F401  (importing a module adds to the diale
     variables,
     windows,
 )
-from pyre_tosa.ops.base import tosa as tosa
+from pyre_tosa.ops.base import tosa
 
 tosa.ops.update({old: tosa.ops[new] for old, new in upgrade.RENAMED.items()})

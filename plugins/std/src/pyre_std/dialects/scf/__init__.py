@@ -3,5 +3,3 @@
 from pyre_std.dialects.scf import canonicalize as canonicalize
 from pyre_std.dialects.scf.forall import Forall
 from pyre_std.dialects.scf.ops import Condition, ExecuteRegion, For, If, IndexSwitch, While, Yield, scf
-
-__all__ = ["Condition", "ExecuteRegion", "For", "Forall", "If", "IndexSwitch", "While", "Yield", "scf"]

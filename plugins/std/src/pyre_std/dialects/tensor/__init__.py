@@ -20,30 +20,5 @@ from pyre_std.dialects.tensor.indexed import Gather, Scatter
 from pyre_std.dialects.tensor.reshapes import CollapseShape, ExpandShape, Reshape
 from pyre_std.dialects.tensor.slices import Concat, ExtractSlice, InsertSlice, Pad, ParallelInsertSlice
 
-__all__ = [
-    "Bitcast",
-    "Cast",
-    "CollapseShape",
-    "Concat",
-    "Dim",
-    "Empty",
-    "ExpandShape",
-    "Extract",
-    "ExtractSlice",
-    "FromElements",
-    "Gather",
-    "Generate",
-    "Insert",
-    "InsertSlice",
-    "Pad",
-    "ParallelInsertSlice",
-    "Rank",
-    "Reshape",
-    "Scatter",
-    "Splat",
-    "Yield",
-    "tensor",
-]
-
 for _name in ("pack", "unpack"):  # before MLIR 21
     respell(tensor, _name, f"linalg.{_name}")

@@ -1,6 +1,7 @@
 """docs/api.md is a promise: the code has all that it lists, offers nothing more, and the examples need nothing more."""
 
 import ast
+import functools
 import importlib
 import inspect
 import re
@@ -11,6 +12,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PACKAGES = [ROOT / "core/src/pyre", *ROOT.glob("plugins/*/src/pyre_*")]
 Parameter = inspect.Parameter
+source_of = functools.cache(inspect.getsource)
 
 
 def read_page():
@@ -33,7 +35,7 @@ OFFERED = {module: {name for owner, name, _ in entries if not owner} for module,
 
 def has_member(owner, name):
     """A field without a default, and one that `__init__` sets, show only in the source."""
-    sources = (inspect.getsource(base) for base in owner.__mro__ if base.__module__.startswith("pyre"))
+    sources = (source_of(base) for base in owner.__mro__ if base.__module__.startswith("pyre"))
     return name in dir(owner) or any(re.search(rf"self\.{name}\b(?!\()|\n    {name}: ", text) for text in sources)
 
 
@@ -96,7 +98,9 @@ def dotted_names(code):
             bound |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
         elif isinstance(node, ast.Import):
             bound |= {alias.asname or alias.name: alias.name for alias in node.names}
-    chains = (ast.unparse(node).partition(".") for node in nodes if isinstance(node, ast.Attribute))
+    chains = (
+        re.match(r"[\w.]*", ast.unparse(node))[0].partition(".") for node in nodes if isinstance(node, ast.Attribute)
+    )
     return [*bound.values(), *(f"{bound[first]}.{rest}" for first, _, rest in chains if bound.get(first) in MODULES)]
 
 

@@ -42,7 +42,7 @@ from pyre_stablehlo.ops.base import RETURN, HloOp
 from pyre_stablehlo.ops.constraints import Tensor, exactly
 from pyre_stablehlo.ops.regions import apply
 from pyre_stablehlo.ops.transfers import token
-from pyre_std.passes.refine import Flows
+from pyre_std.dialects.support import Flows
 
 _QUALIFIED_NAME = re.compile(r"[A-Za-z]\w*(\.[\w$]+)+", re.ASCII)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from pyre.ir import Block, Builder, Region, TensorType, Type, i32, index
+from pyre.ir import Block, Builder, Op, Region, TensorType, Type, i32, index
 from pyre_codegen.expand.formats import format_of
+from pyre_std.dialects import scf
 from pyre_std.scalar import Scalar
 
 Number = Scalar | float
@@ -138,8 +140,8 @@ def rarely(condition: Scalar, slow: Callable[[], Sequence[Scalar]], usual: Seque
     if isinstance(condition.type, TensorType):
         return [condition.select(a, b) for a, b in zip(slow(), usual, strict=True)]
     build, types = condition.build, [x.type for x in usual]
-    then, otherwise = _region(build, [], slow), _region(build, [], lambda: usual)
-    choice = build.op("scf.if", condition.value, then=then, otherwise=otherwise, types=types)
+    then, otherwise = region_of(build, [], slow, scf.Yield), region_of(build, [], lambda: usual, scf.Yield)
+    choice = build.op(scf.If, condition.value, then=then, otherwise=otherwise, types=types)
     return [condition.like(result) for result in choice.results]
 
 
@@ -147,15 +149,18 @@ def repeat(count: int, step: Callable[..., Sequence[Scalar]], *state: Scalar) ->
     """`state = step(*state)`, `count` times."""
     build, types = state[0].build, [x.type for x in state]
     bounds = [Scalar.constant(build, n, index).value for n in (0, count, 1)]
-    body = _region(build, [index, *types], lambda _, *carried: step(*carried))
-    loop = build.op("scf.for", *bounds, [x.value for x in state], body=body, types=types)
+    body = region_of(build, [index, *types], lambda _, *carried: step(*carried), scf.Yield)
+    loop = build.op(scf.For, *bounds, [x.value for x in state], body=body, types=types)
     return [Scalar(build, result) for result in loop.results]
 
 
-def _region(build: Builder, types: Sequence[Type], body: Callable[..., Sequence[Scalar]]) -> Region:
+def region_of(build: Builder, types: Sequence[Type], body: Callable[..., Any], terminator: type[Op]) -> Region:
     """`build` itself moves into the region for a while, so that `body` can use the Scalars around it."""
     region, outside = Region(Block(types)), (build.block, build.anchor)
     build.block, build.anchor = region.block, None
-    build.op("scf.yield", [x.value for x in body(*(Scalar(build, value) for value in region.arguments))])
+    returned = body(*(Scalar(build, value) for value in region.arguments))
+    build.insert(
+        terminator([x.value for x in ([returned] if isinstance(returned, Scalar) else returned)], loc=build.loc)
+    )
     build.block, build.anchor = outside
     return region

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
-from pyre.ir import Block, Builder, FunctionType, Module, Op, Region, Type
+from pyre.ir import Builder, FunctionType, Module, Op, Type
+from pyre_codegen.expand.toolkit import region_of
 from pyre_std.dialects import func, scf
 from pyre_std.scalar import Scalar
 
@@ -54,7 +54,7 @@ def define(module: Module, name: str, types: Sequence[Type], body: Callable[...,
     if found:
         raise found.error(f"@{name} has the name of a routine that this target needs")
     build = Caller(Builder(module.body.block), module)
-    region = _region(build, types, body, func.Return)
+    region = region_of(build, types, body, func.Return)
     signature = FunctionType(tuple(types), tuple(value.type for value in region.yielded))
     return build.op(func.Func, sym_name=name, function_type=signature, visibility="private", body=region)
 
@@ -62,7 +62,7 @@ def define(module: Module, name: str, types: Sequence[Type], body: Callable[...,
 def when(condition: Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """`then() if condition else otherwise()`. Each gives a Scalar, or several."""
     build = condition.build
-    first, second = (_region(build, (), side, scf.Yield) for side in (then, otherwise))
+    first, second = (region_of(build, (), side, scf.Yield) for side in (then, otherwise))
     types = [value.type for value in first.yielded]
     return _results(build, build.op(scf.If, condition.value, then=first, otherwise=second, types=types))
 
@@ -70,26 +70,9 @@ def when(condition: Scalar, then: Callable[[], Any], otherwise: Callable[[], Any
 def loop(condition: Callable[..., Scalar], step: Callable[..., Any], *state: Scalar) -> Any:
     """`while condition(*state): state = step(*state)`"""
     build, types = state[0].build, [x.type for x in state]
-    before = _region(build, types, lambda *now: [condition(*now), *now], scf.Condition)
-    after = _region(build, types, step, scf.Yield)
+    before = region_of(build, types, lambda *now: [condition(*now), *now], scf.Condition)
+    after = region_of(build, types, step, scf.Yield)
     return _results(build, build.op(scf.While, [x.value for x in state], before=before, after=after))
-
-
-def _region(build: Builder, types: Sequence[Type], body: Callable[..., Any], terminator: type[Op]) -> Region:
-    region = Region(Block(types))
-    with _inside(build, region.block):
-        returned = body(*(Scalar(build, value) for value in region.arguments))
-        build.insert(terminator([x.value for x in ([returned] if isinstance(returned, Scalar) else returned)]))
-    return region
-
-
-@contextmanager
-def _inside(build: Builder, block: Block) -> Iterator[None]:
-    """The builder itself moves, so that a body can use the Scalars around it."""
-    outside = build.block, build.anchor
-    build.block, build.anchor = block, None
-    yield
-    build.block, build.anchor = outside
 
 
 def _results(build: Builder, op: Op) -> Any:

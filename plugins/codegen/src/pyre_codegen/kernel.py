@@ -47,6 +47,7 @@ from pyre.ir import (
 )
 from pyre.text import AttributeParser
 from pyre_codegen.indexing import bounds, compounds
+from pyre_std.dialects.support import IndexValue
 from pyre_std.lanes import Lanewise
 
 kernel = Dialect("kernel")
@@ -92,7 +93,6 @@ kernel.types["buffer"] = BufferType.parse
 Buffer = Constraint("a buffer", lambda type: isinstance(type, BufferType))
 Element = Constraint("a number", _is_element)
 Static = Constraint("a tensor of static shape", lambda t: AnyTensor.accepts(t) and t.static and _is_element(t.element))
-IndexValue = Constraint("an index", lambda type: type is index)
 
 
 def contents(memory: Value) -> BufferType:

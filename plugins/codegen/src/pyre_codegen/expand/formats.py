@@ -21,9 +21,9 @@ class Format:
     is_signed: bool
     tiny: float  # the least normal number
     greatest: float  # the greatest finite number
-    largest: int  # the bits of that, as of the next two
-    infinity: int | None
-    nan: int | None
+    greatest_bits: int
+    infinity: int | None  # its bits, if the format has one
+    nan: int | None  # likewise
 
     @property
     def integer(self) -> Type:
@@ -50,6 +50,8 @@ def format_of(type: Type) -> Format:
         return int(held.view(f"u{dtype.itemsize}")) if np.array_equal(held.astype(float), number, True) else None
 
     mantissa, tiny, greatest = int(info.nmant), float(info.tiny), float(info.max)
-    one, largest, is_signed = bits_of(1.0), bits_of(greatest), bits_of(-1.0) is not None
-    assert one and largest
-    return Format(type.bits, mantissa, one >> mantissa, is_signed, tiny, greatest, largest, bits_of(inf), bits_of(nan))
+    one, greatest_bits, is_signed = bits_of(1.0), bits_of(greatest), bits_of(-1.0) is not None
+    assert one and greatest_bits
+    return Format(
+        type.bits, mantissa, one >> mantissa, is_signed, tiny, greatest, greatest_bits, bits_of(inf), bits_of(nan)
+    )

@@ -76,7 +76,7 @@ def _extend(x: Scalar) -> Scalar:
     small = size.convert(f32) * (narrow.tiny / narrow.whole) if narrow.mantissa else narrow.tiny
     value = (size < 1 << narrow.mantissa).select(small, value)
     if narrow.nan:
-        value = (bits == narrow.nan if narrow.nan == narrow.sign else size > narrow.largest).select(nan, value)
+        value = (bits == narrow.nan if narrow.nan == narrow.sign else size > narrow.greatest_bits).select(nan, value)
     if narrow.infinity:
         value = (size == narrow.infinity).select(inf, value)
     return (value.signed() | (bits ^ size) << wide.bits - narrow.bits).bitcast(f32)
@@ -95,8 +95,8 @@ def _narrow_bits(x: Scalar, narrow: Format) -> Scalar:
         return x.is_nan().select(top | narrow.nan, _shift_to_even(x.signed(), wide.bits - narrow.bits))
     size = _size_bits(abs(x), narrow)
     if narrow.nan == narrow.sign:  # it has no -0, since those bits mean NaN
-        return (size > narrow.largest).select(narrow.sign, (size == 0).select(size, size | top & narrow.sign))
-    beyond = narrow.infinity or narrow.nan or narrow.largest
+        return (size > narrow.greatest_bits).select(narrow.sign, (size == 0).select(size, size | top & narrow.sign))
+    beyond = narrow.infinity or narrow.nan or narrow.greatest_bits
     if not narrow.is_signed:
         return (x > 0).select(size.minimum(beyond), beyond)
     return x.is_nan().select(narrow.nan or narrow.sign, size.minimum(beyond)) ^ top & narrow.sign

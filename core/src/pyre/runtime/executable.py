@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class Executable:
     def __repr__(self) -> str:
         return f"<Executable for {self.target.name}: {', '.join(f'@{n}{t}' for n, t in self.functions.items())}>"
 
-    @property
+    @cached_property
     def default_function(self) -> str:
         """The only public function, or `main`."""
         return choose_function(self.functions)
@@ -87,13 +88,14 @@ class Executable:
         name = choose_function(self.functions, name)
         types = self.functions[name].inputs
         runner = self.program.runner(name, self.functions[name])
-        expected = [(type.dims if hasattr(type, "dims") else (), type.dtype) for type in types]
+        expected = [(i, type.dims if hasattr(type, "dims") else (), type.dtype) for i, type in enumerate(types)]
 
         def call(inputs: Sequence[Any]) -> list[Array]:
             if not isinstance(inputs, (list, tuple)):
                 raise Error(f"the inputs of @{name} must be a list of arrays, not {type(inputs).__name__}")
             if len(inputs) == len(expected):  # the usual case is checked without building anything
-                for array, (shape, dtype) in zip(inputs, expected):
+                for i, shape, dtype in expected:
+                    array = inputs[i]
                     if type(array) is not ndarray or array.shape != shape or array.dtype != dtype:
                         break
                     if not ((flags := array.flags).c_contiguous and flags.aligned):

@@ -16,7 +16,7 @@ from pyre.ir import Array, Type
 
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
-_WORTH_ALIGNING = 1 << 13  # bytes of a result; aligning one takes two microseconds
+_WORTH_ALIGNING = 1 << 13  # bytes of a result; aligning one takes a microsecond
 
 libc = ctypes.CDLL(None)
 libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -65,6 +65,6 @@ def result_maker(type: Type) -> Callable[[], Array]:
 
     def make() -> Array:
         raw = np.empty(size + ALIGNMENT, np.uint8)
-        return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+        return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % ALIGNMENT)
 
     return make

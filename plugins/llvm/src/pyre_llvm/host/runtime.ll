@@ -6,7 +6,7 @@
   i64, i64, i64,                       ; 0 Python's main thread, 1 when it last looked for signals, 2 threads
   ptr, ptr, ptr, ptr, ptr,             ; from libc: 3 lock, 4 unlock, 5 wait, 6 wake, 7 yield
   ptr, ptr,                            ; 8 this thread, 9 the time
-  ptr, ptr, ptr, ptr, ptr, i64,        ; from Python: 10 save, 11 restore, 12 ensure, 13 release, 14 check signals
+  ptr, ptr, ptr, ptr, ptr, ptr,        ; from Python: 10 save, 11 restore, 12 ensure, 13 release, 14 signals, 15 hold
   i64, ptr, ptr, ptr, i64,             ; 16 state, 17 kernel, 18 arguments, 19 call, 20 grain
   i64, i64, [9 x i64],                 ; 21 sleepers, 22 busy
   [128 x i8], [128 x i8],              ; 24 mutex, 25 condition
@@ -258,9 +258,12 @@ no:
   ret i1 false
 }
 
-; Run an entry on a Python tuple of numpy arrays. Asking each array for its address in Python takes a microsecond.
-define hidden void @call(ptr %call, ptr %tuple) #0 {
+; A built-in method of a numpy array that holds a %call: it runs the entry on a tuple of numpy arrays.
+; In Python, asking each array for its address would take a microsecond, and a call through ctypes half of one.
+define hidden ptr @call(ptr %record, ptr %tuple) #0 {
 entry:
+  %call.at = getelementptr i8, ptr %record, i64 $data
+  %call = load ptr, ptr %call.at
   %fields = load %call, ptr %call
   %count = extractvalue %call %fields, 5
   %memories = alloca ptr, i64 %count
@@ -291,8 +294,17 @@ run:
   %thread = call ptr %save()
   call void %function(ptr %memories, ptr %weights, ptr %arena, ptr %call)
   call void %restore(ptr %thread)
-  ret void
+  %interrupted.at = getelementptr %call, ptr %call, i32 0, i32 3
+  %interrupted = load i64, ptr %interrupted.at
+  %raised = icmp ne i64 %interrupted, 0
+  br i1 %raised, label %raise, label %return
+raise:
+  ret ptr null
+return:
+  %hold.at = getelementptr %pool, ptr %pool, i32 0, i32 15
+  %hold = load ptr, ptr %hold.at
+  call void %hold(ptr %record)
+  ret ptr %record
 }
 
-; Nothing here is hot enough to repay the optimizer's time.
-attributes #0 = { nounwind noinline optnone }
+attributes #0 = { nounwind }

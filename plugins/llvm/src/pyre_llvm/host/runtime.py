@@ -7,9 +7,11 @@ import os
 import threading
 import time
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from pyre.ir import Array, FunctionType
 from pyre.target import Runner
@@ -22,12 +24,25 @@ _LIBC = (
     *("pthread_mutex_lock", "pthread_mutex_unlock", "pthread_cond_wait", "pthread_cond_broadcast"),
     *("sched_yield", "pthread_self", "clock_gettime"),
 )
-_PYTHON = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyGILState_Ensure", "PyGILState_Release", "PyErr_CheckSignals")
+_PYTHON = (
+    *("PyEval_SaveThread", "PyEval_RestoreThread", "PyGILState_Ensure", "PyGILState_Release"),
+    *("PyErr_CheckSignals", "Py_IncRef"),
+)
 _STATE, _MUTEX, _CONDITION, _RANGES, _RANGE = 128, 256, 384, 512, 128  # offsets in a pool, and the size of a range
 _CLOSED = 1 << 31
+_ONE_ARGUMENT = 8  # METH_O, in Python's C interface
+
+_Context = tuple[Callable[[tuple[Array, ...]], object], object]  # what runs an entry, and the owners of its memory
 
 _objects: dict[str, bytes] = {}
 _runtimes: dict[bytes, Runtime] = {}
+_new_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = [("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p)]
 
 
 class Source:
@@ -43,7 +58,8 @@ class Source:
 
     def compiled(self, target_machine: Mapping[str, str], stored: memoryview | None) -> bytes:
         if self.name not in _objects:
-            code = bytes(stored) if stored else workers.translate([self._text], target_machine)[0]
+            # Nothing in it is hot enough to repay the optimizer's time.
+            code = bytes(stored) if stored else workers.translate([self._text], {**target_machine, "opt": "0"})[0]
             _objects.setdefault(self.name, code)
         return _objects[self.name]
 
@@ -69,8 +85,8 @@ class Runtime:
         self._code = memory.executable(image.code)
         self._at = {name: memory.address(self._code) + offset for name, offset in image.symbols.items()}
         self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._at["help"])
-        # It releases the GIL itself, and so can leave an exception from a signal handler for ctypes to raise.
-        self._call = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object)(self._at["call"])
+        self._call = _MethodDefinition(b"call", self._at["call"], _ONE_ARGUMENT)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._call))  # a method reads it when freed, even at exit
         self._pools: dict[int, memoryview] = {}
         self._orphaned: set[int] = set()  # pools whose helpers did not come along into a forked process
         self._lock = threading.Lock()
@@ -104,16 +120,15 @@ class Runtime:
     def runner(self, call: Call) -> Runner:
         """Calls that overlap in time each get an arena of their own."""
         makers = [memory.result_maker(type) for type in call.signature.results]
-        idle: list[tuple[int, object]] = []
-        native, orphaned, threads = self._call, self._orphaned, call.threads
+        idle: list[_Context] = []
+        orphaned, threads = self._orphaned, call.threads
 
-        def prepare() -> tuple[int, object]:
+        def prepare() -> _Context:
             arena = memory.allocate(call.arena_bytes, "its intermediate values")
             count = len(call.signature.inputs) + len(makers)
             fields = [self._at["run"], self._at["poll"], self._pool(threads), 0]
             fields += [call.entry, count, call.weights, memory.address(arena)]
-            record = (ctypes.c_uint64 * len(fields))(*fields)
-            return ctypes.addressof(record), (record, arena, call.keep)
+            return _new_method(ctypes.addressof(self._call), np.array(fields, np.uint64), None), (arena, call.keep)
 
         def run(arguments: Sequence[Array]) -> list[Array]:
             if threads in orphaned:
@@ -122,8 +137,10 @@ class Runtime:
                 context = idle.pop()
             except IndexError:
                 context = prepare()
-            outputs = [make() for make in makers]
-            native(context[0], (*arguments, *outputs))
+            outputs = []
+            for make in makers:  # before Python 3.12, a comprehension costs a call
+                outputs.append(make())
+            context[0]((*arguments, *outputs))
             idle.append(context)  # one that was interrupted stays so, and is dropped
             return outputs
 

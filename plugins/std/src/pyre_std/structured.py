@@ -20,7 +20,7 @@ from pyre.diagnostics import Error
 from pyre.ir import Affine, AffineMap, Block, Builder, Constant, Region, TensorType, Type, Value, i1, index
 from pyre_std.dialects import arith, linalg, scf, tensor
 from pyre_std.dialects.linalg.bounds import dims_of
-from pyre_std.dialects.support import Mixed, index_value
+from pyre_std.dialects.mixed import Mixed, index_value
 from pyre_std.scalar import Scalar
 
 __all__ = [

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from pyre.diagnostics import Error
@@ -36,13 +35,13 @@ from pyre.ir import (
     tensor,
 )
 from pyre.text import Draft, Parser, Printer
-from pyre.text.parser import Argument
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import RETURN, HloOp
 from pyre_stablehlo.ops.constraints import Tensor, exactly
 from pyre_stablehlo.ops.regions import apply
 from pyre_stablehlo.ops.transfers import token
 from pyre_std.dialects.support import Flows
+from pyre_std.dialects.syntax import parse_assignments, print_assignments, typed
 
 _QUALIFIED_NAME = re.compile(r"[A-Za-z]\w*(\.[\w$]+)+", re.ASCII)
 
@@ -83,20 +82,14 @@ class While(HloOp):
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
-        def carried() -> Argument:
-            argument = parser.argument(i1)  # its type comes later
-            parser.expect("=")
-            draft.operands.append(parser.operand())
-            return argument
-
-        names = parser.delimited("(", carried, ")")
+        names, draft.operands = parse_assignments(parser)
         draft.types = parser.types() if parser.accept(":") else []
         parser.check_types(draft.operands, draft.types)
         if parser.accept("attributes"):
             parser.attr_dict(draft)
         for keyword in ("cond", "do"):
             parser.expect(keyword)
-            draft.regions.append(parser.region([replace(name, type=type) for name, type in zip(names, draft.types)]))
+            draft.regions.append(parser.region(typed(names, draft.types)))
 
     def print(self, printer: Printer) -> str | None:
         arguments = [[value.type for value in region.arguments] for region in self.regions]
@@ -104,10 +97,10 @@ class While(HloOp):
             return None
         for first, second in zip(self.cond.arguments, self.body.arguments):
             printer.share_name(first, second)
-        pairs = ", ".join(f"{printer.value(a)} = {printer.value(b)}" for a, b in zip(self.cond.arguments, self.inits))
+        pairs = print_assignments(printer, self.cond.arguments, self.inits)
         types = f" : {printer.types(self.inits)}" if self.inits else ""
         cond, body = (printer.region(region, arguments=False) for region in self.regions)
-        return f"({pairs}){types}{printer.attr_dict(self, keyword=True)}\n{printer.indent}cond {cond} do {body}"
+        return f"{pairs}{types}{printer.attr_dict(self, keyword=True)}\n{printer.indent}cond {cond} do {body}"
 
 
 def _joined(types: Sequence[Type]) -> Type:

@@ -29,7 +29,9 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
-from pyre_std.dialects.support import BoolValue, Check, Flows, check_passed, known, parse_type_of
+from pyre_std.dialects.mixed import known
+from pyre_std.dialects.support import BoolValue, Check, Flows, check_passed
+from pyre_std.dialects.syntax import parse_type_of
 
 cf = Dialect("cf")
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 from pyre import ir
 from pyre.ir import Builder, Constant, Dialect, DialectAttr, Op, i1, op_class
 from pyre.text import Draft, Parser
-from pyre_std.dialects.support import respell
+from pyre_std.dialects.syntax import respell
 
 index = Dialect("index")
 

@@ -39,16 +39,8 @@ from pyre.ir import (
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects import arith
 from pyre_std.dialects.scf.canonicalize import splice
-from pyre_std.dialects.support import (
-    BoolValue,
-    Check,
-    Flows,
-    IndexValue,
-    check_passed,
-    parse_arrow_types,
-    print_arrow_types,
-    terminated,
-)
+from pyre_std.dialects.support import BoolValue, Check, Flows, IndexValue, check_passed
+from pyre_std.dialects.syntax import parse_arrow_types, print_arrow_types, terminated
 
 
 class WitnessType(Type):

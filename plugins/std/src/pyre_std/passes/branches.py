@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from pyre.ir import Block, Builder, FunctionLike, Module, Op, Region, TensorType, Type, Value, index
 from pyre_std.dialects import arith, cf, scf, tensor
-from pyre_std.dialects.support import index_value
+from pyre_std.dialects.mixed import index_value
 from pyre_std.scalar import Scalar
 
 

@@ -12,8 +12,8 @@ from pyre.ir import Builder, Patterns, Region, Type, Value, f32, index
 from pyre_std import structured
 from pyre_std.dialects import linalg, scf, tensor
 from pyre_std.dialects.linalg.named import cast
+from pyre_std.dialects.mixed import Mixed, index_value, known
 from pyre_std.dialects.scf.canonicalize import splice
-from pyre_std.dialects.support import Mixed, index_value, known
 from pyre_std.dialects.tensor.indexed import Indexed
 from pyre_std.scalar import Scalar
 

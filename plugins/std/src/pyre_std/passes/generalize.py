@@ -10,7 +10,7 @@ from pyre_std.dialects import linalg, tensor
 from pyre_std.dialects.arith import Select, arith
 from pyre_std.dialects.complex import complex
 from pyre_std.dialects.math import math
-from pyre_std.dialects.support import index_value
+from pyre_std.dialects.mixed import index_value
 
 named_ops, elementwise_ops = Patterns(), Patterns()
 

@@ -10,7 +10,8 @@ from pyre_std.dialects import affine, linalg, tensor
 from pyre_std.dialects.linalg import Generic
 from pyre_std.dialects.linalg.bounds import dims_of, reach_outside
 from pyre_std.dialects.linalg.reductions import reductions
-from pyre_std.dialects.support import known, set_arguments
+from pyre_std.dialects.mixed import known
+from pyre_std.dialects.support import set_arguments
 from pyre_std.scalar import Scalar
 
 patterns = Patterns()

@@ -26,16 +26,9 @@ from pyre.ir import (
 from pyre.text import Draft, Parser, Printer
 from pyre_std import numerics
 from pyre_std.dialects.linalg.base import linalg
-from pyre_std.dialects.support import (
-    DYNAMIC,
-    IndexValue,
-    Mixed,
-    check_mixed,
-    merge,
-    parse_mixed,
-    parse_type_of,
-    print_mixed,
-)
+from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, merge, parse_mixed, print_mixed
+from pyre_std.dialects.support import IndexValue
+from pyre_std.dialects.syntax import parse_type_of
 
 
 @linalg.op("softmax", Pure, NoFold)

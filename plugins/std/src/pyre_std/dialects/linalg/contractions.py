@@ -9,7 +9,7 @@ from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.linalg.base import linalg
 from pyre_std.dialects.linalg.bounds import dims_of
 from pyre_std.dialects.linalg.named import Named, cast
-from pyre_std.dialects.support import respell
+from pyre_std.dialects.syntax import respell
 from pyre_std.scalar import Scalar
 
 Maps = ListOf(MapAttr)

@@ -32,7 +32,7 @@ from pyre_std.dialects.linalg.base import (
     print_ins_outs,
     print_results,
 )
-from pyre_std.dialects.support import parse_arrow_types
+from pyre_std.dialects.syntax import parse_arrow_types
 
 
 @linalg.op("generic")

@@ -9,7 +9,7 @@ from pyre.ir import AffineMap, Block, Builder, IntegerType, Region, TensorType, 
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.linalg.base import Index, LoopNest, Yield, linalg, parse_ins_outs, print_ins_outs, print_results
 from pyre_std.dialects.linalg.bounds import dims_of
-from pyre_std.dialects.support import parse_arrow_types
+from pyre_std.dialects.syntax import parse_arrow_types
 from pyre_std.scalar import Scalar
 
 

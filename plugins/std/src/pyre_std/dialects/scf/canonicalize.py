@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from pyre.ir import Block, Builder, Op, Region, Value
+from pyre_std.dialects.mixed import known
 from pyre_std.dialects.scf.ops import ExecuteRegion, For, If, IndexSwitch, While, scf
-from pyre_std.dialects.support import known, set_arguments
+from pyre_std.dialects.support import set_arguments
 
 
 def splice(build: Builder, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:

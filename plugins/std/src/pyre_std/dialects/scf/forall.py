@@ -27,20 +27,10 @@ from pyre.ir import (
     index,
 )
 from pyre.text import Draft, Parser, Printer
-from pyre_std.dialects.scf.ops import parse_assignments, print_assignments, scf, typed
-from pyre_std.dialects.support import (
-    DYNAMIC,
-    Flows,
-    IndexValue,
-    Mixed,
-    check_mixed,
-    check_passed,
-    merge,
-    parse_arrow_types,
-    parse_mixed,
-    print_arrow_types,
-    print_mixed,
-)
+from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, merge, parse_mixed, print_mixed
+from pyre_std.dialects.scf.ops import scf
+from pyre_std.dialects.support import Flows, IndexValue, check_passed
+from pyre_std.dialects.syntax import parse_arrow_types, parse_assignments, print_arrow_types, print_assignments, typed
 from pyre_std.dialects.tensor import ParallelInsertSlice
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -24,49 +23,27 @@ from pyre.ir import (
     Region,
     Terminator,
     Type,
-    Value,
     index,
 )
 from pyre.text import Draft, Parser, Printer
-from pyre.text.parser import Argument
 from pyre_std import lanes
 from pyre_std.dialects.arith import arith
+from pyre_std.dialects.mixed import known
 from pyre_std.dialects.scf.in_place import own_updated_tensors
-from pyre_std.dialects.support import (
-    BoolValue,
-    Flows,
-    IndexValue,
-    check_passed,
-    known,
+from pyre_std.dialects.support import BoolValue, Flows, IndexValue, check_passed
+from pyre_std.dialects.syntax import (
     parse_arrow_types,
+    parse_assignments,
     print_arrow_types,
+    print_assignments,
     terminated,
+    typed,
 )
 
 scf = Dialect("scf")
 scf.materialize = arith.materialize
 
 Counter = Constraint("an index or an integer", lambda t: t.is_integer and t.element is t and not t.is_bool)
-
-
-def parse_assignments(parser: Parser) -> tuple[list[Argument], list[Value]]:
-    """`(%argument = %init, ...)`. The arguments do not have their types yet."""
-
-    def assignment() -> tuple[Argument, Value]:
-        argument = parser.argument(index)
-        parser.expect("=")
-        return argument, parser.operand()
-
-    pairs = parser.delimited("(", assignment, ")")
-    return [argument for argument, _ in pairs], [init for _, init in pairs]
-
-
-def typed(arguments: Sequence[Argument], types: Sequence[Type]) -> list[Argument]:
-    return [replace(argument, type=type) for argument, type in zip(arguments, types)]
-
-
-def print_assignments(printer: Printer, arguments: Sequence[Value], inits: Sequence[Value]) -> str:
-    return f"({', '.join(f'{printer.value(a)} = {printer.value(b)}' for a, b in zip(arguments, inits))})"
 
 
 @scf.op("yield", Pure, Terminator)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pyre.diagnostics import Error
 from pyre.ir import Builder, Op, Type, Value, compatible, inferred_types, refined
-from pyre_std.dialects.support import Mixed, known, split
+from pyre_std.dialects.mixed import Mixed, known, split
 from pyre_std.dialects.tensor.dialect import tensor
 from pyre_std.dialects.tensor.elements import Cast, Dim, Empty, Generate, Sized, Splat, check_sizes
 from pyre_std.dialects.tensor.reshapes import CollapseShape, ExpandShape, Reshape

@@ -33,7 +33,9 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
-from pyre_std.dialects.support import IndexValue, check_passed, known, parse_type_of
+from pyre_std.dialects.mixed import known
+from pyre_std.dialects.support import IndexValue, check_passed
+from pyre_std.dialects.syntax import parse_type_of
 from pyre_std.dialects.tensor.dialect import tensor
 
 _MOST_ELEMENTS = 1 << 56

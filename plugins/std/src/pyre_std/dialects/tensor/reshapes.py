@@ -28,17 +28,9 @@ from pyre.ir import (
     compact,
 )
 from pyre.text import Draft, Parser, Printer
-from pyre_std.dialects.support import (
-    DYNAMIC,
-    IndexValue,
-    Mixed,
-    check_mixed,
-    index_value,
-    merge,
-    parse_mixed,
-    parse_type_of,
-    print_mixed,
-)
+from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, index_value, merge, parse_mixed, print_mixed
+from pyre_std.dialects.support import IndexValue
+from pyre_std.dialects.syntax import parse_type_of
 from pyre_std.dialects.tensor.dialect import tensor
 from pyre_std.dialects.tensor.elements import Dim, check_sizes
 

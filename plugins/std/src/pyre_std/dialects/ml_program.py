@@ -69,10 +69,7 @@ class Access(Op):
 
     @property
     def variable(self) -> Global:
-        scope = self.parent
-        while scope and not isinstance(scope, Module):
-            scope = scope.parent
-        found = scope.symbol(self.symbol) if isinstance(scope, Module) else None
+        found = Module.lookup(self, self.symbol)
         if not isinstance(found, Global):
             raise self.error(f"names @{self.symbol}, which is not a global of this module")
         return found

@@ -83,10 +83,7 @@ class Access(TosaOp):
 
     @property
     def variable(self) -> Variable:
-        scope = self.parent
-        while scope and not isinstance(scope, Module):
-            scope = scope.parent
-        found = scope.symbol(self.symbol) if isinstance(scope, Module) else None
+        found = Module.lookup(self, self.symbol)
         if not isinstance(found, Variable):
             raise self.error(f"names @{self.symbol}, which is not a variable of this module")
         return found

@@ -314,6 +314,11 @@ class Block:
         self.arguments.append(Value(type, self, len(self.arguments)))
         return self.arguments[-1]
 
+    def set_arguments(self, arguments: Iterable[Value]) -> None:
+        self.arguments = list(arguments)
+        for position, argument in enumerate(self.arguments):
+            argument.index = position
+
     def insert(self, op: OpT, before: Op | None = None) -> OpT:
         """Put `op` in front of `before`, or at the end. It leaves the block that it was in."""
         if op.block:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from pyre.ir import Block, Constraint, Op, Type, Value, compatible, i1, index
+from pyre.ir import Constraint, Op, Type, Value, compatible, i1, index
 
 IndexValue = Constraint("an index", lambda t: t is index)
 BoolValue = Constraint("an i1", lambda t: t is i1)
@@ -17,12 +17,6 @@ Flows = list[tuple[Sequence[Value], Sequence[Value]]]
 
 class Check(Op):
     """An op whose `execute` raises an error if its operands break a rule."""
-
-
-def set_arguments(block: Block, arguments: Iterable[Value]) -> None:
-    block.arguments = list(arguments)
-    for position, argument in enumerate(block.arguments):
-        argument.index = position
 
 
 def check_passed(op: Op, what: str, values: Sequence[Value], where: str, types: Sequence[Type]) -> None:

@@ -11,7 +11,6 @@ from pyre_std.dialects.linalg import Generic
 from pyre_std.dialects.linalg.bounds import dims_of, reach_outside
 from pyre_std.dialects.linalg.reductions import reductions
 from pyre_std.dialects.mixed import known
-from pyre_std.dialects.support import set_arguments
 from pyre_std.scalar import Scalar
 
 patterns = Patterns()
@@ -39,7 +38,7 @@ def _capture_scalars(op: Generic, build: Builder) -> Op | None:
     for argument, value in zip(block.arguments, op.operands):
         if argument.index not in kept:
             argument.replace_uses(value)
-    set_arguments(block, [block.arguments[i] for i in kept])
+    block.set_arguments([block.arguments[i] for i in kept])
     inputs = [op.operands[i] for i in kept if i < len(op.inputs)]
     return _rebuilt(op, build, inputs, op.outputs, [op.maps[i] for i in kept])
 
@@ -70,7 +69,7 @@ def _read_through_maps(op: Generic, build: Builder) -> Op | None:
     sources = [structured.trimmed(build, read.source, position, op.extents) for read, position in found]
     maps = [AffineMap.of(len(op.iterators), position) for _, position in found]
     arguments = [Value(read.result.type, block) for read, _ in found]
-    set_arguments(block, [*arguments, *block.arguments])
+    block.set_arguments([*arguments, *block.arguments])
     for (read, _), argument in zip(found, arguments):
         read.replace([argument])
     return _rebuilt(op, build, [*sources, *op.inputs], op.outputs, [*maps, *op.maps])

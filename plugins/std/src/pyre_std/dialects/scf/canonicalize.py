@@ -7,7 +7,6 @@ from collections.abc import Collection, Sequence
 from pyre.ir import Block, Builder, Op, Region, Value
 from pyre_std.dialects.mixed import known
 from pyre_std.dialects.scf.ops import ExecuteRegion, For, If, IndexSwitch, While, scf
-from pyre_std.dialects.support import set_arguments
 
 
 def splice(build: Builder, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
@@ -54,7 +53,7 @@ def _drop(block: Block, arguments: dict[int, Value], yielded: Collection[int]) -
     block.terminator.set_operands(_without(block.terminator.operands, yielded))
     for position, value in arguments.items():
         block.arguments[position].replace_uses(value)
-    set_arguments(block, _without(block.arguments, arguments))
+    block.set_arguments(_without(block.arguments, arguments))
 
 
 def _results(old: Op, new: Op, replaced: dict[int, Value]) -> list[Value]:

@@ -179,6 +179,12 @@ def elementwise(build: Builder, inputs: Sequence[Value], type: Type, body: Body,
     return generic(build, shape, reads, [(type, dims)], body, indexed=indexed)[0]
 
 
+def convert(build: Builder, source: Value, element: Type) -> Value:
+    """The same numbers as other elements."""
+    type = source.type.with_element(element)
+    return source if type is source.type else elementwise(build, [source], type, lambda x: x.convert(element))
+
+
 def _broadcast_position(value: Value, shape: Sequence[int], axes: Sequence[int]) -> Position:
     if any(size not in (1, shape[axis]) for size, axis in zip(value.type.sizes, axes)):
         raise Error(f"cannot broadcast {value.type} to the shape {list(shape)}")
@@ -207,6 +213,12 @@ def transpose(build: Builder, source: Value, permutation: Sequence[int]) -> Valu
     """As `np.transpose`."""
     position = [Affine.dim(list(permutation).index(axis)) for axis in range(len(permutation))]
     return view(build, source, [source.type.sizes[axis] for axis in permutation], position)
+
+
+def flip(build: Builder, source: Value, axes: Sequence[int]) -> Value:
+    """As `np.flip`."""
+    shape = source.type.sizes
+    return view(build, source, shape, [shape[i] - 1 - d if i in axes else d for i, d in enumerate(loops(len(shape)))])
 
 
 def broadcast(build: Builder, source: Value, shape: Sequence[int], axes: Sequence[int] | None = None) -> Value:

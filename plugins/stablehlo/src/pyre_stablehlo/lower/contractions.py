@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from pyre.ir import Affine, Builder, Value
-from pyre_stablehlo.lower.nests import converted, lowering, nest
+from pyre_stablehlo.lower.nests import lowering, nest
 from pyre_stablehlo.ops.convolution import Convolution
 from pyre_stablehlo.ops.dot import Contraction, DotGeneral
 from pyre_stablehlo.ops.shapes import Reverse
@@ -31,7 +31,7 @@ def _sum_of_products(
 
     zeros = structured.fill(build, 0, wide.with_shape(shape))
     (totals,) = nest(build, [*shape, *summed], reads, [(zeros, structured.loops(len(shape)))], body)
-    return converted(build, totals, op.product)
+    return structured.convert(build, totals, op.product)
 
 
 def _arranged(axes: Sequence[int], items: Sequence[T]) -> list[T]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from pyre.ir import Builder, Value, i1, index
-from pyre_stablehlo.lower.nests import clamped_index, converted, lowering
+from pyre_stablehlo.lower.nests import clamped_index, lowering
 from pyre_stablehlo.lower.scalars import call
 from pyre_stablehlo.ops.indexing import Gather, Layout, Scatter
 from pyre_stablehlo.ops.regions import is_pointwise
@@ -42,7 +42,7 @@ def lower_gather(op: Gather, build: Builder) -> Value:
 
 @lowering(Scatter)
 def lower_scatter(op: Scatter, build: Builder) -> list[Value]:
-    inputs = [converted(build, input, type.element) for input, type in zip(op.inputs, op.result_types)]
+    inputs = [structured.convert(build, input, type.element) for input, type in zip(op.inputs, op.result_types)]
     if op.updates[0].type.count == 0:
         return inputs
     slices = _Slices(op)
@@ -125,7 +125,7 @@ class _Slices:
         slices = [structured.extract_slice(build, update, position, self.sizes) for update in self.op.updates]
         slices = [structured.reshape(build, piece, self.box) for piece in slices]
         if fits is None and list(body.yielded) == body.arguments[count:]:
-            slices = [converted(build, piece, result.type.element) for piece, result in zip(slices, results)]
+            slices = [structured.convert(build, piece, result.type.element) for piece, result in zip(slices, results)]
         else:
             olds = [(structured.extract_slice(build, result, corner, self.box), dims) for result in results]
             slices = structured.generic(build, self.box, [(piece, dims) for piece in slices], olds, combine)

@@ -49,9 +49,7 @@ def lower_transpose(op: Transpose, build: Builder) -> Value:
 
 @lowering(Reverse)
 def lower_reverse(op: Reverse, build: Builder) -> Value:
-    shape = op.operand.type.sizes
-    dims = enumerate(structured.loops(len(shape)))
-    return structured.view(build, op.operand, shape, [shape[i] - 1 - d if i in op.dimensions else d for i, d in dims])
+    return structured.flip(build, op.operand, op.dimensions)
 
 
 @lowering(Concatenate)

@@ -4,20 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from pyre.ir import Affine, Builder, Patterns, Region, Type, Value, i32, i64, index
+from pyre.ir import Affine, Builder, Patterns, Region, Value, i32, i64, index
 from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 from pyre_std.structured import Position
 
 lowering = Patterns()
-
-
-def converted(build: Builder, value: Value, element: Type) -> Value:
-    """A tensor with other elements."""
-    if value.type.element is element:
-        return value
-    return structured.elementwise(build, [value], value.type.with_element(element), lambda x: x.convert(element))
 
 
 def clamped_index(x: Scalar, low: int, high: int) -> Scalar:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from pyre.ir import Affine, Builder, Type, Value, f32, i32, i64
-from pyre_stablehlo.lower.nests import converted, lowering, nest
+from pyre_stablehlo.lower.nests import lowering, nest
 from pyre_stablehlo.lower.scalars import call, compute, element
 from pyre_stablehlo.ops.reductions import Reduce, ReduceWindow, Reduction, SelectAndScatter
 from pyre_stablehlo.ops.regions import combiner
@@ -37,7 +37,7 @@ def _reduce(
     shape, count = op.results[0].type.sizes, len(reads)
     outputs = [(structured.fill(build, start, start.type.with_shape(shape)), kept) for start in _starts(op, build)]
     totals = nest(build, extents, reads, outputs, lambda *xs: _combine(op, xs[count:], xs[:count]), op.body)
-    return [converted(build, total, type.element) for total, type in zip(totals, op.result_types)]
+    return [structured.convert(build, total, type.element) for total, type in zip(totals, op.result_types)]
 
 
 @lowering(Reduce)

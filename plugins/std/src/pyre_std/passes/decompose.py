@@ -205,7 +205,7 @@ def _softmax(op: linalg.Softmax, build: Builder) -> Value:
     def by_rows(whole: Value, rows: Value, result: Type, body: structured.Body) -> Value:
         return structured.generic(build, type.sizes, [(whole, dims), (rows, kept)], [(result, dims)], body)[0]
 
-    x = op.source if wide is type else structured.elementwise(build, [op.source], wide, lambda x: x.convert(f32))
+    x = structured.convert(build, op.source, wide.element)
     (largest,) = structured.reduce(build, [x], axes, [-math.inf], lambda x, most: most.maximum(x))
     powers = by_rows(x, largest, wide, lambda x, most: (x - most).exp())
     (total,) = structured.reduce(build, [powers], axes, [0], lambda x, total: total + x)

@@ -170,12 +170,8 @@ def _widen_accumulators(op: Generic, build: Builder) -> list[Value] | None:
             term = first * second[0] if second else first
             each.combiner.replace([inner(each.combiner.name, accumulator, term.value)])
             outputs[i] = _widened(build, outputs[i])
-    return [
-        new
-        if new.type is old.type
-        else structured.elementwise(build, [new], old.type, lambda x, t=old.type: x.convert(t))
-        for new, old in zip(_rebuilt(op, build, op.inputs, outputs, op.maps).results, op.results)
-    ]
+    results = _rebuilt(op, build, op.inputs, outputs, op.maps).results
+    return [structured.convert(build, result, type.element) for result, type in zip(results, op.result_types)]
 
 
 def _widened(build: Builder, output: Value) -> Value:
@@ -185,4 +181,4 @@ def _widened(build: Builder, output: Value) -> Value:
         return structured.fill(
             build, Scalar(build, fill.inputs[0]).convert(f32) if number is None else float(number), wide
         )
-    return structured.elementwise(build, [output], wide, lambda x: x.convert(f32))
+    return structured.convert(build, output, f32)

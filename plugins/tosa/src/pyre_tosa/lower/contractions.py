@@ -38,7 +38,7 @@ def lower_matmul(op: Matmul, build: Builder) -> Value:
     n, h, w, c = loops(4)
     type = op.result.type
     total = _contract(build, op, type.sizes, op.a.type.sizes[2:], (op.a, (n, h, c)), (op.b, (n, c, w)))
-    return total if total.type is type else structured.elementwise(build, [total], type, lambda x: x.convert(type))
+    return structured.convert(build, total, type.element)
 
 
 def _with_bias(build: Builder, op: Convolution, total: Value) -> Value:

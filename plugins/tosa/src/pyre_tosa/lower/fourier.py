@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyre.ir import Builder, Patterns, Type, Value
+from pyre.ir import Builder, Patterns, Value
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 from pyre_std.structured import loops
@@ -22,17 +22,12 @@ def lower_fourier(op: Fourier, build: Builder) -> Sequence[Value]:
     if (length := max(op.real.type.sizes[1:])) > _LONGEST:
         raise op.error(f"has the length {length}, but Pyre compiles transforms of up to {_LONGEST}")
     sign = 1 if isinstance(op, Fft2d) and op.inverse else -1
-    parts = [_converted(build, part, accumulator(op.element)) for part in op.operands]
+    parts = [structured.convert(build, part, accumulator(op.element)) for part in op.operands]
     if isinstance(op, Rfft2d):
         parts.append(structured.fill(build, 0, parts[0].type))
     parts = _transform(build, parts, 2, sign)
     parts = [structured.extract_slice(build, part, (0, 0, 0), op.results[0].type.sizes) for part in parts]
-    return [_converted(build, part, op.element) for part in _transform(build, parts, 1, sign)]
-
-
-def _converted(build: Builder, value: Value, element: Type) -> Value:
-    type = value.type.with_element(element)
-    return value if type is value.type else structured.elementwise(build, [value], type, lambda x: x.convert(element))
+    return [structured.convert(build, part, op.element) for part in _transform(build, parts, 1, sign)]
 
 
 def _transform(build: Builder, parts: list[Value], axis: int, sign: int) -> list[Value]:

@@ -56,9 +56,7 @@ def lower_transpose(op: Transpose, build: Builder) -> Value:
 
 @patterns(Reverse)
 def lower_reverse(op: Reverse, build: Builder) -> Value:
-    shape = op.result.type.sizes
-    position = [shape[axis] - 1 - dim if axis == op.axis else dim for axis, dim in enumerate(loops(len(shape)))]
-    return structured.view(build, op.input, shape, position)
+    return structured.flip(build, op.input, [op.axis])
 
 
 @patterns(Tile)

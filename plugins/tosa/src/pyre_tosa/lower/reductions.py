@@ -32,9 +32,7 @@ def lower_reduce(op: Reduce, build: Builder) -> Value:
     element = accumulator(op.element) if op.element.is_float else op.element
     first = Scalar.constant(build, start, element)
     (total,) = structured.reduce(build, [op.input], [op.axis], [first], lambda x, sum: combine(sum, x.convert(element)))
-    if element is not op.element:
-        total = structured.elementwise(build, [total], total.type.with_element(op.element), lambda x: x.convert(type))
-    return structured.reshape(build, total, type.sizes)
+    return structured.reshape(build, structured.convert(build, total, op.element), type.sizes)
 
 
 def _extreme_along(build: Builder, x: Value, axis: int, which: str, nan_mode: str) -> Value:
@@ -61,7 +59,7 @@ def lower_argmax(op: Argmax, build: Builder) -> Value:
     best = _extreme_along(build, op.input, op.axis, "maximum", op.nan_mode)
     outputs = [(structured.fill(build, shape[op.axis], type.with_element(element)), kept)]
     (first,) = structured.generic(build, shape, [(op.input, dims), (best, kept)], outputs, first_match, indexed=True)
-    return first if first.type is type else structured.elementwise(build, [first], type, lambda x: x.convert(type))
+    return structured.convert(build, first, type.element)
 
 
 def _pool(build: Builder, op: Pool, padding: Scalar | float, start: float, element: Type, combine: Combine) -> Value:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyre.diagnostics import Error
-from pyre.ir import Block, Builder, Constant, Region, Shape, Type, Value, i1, i32, tensor, type_of
+from pyre.ir import Block, Builder, Constant, Region, Shape, Type, Value, f32, i1, i32, tensor, type_of
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.constraints import category
 from pyre_stablehlo.ops.dot import DotDimensions
@@ -110,6 +110,10 @@ class Tensor:
         if element is self.element:
             return self
         return self.emit("stablehlo.convert", self, type=self.type.with_element(element))
+
+    def widened(self) -> Tensor:
+        """Narrow floats as f32."""
+        return self.astype(f32) if self.type.is_float and self.type.bits < 32 else self
 
     def view(self, element: Type) -> Tensor:
         """The same bits as another type of the same width."""

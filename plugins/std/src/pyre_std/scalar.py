@@ -261,6 +261,10 @@ class Scalar:
         name = _cast_op(source, target)
         return (self._op(f"arith.{name}", type=_without_sign(result)) if name else self._signless)._cast(result)
 
+    def widened(self) -> Scalar:
+        """A narrow float as f32, which has IEEE's zeros and infinities. Anything else stays as it is."""
+        return self.convert(f32) if self.type.is_float and self.type.bits < 32 else self
+
     def bitcast(self, type: Type) -> Scalar:
         """The same bits as another type of the same width."""
         result = self.type.with_element(type.element)

@@ -10,7 +10,7 @@ from pyre.diagnostics import Error
 from pyre.ir import Builder, IntegerType, Module, Op, Patterns, Value, compact, f16, f64, i8
 from pyre.passes import rewrite
 from pyre_codegen.expand import exact, exponential, integer, logarithm, trigonometric
-from pyre_codegen.expand.rounding import format_patterns, widen
+from pyre_codegen.expand.rounding import format_patterns
 from pyre_codegen.expand.toolkit import FusingBuilder, ScalingBuilder
 from pyre_std.scalar import Scalar
 
@@ -80,7 +80,7 @@ def expand_math(module: Module, native: str = "") -> None:
             return None
         if "math.fma" in has:
             build = (ScalingBuilder if "math.scale" in has else FusingBuilder)(build)
-        operands = [widen(Scalar(build, value)) for value in op.operands]
+        operands = [Scalar(build, value).widened() for value in op.operands]
         return _results(op, operands[0].apply(op.name) if op.name in has else _function(op)(*operands))
 
     @patterns(*INTEGERS)

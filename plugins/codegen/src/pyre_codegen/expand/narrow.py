@@ -11,7 +11,7 @@ from pyre.ir import Builder, Module, Op, Patterns, Type, Value, f16, f32, f64, i
 from pyre.passes import rewrite
 from pyre_codegen.expand.formats import Format, format_of
 from pyre_codegen.expand.math import native_names
-from pyre_codegen.expand.rounding import format_patterns, widen
+from pyre_codegen.expand.rounding import format_patterns
 from pyre_std.dialects.arith import arith
 from pyre_std.dialects.math import math
 from pyre_std.scalar import Scalar
@@ -49,7 +49,7 @@ def _is_narrow(type: Type) -> bool:
 def compute_in_f32(op: Op, build: Builder) -> list[Value] | None:
     if not any(_is_narrow(type) for type in op.operand_types):
         return None
-    operands = [widen(Scalar(build, value)).value for value in op.operands]
+    operands = [Scalar(build, value).widened().value for value in op.operands]
     types = [type.with_element(f32) if _is_narrow(type) else type for type in op.result_types]
     wide = build.insert(type(op)(operands, types, dict(op.attrs), loc=op.loc))
     return [Scalar(build, value).convert(narrow).value for value, narrow in zip(wide.results, op.result_types)]

@@ -11,11 +11,6 @@ from pyre_std.scalar import Scalar
 format_patterns = Patterns()
 
 
-def widen(x: Scalar) -> Scalar:
-    """A narrow float as f32, and anything else as it is."""
-    return x.convert(f32) if x.type.is_float and x.type.bits < 32 else x
-
-
 @format_patterns("math.fma")
 def narrow_fma(op: Op, build: Builder) -> Value | None:
     return exact.fma(*(Scalar(build, value) for value in op.operands)).value if op.result.type.bits < 32 else None
@@ -23,7 +18,7 @@ def narrow_fma(op: Op, build: Builder) -> Value | None:
 
 @format_patterns("math.isnormal")
 def is_normal(op: Op, build: Builder) -> Value:
-    x = widen(Scalar(build, op.operands[0]))
+    x = Scalar(build, op.operands[0]).widened()
     return (x.is_finite() & (abs(x) >= format_of(op.operands[0].type.element).tiny)).value
 
 
@@ -32,7 +27,7 @@ def directed_truncation(op: TruncateFloat, build: Builder) -> Value | None:
     """Round to a multiple of the result's last place, after which truncating to nearest is exact."""
     if op.rounding in (None, "to_nearest_even"):
         return None
-    x, target = widen(Scalar(build, op.operands[0])), format_of(op.result.type.element)
+    x, target = Scalar(build, op.operands[0]).widened(), format_of(op.result.type.element)
     binade = (x.signed() & -1 << format_of(x.type).mantissa).bitcast(x.type)
     unit = abs(binade).maximum(target.tiny) / target.whole
     function = {"downward": "floor", "upward": "ceil", "toward_zero": "trunc", "to_nearest_away": "round"}[op.rounding]

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pyre.ir import Builder, IntegerType, Module, Op, Patterns, Type, Value, f16, f32, f64, i32, i64
 from pyre.passes import rewrite
 from pyre_codegen.expand.math import native_names
-from pyre_codegen.expand.rounding import widen
 from pyre_codegen.soft import arithmetic, fixed_point, integers
 from pyre_codegen.soft.routines import caller
 from pyre_codegen.soft.unpacked import FLOATS, layout, sign, size, u32, u64
@@ -109,7 +108,7 @@ def _replace(module: Module, rules: dict[str, Rule], applies: Callable[[Op], boo
             return None
         build = caller(op, build)
         operands = [Scalar(build, value) for value in op.operands]
-        operands = operands if op.name == "arith.extf" else [widen(x) for x in operands]
+        operands = operands if op.name == "arith.extf" else [x.widened() for x in operands]
         result = rules[op.name](op, *(_bits(x) for x in operands))
         if type.is_float:
             return result.bitcast(FLOATS[result.type.bits]).convert(type).value

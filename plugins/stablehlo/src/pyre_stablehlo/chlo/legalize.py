@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from pyre.ir import Builder, Module, Op, Patterns, Value, f32, i32
+from pyre.ir import Builder, Module, Op, Patterns, Value, i32
 from pyre.passes import rewrite
 from pyre_stablehlo import tensors
 from pyre_stablehlo.chlo import chlo, functions
@@ -26,7 +26,7 @@ def legalize(module: Module) -> None:
 
 def _in_f32(formula: Formula) -> Formula:
     """`formula`, computed in at least single precision and rounded once."""
-    return lambda *xs: formula(*(x.astype(f32) if x.type.bits < 32 else x for x in xs)).astype(xs[0].element)
+    return lambda *xs: formula(*(x.widened() for x in xs)).astype(xs[0].element)
 
 
 def _from_math(name: str) -> Formula:

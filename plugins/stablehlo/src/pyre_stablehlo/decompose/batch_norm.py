@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from pyre.ir import Builder, Patterns, Value, f32
+from pyre.ir import Builder, Patterns, Value
 from pyre_stablehlo.ops.linear_algebra import BatchNorm, BatchNormGrad, BatchNormInference, BatchNormTraining
 from pyre_stablehlo.tensors import Tensor, rsqrt, wrap
 
@@ -13,7 +13,7 @@ patterns = Patterns()
 
 def _operands(op: BatchNorm, build: Builder) -> list[Tensor]:
     """The operands, with each vector along the feature dimension."""
-    wide = [x.astype(f32) if x.type.bits < 32 else x for x in wrap(build, op.operands)]
+    wide = [x.widened() for x in wrap(build, op.operands)]
     return [x if x.ndim == wide[0].ndim else _aligned(op, x) for x in wide]
 
 

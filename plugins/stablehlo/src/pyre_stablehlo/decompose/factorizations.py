@@ -10,7 +10,7 @@ import math
 
 from numpy import s_
 
-from pyre.ir import Builder, Patterns, Value, f32, i32
+from pyre.ir import Builder, Patterns, Value, i32
 from pyre_stablehlo import tensors
 from pyre_stablehlo.ops.linear_algebra import Cholesky, TriangularSolve
 from pyre_stablehlo.tensors import Tensor, arange, concatenate, full_like, repeat, take_rows, where
@@ -42,7 +42,7 @@ def decompose_solve(op: TriangularSolve, build: Builder) -> Value:
 def stacked(x: Tensor, batch_rank: int) -> Tensor:
     """`x` with one batch dimension, and in at least single precision."""
     x = x.reshape([math.prod(x.shape[:batch_rank]), *x.shape[batch_rank:]])
-    return x.astype(f32) if x.type.bits < 32 else x
+    return x.widened()
 
 
 def grid(a: Tensor) -> tuple[Tensor, Tensor]:

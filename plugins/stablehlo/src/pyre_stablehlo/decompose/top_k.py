@@ -6,7 +6,7 @@ import math
 
 from numpy import s_
 
-from pyre.ir import IntegerType, f32, i8, i32, iinfo
+from pyre.ir import IntegerType, i8, i32, iinfo
 from pyre_stablehlo import tensors
 from pyre_stablehlo.tensors import Tensor, where
 
@@ -26,7 +26,7 @@ def _keys(x: Tensor) -> Tensor:
     """Integers that are ordered as the elements are."""
     if not x.type.is_float:
         return x.astype(i8) if x.type.bits < 8 else x
-    wide = x.astype(f32) if x.type.bits < 32 else x
+    wide = x.widened()
     bits = wide.view(IntegerType(wide.type.bits))
     return where(bits < 0, bits ^ iinfo(bits.dtype).max, bits)
 

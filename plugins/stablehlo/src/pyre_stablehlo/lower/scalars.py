@@ -7,18 +7,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pyre.ir import Builder, IntegerType, Op, Region, Value, f32
+from pyre.ir import Builder, IntegerType, Op, Region, Value
 from pyre_stablehlo.ops.conversions import ReducePrecision
 from pyre_stablehlo.ops.elementwise import Compare
 from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_std import structured
 from pyre_std.dialects import arith, tensor
 from pyre_std.scalar import Scalar
-
-
-def _widened(x: Scalar) -> Scalar:
-    """A float in a type that has IEEE's layout, zeros and infinities, as some narrow ones do not."""
-    return x.convert(f32) if x.type.bits < 32 else x
 
 
 def _cbrt(x: Scalar) -> Scalar:
@@ -30,13 +25,13 @@ def _sign(x: Scalar) -> Scalar:
         return x.math("sign")
     if x.type.is_integer:
         return x.clamp(-1, 1)
-    wide = _widened(x)
+    wide = x.widened()
     return wide.compare("one", 0).select(wide.like(1).copysign(wide), wide).convert(x.type)
 
 
 def _ordered_bits(x: Scalar) -> Scalar:
     """An integer that is in the total order of the floats."""
-    wide = _widened(x)
+    wide = x.widened()
     bits = wide.bitcast(IntegerType(wide.type.bits))
     return (bits < 0).select(bits ^ (1 << bits.type.bits - 1) - 1, bits)
 
@@ -48,7 +43,7 @@ def _compare(op: Compare, a: Scalar, b: Scalar) -> Scalar:
 
 
 def _reduce_precision(op: ReducePrecision, operand: Scalar) -> Scalar:
-    x = result = _widened(operand)
+    x = result = operand.widened()
     if (dropped := np.finfo(x.type.dtype).nmant - op.mantissa_bits) > 0:
         bits = x.bitcast(IntegerType(x.type.bits))
         rounded = bits + ((1 << dropped - 1) - 1) + (bits >> dropped & 1)  # ties to even

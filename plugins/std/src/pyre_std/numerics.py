@@ -320,3 +320,10 @@ def _exact_fma(x: float, y: float, z: float) -> float:
         return float(exact)
     except OverflowError:
         return math.inf if exact > 0 else -math.inf
+
+
+def ordered_bits(x: Array) -> Array:
+    """Integers that are in the total order of the floats `x`."""
+    x = np.asarray(native(x))
+    bits = x.view(f"i{x.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)

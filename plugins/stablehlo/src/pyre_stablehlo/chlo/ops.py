@@ -266,9 +266,6 @@ class TopK(HloOp):
         return [operand.with_shape(shape), tensor(shape, i32)]
 
     def evaluate(self, operand: Array) -> list[Array]:
-        keys = numerics.native(operand)
-        if keys.dtype.kind == "f":
-            bits = keys.view(f"i{keys.itemsize}")
-            keys = np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+        keys = numerics.ordered_bits(operand) if self.operand.type.is_float else numerics.native(operand)
         positions = np.argsort(~keys, axis=-1, kind="stable")[..., : self.k]
         return [np.take_along_axis(operand, positions, -1), positions]

@@ -312,15 +312,8 @@ class Compare(Uniform):
 
     def evaluate(self, lhs: Array, rhs: Array) -> Array:
         if self.compare_type == "TOTALORDER":
-            lhs, rhs = _ordered_bits(lhs), _ordered_bits(rhs)
+            lhs, rhs = numerics.ordered_bits(lhs), numerics.ordered_bits(rhs)
         return _compare(getattr(operator, self.direction.lower()), lhs, rhs)
-
-
-def _ordered_bits(x: Array) -> Array:
-    """Integers that are in the total order of the floats `x`."""
-    x = np.asarray(native(x))
-    bits = x.view(f"i{x.itemsize}")
-    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
 @stablehlo.op("select")

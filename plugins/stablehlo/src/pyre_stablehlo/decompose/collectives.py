@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Module, Patterns, Value, i1, tensor
 from pyre_stablehlo import tensors
-from pyre_stablehlo.decompose.retype import retype
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.collectives import AsyncDone, AsyncStart, Collective, ProcessId
 from pyre_stablehlo.ops.transfers import AfterAll, Transfer, token
+from pyre_std.passes.retype import retype
 
 patterns = Patterns()
 

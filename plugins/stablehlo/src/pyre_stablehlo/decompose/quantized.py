@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Constant, Module, Op, Type, Value
 from pyre_stablehlo import tensors
-from pyre_stablehlo.decompose.retype import retype
 from pyre_stablehlo.ops.base import Arithmetic, expressed
 from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.quantized import Conversion
 from pyre_stablehlo.tensors import Tensor
 from pyre_std.dialects.quant import QuantizedType, full_range
+from pyre_std.passes.retype import retype
 
 
 def legalize_quant(module: Module) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from pyre.ir import FunctionLike, Module, Op, Patterns, TensorType
+from pyre.ir import Module, Op, Patterns, TensorType, Type
 from pyre.passes import rewrite
+from pyre_std.passes.retype import retype
 from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions, variables
 from pyre_tosa.ops.base import tosa
 from pyre_tosa.ops.data import Custom
@@ -28,7 +29,7 @@ def to_linalg(
     for op in ops:
         _check(op)
     if any(number(value.type) is not value.type.element for op in ops for value in (*op.operands, *op.results)):
-        _strip_quantized_types(module)
+        retype(module, _as_stored)
     rewrite(module, _PATTERNS)
     for op in _tosa_ops(module):
         raise op.error("cannot be lowered, since an op outside TOSA uses its result")
@@ -49,14 +50,6 @@ def _check(op: Op) -> None:
             )
 
 
-def _strip_quantized_types(module: Module) -> None:
-    """Give every quantized tensor the type of its stored integers, which is all that TOSA computes on."""
-    ops = module.walk()
-    for op in ops:
-        arguments = [value for region in op.regions for block in region.blocks for value in block.arguments]
-        for value in (*op.results, *arguments):
-            if isinstance(value.type, TensorType):
-                value.type = value.type.with_element(number(value.type))
-    for op in ops:
-        if isinstance(op, FunctionLike) and op.body.blocks:
-            op.retype()
+def _as_stored(type: Type) -> Type:
+    """A quantized tensor as its stored integers, which is all that TOSA computes on."""
+    return type.with_element(number(type)) if isinstance(type, TensorType) else type

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 Shape = tuple[int | None, ...]  # None is a dynamic size
+MAX_RANK = 32
+TOO_MANY_ELEMENTS = 1 << 56  # a tensor has fewer
 
 
 @dataclass_transform(frozen_default=True)

@@ -12,7 +12,18 @@ from pyre.diagnostics import Error, Source
 from pyre.ir import types
 from pyre.ir.affine import Affine, AffineMap, Compound
 from pyre.ir.attributes import UNIT, Attribute, Constant, DenseArray, DialectAttr, Dictionary, OpaqueAttr, SymbolRef
-from pyre.ir.types import ComplexType, FloatType, FunctionType, IntegerType, OpaqueType, TensorType, TupleType, Type
+from pyre.ir.types import (
+    MAX_RANK,
+    TOO_MANY_ELEMENTS,
+    ComplexType,
+    FloatType,
+    FunctionType,
+    IntegerType,
+    OpaqueType,
+    TensorType,
+    TupleType,
+    Type,
+)
 from pyre.registry import registry
 from pyre.text import elements
 from pyre.text.attribute_printer import AttributePrinter
@@ -20,7 +31,6 @@ from pyre.text.scanner import Scanner, token
 
 T = TypeVar("T")
 
-MAX_RANK = 32
 _LONGEST_EXPANSION = 1 << 24  # characters of other aliases in one alias: each level of them can double it
 _PLAIN_TYPE = token(r"tensor<[\w?*]{1,200}>|\w{1,16}+(?!\s*<)")
 _INTEGER_TYPE = re.compile(r"([su]?)i([1-9]\d{0,4})")
@@ -122,7 +132,7 @@ class AttributeParser(Scanner):
             shape.append(None if size[0] == "?" else int(size[:-1]))
             if len(shape) > MAX_RANK:
                 raise self.error(f"a tensor may have at most {MAX_RANK} dimensions", start)
-        if math.prod(n or 1 for n in shape) >= 1 << 56:
+        if math.prod(n or 1 for n in shape) >= TOO_MANY_ELEMENTS:
             raise self.error("a tensor must have fewer than 2^56 elements", start)
         unranked = not shape and self.match(_UNRANKED)
         start, element = self.position, self.type()

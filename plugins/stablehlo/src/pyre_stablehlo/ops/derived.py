@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre.interpreter import Frame
 from pyre.ir import Array, Block, Builder, Op, Region, Type, Value, compatible
+from pyre.ir.types import TOO_MANY_ELEMENTS
 from pyre_stablehlo.ops.base import HloOp, Return
 
 
@@ -66,7 +67,7 @@ class Derived(HloOp):
     def shaped(self, shape: Sequence[int]) -> Type:
         """The result's type, if it has this shape."""
         self.check_at_least("its result's sizes", shape, 0)
-        if math.prod(size or 1 for size in shape) >= 1 << 56:
+        if math.prod(size or 1 for size in shape) >= TOO_MANY_ELEMENTS:
             raise self.error(f"asks for the shape {list(shape)}, which is too large")
         return self.declared.with_shape(shape)
 

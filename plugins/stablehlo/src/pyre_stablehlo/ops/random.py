@@ -6,6 +6,7 @@ import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import Array, Attr, Choice, Operand, Pure, Type
+from pyre.ir.types import MAX_RANK
 from pyre_stablehlo import generators
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp
@@ -14,7 +15,6 @@ from pyre_std import numerics
 
 Algorithm = Choice("stablehlo rng_algorithm", "DEFAULT THREE_FRY PHILOX")
 Bits = tensor_of("integer", "float")
-_LONGEST_SHAPE = 32
 
 
 @stablehlo.op("rng")
@@ -35,8 +35,8 @@ class Rng(HloOp):
 
     def infer(self, a: Type, b: Type, shape: Type) -> Type:
         rank, sizes = shape.count, self.shape.constant
-        if rank > _LONGEST_SHAPE:
-            raise self.error(f"needs a shape of at most {_LONGEST_SHAPE} sizes, not {rank}")
+        if rank > MAX_RANK:
+            raise self.error(f"needs a shape of at most {MAX_RANK} sizes, not {rank}")
         return a.with_shape([None] * rank if sizes is None else self._sizes(sizes))  # C3
 
     def _sizes(self, shape: Array) -> tuple[int, ...]:

@@ -23,6 +23,7 @@ from pyre.ir import (
     i8,
     tensor,
 )
+from pyre.ir.types import TOO_MANY_ELEMENTS
 from pyre.text import Draft, Parser, Printer
 from pyre_std import numerics
 from pyre_tosa.ops.syntax import parse_op, print_op
@@ -35,7 +36,6 @@ tosa.types["shape"] = ShapeType.parse
 UPGRADES: dict[str, Callable[[Draft, Builder], None]] = {}
 
 NanMode = Choice("tosa.nan_mode", "PROPAGATE IGNORE")
-_MOST_ELEMENTS = 1 << 56
 
 
 class TosaOp(Op):
@@ -154,7 +154,7 @@ class TensorOp(TosaOp):
         if None in shapes:
             return None
         shape = self.shape(*shapes)
-        if math.prod(size or 1 for size in shape) >= _MOST_ELEMENTS:
+        if math.prod(size or 1 for size in shape) >= TOO_MANY_ELEMENTS:
             raise self.error(f"gives {show(shape)} elements, but a tensor must have fewer than 2^56")
         return shape
 

@@ -22,6 +22,7 @@ from pyre.ir import (
     index,
     tensor,
 )
+from pyre.ir.types import MAX_RANK
 from pyre.text import Draft, Parser, Printer
 from pyre_tosa.ops.base import TosaOp, tosa
 from pyre_tosa.ops.types import Tensor, number
@@ -40,7 +41,12 @@ class Variable(TosaOp):
     @property
     def type(self) -> TensorType:
         sizes = self.var_shape
-        if sizes.type.element is not index or sizes.type.rank != 1 or sizes.type.count > 32 or (sizes.array < 1).any():
+        if (
+            sizes.type.element is not index
+            or sizes.type.rank != 1
+            or sizes.type.count > MAX_RANK
+            or (sizes.array < 1).any()
+        ):
             raise self.error("needs a static shape, with sizes of at least 1")
         return tensor(sizes.array.tolist(), self.element)
 

@@ -31,6 +31,7 @@ from pyre.ir import (
     index,
     refined,
 )
+from pyre.ir.types import TOO_MANY_ELEMENTS
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
 from pyre_std.dialects.mixed import known
@@ -38,13 +39,11 @@ from pyre_std.dialects.support import IndexValue, check_passed
 from pyre_std.dialects.syntax import parse_type_of
 from pyre_std.dialects.tensor.dialect import tensor
 
-_MOST_ELEMENTS = 1 << 56
-
 
 def check_sizes(op: Op, sizes: Sequence[Any]) -> tuple[int, ...]:
     """Sizes that the program computed, once it is clear that a tensor can have them."""
     shape = tuple(map(int, sizes))
-    if any(size < 0 for size in shape) or np.prod([size or 1 for size in shape], dtype=object) >= _MOST_ELEMENTS:
+    if any(size < 0 for size in shape) or np.prod([size or 1 for size in shape], dtype=object) >= TOO_MANY_ELEMENTS:
         raise op.error(f"cannot make a tensor of shape {list(shape)}")
     return shape
 

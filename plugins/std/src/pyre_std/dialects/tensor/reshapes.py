@@ -27,6 +27,7 @@ from pyre.ir import (
     Value,
     compact,
 )
+from pyre.ir.types import MAX_RANK
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, index_value, merge, parse_mixed, print_mixed
 from pyre_std.dialects.support import IndexValue
@@ -162,7 +163,7 @@ class Reshape(Op):
 
     def infer(self, source: Type, shape: Type) -> Type:
         sizes, (rank,) = self.shape.constant, shape.shape
-        if rank is not None and rank > 64:
+        if rank is not None and rank > MAX_RANK:
             raise self.error(f"cannot make a tensor of rank {rank}")
         if sizes is not None:
             result = source.with_shape(check_sizes(self, sizes.tolist()))

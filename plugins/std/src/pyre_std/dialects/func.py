@@ -20,6 +20,7 @@ from pyre.ir import (
     Terminator,
     Type,
     compatible,
+    index,
 )
 from pyre.text import Draft, Parser, Printer
 
@@ -53,7 +54,7 @@ class Func(FunctionLike):
         name, arguments = parser.symbol(), []
 
         def annotated(named: bool) -> tuple[Type, Dictionary]:
-            argument = parser.argument(FunctionType((), ())) if named else None
+            argument = parser.argument(index) if named else None  # its type comes next
             if argument:
                 parser.expect(":")
             type, attrs = parser.type(), parser.dictionary() if parser.at("{") else Dictionary()

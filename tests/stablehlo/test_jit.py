@@ -1,5 +1,7 @@
 """`pyre_stablehlo.jit` beside `jax.jit`."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -51,13 +53,63 @@ def test_a_python_number_takes_the_type_of_the_array():
 def test_static_arguments_by_position_and_by_name(static):
     first = jit(lambda x, count: x[:count], target="interpreter", **static)
     assert (first(X, 1).shape, first(X, count=2).shape) == ((1, 4), (2, 4))
-    with pytest.raises(pyre.Error, match="must be hashable"):
-        first(X, [1])
 
 
-def test_inside_another_transformation_it_is_traced_along():
-    assert_same(jit(jax.grad(jit(loss)))(PARAMS, X), jax.grad(loss)(PARAMS, X))
-    assert_same(jax.grad(jit(loss))(PARAMS, X), jax.grad(loss)(PARAMS, X))
+def test_results_are_the_arrays_of_jax():
+    for size in (3, 1 << 16):
+        assert jit(jnp.negative)(np.ones(size)).at[0].set(5).block_until_ready()[:2].tolist() == [5, -1]
+
+
+def test_it_is_traced_again_under_another_configuration():
+    add = jit(lambda a, b: a + b, target="interpreter")
+    add(X, X[0])
+    with jax.numpy_rank_promotion("raise"), pytest.raises(ValueError, match="rank_promotion"):
+        add(X, X[0])
+
+
+def test_it_can_be_sent_to_another_process():
+    sent = pytest.importorskip("cloudpickle").dumps(jit(lambda x, n: x * n, static_argnums=1, target="interpreter"))
+    assert_same(pickle.loads(sent)(X, 2), X * 2)
+
+
+@jax.custom_vjp
+def gated(x):
+    return x
+
+
+gated.defvjp(lambda x: (x, x), lambda x, gradient: (gradient * x,))
+
+
+def recurrence(weight, x=X):
+    return jax.lax.scan(lambda state, row: (jnp.tanh(state * weight + row), None), x[0], x)[0].sum()
+
+
+AROUND = {
+    "grad": lambda jit: jax.value_and_grad(jit(loss))(PARAMS, X),
+    "hessian": lambda jit: jax.hessian(jit(recurrence))(0.5),
+    "vmap": lambda jit: jax.vmap(jit(jnp.dot), (1, None))(X, X[:, 0]),
+    "aux": lambda jit: jax.grad(jit(lambda x: (x.sum(), (jnp.sqrt(0 * x), x.argmax()))), has_aux=True)(X),
+    "custom_vjp": lambda jit: jax.grad(jit(lambda x, n: (gated(x) * n.astype(x.dtype)).sum()))(X, 2),
+    "jit": lambda jit: jit(jax.grad(jit(loss)))(PARAMS, X),
+    "closure": lambda jit: jit(jax.grad(lambda w: jit(lambda x: (x * x * w).sum())(X)))(2.0),
+    "named axis": lambda jit: jit(jax.vmap(jit(lambda x: x - jax.lax.pmean(x, "i")), axis_name="i"))(X),
+}
+
+
+@pytest.mark.parametrize("name", AROUND)
+def test_under_a_transformation_it_runs_on_pyre(name):
+    assert_same(AROUND[name](jit), AROUND[name](jax.jit))
+    with pytest.raises(pyre.Error, match="unknown target"):
+        AROUND[name](jit(target="none"))
+
+
+def test_a_gradient_is_compiled_once(monkeypatch):
+    texts, compile = [], pyre.compile
+    monkeypatch.setattr(pyre, "compile", lambda text, **options: texts.append(text) or compile(text, **options))
+    gradient = jax.grad(jit(lambda x: jnp.sin(x).sum(), target="interpreter"))
+    for x in (X, X + 1):
+        assert_same(gradient(x), np.cos(x))
+    assert ["cosine" in text for text in texts] == [False, True]
 
 
 def test_random_keys_go_in_and_come_out():

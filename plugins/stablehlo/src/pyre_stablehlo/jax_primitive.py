@@ -1,0 +1,126 @@
+"""A call of compiled code as a JAX primitive, whose derivatives and batched forms are such calls too."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from itertools import compress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive, jaxpr_as_fun
+from jax.interpreters import ad, batching, mlir
+
+import pyre
+
+_COPIED_BYTES = 1 << 17  # up to here, JAX copies a result sooner than it takes one over
+
+Arrays = Sequence[Any]
+Mask = tuple[bool, ...]
+
+
+class Program:
+    """A traced function of arrays. It is compiled when it is first called with values."""
+
+    def __init__(self, jaxpr: Any, compile: Callable[[str], pyre.Executable]) -> None:
+        self.jaxpr, self.function, self._compile = jaxpr, jaxpr_as_fun(jaxpr), compile
+        self._derived: dict[Hashable, Program] = {}
+
+    def __call__(self, *operands: Any) -> Arrays:
+        return _call.bind(*operands, program=self)
+
+    def derive(self, key: Hashable, function: Callable[..., Arrays], operands: Arrays) -> Arrays:
+        """Call a transformed form of this program, which is traced once for each key."""
+        if key not in self._derived:
+            self._derived[key] = Program(jax.make_jaxpr(function)(*operands), self._compile)
+        return self._derived[key](*operands)
+
+    @functools.cached_property
+    def run(self) -> Callable[[Arrays], Arrays]:
+        types = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in self.jaxpr.in_avals]
+        lowered = jax.jit(self.function, keep_unused=True).trace(*types).lower(lowering_platforms=("cpu",))
+        executable = self._compile(lowered.as_text())
+        readers, writers = list(map(_reader, types)), list(map(_writer, self.jaxpr.out_avals))
+
+        def run(operands: Arrays) -> Arrays:
+            results = executable.run("main", [read(operand) for read, operand in zip(readers, operands)])
+            return [write(result) for write, result in zip(writers, results, strict=True)]
+
+        return run
+
+
+def _reader(type: Any) -> Callable[[Any], Any]:
+    is_key = jax.dtypes.issubdtype(type.dtype, jax.dtypes.prng_key)
+    return jax.random.key_data if is_key else functools.partial(np.asarray, dtype=type.dtype)
+
+
+def _writer(type: Any) -> Callable[[Any], Any]:
+    if jax.dtypes.issubdtype(type.dtype, jax.dtypes.prng_key):
+        return functools.partial(jax.random.wrap_key_data, dtype=type.dtype)
+    if type.dtype == jax.dtypes.float0:
+        return lambda _: np.zeros(type.shape, type.dtype)
+    return jnp.asarray if type.size * type.dtype.itemsize < _COPIED_BYTES else jax.device_put
+
+
+def _merged(mask: Mask, chosen: Arrays, others: Arrays) -> list[Any]:
+    """`chosen` where the mask is set, and `others` in the places between."""
+    sources = iter(others), iter(chosen)
+    return [next(sources[is_set]) for is_set in mask]
+
+
+def _others(items: Arrays, mask: Mask) -> list[Any]:
+    return [item for item, is_set in zip(items, mask) if not is_set]
+
+
+def _part(program: Program, free: Mask, fixed: Arrays, wanted: Mask) -> Callable[..., Arrays]:
+    """The `wanted` results, as a function of the `free` operands."""
+    return lambda *operands: list(compress(program.function(*_merged(free, operands, fixed)), wanted))
+
+
+def _jvp(operands: Arrays, tangents: Arrays, *, program: Program) -> tuple[Arrays, Arrays]:
+    """The tangents get a call of their own, which reverse mode can put off and transpose."""
+    moving, count = tuple(not isinstance(tangent, ad.Zero) for tangent in tangents), len(operands)
+    zeros = [ad.Zero(type.to_tangent_aval()) for type in program.jaxpr.out_avals]
+    smooth = tuple(zero.aval.dtype != jax.dtypes.float0 for zero in zeros)
+
+    def derivative(*both: Any) -> Arrays:
+        function = _part(program, moving, _others(both[:count], moving), smooth)
+        return jax.jvp(function, tuple(compress(both[:count], moving)), both[count:])[1]
+
+    found = program.derive(("jvp", moving), derivative, [*operands, *compress(tangents, moving)])
+    return program(*operands), _merged(smooth, found, _others(zeros, smooth))
+
+
+def _transpose(cotangents: Arrays, *operands: Any, program: Program) -> Arrays:
+    linear = tuple(map(ad.is_undefined_primal, operands))
+    used, fixed = tuple(not isinstance(cotangent, ad.Zero) for cotangent in cotangents), _others(operands, linear)
+
+    def transposed(*both: Any) -> Arrays:
+        function = _part(program, linear, both[: len(fixed)], used)
+        return jax.linear_transpose(function, *compress(program.jaxpr.in_avals, linear))(list(both[len(fixed) :]))
+
+    found = program.derive(("transpose", linear, used), transposed, [*fixed, *compress(cotangents, used)])
+    return _merged(linear, found, [None] * len(fixed))
+
+
+def _batch(operands: Arrays, axes: Sequence[int | None], *, program: Program) -> tuple[Arrays, list[int]]:
+    key = "batch", *axes, *map(np.shape, operands)
+    results = program.derive(key, jax.vmap(program.function, tuple(axes)), operands)
+    return results, [0] * len(results)
+
+
+def _inline(context: Any, *operands: Any, program: Program) -> Any:
+    """Inside another `jit`, it becomes a part of that one's program."""
+    return mlir.lower_fun(program.function, multiple_results=True)(context, *operands)
+
+
+_call = Primitive("pyre_call")
+_call.multiple_results = True
+_call.def_impl(lambda *operands, program: program.run(operands))
+_call.def_abstract_eval(lambda *_, program: program.jaxpr.out_avals)
+ad.primitive_jvps[_call] = _jvp
+ad.primitive_transposes[_call] = _transpose
+batching.primitive_batchers[_call] = _batch
+mlir.register_lowering(_call, _inline)

@@ -87,8 +87,8 @@ def _without(case: Case, removed: Collection[Op], values: dict[Value, Array | No
             op.erase()
     if straight:
         entry.terminator.set_operands(r for op in entry for r in op.results if r in returned or not r.uses)
-	entry.set_arguments(argument for argument in entry.arguments if argument.uses)
-	copy.inputs = [inputs[argument] for argument in entry.arguments]
+    entry.set_arguments(argument for argument in entry.arguments if argument.uses)
+    copy.inputs = [inputs[argument] for argument in entry.arguments]
     function.attrs = {key: value for key, value in function.attrs.items() if key not in ("arg_attrs", "res_attrs")}
     function.retype()
     remove_unused_functions(copy.module)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from pyre.ir import Array, Op, Type, Value, f32, i1, i32
+from pyre_codegen import kernel
 from pyre_codegen.indexing import stride
 from pyre_codegen.kernel import Group, Load, Map, Reduce
 from pyre_spirv.codegen.body import Body, Point
@@ -21,24 +22,11 @@ from pyre_spirv.limits import Limits
 _WIDEST_GRID = 65535  # workgroups along one axis
 _INVOCATIONS = 256
 
-# For each combiner: the subgroup op, and the number that changes nothing. The integers are given by their width.
-_COMBINERS: dict[str, tuple[str, Callable[[int], float]]] = {
-    "addf": ("FAdd", lambda bits: -0.0),
-    "mulf": ("FMul", lambda bits: 1.0),
-    "maximumf": ("SMax", lambda bits: -math.inf),
-    "minimumf": ("SMin", lambda bits: math.inf),
-    "maxnumf": ("SMax", lambda bits: math.nan),
-    "minnumf": ("SMin", lambda bits: math.nan),
-    "addi": ("IAdd", lambda bits: 0),
-    "muli": ("IMul", lambda bits: 1),
-    "maxsi": ("SMax", lambda bits: -1 << bits - 1),
-    "minsi": ("SMin", lambda bits: (1 << bits - 1) - 1),
-    "maxui": ("UMax", lambda bits: 0),
-    "minui": ("UMin", lambda bits: -1),
-    "andi": ("BitwiseAnd", lambda bits: -1),
-    "ori": ("BitwiseOr", lambda bits: 0),
-    "xori": ("BitwiseXor", lambda bits: 0),
-}
+# Floats are compared as integers that have their order.
+_SUBGROUP_OPS = {"addf": "FAdd", "mulf": "FMul", "addi": "IAdd", "muli": "IMul", "maxui": "UMax", "minui": "UMin"}
+_SUBGROUP_OPS |= {"andi": "BitwiseAnd", "ori": "BitwiseOr", "xori": "BitwiseXor"}
+_SUBGROUP_OPS |= dict.fromkeys(("maxsi", "maximumf", "maxnumf"), "SMax")
+_SUBGROUP_OPS |= dict.fromkeys(("minsi", "minimumf", "minnumf"), "SMin")
 
 
 def power_of_two(at_least: float) -> int:
@@ -219,12 +207,12 @@ class Cooperative(Pointwise):
 
 
 def _neutral(combiner: str, type: Type) -> Array:
-    number = _COMBINERS[combiner][1](type.bits)
+    number = kernel.neutral(combiner, type)
     return np.array(number, type.dtype if type.is_float else np.int64).astype(bool if type is i1 else type.dtype)
 
 
 def _across_subgroup(s: Shader, combiner: str, total: Value, type: Type) -> Value:
-    name = _COMBINERS[combiner][0]
+    name = _SUBGROUP_OPS[combiner]
 
     def reduced(value: Value) -> Value:
         return s.op(f"GroupNonUniform{name}", value, execution_scope="Subgroup", group_operation="Reduce")

@@ -7,7 +7,7 @@ around it, and the op's `symbols`, which are never negative. Offsets always stay
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -382,6 +382,16 @@ def neutral(combiner: str, type: Type) -> float:
     values = {"addf": -0.0, "mulf": 1, "maximumf": -np.inf, "minimumf": np.inf, "maxnumf": np.nan, "minnumf": np.nan}
     values |= {"muli": 1, "maxsi": -top, "minsi": top - 1, "minui": -1, "andi": -1}
     return values.get(combiner.removeprefix("arith."), 0)
+
+
+def needed(ops: Sequence[Op], values: Iterable[Value], roots: Sequence[Op] = ()) -> list[Op]:
+    """`roots`, and those of `ops` that `values` depend on."""
+    wanted, found = set(values), []
+    for op in reversed(ops):
+        if op in roots or not wanted.isdisjoint(op.results):
+            wanted.update(op.operands, op.captures() if op.regions else ())
+            found.append(op)
+    return found[::-1]
 
 
 @kernel.op("group")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import combinations, product
 
 from pyre.ir import Affine, ConstantLike, Op, Terminator, Value
-from pyre_codegen.kernel import Load, Map, Reduce, Store
+from pyre_codegen.kernel import Load, Map, Reduce, Store, needed
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
@@ -143,11 +143,11 @@ class _Tile:
             self._run(ops, place, vectors)
             return
         rest = [op for op in ops if op is not reduction]
-        self._run(_needed(rest, [*reduction.inits, *reduction.captures()]), place, vectors)
+        self._run(needed(rest, [*reduction.inits, *reduction.captures()]), place, vectors)
         totals: Totals = {point: [v.values[init] for init in reduction.inits] for point, v in vectors.items()}
         totals = self._reduce(reduction, place, len(self._sizes), vectors, totals)
         stores = [op for op in rest if not op.results]
-        epilogue = _needed(rest, [value for op in stores for value in (*op.operands, *op.captures())], stores)
+        epilogue = needed(rest, [value for op in stores for value in (*op.operands, *op.captures())], stores)
         if len(self._points) * _size(epilogue) > _UNROLLED and len(self._points) > 1:
             self._finish_in_a_loop(reduction, epilogue, place, totals)
         else:
@@ -236,16 +236,6 @@ class _Tile:
 
 def _counting(place: Place, dim: int, i: Register, count: int, step: int) -> Place:
     return place.counting(dim, i, count, step) if count > 1 else place
-
-
-def _needed(ops: Sequence[Op], values: Iterable[Value], roots: Sequence[Op] = ()) -> list[Op]:
-    """`roots`, and those of `ops` that `values` depend on."""
-    wanted, found = set(values), []
-    for op in reversed(ops):
-        if op in roots or not wanted.isdisjoint(op.results):
-            wanted.update(op.operands, op.captures() if op.regions else ())
-            found.append(op)
-    return found[::-1]
 
 
 def _size(ops: Iterable[Op]) -> int:

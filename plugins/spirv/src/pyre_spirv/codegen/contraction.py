@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from pyre.ir import Affine, Op, Value
+from pyre.ir import Affine, Value
 from pyre_codegen.indexing import stride
-from pyre_codegen.kernel import Access, Load, Map, Reduce
+from pyre_codegen.kernel import Access, Load, Map, Reduce, needed
 from pyre_spirv.codegen.body import Body, Point
 from pyre_spirv.codegen.scalars import held
 from pyre_spirv.codegen.schedules import Schedule, around, below, power_of_two, when
@@ -30,16 +30,6 @@ _LARGEST_BODY = 80  # ops, since each is repeated for every total of an invocati
 
 def _dims(access: Access) -> set[int]:
     return {variable.position for variable in access.offset.variables() if variable.kind == "d"}
-
-
-def _needed(values: Sequence[Value], ops: Sequence[Op]) -> list[Op]:
-    """Those of `ops` that `values` are computed from."""
-    wanted, found = set(values), []
-    for op in reversed(ops):
-        if wanted.intersection(op.results):
-            wanted.update(op.operands, op.captures())
-            found.append(op)
-    return found[::-1]
 
 
 @dataclass
@@ -84,7 +74,7 @@ class Tiled(Schedule):
             return None
         moving = [each for each in reduction.walk() if isinstance(each, Access) and _dims(each)]
         loads = [each for each in moving if isinstance(each, Load) and each.parent is reduction]
-        outside = [inner for each in _needed(reduction.captures(), around(reduction)[0]) for inner in each.walk()]
+        outside = [inner for each in needed(around(reduction)[0], reduction.captures()) for inner in each.walk()]
         if len(moving) != 2 or len(loads) != 2 or any(isinstance(each, Access) and _dims(each) for each in outside):
             return None
         if any(symbol.block is reduction.body.block for load in loads for symbol in load.symbols):
@@ -107,10 +97,10 @@ class Tiled(Schedule):
         self._corner = [row_tile * rows.size, column_tile * columns.size]
         self._lanes = body.point(self._invocation, [rows.lanes, columns.lanes])
         prologue, _ = around(self.reduction)
-        body.run(_needed(self.reduction.captures(), prologue), ())
+        body.run(needed(prologue, self.reduction.captures()), ())
         inits = []
         for i, j in self._cells:
-            body.run(_needed(self.reduction.inits, prologue), self._point(self._own(0, i), self._own(1, j)))
+            body.run(needed(prologue, self.reduction.inits), self._point(self._own(0, i), self._own(1, j)))
             inits += body.of(self.reduction.inits)
         totals = s.loop(0, -(-self.reduction.points // self.depth), inits, self._slab)
         s.loop(0, len(self._cells), (), lambda cell, _: self._epilogue(cell, totals))

@@ -31,11 +31,11 @@ class Limits:
 
     def without(self, changes: str) -> Limits:
         """`changes` is like "-int64,-subgroups"."""
-        names = [change.strip().removeprefix("-") for change in changes.split(",") if change]
-        for name, change in zip(names, filter(None, changes.split(","))):
-            if name not in FEATURES or name == change.strip():
-                choices = [f"-{feature}" for feature in FEATURES]
+        choices = {f"-{feature}": feature for feature in FEATURES}
+        given = [change.strip() for change in changes.split(",") if change]
+        for change in given:
+            if change not in choices:
                 raise Error(
                     f"the option 'features' takes {', '.join(choices)}, not '{change}'{suggest(change, choices)}"
                 )
-        return replace(self, features=self.features - set(names))
+        return replace(self, features=self.features - {choices[change] for change in given})

@@ -51,7 +51,7 @@ class Structurer:
     def __init__(self, entry: Block, headers: dict[Block, Header]) -> None:
         self._headers = headers
         self._blocks = in_order(entry, self._successors)
-        self._headers = {block: headers[block] for block in self._blocks if block in headers}
+        self._headers = {block: headers[block] for block in self._blocks if block in headers}  # in order
         self._depths = Counter[Block]()
 
     def _successors(self, block: Block) -> list[Block]:

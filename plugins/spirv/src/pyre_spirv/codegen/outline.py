@@ -108,13 +108,12 @@ class _Outliner:
     def _lower(self, block: Block) -> None:
         for op in block:
             if isinstance(op, Control) and not (_is_small(op) and fits([op])):
-                op = (
-                    self._for(op)
-                    if isinstance(op, scf.For)
-                    else self._while(op)
-                    if isinstance(op, scf.While)
-                    else self._if(op)
-                )
+                if isinstance(op, scf.For):
+                    op = self._for(op)
+                elif isinstance(op, scf.While):
+                    op = self._while(op)
+                else:
+                    op = self._if(op)
                 self._hosted.add(op)
                 for inner in _blocks(op):
                     self._lower(inner)

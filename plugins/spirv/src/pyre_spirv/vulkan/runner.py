@@ -90,7 +90,10 @@ class FunctionRunner:
         self._resources.device.run(commands)
 
     def _enqueue(self, commands: Pointer) -> None:
-        self._queue.append(commands) if len(self._queue) < _LONGEST_QUEUE else self._wait(commands)
+        if len(self._queue) < _LONGEST_QUEUE:
+            self._queue.append(commands)
+        else:
+            self._wait(commands)
 
     def _sequence(self, steps: Sequence[Json]) -> Action:
         actions: list[Action] = []

@@ -65,8 +65,8 @@ class ScalarNest:
         """Besides the totals, there are the loads that rows share, a pointer for each, and some temporaries."""
         totals = sum(math.ceil(type.bits / 32) for type in self._reduction.result_types) if self._reduction else 0
         loads = self._loads(tile, self._analysis.inner)
-        needed = totals * math.prod(tile) + sum(loads) - max(loads, default=0) + len(loads) + 3 + self._step_size // 2
-        return needed <= self._analysis.machine.registers
+        taken = totals * math.prod(tile) + sum(loads) - max(loads, default=0) + len(loads) + 3 + self._step_size // 2
+        return taken <= self._analysis.machine.registers
 
     def _unrolling(self, tile: Point) -> Point:
         """For each dimension of the reduction, the steps in one turn of its loop. Any that are left over follow it."""

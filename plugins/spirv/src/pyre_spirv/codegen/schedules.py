@@ -9,9 +9,8 @@ from functools import partial
 import numpy as np
 
 from pyre.ir import Array, Op, Type, Value, f32, i1, i32
-from pyre_codegen import kernel
 from pyre_codegen.indexing import stride
-from pyre_codegen.kernel import Group, Load, Map, Reduce
+from pyre_codegen.kernel import Group, Load, Map, Reduce, neutral
 from pyre_spirv.codegen.body import Body, Point
 from pyre_spirv.codegen.buffers import Buffer
 from pyre_spirv.codegen.scalars import as_integer, compute, literal, wrapped
@@ -182,8 +181,8 @@ class Cooperative(Pointwise):
         names = [name.removeprefix("arith.") for name in reduction.combiners or ()]
         point = body.point(body.counter(group, self.groups), self.op.extents)
         body.run(around(reduction)[0], point)
-        neutral = [literal(s, _neutral(name, type), type) for name, type in zip(names, types)]
-        totals = self.steps(body, point, invocation, neutral, self.invocations)
+        starts = [literal(s, _neutral(name, type), type) for name, type in zip(names, types)]
+        totals = self.steps(body, point, invocation, starts, self.invocations)
         shared = [s.shared(f"totals{i}", self.invocations, total.type) for i, total in enumerate(totals)]
         writes, place, count = s.constant(True, i1), invocation, s.constant(self.invocations)
         if "subgroups" in s.limits.features and all(type.bits <= 32 for type in types):
@@ -207,7 +206,7 @@ class Cooperative(Pointwise):
 
 
 def _neutral(combiner: str, type: Type) -> Array:
-    number = kernel.neutral(combiner, type)
+    number = neutral(combiner, type)
     return np.array(number, type.dtype if type.is_float else np.int64).astype(bool if type is i1 else type.dtype)
 
 

@@ -48,7 +48,7 @@ def bench(
         with common.reading(context, file) as source:
             module = pyre.parse(source)
             name, arguments = values.read_call(module, function, inputs)
-            timing.for_call(module, name, arguments)
+            timing.narrow_to_call(module, name, arguments)
             options |= {"cache": False}  # an entry does not know where in which file its kernels came from
             plain = counting = pyre.compile(module, target or "host", **options)
             if top and timing.can_profile(plain.target):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +14,7 @@ from pyre.cli import common
 from pyre.diagnostics import Error, plural
 
 if TYPE_CHECKING:
+    from pyre.debug.check import Checker
     from pyre.ir import Array, FunctionType, Module
 
 
@@ -43,7 +44,7 @@ def run(
     With --pipeline and nothing about running, print the transformed program instead.
     """
     from pyre.cli import values
-    from pyre.debug.check import check_finite, run_checked
+    from pyre.debug.check import Checker, check_finite, run_checked
     from pyre.runtime.arrays import difference
     from pyre.runtime.executable import choose_function
     from pyre.target import create_target
@@ -83,9 +84,9 @@ def run(
         return execute(executable.functions, executable.run)
     with common.reading(context, file) as source:
         if pipeline is not None and not (inputs or outputs or expects or target or function or finite or json):
-            return common.write_text(
-                "-", f"{_transformed(common.parse_for(source, pipeline), pipeline, check_each, rtol, atol)}\n"
-            )
+            module = common.parse_for(source, pipeline)
+            checker = Checker(module, rtol, atol) if check_each else None
+            return common.write_text("-", f"{_transformed(module, pipeline, checker)}\n")
         if check_each or finite:
             from pyre.runtime.state import outer_signature
 
@@ -96,11 +97,10 @@ def run(
         return execute(executable.functions, executable.run)
 
 
-def _transformed(module: Module, pipeline: str, check: bool = False, *tolerances: Any) -> Module:
-    from pyre.debug.check import Checker
+def _transformed(module: Module, pipeline: str, checker: Checker | None = None) -> Module:
     from pyre.passes import PassManager
 
     passes = PassManager()
-    passes.observers += [Checker(module, *tolerances)] if check else []
+    passes.observers += [checker] if checker else []
     passes.run(module, pipeline)
     return module

@@ -48,7 +48,7 @@ def can_profile(target: Target) -> bool:
     return any(field.name == "profile" for field in fields(target.options))
 
 
-def for_call(module: Module, name: str, inputs: Sequence[Array]) -> None:
+def narrow_to_call(module: Module, name: str, inputs: Sequence[Array]) -> None:
     """Leave only the function `name`, with the shapes of these inputs."""
     if not is_static(outer_signature(isolate(module, name))):
         specialize(module, name, [*(array.shape for array in inputs), *(None for _ in first_values(module))])

@@ -45,7 +45,7 @@ def view(
     with common.reading(context, file) as source:
         module = pyre.parse(source)
         name, arguments = values.read_call(module, function, inputs)
-        timing.for_call(module, name, arguments)
+        timing.narrow_to_call(module, name, arguments)
         parts = _parts(module, arguments, chosen, seconds)
     page = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     output = output or ("-" if file == "-" else f"{Path(file).stem}.html")

@@ -1,5 +1,5 @@
 """The scf dialect: structured loops and branches."""
 
-from pyre_std.dialects.scf import canonicalize as canonicalize
+from pyre_std.dialects.scf import canonicalize
 from pyre_std.dialects.scf.forall import Forall
 from pyre_std.dialects.scf.ops import Condition, ExecuteRegion, For, If, IndexSwitch, While, Yield, scf

@@ -1,7 +1,7 @@
 """The tensor dialect: making, reading, slicing and reshaping tensors."""
 
 from pyre_std.dialects.syntax import respell
-from pyre_std.dialects.tensor import canonicalize as canonicalize
+from pyre_std.dialects.tensor import canonicalize
 from pyre_std.dialects.tensor.dialect import tensor
 from pyre_std.dialects.tensor.elements import (
     Bitcast,

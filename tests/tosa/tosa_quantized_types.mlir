@@ -16,3 +16,6 @@ func.func @main(%x: tensor<1x3x!input>) -> tensor<1x2x!input> {
   %2 = tosa.clamp %1 {min_fp = 0.0 : f32, max_fp = 0.0 : f32, min_int = -100 : i64, max_int = 127 : i64} : (tensor<1x2x!input>) -> tensor<1x2x!input>
   return %2 : tensor<1x2x!input>
 }
+
+// CHECK: func.func private @declared(tensor<2xi8>) -> tensor<2xi32>
+func.func private @declared(tensor<2x!input>) -> tensor<2x!sum>

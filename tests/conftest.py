@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -66,3 +67,16 @@ def runnable():
             (pytest.fail if os.environ.get("CI") else pytest.skip)(error.message)
 
     return check
+
+
+@pytest.fixture
+def mlir_opt(tool):
+    """What mlir-opt prints for a text, which it must accept."""
+    program = tool("mlir-opt-22")
+
+    def run(text, *flags):
+        done = subprocess.run([program, *flags], input=text, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run

@@ -1,7 +1,5 @@
 """Types and attributes, read and printed."""
 
-import subprocess
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -118,14 +116,13 @@ def test_constants_keep_their_bits_as_lists_and_as_hex(element):
         assert read(show(constant)) == constant
 
 
-def test_mlir_reads_the_same_bits_in_every_constant(tool):
+def test_mlir_reads_the_same_bits_in_every_constant(mlir_opt):
     constants = {
         f"t.{e}{n}".replace("<", "").replace(">", ""): random_constant(e, (n,)) for e in ELEMENTS for n in (9, 203)
     }
     text = f"module attributes {show(Dictionary(constants))} {{}}"
     for flags in ([], ["--mlir-print-elementsattrs-with-hex-if-larger=-1"]):
-        done = subprocess.run([tool("mlir-opt-22"), *flags], input=text, capture_output=True, text=True, check=True)
-        assert pyre.parse(done.stdout).attrs == constants
+        assert pyre.parse(mlir_opt(text, *flags)).attrs == constants
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Ops, regions and whole files, read and printed."""
 
-import subprocess
 from random import Random
 
 import numpy as np
@@ -75,16 +74,10 @@ class TestRoundTrip:
     def test_pyre_reads_what_it_prints(self, text, form):
         assert str(parse(print_op(parse(text), **form))) == str(parse(text))
 
-    def test_mlir_reads_what_pyre_prints_and_back(self, text, form, tool):
+    def test_mlir_reads_what_pyre_prints_and_back(self, text, form, mlir_opt):
         flags = ["--mlir-print-op-generic"] * ("generic" in form) + ["--mlir-print-debuginfo"] * ("locations" in form)
-        done = subprocess.run(
-            [tool("mlir-opt-22"), "--allow-unregistered-dialect", *flags],
-            input=print_op(parse(text), **form),
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stderr
-        assert str(parse(done.stdout)) == str(parse(text))
+        printed = mlir_opt(print_op(parse(text), **form), "--allow-unregistered-dialect", *flags)
+        assert str(parse(printed)) == str(parse(text))
 
 
 def test_locations_are_the_exporters_or_else_the_files():

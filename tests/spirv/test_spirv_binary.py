@@ -62,10 +62,9 @@ def test_a_shader_computes_the_same_after_a_round_trip(name, ssa, glslang, valid
 
 
 @pytest.mark.parametrize("name", ["loops_in_a_row", "swapping_phis", "early_returns", "do_while_with_a_long_condition"])
-def test_mlir_reads_what_is_deserialized(name, glslang, tool):
+def test_mlir_reads_what_is_deserialized(name, glslang, mlir_opt):
     text = str(deserialize(glslang(name, ssa=True)))
-    done = subprocess.run([tool("mlir-opt-22")], input=text, capture_output=True, text=True)
-    assert "spirv.mlir.loop" in done.stdout, done.stderr
+    assert "spirv.mlir.loop" in mlir_opt(text)
 
 
 def test_either_byte_order_is_read(glslang):

@@ -1,7 +1,5 @@
 """Each named linalg op computes what the generic that MLIR makes of it computes."""
 
-import subprocess
-
 import numpy as np
 import pytest
 
@@ -82,12 +80,9 @@ def assert_same_results(got, want):
 
 @pytest.mark.parametrize("generic", [False, True])
 @pytest.mark.parametrize("family", [contractions, windows, elementwise])
-def test_agrees_with_mlir(family, generic, tool):
+def test_agrees_with_mlir(family, generic, mlir_opt):
     module = pyre.parse(program(family))
-    command = [tool("mlir-opt-22"), "--linalg-generalize-named-ops"]
-    done = subprocess.run(command, input=print_op(module, generic=generic), capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert_same_results(module, done.stdout)
+    assert_same_results(module, mlir_opt(print_op(module, generic=generic), "--linalg-generalize-named-ops"))
 
 
 @pytest.mark.parametrize("family", [contractions, windows, elementwise])

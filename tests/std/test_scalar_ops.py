@@ -2,7 +2,6 @@
 
 import math
 import operator
-import subprocess
 from fractions import Fraction
 from pathlib import Path
 
@@ -208,14 +207,11 @@ def test_a_constant_exponent_of_one_half_is_not_a_square_root():
     assert_same(got, np.array([0.0, np.inf]))
 
 
-def test_mlir_reads_both_printed_forms_alike(tool):
+def test_mlir_reads_both_printed_forms_alike(mlir_opt):
     module = pyre.parse(Path(__file__).with_name("scalar_syntax.mlir"))
     for generic in (False, True):
-        command = [tool("mlir-opt-22"), *["--mlir-print-op-generic"] * (not generic)]
-        done = subprocess.run(
-            command, input=print_op(module, generic=generic), capture_output=True, text=True, check=True
-        )
-        assert str(pyre.parse(done.stdout)) == str(module)
+        other_form = [] if generic else ["--mlir-print-op-generic"]
+        assert str(pyre.parse(mlir_opt(print_op(module, generic=generic), *other_form))) == str(module)
 
 
 @pytest.mark.parametrize(

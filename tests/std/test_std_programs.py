@@ -1,6 +1,5 @@
 """The programs of this folder's FileCheck tests, read and printed in both forms, and compiled."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -17,16 +16,6 @@ PROGRAMS = [*LOWERED, "shape_to_std", "refine_shapes"]
 
 def read(name):
     return pyre.parse(FOLDER / f"{name}.mlir")
-
-
-@pytest.fixture
-def mlir_opt(tool):
-    def run(text, *flags):
-        done = subprocess.run([tool("mlir-opt-22"), *flags], input=text, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    return run
 
 
 @pytest.mark.parametrize("generic", [False, True])

@@ -1,7 +1,5 @@
 """Every op gives the interpreter's results after it is lowered, and natively. MLIR reads what is printed."""
 
-import subprocess
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -46,11 +44,9 @@ def test_both_printed_forms_read_back(text):
 
 
 @pytest.mark.parametrize("pipeline", ["", "tosa-optional-decompositions", "tosa-to-linalg"])
-def test_mlir_reads_what_is_printed(tool, pipeline):
+def test_mlir_reads_what_is_printed(mlir_opt, pipeline):
     text = "\n// -----\n".join(str(transformed(text, pipeline)) for text in PROGRAMS.values())
-    done = subprocess.run([tool("mlir-opt-22"), "--split-input-file"], input=text, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    for part in done.stdout.split("// -----"):
+    for part in mlir_opt(text, "--split-input-file").split("// -----"):
         pyre.parse(part)
 
 

@@ -1,7 +1,5 @@
 """Variables keep their values between calls, on every target."""
 
-import subprocess
-
 import numpy as np
 import pytest
 
@@ -94,8 +92,6 @@ def test_check_each_follows_the_variables_through_the_lowering():
 
 
 @pytest.mark.parametrize("pipeline", ["", "tosa-to-linalg"])
-def test_mlir_reads_them(tool, pipeline):
+def test_mlir_reads_them(mlir_opt, pipeline):
     text = str(transformed(COUNTER, pipeline))
-    done = subprocess.run([tool("mlir-opt-22")], input=text, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert_counts(pyre.compile(done.stdout, "interpreter"))
+    assert_counts(pyre.compile(mlir_opt(text), "interpreter"))

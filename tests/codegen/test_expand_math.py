@@ -26,13 +26,8 @@ FULL = BARE + "{native=fma+floor+ceil+trunc+roundeven+sqrt}"
 UNARY = """exp exp2 expm1 sinh cosh tanh erf erfc log log2 log10 log1p asinh acosh atanh cbrt rsqrt
     sin cos tan asin acos atan"""
 BOUNDS = {f16: 1, bf16: 1, f32: 2, f64: 4}
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 machines = pytest.mark.parametrize("pipeline", [FULL, BARE], ids=["full", "bare"])
-
-
-@pytest.fixture(autouse=True)
-def quiet_numpy():
-    with np.errstate(all="ignore"):
-        yield
 
 
 def arguments(type, count=1500):

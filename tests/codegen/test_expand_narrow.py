@@ -19,13 +19,8 @@ from std.scalar_programs import (
 )
 
 EMULATE = "arith-emulate-unsupported-floats"
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 narrow = pytest.mark.parametrize("type", NARROW, ids=str)
-
-
-@pytest.fixture(autouse=True)
-def quiet_numpy():
-    with np.errstate(all="ignore"):
-        yield
 
 
 def assert_unchanged(body, *inputs, pipeline=EMULATE):

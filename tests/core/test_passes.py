@@ -8,17 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pyre
+from common import transformed
 from core.programs import DOUBLE, SUBTRACT, refusal
 from pyre.debug.check import Checker
 from pyre.passes import PassManager, parse_pipeline
 from pyre.plugin import Lowering, Pipeline, hookimpl
 from pyre.registry import registry
-
-
-def run(text, pipeline):
-    module = pyre.parse(text)
-    PassManager().run(module, pipeline)
-    return module
 
 
 @st.composite
@@ -54,7 +49,7 @@ def test_passes_keep_a_program_valid_and_its_results(text, order):
 def test_a_long_chain_of_ops_needs_no_recursion():
     chain = "".join(f"%{i + 1} = arith.addi %{i}, %0 : i32\n" for i in range(3000))
     text = f"func.func @f() -> i32 {{ %0 = arith.constant 1 : i32\n{chain} return %3000 : i32 }}"
-    assert "arith.constant 3001 : i32" in str(run(text, "cse,dce,canonicalize"))
+    assert "arith.constant 3001 : i32" in str(transformed(text, "cse,dce,canonicalize"))
 
 
 def test_passes_share_weights_with_the_original():
@@ -72,9 +67,9 @@ def calling_chain(count, body):
 
 
 def test_inlining_is_limited_in_size_and_depth():
-    assert len(run(calling_chain(1200, "CALL"), "inline").walk()) == 3
-    assert "more than 2,000,000 ops" in refusal(run, calling_chain(40, "CALL CALL"), "inline")
-    assert "nested more than 64 deep" in refusal(run, calling_chain(400, "scf.if %c { CALL }"), "inline")
+    assert len(transformed(calling_chain(1200, "CALL"), "inline").walk()) == 3
+    assert "more than 2,000,000 ops" in refusal(transformed, calling_chain(40, "CALL CALL"), "inline")
+    assert "nested more than 64 deep" in refusal(transformed, calling_chain(400, "scf.if %c { CALL }"), "inline")
 
 
 @pytest.mark.parametrize("depth", [0, 40])
@@ -95,12 +90,12 @@ def test_endless_recursion_is_a_diagnostic(depth):
     ],
 )
 def test_a_pass_gets_its_options_as_values(toy, pipeline, options):
-    run("", pipeline)
+    transformed("", pipeline)
     assert toy.log == [options]
 
 
 def test_a_slot_runs_its_extensions_in_their_order(toy):
-    run("", "toy-all,@empty-slot")
+    transformed("", "toy-all,@empty-slot")
     assert [text for text, *_ in toy.log] == ["first", "early", "late", "last"]
 
 
@@ -172,4 +167,4 @@ def test_a_cycle_of_lowerings(toy):
 
 
 def test_an_op_that_its_lowering_leaves(toy):
-    assert "toy.opaque cannot be compiled" in refusal(lowered, str(run(DOUBLE, "toy-to-opaque")), "arith")
+    assert "toy.opaque cannot be compiled" in refusal(lowered, str(transformed(DOUBLE, "toy-to-opaque")), "arith")

@@ -1,8 +1,6 @@
 """Programs that reach each schedule and each kind of control flow."""
 
-
-def tensor(shape, element="f32"):
-    return f"tensor<{''.join(f'{n}x' for n in shape)}{element}>"
+from common import tensor
 
 
 def matmul(m, k, n, element="f32", result="f32", batch=()):

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import pyre
+from common import tensor
 from fuzz.trials import draw_trial
 from pyre.passes import PassManager
 from pyre.target import create_target
 from pyre.testing import assert_matches_interpreter
-from spirv.kernels import CONVOLUTION, counting, matmul, reduction, stepping, tensor
+from spirv.kernels import CONVOLUTION, counting, matmul, reduction, stepping
 
 pytestmark = pytest.mark.usefixtures("device")
 

@@ -4,15 +4,11 @@ import numpy as np
 import pytest
 
 import pyre
-from pyre.ir import tensor, type_of
 from pyre.passes import PassManager
+from stablehlo.drawn import type_text
 
 both_ways = pytest.mark.parametrize("way", ["reference", "decomposed"])
 every_way = pytest.mark.parametrize("way", ["reference", "decomposed", "host"])
-
-
-def spelled(array):
-    return str(tensor(np.shape(array), type_of(np.asarray(array).dtype)))
 
 
 def run(way, source, *inputs):
@@ -37,7 +33,7 @@ def one_op(name, operands, results, attributes=""):
 
 def apply(way, name, inputs, results, attributes=""):
     """Run one op. `results` are arrays that have the results' types."""
-    return run(way, one_op(name, [*map(spelled, inputs)], [*map(spelled, results)], attributes), *inputs)
+    return run(way, one_op(name, [*map(type_text, inputs)], [*map(type_text, results)], attributes), *inputs)
 
 
 def normal(shape, dtype=np.float32, seed=0):

@@ -14,7 +14,7 @@ def drawer(function):
 
 
 def type_text(array):
-    return str(tensor(array.shape, type_of(array.dtype)))
+    return shaped(np.shape(array), np.asarray(array).dtype)
 
 
 def function(op, inputs, results):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pyre
+from common import tensor
 from pyre.ir import AffineMap
 from pyre.passes import PassManager
 from pyre.runtime.arrays import difference, random_inputs
@@ -19,10 +20,6 @@ def function(name, inputs, output, head=""):
     ins = f"{', '.join(f'%a{i}' for i in range(len(inputs)))} : {', '.join(inputs)}"
     op = f"linalg.{name} {head} ins({ins}) outs(%a{len(inputs)} : {output}) -> {output}"
     return f"({arguments}) -> {output} {{\n  %0 = {op}\n  return %0 : {output}\n}}"
-
-
-def tensor(shape, element):
-    return f"tensor<{''.join(f'{size}x' for size in shape)}{element}>"
 
 
 def contractions():

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pyre
+from common import tensor
 from pyre.ir import Affine, AffineMap
 from pyre.passes import PassManager
 from pyre_std.dialects.linalg import execute
@@ -13,10 +14,6 @@ from pyre_std.dialects.linalg import execute
 
 def interpret(text, *inputs):
     return pyre.compile(text, "interpreter").run("main", inputs)
-
-
-def tensor(shape, element="i32"):
-    return f"tensor<{''.join(f'{size}x' for size in shape)}{element}>"
 
 
 BODIES = {
@@ -44,7 +41,7 @@ def nests(draw):
 @given(nests(), st.sampled_from(list(BODIES)), st.sampled_from([4, 1 << 18]))
 def test_any_nest_matches_plain_loops(nest, body, tile):
     extents, maps, shapes = nest
-    a, b, c = map(tensor, shapes)
+    a, b, c = (tensor(shape, "i32") for shape in shapes)
     text = f"""func.func @main(%x: {a}, %y: {b}, %z: {c}) -> {c} {{
       %0 = linalg.generic {{indexing_maps = [{", ".join(map(str, maps))}],
                            iterator_types = [{", ".join(['"reduction"'] * len(extents))}]}}

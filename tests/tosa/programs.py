@@ -3,7 +3,6 @@
 import numpy as np
 
 import pyre
-from pyre.passes import PassManager
 
 
 def program(op, operands, result, attrs=""):
@@ -28,12 +27,6 @@ def program(op, operands, result, attrs=""):
         f"return {names} : {outputs}",
     ]
     return f"func.func @main({', '.join(arguments)}) -> ({outputs}) {{\n" + "\n".join(lines) + "\n}"
-
-
-def transformed(text, pipeline):
-    module = pyre.parse(text)
-    PassManager().run(module, pipeline)
-    return module
 
 
 def interpret(source, *inputs):

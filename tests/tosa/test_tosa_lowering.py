@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pyre
+from common import transformed
 from pyre.runtime.arrays import difference
 from pyre.testing import assert_matches_interpreter
 from pyre.text import print_op
 from pyre_tosa.ops import tosa
 from pyre_tosa.ops.base import TensorOp
-from tosa.programs import CASES, F0, PROGRAMS, inputs_for, interpret, program, transformed, zp
+from tosa.programs import CASES, F0, PROGRAMS, inputs_for, interpret, program, zp
 
 each_program = pytest.mark.parametrize("text", PROGRAMS.values(), ids=PROGRAMS)
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import pyre
-from tosa.programs import F0, I0, inputs_for, interpret, program, rescale_attrs, transformed, zp
+from common import transformed
+from tosa.programs import F0, I0, inputs_for, interpret, program, rescale_attrs, zp
 
 nan, inf = np.nan, np.inf
 NANS = [[1, nan, 3], [nan, -inf, nan], [nan, nan, nan]]

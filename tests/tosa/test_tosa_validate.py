@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 import pyre
-from tosa.programs import F0, I0, PROGRAMS, program, rescale_attrs, transformed, zp
+from common import transformed
+from tosa.programs import F0, I0, PROGRAMS, program, rescale_attrs, zp
 
 
 def nested(depth):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pyre
+from common import transformed
 from pyre.testing import run_command
-from tosa.programs import transformed
 
 # @main adds its input to the total twice, in a loop, and counts in the loop's condition how often that is tested.
 COUNTER = """

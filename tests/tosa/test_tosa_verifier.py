@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import pyre
-from tosa.programs import F0, I0, PROGRAMS, inputs_for, interpret, program, rescale_attrs, transformed, zp
+from common import transformed
+from tosa.programs import F0, I0, PROGRAMS, inputs_for, interpret, program, rescale_attrs, zp
 
 
 def conv(x="1x5x5x2xf32", w="3x2x2x2xf32", bias="3xf32", result="1x4x4x3xf32", point=F0, **changes):

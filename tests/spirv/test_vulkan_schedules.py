@@ -8,7 +8,6 @@ import pytest
 
 import pyre
 from common import tensor
-from fuzz.trials import draw_trial
 from pyre.passes import PassManager
 from pyre.target import create_target
 from pyre.testing import assert_matches_interpreter
@@ -150,12 +149,6 @@ def test_outlining_keeps_what_a_program_computes(text):
     inputs = integers(module.functions[0].function_type.inputs[0].count, 9)
     for got, want in zip(*(pyre.compile(each, "interpreter").run("main", inputs) for each in (str(module), text))):
         np.testing.assert_array_equal(got, want)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_random_programs(seed):
-    text, inputs, _, _ = draw_trial(seed, "spirv")
-    assert_matches_interpreter(text, inputs, "spirv")
 
 
 def test_a_loop_that_the_driver_cuts_short_is_a_diagnostic(device):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import pyre
 from core.programs import DOUBLE, SUBTRACT, refusal
+from pyre.ir import Block, Builder, f16, f32
 from pyre.text import print_op
 
 PROGRAM = """\
@@ -92,6 +93,13 @@ def test_a_syntax_string_gives_both_the_parser_and_the_printer(toy):
     module = parse(DOUBLE.replace("%x :", "%x times 3 {other.flag} :"))
     assert "toy.double %arg0 times 3 {other.flag} : tensor<2x2xf32>" in str(module)
     assert '"toy.double"(%arg0) <{times = 3 : i64}> {other.flag}' in print_op(module, generic=True)
+
+
+def test_the_builder_takes_an_attribute_by_its_field_or_by_its_name_in_the_text():
+    build = Builder(block := Block([f32]))
+    by_field = build.op("arith.truncf", *block.arguments, type=f16, rounding="upward")
+    by_text = build.op("arith.truncf", *block.arguments, type=f16, roundingmode="upward")
+    assert by_field.attrs == by_text.attrs != {}
 
 
 def in_function(body):

@@ -1,7 +1,9 @@
 """`.pyre` files, and the cache that is made of them."""
 
 import errno
+import json
 import os
+import re
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -74,16 +76,66 @@ def test_a_newer_file_is_refused(saved):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"target"', b'"tarket"', "its header does not describe a program"),
-        (b'"text"', b'"test"', "its header does not describe a program"),
+        (b'"target"', b'"tarket"', "'target' is missing from its header"),
+        (b'"text"', b'"test"', "'text' is missing from its sections"),
         (b'{"target"', b'["target"', "its header cannot be read"),
+        (b'{"target"', b"[" * 4000, "its header cannot be read"),
         (b"interpreter", b"a_later_one", "unknown target 'a_later_one'"),
     ],
 )
 def test_a_file_with_a_right_checksum_and_a_wrong_header(saved, old, new, message):
-    data = saved.read_bytes().replace(old, new)
-    saved.write_bytes(data[:12] + struct.pack("<I", zlib.crc32(data[16:])) + data[16:])
+    reseal(saved, saved.read_bytes().replace(old, new))
     assert message in refusal(pyre.load, saved)
+
+
+def reseal(path, data):
+    path.write_bytes(data[:12] + struct.pack("<I", zlib.crc32(data[16:])) + data[16:])
+
+
+def spoiled(value):
+    """Each way to give one part of a JSON value another type, or to leave a key out."""
+    yield from (other for other in (None, -1, "x", [[]]) if type(other) is not type(value) or other == -1)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield {k: v for k, v in value.items() if k != key}
+            yield from ({**value, key: other} for other in spoiled(item))
+    elif isinstance(value, list) and value:
+        yield from ([other, *value[1:]] for other in spoiled(value[0]))
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [("interpreter", SUBTRACT), ("host", SUBTRACT), ("host", SUBTRACT.replace("4x", "?x")), ("riscv32", SUBTRACT)],
+    ids=["interpreter", "host", "dynamic", "riscv32"],
+)
+def test_no_wrong_header_gets_past_the_readers(target, text, tmp_path):
+    pyre.compile(text, target).save(path := tmp_path / "model.pyre")
+    data = path.read_bytes()
+    (length,) = struct.unpack_from("<Q", data, 24)
+    for header in spoiled(json.loads(data[32 : 32 + length])):
+        reseal(path, data[:32] + json.dumps(header).encode().ljust(length) + data[32 + length :])
+        refusal(lambda: pyre.load(path).run("main", []))  # too few inputs, if nothing else is wrong
+
+
+@pytest.mark.parametrize(
+    ("pattern", "new", "message"),
+    [
+        (rb'"code": \[\d+, \d+', b'"code": [0, 99999', "its section 'code' ends at byte 99999 of "),
+        (rb'"main": \[\d+', b'"main": [99999', "@main starts at byte 99999 of "),
+        (rb'"main": \[', b'"niam": [', "'main' is missing from its functions"),
+        (rb'"main": \[', b'"main": [1, ', "its metadata.entries.main must be a list of 2, not [1, "),
+    ],
+)
+def test_the_wrong_part_of_a_header_is_named(pattern, new, message, tmp_path):
+    pyre.compile(SUBTRACT, "x86").save(path := tmp_path / "model.pyre")
+    data = path.read_bytes()
+    reseal(path, re.sub(pattern, new, data[:4096]).rstrip().ljust(4096) + data[4096:])
+    assert message in refusal(lambda: pyre.load(path)(A, A))
+
+
+def test_what_is_not_a_path():
+    assert "takes the path of a .pyre file, not int" in refusal(pyre.load, 3)
+    assert "null character" in refusal(pyre.load, "a\0b")
 
 
 def test_a_full_disk_leaves_the_old_file_and_no_other(saved):

@@ -12,11 +12,12 @@ from pyre import progress
 from pyre.collector import collector_paused
 from pyre.debug.reproducer import reproducing
 from pyre.diagnostics import Error, Source, blame
-from pyre.ir import Module, verify
+from pyre.ir import FunctionType, Module, verify
 from pyre.runtime import cache
 from pyre.runtime.artifact import decode_artifact
 from pyre.runtime.executable import Executable
 from pyre.runtime.files import decode, map_file, read_program
+from pyre.runtime.forms import check_form
 from pyre.runtime.specialize import Specializing, compile_static, is_static
 from pyre.runtime.state import Stateful, outer_signature
 from pyre.target import Target, create_target
@@ -84,6 +85,8 @@ def _build(module: Module, target: Target) -> Executable:
 
 def load(path: str | os.PathLike[str], **options: Any) -> Executable:
     """Open a `.pyre` file. Options that matter only while running, such as `threads`, can be given again."""
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"pyre.load takes the path of a .pyre file, not {type(path).__name__}")
     return _open(memoryview(map_file(Path(path))), os.fspath(path), options)
 
 
@@ -96,11 +99,17 @@ def restore(data: bytes, options: dict[str, Any]) -> Executable:
 
 def _open(data: memoryview, path: str, options: dict[str, Any]) -> Executable:
     header, artifact = decode_artifact(data, path)
+    check_form(header, {"target": str, "functions": {str: str}}, "header")
+    target = create_target(header["target"], **options)
+    functions = {name: _stored_signature(name, text) for name, text in header["functions"].items()}
+    if header.get("specializing"):
+        return Executable(target, Specializing.load(target.name, artifact, options), functions)
     try:
-        target = create_target(header["target"], **options)
-        functions = {name: AttributeParser(Source(text)).function_type() for name, text in header["functions"].items()}
-        if header.get("specializing"):
-            return Executable(target, Specializing.load(target.name, artifact, options), functions)
-        return Executable(target, Stateful.around(target.load(artifact), artifact), functions)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise Error(f"{path} is damaged: its header does not describe a program") from error
+        program = target.load(artifact)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:  # a plugin's target need not check its metadata
+        raise Error(f"{path} is damaged: its header does not describe a program for {target.name}") from error
+    return Executable(target, Stateful.around(program, artifact), functions)
+
+
+def _stored_signature(name: str, text: str) -> FunctionType:
+    return AttributeParser(Source(text, f"<stored type of @{name}>")).function_type()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pyre.diagnostics import Error
+from pyre.runtime.forms import check_form, damaged
 
 MAGIC = b"\x89PYRE\r\n\x1a"
 VERSION = 1
@@ -59,8 +60,16 @@ def decode_artifact(data: memoryview, path: str) -> tuple[dict[str, Any], Artifa
     if zlib.crc32(data[_PREFIX.size :]) != checksum:
         raise Error(f"{path} is damaged: its checksum does not match")
     try:
-        header, body = json.loads(bytes(data[start : start + length])), data[start + length :]
-        sections = {name: body[offset : offset + count] for name, (offset, count) in header.pop("sections").items()}
-        return header, Artifact(header.pop("metadata"), sections)
-    except (ValueError, KeyError, TypeError, AttributeError):
+        header = json.loads(bytes(data[start : start + length]))
+    except (ValueError, RecursionError):
         raise Error(f"{path} is damaged: its header cannot be read") from None
+    check_form(header, {"sections": {str: (int, int)}, "metadata": dict}, "header")
+    sections = _sections(data[start + length :], header.pop("sections"))
+    return header, Artifact(header.pop("metadata"), sections)
+
+
+def _sections(body: memoryview, places: dict[str, list[int]]) -> dict[str, memoryview]:
+    for name, (offset, count) in places.items():
+        if offset + count > len(body):
+            raise damaged(f"its section '{name}' ends at byte {offset + count} of {len(body)}")
+    return {name: body[offset : offset + count] for name, (offset, count) in places.items()}

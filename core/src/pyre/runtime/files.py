@@ -31,6 +31,8 @@ _BINARY_FORMATS = {  # by a pattern for their first bytes
 
 @contextmanager
 def reporting(action: str, path: object) -> Iterator[None]:
+    if "\0" in str(path):
+        raise Error(f"cannot {action} {path}: a path cannot hold a null character")
     try:
         yield
     except BrokenPipeError:

@@ -10,6 +10,7 @@ import numpy as np
 from pyre.diagnostics import blame
 from pyre.interpreter import Frame
 from pyre.ir import FunctionLike, FunctionType, Module
+from pyre.runtime.forms import damaged
 from pyre.runtime.specialize import load_text, store_text
 from pyre.target import Artifact, Program, Runner, Target, TargetOptions
 
@@ -27,7 +28,8 @@ class Interpreted(Program):
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
         found = self._module.symbol(function)
-        assert isinstance(found, FunctionLike)
+        if not isinstance(found, FunctionLike):
+            raise damaged(f"'{function}' is missing from its functions")
 
         def run(inputs: Any) -> list[Any]:
             with blame("the interpreter"):

@@ -11,6 +11,7 @@ from pyre.diagnostics import Source, blame
 from pyre.ir import FunctionLike, FunctionType, Module, TensorType, TupleType, Type, compatible, tensor, verify
 from pyre.passes import PassManager
 from pyre.passes.dce import remove_unused_functions
+from pyre.runtime.forms import check_form, check_keys
 from pyre.runtime.state import SHARED, State, Stateful, first_values, outer_signature
 from pyre.target import Artifact, Program, Runner, Target, create_target
 from pyre.text import parse_module
@@ -95,6 +96,7 @@ def store_text(module: Module) -> dict[str, memoryview]:
 
 
 def load_text(artifact: Artifact) -> Module:
+    check_keys(artifact.sections, "sections", "text")
     module = parse_module(Source(str(artifact.sections["text"], "utf-8", "surrogateescape"), "<stored program>"))
     verify(module)
     return module
@@ -105,6 +107,8 @@ class Specializing(Program):
         self._module, self._target, self._state = module, target, State()
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
+        check_keys([entry.sym_name for entry in self._module.entry_points], "functions", function)
+
         @lru_cache(_KEPT)
         def compiled(*shapes: tuple[int, ...]) -> Runner:
             return compile_call(self._module.clone(), function, shapes, self._target, state=self._state)
@@ -116,4 +120,5 @@ class Specializing(Program):
 
     @staticmethod
     def load(name: str, artifact: Artifact, options: dict[str, object]) -> Specializing:
+        check_form(artifact.metadata, {"options": dict}, "metadata")
         return Specializing(load_text(artifact), create_target(name, **artifact.metadata["options"] | options))

@@ -87,4 +87,5 @@ class Stateful(Program):
         """A loaded program, with the state that its artifact has."""
         if STATE not in artifact.sections:
             return program
-        return Stateful(program, _VALUES.parse(AttributeParser(Source(str(artifact.sections[STATE], "utf-8")))))
+        text = Source(str(artifact.sections[STATE], "utf-8", "replace"), "<stored state>")
+        return Stateful(program, _VALUES.parse(AttributeParser(text)))

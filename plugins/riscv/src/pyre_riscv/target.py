@@ -8,6 +8,7 @@ from typing import Any
 
 from pyre.diagnostics import Error
 from pyre.ir import IntegerType, Type, i32, i64
+from pyre.runtime.forms import check_form
 from pyre_codegen.soft import integers
 from pyre_llvm.bare import BareMetalOptions, BareMetalTarget, Core
 from pyre_riscv import cpus
@@ -63,6 +64,7 @@ class Riscv32(BareMetalTarget):
         from unicorn import UC_ARCH_RISCV, UC_MODE_RISCV32
         from unicorn import riscv_const as names
 
+        check_form(requirements, [str], "metadata.requires")
         if missing := sorted(set(requirements) - _EMULATED):
             raise Error(f"the emulator lacks {', '.join(missing)}; such code can be compiled to an object, but not run")
         return Core(

@@ -10,12 +10,18 @@ from functools import cached_property
 import numpy as np
 
 from pyre.ir import FunctionType, Module
+from pyre.runtime.forms import check_form, check_keys
 from pyre.target import Artifact, Program, Runner, Target, TargetOptions
 from pyre_codegen.machine import Machine
 from pyre_spirv.codegen.plan import Plan
 from pyre_spirv.limits import ALIGNMENT, Limits
 from pyre_spirv.vulkan.device import Device, find_device
 from pyre_spirv.vulkan.runner import FunctionRunner, Loaded
+
+_PORTS = [{"offset": int, "bytes": int}]
+_KERNEL = {"place": (int, int), "invocations": int, "shared_bytes": int, "bindings": int, "capabilities": [str]}
+_FUNCTION = {"arena_bytes": int, "status": int, "inputs": _PORTS, "outputs": _PORTS, "steps": [dict]}
+_MANIFEST = {"binding_bytes": int, "kernels": {str: _KERNEL}, "functions": {str: _FUNCTION}}
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class Spirv(Target):
         return _Program(self, Artifact(plan.manifest, {"shaders": memoryview(shaders), "weights": _weights(plan)}))
 
     def load(self, artifact: Artifact) -> Program:
+        check_form(artifact.metadata, _MANIFEST, "metadata")
+        check_keys(artifact.sections, "sections", "shaders", "weights")
         return _Program(self, artifact)
 
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
@@ -82,6 +90,7 @@ class _Program(Program):
         return Loaded(self._target.device, self._artifact.metadata, self._artifact.sections)
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
+        check_keys(self._artifact.metadata["functions"], "functions", function)
         return FunctionRunner(self._loaded, function, signature.results)
 
     def store(self) -> Artifact:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyre.diagnostics import Error
+from pyre.runtime.forms import check_form
 from pyre_codegen.machine import Machine
 from pyre_llvm.host import HostOptions, HostTarget
 from pyre_x86 import cpus
@@ -60,6 +61,7 @@ class X86(HostTarget):
         return {"cpu": self.cpu.name, "features": sorted(self.cpu.features)}
 
     def check(self, requirements: dict[str, Any]) -> None:
+        check_form(requirements, {"cpu": str, "features": [str]}, "metadata.requires")
         if not cpus.runs_here():
             raise Error("this program is compiled for x86-64 Linux, and this machine is something else")
         if missing := set(requirements["features"]) - cpus.host().features:

@@ -11,6 +11,7 @@ from typing import Any
 from pyre.diagnostics import Error
 from pyre.ir import Array, FunctionType, Module, Type
 from pyre.passes import PassManager
+from pyre.runtime.forms import check_form, check_keys
 from pyre.target import Artifact, Program, Runner
 from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.kernel import Map
@@ -112,6 +113,9 @@ class BareMetalTarget(LLVMTarget):
         return Emulated(self, Artifact(metadata, {"image": memoryview(built.image.code)}))
 
     def load(self, artifact: Artifact) -> Program:
+        form = {"requires": object, "entries": {str: (int, int, int)}, "work": {str: float}}
+        check_form(artifact.metadata, form, "metadata")
+        check_keys(artifact.sections, "sections", "image")
         return Emulated(self, artifact)
 
 
@@ -129,6 +133,7 @@ class Emulated(Program):
     def emulator(self, function: str, signature: FunctionType) -> Emulator:
         require_unicorn()
         metadata, image = self._artifact.metadata, bytes(self._artifact.sections["image"])
+        check_keys(metadata["entries"].keys() & metadata["work"], "functions", function)
         if (work := metadata["work"][function]) >= self._target.options.instruction_limit:
             raise Error(
                 f"@{function} takes about {work:.0e} instructions, which would keep the emulator busy for a long time;"

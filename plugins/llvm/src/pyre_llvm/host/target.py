@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import pyre
 from pyre.diagnostics import Error
 from pyre.ir import FunctionType, Module, i64, tensor
+from pyre.runtime.forms import check_form, check_keys, damaged
 from pyre.target import Artifact, KernelTime, Program, Runner
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.counters import Counters
@@ -81,6 +82,9 @@ class HostTarget(LLVMTarget):
         return _Native(self, Artifact(metadata, {"code": memoryview(image.code), "weights": weights}))
 
     def load(self, artifact: Artifact) -> Program:
+        check_form(artifact.metadata, {"requires": object, "entries": {str: (int, int)}}, "metadata")
+        check_form(artifact.metadata.get("kernels", []), [(str, str, float, float, float)], "metadata.kernels")
+        check_keys(artifact.sections, "sections", "code", "weights")
         return _Native(self, artifact)
 
     def measure_peak(self) -> float:
@@ -120,7 +124,10 @@ class _Native(Program):
     def _runner(self, function: str, signature: FunctionType) -> Runner:
         target, metadata, sections = self._target, self._artifact.metadata, self._artifact.sections
         target.check(metadata["requires"])
+        check_keys(metadata["entries"], "functions", function)
         code, (start, arena) = memory.executable(sections["code"]), metadata["entries"][function]
+        if start >= len(sections["code"]):
+            raise damaged(f"@{function} starts at byte {start} of {len(sections['code'])}")
         call = runtime.Call(
             entry=memory.address(code) + start,
             weights=memory.address(sections["weights"]),

@@ -44,7 +44,7 @@ from spirv.foldable import FOLDABLE
 
 DIALECTS = {(dialect := registry().load("dialects", name)).name: dialect for name in registry().names("dialects")}
 KINDS = {kind.name: kind for dialect in DIALECTS.values() for kind in dialect.ops.values()}
-FOLDING = [name for name, k in KINDS.items() if k.fold is not Op.fold or name in k.dialect.canonicalization.by_name]
+FOLDING = [name for name, k in KINDS.items() if k.fold is not Op.fold or k.dialect.canonicalization.of(k)]
 SCALARS = [i32, f32, i1, i8, f64, index, ComplexType(f32)]
 VECTORS = [VectorType(2, i32), VectorType(2, f32), StructType((Member(i32), Member(i32)))]
 MOST_OPERANDS = 4  # whose mixes are all tried; the others stay as they are

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from pyre.diagnostics import Error, suggest
 from pyre.ir.attributes import Constant, DialectAttr
@@ -17,37 +18,51 @@ if TYPE_CHECKING:
     from pyre.text import AttributeParser
 
 Rewrite = Callable[[Any, "Builder"], Any]
+Matched: TypeAlias = "type[Op] | str | Dialect"
 RewriteT = TypeVar("RewriteT", bound=Rewrite)
 
 
 class Patterns:
-    """Rewrites, indexed by the name of the op that they start from.
+    """Rewrites, indexed by the op that they start from.
 
     A rewrite takes the op and a builder. It checks first and builds last, then returns what replaces
     the op's results (a value, a sequence of them or an op), the op itself if it changed it, or None.
     """
 
     def __init__(self, *others: Patterns) -> None:
-        self.by_name: dict[str, list[Rewrite]] = {}
-        for other in others:
-            for name, rewrites in other.by_name.items():
-                self.by_name.setdefault(name, []).extend(rewrites)
+        self._all: list[tuple[Matched, Rewrite]] = [pair for other in others for pair in other._all]
+        self._by_class: dict[type[Op], list[Rewrite]] = {}
 
-    def __call__(self, *kinds: type[Op] | str) -> Callable[[RewriteT], RewriteT]:
-        """Decorate a rewrite of these ops."""
+    def __call__(self, *kinds: Matched) -> Callable[[RewriteT], RewriteT]:
+        """Decorate a rewrite of these ops. A dialect, or a base class that is no op itself, stands for all of its."""
 
         def add(rewrite: RewriteT) -> RewriteT:
-            for kind in kinds:
-                self.by_name.setdefault(kind if isinstance(kind, str) else kind.name, []).append(rewrite)
+            self._all += [(kind, rewrite) for kind in kinds]
+            self._by_class = {}
             return rewrite
 
         return add
 
+    def of(self, definition: type[Op]) -> list[Rewrite]:
+        """The rewrites of an op, in the order in which they were added."""
+        known = self._by_class
+        if definition not in known:
+            known[definition] = [rewrite for kind, rewrite in self._all if _matches(kind, definition)]
+        return known[definition]
+
+
+def _matches(kind: Matched, definition: type[Op]) -> bool:
+    if isinstance(kind, type):
+        return kind.name == definition.name if "name" in vars(kind) else issubclass(definition, kind)
+    return kind in (definition.name, definition.dialect)
+
 
 class Dialect:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.ops: dict[str, type[Op]] = {}
+    """`rare` names a module with definitions that few programs use. It is imported when something is not found."""
+
+    def __init__(self, name: str, *, rare: str | None = None) -> None:
+        self.name, self._rare = name, rare
+        self._ops: dict[str, type[Op]] = {}
         self.canonicalization = Patterns()
         # By mnemonic: each reads what follows `!dialect.mnemonic`.
         self.types: dict[str, Callable[[AttributeParser], Type]] = {}
@@ -57,6 +72,27 @@ class Dialect:
         # Builds the constant that replaces a folded op, or gives None. Without it, no op is folded to a constant.
         self.materialize: Callable[[Builder, Constant], Value | None] | None = None
 
+    def whole(self) -> Dialect:
+        """The dialect, with its rare definitions too."""
+        if self._rare:
+            importlib.import_module(self._rare)
+        return self
+
+    @property
+    def ops(self) -> dict[str, type[Op]]:
+        """All definitions, by mnemonic."""
+        return self.whole()._ops
+
+    @ops.setter
+    def ops(self, ops: dict[str, type[Op]]) -> None:
+        self._ops = ops
+
+    def loaded(self) -> list[type[Op]]:
+        return list(self._ops.values())
+
+    def find(self, mnemonic: str) -> type[Op] | None:
+        return self._ops.get(mnemonic) or self.ops.get(mnemonic)
+
     def op(self, mnemonic: str, *traits: Trait) -> Callable[[type[OpT]], type[OpT]]:
         """Decorate the class that defines `dialect.mnemonic`."""
 
@@ -64,7 +100,7 @@ class Dialect:
             definition.name, definition.dialect = f"{self.name}.{mnemonic}", self
             definition.traits = definition.traits | frozenset(traits)
             definition.schema = Schema(definition)
-            self.ops[mnemonic] = definition
+            self._ops[mnemonic] = definition
             return definition
 
         return add
@@ -79,7 +115,7 @@ def op_class(name: str) -> type[Op]:
     """The definition of the op `name`, from whichever plugin has its dialect."""
     prefix, _, mnemonic = name.partition(".")
     dialect: Dialect = registry().load("dialects", prefix)
-    if mnemonic not in dialect.ops:
+    if (definition := dialect.find(mnemonic)) is None:
         near = suggest(mnemonic, dialect.ops).replace("'", f"'{prefix}.", 1)
         raise Error(f"unknown op '{name}'{near}")
-    return dialect.ops[mnemonic]
+    return definition

@@ -79,12 +79,12 @@ def rewrite(
 def _replacement(
     op: Op, build: Builder, patterns: Patterns | None, canonical: bool, fold_broadcasts: bool
 ) -> Op | Value | Sequence[Value] | None:
-    rewrites = patterns.by_name.get(op.name, []) if patterns else []
+    rewrites = patterns.of(type(op)) if patterns else []
     try:
         if canonical:
             if (folded := _fold(op, build, fold_broadcasts)) is not None:
                 return folded
-            rewrites = rewrites + op.dialect.canonicalization.by_name.get(op.name, [])
+            rewrites = rewrites + op.dialect.canonicalization.of(type(op))
         for pattern in rewrites:
             replacement: Op | Value | Sequence[Value] | None = pattern(op, build)
             if replacement is not None:

@@ -153,7 +153,7 @@ class AttributeParser(Scanner):
         if not dot and not self.at("<"):
             alias: Type = self._alias(name, start)
             return alias
-        if dialect in registry().names("dialects") and (known := registry().load("dialects", dialect).types):
+        if dialect in registry().names("dialects") and (known := registry().load("dialects", dialect).whole().types):
             if mnemonic not in known:
                 raise self.error(f"unknown type '{name}'", start)
             return self.placed(start, lambda: known[mnemonic](self))
@@ -358,7 +358,7 @@ def checker(attribute: Attribute, table: str) -> Callable[[Any], object] | None:
         return None
     dialect, _, mnemonic = attribute.name.partition(".")
     installed = dialect in registry().names("dialects")
-    return getattr(registry().load("dialects", dialect), table).get(mnemonic) if installed else None
+    return getattr(registry().load("dialects", dialect).whole(), table).get(mnemonic) if installed else None
 
 
 def _depth(expression: Affine) -> int:

@@ -299,7 +299,7 @@ class Parser(AttributeParser):
     def _kind(self, name: str, generic: bool, start: int) -> type[Op]:
         if "." not in name and not generic:  # `return` in a func.func is func.return
             dialects = [kind.dialect for kind, _ in reversed(self._open)] + [Module.dialect]
-            if found := next((dialect.ops[name] for dialect in dialects if name in dialect.ops), None):
+            if found := next(filter(None, (dialect.find(name) for dialect in dialects)), None):
                 return found
             raise self.error(f"unknown op '{name}'", start)
         foreign = generic and name.partition(".")[0] not in registry().names("dialects")

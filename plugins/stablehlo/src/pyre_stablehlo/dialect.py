@@ -2,4 +2,4 @@
 
 from pyre.ir import Dialect
 
-stablehlo = Dialect("stablehlo")
+stablehlo = Dialect("stablehlo", rare="pyre_stablehlo.ops.rare")

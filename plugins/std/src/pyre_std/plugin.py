@@ -38,9 +38,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
         _pass("lift-cf-to-scf", "branches:lift_cf_to_scf", "Turn branches between blocks into scf"),
         _pass("remove-assertions", "small_dialects:remove_assertions", "Check constant assertions, and drop all"),
         _pass("lower-affine", "small_dialects:lower_affine", "Turn affine ops into arith"),
-        _pass(
-            "convert-shape-to-std", "small_dialects:convert_shape_to_std", "Remove what is left of refined shape ops"
-        ),
+        _pass("convert-shape-to-std", "shapes:convert_shape_to_std", "Remove what is left of refined shape ops"),
         _pass("lower-ml-program", "globals:lower_globals", "Turn globals into constants, or into the program's state"),
         _pass("linalg-generalize-named-ops", "generalize:generalize_named_ops", "Turn named ops into linalg.generic"),
         _pass(

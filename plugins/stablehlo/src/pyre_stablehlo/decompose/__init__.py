@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from pyre.ir import Module, Patterns
-from pyre.passes import rewrite
+from pyre.ir import Module
 from pyre.passes.dce import symbol_dce
-from pyre_stablehlo.decompose import batch_norm, collectives, custom_calls, factorizations, fft, random
-from pyre_stablehlo.decompose.quantized import legalize_quant
-from pyre_stablehlo.decompose.unroll import unroll_short_loops
-
-_PATTERNS = Patterns(*(part.patterns for part in (batch_norm, collectives, custom_calls, factorizations, fft, random)))
+from pyre_stablehlo.ops import is_plain
 
 
 def decompose(module: Module) -> None:
-    legalize_quant(module)
-    random.number_draws(module)
-    unroll_short_loops(module)
-    rewrite(module, _PATTERNS)
-    collectives.remove_tokens(module)
+    if not is_plain(module):
+        from pyre_stablehlo.decompose.compound import decompose_all
+
+        decompose_all(module)
     symbol_dce(module)  # of the functions that custom calls called back

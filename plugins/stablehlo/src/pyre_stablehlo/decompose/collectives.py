@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Module, Patterns, Value, i1, tensor
 from pyre_stablehlo import tensors
-from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.collectives import AsyncDone, AsyncStart, Collective, ProcessId
 from pyre_stablehlo.ops.transfers import AfterAll, Transfer, token
 from pyre_std.passes.retype import retype
@@ -12,32 +11,28 @@ from pyre_std.passes.retype import retype
 patterns = Patterns()
 
 
-def _derived(base: type) -> list[str]:
-    return [kind.name for kind in stablehlo.ops.values() if issubclass(kind, base)]
-
-
 def remove_tokens(module: Module) -> None:
     retype(module, lambda type: tensor((), i1) if type is token else type)
 
 
-@patterns(*_derived(Collective))
+@patterns(Collective)
 def exchange_alone(op: Collective, build: Builder) -> list[Value]:
     op.check_alone()
     kept = [x.astype(type.element) for x, type in zip(tensors.wrap(build, op.inputs), op.result_types)]
     return tensors.values(x if op.receives else tensors.full_like(x, 0) for x in kept)
 
 
-@patterns(*_derived(ProcessId))
+@patterns(ProcessId)
 def first_process(op: ProcessId, build: Builder) -> Value:
     return tensors.constant(build, 0, op.result.type.element).value
 
 
-@patterns(*_derived(AfterAll))
+@patterns(AfterAll, "stablehlo.create_token")
 def empty_token(op: AfterAll, build: Builder) -> Value:
     return tensors.constant(build, False, i1).value
 
 
-@patterns(*_derived(Transfer))
+@patterns(Transfer)
 def refuse_transfer(op: Transfer, build: Builder) -> None:
     raise op.refusal()
 

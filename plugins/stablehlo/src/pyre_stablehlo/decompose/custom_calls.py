@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyre.diagnostics import Error
-from pyre.ir import Builder, FunctionLike, Op, Patterns, Region, Type, Value, i32
+from pyre.ir import Builder, Patterns, Region, Type, Value, i32
 from pyre_stablehlo import tensors
 from pyre_stablehlo.decompose import factorizations, jacobi
 from pyre_stablehlo.decompose.factorizations import diagonal, first_failure, grid
@@ -43,12 +43,6 @@ def expand(op: CustomCall, build: Builder) -> list[Value]:
     if routine:
         return values(_call_routine(op, routine, arguments, types, build))
     return values(_EXPANSIONS[op.target](op, build, types, *arguments))
-
-
-@patterns(RETURN)
-def end_function(op: Op, build: Builder) -> Op | None:
-    """JAX ends the comparator of ApproxTopK, which is a function, as if it were a region."""
-    return build.op("func.return", op.operands) if isinstance(op.parent, FunctionLike) else None
 
 
 def _zeros(op: CustomCall, build: Builder, types: list[Type]) -> list[Tensor]:

@@ -6,18 +6,17 @@ from collections.abc import Sequence
 
 from pyre.ir import Block, FunctionLike, FunctionType, Module, Op, TupleType, Value
 from pyre.ir.types import leaves
-from pyre_stablehlo.ops.control_flow import GetTupleElement, Tuple
 
 
 def flatten_tuples(module: Module) -> None:
     members: dict[Value, list[Value]] = {}
     for op in module.walk():
-        if isinstance(op, GetTupleElement):
+        if op.name == "stablehlo.get_tuple_element":
             _take_member(op, members)
             continue
         if members:
             op.set_operands(member for value in op.operands for member in members.get(value, (value,)))
-        if isinstance(op, Tuple):
+        if op.name == "stablehlo.tuple":
             members[op.result] = list(op.operands)
             op.erase()
             continue
@@ -41,11 +40,12 @@ def _flattened(values: Sequence[Value], owner: Op | Block, members: dict[Value, 
     return flat
 
 
-def _take_member(op: GetTupleElement, members: dict[Value, list[Value]]) -> None:
-    whole = op.operand.type
+def _take_member(op: Op, members: dict[Value, list[Value]]) -> None:
+    (source,), index = op.operands, op.attrs["index"]
+    whole = source.type
     assert isinstance(whole, TupleType)
-    start, end = (len(leaves(whole.members[:count])) for count in (op.index, op.index + 1))
-    taken = members[op.operand][start:end]
+    start, end = (len(leaves(whole.members[:count])) for count in (index, index + 1))
+    taken = members[source][start:end]
     if isinstance(op.result.type, TupleType):
         members[op.result] = taken
     else:

@@ -7,32 +7,28 @@ from pyre.passes import rewrite
 from pyre_stablehlo.decompose.tuples import flatten_tuples
 from pyre_stablehlo.lower import (  # importing a module adds its rewrites to `lowering`
     contractions,
-    control_flow,
-    dynamic,
     elementwise,
-    indexing,
     movement,
     reductions,
-    sorting,
 )
 from pyre_stablehlo.lower.nests import lowering
-from pyre_stablehlo.ops import DERIVED, stablehlo
+from pyre_stablehlo.ops import is_plain, stablehlo
 from pyre_stablehlo.ops.constraints import is_quantized
-from pyre_stablehlo.ops.derived import expand_derived
+from pyre_stablehlo.ops.derived import Derived, expand_derived
 from pyre_std import structured
 
 _first = Patterns()
-_first(*DERIVED)(expand_derived)
+_first(Derived)(expand_derived)
 
 
-@_first(*stablehlo.ops.values())
+@_first(stablehlo)
 def _refuse_quantized(op: Op, build: Builder) -> None:
     for value in (*op.operands, *op.results):
         if is_quantized(value.type):
             raise op.error(f"has a value of type {value.type}; run stablehlo-decompose first")
 
 
-@_first(*stablehlo.ops.values())
+@_first(stablehlo)
 def _without_elements(op: Op, build: Builder) -> list[Value] | None:
     """Takes care of empty results for every op, so that the other rewrites need not."""
     types = op.result_types
@@ -42,5 +38,8 @@ def _without_elements(op: Op, build: Builder) -> list[Value] | None:
 
 
 def to_linalg(module: Module) -> None:
-    flatten_tuples(module)
+    if not is_plain(module):
+        from pyre_stablehlo.lower import control_flow, dynamic, indexing, sorting
+
+        flatten_tuples(module)
     rewrite(module, Patterns(_first, lowering))

@@ -1,13 +1,14 @@
-"""Lowers loops and branches to scf. Their regions move over whole, and the ops in them are lowered in turn."""
+"""Lowers map, and loops and branches to scf. Their regions move over whole, and the ops in them are lowered in turn."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from pyre.ir import Builder, Op, Region, Value
-from pyre_stablehlo.lower.nests import lowering
-from pyre_stablehlo.lower.scalars import element
-from pyre_stablehlo.ops.control_flow import Case, Composite, If, OptimizationBarrier, While
+from pyre_stablehlo.lower.nests import lowering, nest
+from pyre_stablehlo.lower.scalars import call, element
+from pyre_stablehlo.ops.control_flow import Case, Composite, If, Map, OptimizationBarrier, While
+from pyre_std import structured
 from pyre_std.dialects import func, scf
 from pyre_std.scalar import Scalar
 
@@ -60,3 +61,10 @@ def lower_composite(op: Composite, build: Builder) -> Op:
 @lowering(OptimizationBarrier)
 def lower_optimization_barrier(op: OptimizationBarrier, build: Builder) -> Sequence[Value]:
     return op.values
+
+
+@lowering(Map)
+def lower_map(op: Map, build: Builder) -> list[Value]:
+    type, dims = op.result.type, structured.loops(op.result.type.rank)
+    inputs, outputs = [(input, dims) for input in op.inputs], [(structured.empty(build, type), dims)]
+    return nest(build, type.sizes, inputs, outputs, lambda *elements: call(op.body, elements[:-1]), op.body)

@@ -1,4 +1,4 @@
-"""Lowers the elementwise ops, and those that come close: iota, map and bitcast_convert."""
+"""Lowers the elementwise ops, and those that come close: iota and bitcast_convert."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from pyre.ir import Builder, IntegerType, Op, Type, Value, i32, i64
-from pyre_stablehlo.lower.nests import lowering, nest
-from pyre_stablehlo.lower.scalars import ELEMENTWISE, call, compute
-from pyre_stablehlo.ops.control_flow import Map
+from pyre_stablehlo.lower.nests import lowering
+from pyre_stablehlo.lower.scalars import ELEMENTWISE, compute
 from pyre_stablehlo.ops.conversions import BitcastConvert
 from pyre_stablehlo.ops.shapes import Iota
 from pyre_std import structured
@@ -73,10 +72,3 @@ def lower_iota(op: Iota, build: Builder) -> Value:
     type = op.result.type
     counter = i32 if type.sizes[op.dimension] < 1 << 31 else i64  # vector units convert i32 to floats the fastest
     return structured.generate(build, type, lambda _, position: position[op.dimension].convert(counter).convert(type))
-
-
-@lowering(Map)
-def lower_map(op: Map, build: Builder) -> list[Value]:
-    type, dims = op.result.type, structured.loops(op.result.type.rank)
-    inputs, outputs = [(input, dims) for input in op.inputs], [(structured.empty(build, type), dims)]
-    return nest(build, type.sizes, inputs, outputs, lambda *elements: call(op.body, elements[:-1]), op.body)

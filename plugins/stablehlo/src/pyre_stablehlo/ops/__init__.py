@@ -1,28 +1,27 @@
-"""The ops of StableHLO, a module for each family."""
+"""The ops of StableHLO, a module for each family. Those that most programs consist of are here, the rest in `rare`."""
 
+from pyre.ir import ComplexType, FloatType, IndexType, IntegerType, Module
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops import (  # importing a module adds its ops to the dialect
     canonicalize,
-    collectives,
-    control_flow,
     conversions,
     convolution,
-    custom_call,
     dot,
-    dynamic,
     elementwise,
-    indexing,
-    legacy,
-    linear_algebra,
-    quantized,
-    random,
     reductions,
     shapes,
     slicing,
-    sorting,
-    transfers,
 )
-from pyre_stablehlo.ops.derived import Derived, expand_derived
 
-DERIVED = [kind for kind in stablehlo.ops.values() if issubclass(kind, Derived)]
-stablehlo.canonicalization(*DERIVED)(expand_derived)
+_COMMON = set(stablehlo.loaded())
+
+
+def is_plain(module: Module) -> bool:
+    """Whether it has none of the rare ops, and only builtin numbers as elements. A pass then needs less code."""
+    ops = module.walk()
+    if any(kind.dialect is stablehlo and kind not in _COMMON for kind in set(map(type, ops))):
+        return False
+    types = {value.type for op in ops for value in op.results}
+    types |= {value.type for op in ops for region in op.regions for block in region.blocks for value in block.arguments}
+    types |= {type for f in module.functions for type in (*f.function_type.inputs, *f.function_type.results)}
+    return all(isinstance(type.element, IntegerType | FloatType | ComplexType | IndexType) for type in types)

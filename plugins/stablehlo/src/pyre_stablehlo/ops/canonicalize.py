@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from pyre.ir import Builder, Commutative, Op, Value, compact
+from pyre.ir import Builder, Commutative, FunctionLike, Op, Value, compact
 from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.constraints import is_quantized
-from pyre_stablehlo.ops.control_flow import Branching, Case, If
 from pyre_stablehlo.ops.elementwise import Select
 from pyre_stablehlo.ops.shapes import BroadcastInDim, Concatenate, Reshape, Reverse, Transpose
 from pyre_stablehlo.ops.slicing import DynamicSlice, DynamicUpdateSlice, Pad, Slice, clamped
 from pyre_std.numerics import native
+
+if TYPE_CHECKING:
+    from pyre_stablehlo.ops.control_flow import Branching
 
 canonicalization = stablehlo.canonicalization
 
@@ -127,9 +132,15 @@ def drop_neutral_operand(op: Op, build: Builder) -> Value | None:
     return None
 
 
-@canonicalization(If, Case)
+@canonicalization("stablehlo.if", "stablehlo.case")
 def take_known_branch(op: Branching, build: Builder) -> list[Value] | None:
     selector = op.operands[0].constant
     if selector is None or op.result_types != [value.type for value in op.chosen(selector).yielded]:
         return None
     return build.inline(op.chosen(selector), [])
+
+
+@canonicalization(RETURN)
+def end_function(op: Op, build: Builder) -> Op | None:
+    """JAX ends the comparator of ApproxTopK, which is a function, as if it were a region."""
+    return build.op("func.return", op.operands) if isinstance(op.parent, FunctionLike) else None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pyre.interpreter import Frame
 from pyre.ir import Array, Block, Builder, Op, Region, Type, Value, compatible
 from pyre.ir.types import TOO_MANY_ELEMENTS
+from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp, Return
 
 
@@ -72,6 +73,7 @@ class Derived(HloOp):
         return self.declared.with_shape(shape)
 
 
+@stablehlo.canonicalization(Derived)
 def expand_derived(op: Derived, build: Builder) -> Value | None:
     """The canonicalization of every derived op."""
     sizes, data = op.sizes(), op.operands[: op.data]

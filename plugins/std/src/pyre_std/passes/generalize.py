@@ -23,7 +23,7 @@ def convert_elementwise_to_linalg(module: Module) -> None:
     rewrite(module, elementwise_ops)
 
 
-@named_ops(*(kind for kind in linalg.linalg.ops.values() if issubclass(kind, linalg.LoopNest)))
+@named_ops(linalg.LoopNest)
 def _generalize(op: linalg.LoopNest, build: Builder) -> Op | None:
     if isinstance(op, linalg.Generic | linalg.Fill):
         return None

@@ -168,7 +168,7 @@ class _Refiner:
         build = Builder.before(op)
         shape_like = all(not type.static or type.count <= _SMALL for type in op.result_types)
         replacement: Any = fold(op, build) if shape_like or isinstance(op, Cast) else None
-        for pattern in op.dialect.canonicalization.by_name.get(op.name, ()) if self.simplify else ():
+        for pattern in op.dialect.canonicalization.of(type(op)) if self.simplify else ():
             if replacement is None:
                 replacement = pattern(op, build)
         if replacement is None or replacement is op:

@@ -1,8 +1,5 @@
 """The linalg dialect: loop nests that reach their tensors through affine maps."""
 
-from pyre_std.dialects.linalg import contractions as contractions
-from pyre_std.dialects.linalg import elementwise as elementwise
-from pyre_std.dialects.linalg import windows as windows
 from pyre_std.dialects.linalg.base import Index, LoopNest, Yield, linalg
 from pyre_std.dialects.linalg.composite import Pack, Softmax, Unpack
 from pyre_std.dialects.linalg.generic import Generic

@@ -33,7 +33,7 @@ from pyre_std.dialects.linalg.execute import POSITION, run_nest
 from pyre_std.dialects.support import check_passed
 from pyre_std.lanes import Lanewise
 
-linalg = Dialect("linalg")
+linalg = Dialect("linalg", rare="pyre_std.dialects.linalg.rare")
 linalg.materialize = arith.materialize
 
 _MOST_LOOPS = 32  # numpy's limit for broadcasting

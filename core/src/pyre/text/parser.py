@@ -183,6 +183,15 @@ class Parser(AttributeParser):
         start, name = self.position, self.require(_LABEL, "a block, such as ^bb1")
         return self._labels.setdefault(name, (Block(), start))[0]
 
+    def edge(self, draft: Draft) -> list[Value]:
+        """`^bb1(%x : i32)`. The block becomes a successor of the draft, and the values are returned."""
+        draft.successors.append(self.successor())
+        if not self.accept("("):
+            return []
+        values = self.typed_operands()
+        self.expect(")")
+        return values
+
     def region(self, arguments: Sequence[Argument] | None = None) -> Region:
         """A region in braces. With `arguments`, it has an entry block that takes them, even if it is empty."""
         outer = self._values, self._scope, self._ahead, self._labels

@@ -78,6 +78,9 @@ class Printer(AttributePrinter):
             self._names[block] = "^bb0" if block.region and block is block.region.block else self._new_name("^bb")
         return self._names[block]
 
+    def edge(self, block: Block, values: Sequence[Value]) -> str:
+        return self.successor(block) + (f"({self.typed_values(values)})" if values else "")
+
     def attr_dict(self, op: Op, *shown: str, keyword: bool = False) -> str:
         """The attributes whose keys are not in `shown`, after a space; or nothing."""
         rest = {key: self._encode(op, key) for key in op.attrs if key not in shown and key != SEGMENTS}

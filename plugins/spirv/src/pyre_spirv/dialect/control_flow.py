@@ -34,19 +34,6 @@ from pyre_spirv.dialect.types import AnySpirv, Bool, Integer
 Edge = tuple[Block, Sequence[Value]]
 
 
-def _parse_edge(parser: Parser, draft: Draft) -> list[Value]:
-    draft.successors.append(parser.successor())
-    if not parser.accept("("):
-        return []
-    values = parser.typed_operands()
-    parser.expect(")")
-    return values
-
-
-def _print_edge(printer: Printer, edge: Edge) -> str:
-    return printer.successor(edge[0]) + (f"({printer.typed_values(edge[1])})" if edge[1] else "")
-
-
 class Branching(Op):
     """A terminator that goes on to other blocks."""
 
@@ -74,11 +61,11 @@ class Branch(Branching):
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
-        draft.operands = _parse_edge(parser, draft)
+        draft.operands = parser.edge(draft)
         parser.attr_dict(draft)
 
     def print(self, printer: Printer) -> str:
-        return f" {_print_edge(printer, self.edges[0])}{printer.attr_dict(self)}"
+        return f" {printer.edge(*self.edges[0])}{printer.attr_dict(self)}"
 
 
 @spirv.op("BranchConditional")
@@ -103,12 +90,12 @@ class BranchConditional(Branching):
             draft.fields["branch_weights"] = parser.delimited("[", parser.integer, "]")
         for _ in range(2):
             parser.expect(",")
-            groups.append(_parse_edge(parser, draft))
+            groups.append(parser.edge(draft))
         draft.set_operands(*groups)
 
     def print(self, printer: Printer) -> str:
         weights = f" {list(self.branch_weights)}" if self.branch_weights else ""
-        return f" {printer.value(self.condition)}{weights}, {', '.join(_print_edge(printer, e) for e in self.edges)}"
+        return f" {printer.value(self.condition)}{weights}, {', '.join(printer.edge(*e) for e in self.edges)}"
 
 
 class _Cases(DataKind[Constant]):
@@ -164,11 +151,11 @@ class Switch(Branching):
         if not Integer.accepts(selector.type):
             raise Error(f"needs an integer to select by, not {selector.type}")
         parser.expect(",", "[", "default", ":")
-        default = _parse_edge(parser, draft)
+        default = parser.edge(draft)
         while parser.accept(","):
             cases.append(parser.integer())
             parser.expect(":")
-            groups.append(_parse_edge(parser, draft))
+            groups.append(parser.edge(draft))
         parser.expect("]")
         parser.attr_dict(draft)
         draft.fields |= cls.fields(selector, cases, groups)
@@ -176,7 +163,7 @@ class Switch(Branching):
 
     def print(self, printer: Printer) -> str:
         labels = ["default", *self.cases]
-        rows = ",\n".join(f"{printer.indent}  {k}: {_print_edge(printer, e)}" for k, e in zip(labels, self.edges))
+        rows = ",\n".join(f"{printer.indent}  {k}: {printer.edge(*e)}" for k, e in zip(labels, self.edges))
         return f" {printer.typed_values([self.selector])}, [\n{rows}\n{printer.indent}]"
 
 

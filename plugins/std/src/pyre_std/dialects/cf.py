@@ -25,7 +25,6 @@ from pyre.ir import (
     OptionalAttr,
     String,
     Terminator,
-    Value,
 )
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
@@ -81,19 +80,7 @@ class Branching(Op):
         return [(values, block.arguments) for values, block in zip(self.passed(self.operands), self.successors)]
 
     def targets(self, printer: Printer) -> list[str]:
-        return [
-            printer.successor(block) + (f"({printer.typed_values(values)})" if values else "")
-            for values, block in zip(self.passed(self.operands), self.successors)
-        ]
-
-
-def _parse_target(parser: Parser, draft: Draft) -> list[Value]:
-    draft.successors.append(parser.successor())
-    if not parser.accept("("):
-        return []
-    values = parser.typed_operands()
-    parser.expect(")")
-    return values
+        return list(map(printer.edge, self.successors, self.passed(self.operands)))
 
 
 @cf.op("br")
@@ -111,7 +98,7 @@ class Branch(Branching):
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
-        draft.operands = _parse_target(parser, draft)
+        draft.operands = parser.edge(draft)
         parser.attr_dict(draft)
 
     def print(self, printer: Printer) -> str:
@@ -138,7 +125,7 @@ class CondBranch(Branching):
         groups = [[parser.operand()]]
         for _ in range(2):
             parser.expect(",")
-            groups.append(_parse_target(parser, draft))
+            groups.append(parser.edge(draft))
         draft.set_operands(*groups)
         parser.attr_dict(draft)
 
@@ -182,11 +169,11 @@ class Switch(Branching):
         if not isinstance(type, IntegerType):
             raise parser.error(f"cf.switch needs an integer, not {type}")
         parser.expect(",", "[", "default", ":")
-        default = _parse_target(parser, draft)
+        default = parser.edge(draft)
         while parser.accept(","):
             cases.append(parser.number(type).array)
             parser.expect(":")
-            groups.append(_parse_target(parser, draft))
+            groups.append(parser.edge(draft))
         parser.expect("]")
         draft.set_operands([selector], default, [value for group in groups for value in group])
         values = Constant(cases, type.with_shape([len(cases)])) if cases else None

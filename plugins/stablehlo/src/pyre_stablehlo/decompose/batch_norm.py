@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from pyre.ir import Builder, Patterns, Value
-from pyre_stablehlo.ops.linear_algebra import BatchNorm, BatchNormGrad, BatchNormInference, BatchNormTraining
+from pyre_stablehlo.ops.batch_norm import BatchNorm, BatchNormGrad, BatchNormInference, BatchNormTraining
 from pyre_stablehlo.tensors import Tensor, rsqrt, wrap
 
 patterns = Patterns()

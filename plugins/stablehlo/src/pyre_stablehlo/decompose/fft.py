@@ -13,7 +13,7 @@ import numpy as np
 from pyre.ir import Array, Builder, Patterns, Value
 from pyre_stablehlo import tensors
 from pyre_stablehlo.ops.dot import DotDimensions
-from pyre_stablehlo.ops.linear_algebra import Fft
+from pyre_stablehlo.ops.fft import Fft
 from pyre_stablehlo.tensors import Tensor
 
 patterns = Patterns()

@@ -1,4 +1,4 @@
-"""Every folder and canonicalization of every dialect, with each mix of known and unknown operands.
+"""Every fold and canonicalization of every dialect, with each mix of known and unknown operands.
 
 The ops come from the .mlir files of all tests, from `FOLDABLE`, and from trying plain types on those that take no more.
 """
@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import pyre
+from dialects.foldable import FOLDABLE
 from pyre.interpreter import Frame
 from pyre.ir import (
     Block,
@@ -40,7 +41,6 @@ from pyre.runtime.arrays import difference
 from pyre_spirv.dialect import constants
 from pyre_spirv.dialect.types import Member, Simple, StructType, scalar_of
 from pyre_std.dialects import arith
-from spirv.foldable import FOLDABLE
 
 DIALECTS = {(dialect := registry().load("dialects", name)).name: dialect for name in registry().names("dialects")}
 KINDS = {kind.name: kind for dialect in DIALECTS.values() for kind in dialect.ops.values()}

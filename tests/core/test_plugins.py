@@ -10,7 +10,7 @@ import pytest
 import pyre
 from core.programs import DOUBLE, SUBTRACT, refusal
 from pyre.passes import parse_pipeline
-from pyre.plugin import Entry, hookimpl
+from pyre.plugin import Entry, Extension, hookimpl
 from pyre.registry import Registry, registry
 from pyre.testing import run_command
 
@@ -92,23 +92,59 @@ def test_a_reference_that_cannot_be_imported_blames_its_plugin():
         parse_pipeline("lost")
 
 
+def keep_only(monkeypatch, *names):
+    monkeypatch.setattr(registry(), "plugins", [plugin for plugin in registry().plugins if plugin.name in names])
+    monkeypatch.setattr(registry(), "_loaded", {})
+
+
+@pytest.mark.parametrize("kind", ["dialects", "targets", "importers", "commands"])
+def test_all_that_is_not_installed_names_its_package(kind):
+    own = [f"pyre-plugin-{folder.name}" for folder in (Path(__file__).parents[2] / "plugins").iterdir()]
+    entries = [
+        (plugin.name, e.name) for plugin in registry().plugins if plugin.name in own for e in plugin.provides[kind]
+    ]
+    assert entries
+    for package, name in entries:
+        assert f"'{name}' is not installed; it comes with {package}" in refusal(Registry().load, kind, name)
+
+
 @pytest.mark.parametrize(
-    ("kind", "name", "package"),
-    [
-        ("dialects", "tosa", "pyre-plugin-tosa"),
-        ("dialects", "scf", "pyre-plugin-std"),
-        ("targets", "x86", "pyre-plugin-x86"),
-    ],
+    ("command", "package"),
+    [("run", "tosa"), ("opt --tosa-infer-shapes", "tosa"), ("view", "codegen"), ("run --target x86", "x86")],
 )
-def test_what_is_not_installed_names_its_package(kind, name, package):
-    assert f"'{name}' is not installed; it comes with {package}" in refusal(Registry().load, kind, name)
+def test_a_command_that_needs_a_missing_plugin_names_it(command, package, monkeypatch):
+    keep_only(monkeypatch, "pyre-core", "pyre-plugin-std")
+    outcome = run_command(*command.split(), stdin=SUBTRACT.replace("arith.addf", "tosa.add"))
+    assert outcome.status == 1 and f"it comes with pyre-plugin-{package}" in outcome.stderr
 
 
 def test_without_a_native_target_the_host_is_the_interpreter(monkeypatch, caplog):
-    portable = [plugin for plugin in registry().plugins if plugin.name in ("pyre-core", "pyre-plugin-std")]
-    monkeypatch.setattr(registry(), "plugins", portable)
+    keep_only(monkeypatch, "pyre-core", "pyre-plugin-std")
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
     assert pyre.compile(SUBTRACT, threads=2).target.name == "interpreter"
-    assert "the interpreter is used" in caplog.text
+    assert "the interpreter is used; pyre-plugin-x86 has one" in caplog.text
+
+
+class Careless:
+    @hookimpl
+    def pyre_targets(self):
+        return [Entry("nameless", "pyre.target:Target"), Entry("classless", "pyre:parse")]
+
+    @hookimpl
+    def pyre_extensions(self):
+        return [Extension("before_fusion", "cse"), Extension("a-slot-of-my-own", "cse")]
+
+
+@pytest.mark.parametrize("target", ["nameless", "classless"])
+def test_a_target_that_is_declared_wrongly_blames_its_plugin(target):
+    with registry().including(Careless(), "careless"), pytest.raises(pyre.InternalError, match=r"careless: .* must be"):
+        pyre.compile(SUBTRACT, target)
+
+
+def test_the_list_of_plugins_points_out_a_mistyped_slot():
+    with registry().including(Careless()):
+        listing = run_command("plugins").stdout
+    assert listing.count("no installed pipeline") == 1 and "did you mean 'before-fusion'?" in listing
 
 
 def test_a_program_of_numpys_own_types_never_imports_ml_dtypes():

@@ -59,6 +59,8 @@ def test_a_pipe_gets_no_progress():
         ("opt --canonicalise", "canonicalize"),
         ("run --pipeline canonicalise", "canonicalize"),
         ("run --target interpeter", "'interpreter'?"),
+        ("run --target hots", "'host'?"),
+        ("compile --emit objj -o -", "'obj'?"),
         ("run --targt x86", "--target"),
         ("run --option thread=2", "'threads'?"),
         ("opt --pipline cse", "pipeline"),
@@ -68,6 +70,14 @@ def test_a_pipe_gets_no_progress():
 def test_a_mistyped_word_gets_a_suggestion(command, meant):
     outcome = run_command(*command.split(), stdin=SUBTRACT)
     assert outcome.status in (1, 2) and meant in outcome.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("right", "typed"),
+    [("arith.addf", "arith.adf"), ("arith", "arth"), ("return", "retrun"), ("func.func", "func.fun")],
+)
+def test_a_mistyped_op_gets_a_suggestion(right, typed):
+    assert f"did you mean '{right}'?" in run_command("run", stdin=SUBTRACT.replace(right, typed)).stderr
 
 
 def test_results_as_json():

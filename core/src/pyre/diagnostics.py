@@ -117,8 +117,13 @@ def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about a mistyped name, or nothing where no known name is near."""
     import difflib  # only errors need it
 
-    near = difflib.get_close_matches(word[:100], list(known), n=1, cutoff=0.7)
-    return f"; did you mean '{near[0]}'?" if near else ""
+    def closeness(name: str) -> tuple[float, list[bool]]:
+        """Among equals, trust the first letters."""
+        return difflib.SequenceMatcher(None, name, word).ratio(), [a == b for a, b in zip(name, word)]
+
+    word = word[:100]
+    near = difflib.get_close_matches(word, list(known), n=5, cutoff=0.7)
+    return f"; did you mean '{max(near, key=closeness)}'?" if near else ""
 
 
 def plural(count: int, noun: str) -> str:

@@ -30,14 +30,15 @@ _RECORDS: dict[str, Any] = {
     "test_programs": Entry,
 }
 
-# Only for the hint in a message: the core never imports these.
+# Only for the hint in a message: the core never imports these. A pass goes by the first word of its name.
 _PACKAGES = {
-    "pyre-plugin-std": "func arith math complex tensor linalg scf cf",
-    "pyre-plugin-stablehlo": "stablehlo chlo mhlo",
+    "pyre-plugin-std": "func arith math complex tensor linalg scf cf affine index shape ml_program quant",
+    "pyre-plugin-stablehlo": "stablehlo chlo mhlo sdy",
     "pyre-plugin-tosa": "tosa .tflite .tosa",
+    "pyre-plugin-codegen": "kernel view",
     "pyre-plugin-x86": "x86",
     "pyre-plugin-riscv": "riscv32",
-    "pyre-plugin-spirv": "spirv spv",
+    "pyre-plugin-spirv": "spirv spv translate",
 }
 
 
@@ -118,12 +119,18 @@ class Registry:
         if len(found) > 1:
             raise Error(f"the {what} is provided by both {found[0][0].name} and {found[1][0].name}; uninstall one")
         if not found:
-            package = next((p for p, names in _PACKAGES.items() if name in names.split()), None)
-            if package and kind != "passes" and all(plugin.name != package for plugin in self.plugins):
+            if package := self.missing_package(name):
                 raise Error(f"the {what} is not installed; it comes with {package}")
-            known = f": the installed ones are {', '.join(self.names(kind))}" if kind == "targets" else ""
-            raise Error(f"unknown {what}{known}{suggest(name, self.names(kind))}")
+            if kind == "targets":
+                known = f"the installed ones are {', '.join(self.names(kind))}"
+                raise Error(f"unknown {what}: {known}{suggest(name, ['host', *self.names(kind)])}")
+            raise Error(f"unknown {what}{suggest(name, self.names(kind))}")
         return found[0]
+
+    def missing_package(self, name: str) -> str | None:
+        """The package of Pyre's own that has something called `name`, if that package is not installed."""
+        word, installed = name.partition("-")[0], {plugin.name for plugin in self.plugins}
+        return next((p for p, names in _PACKAGES.items() if word in names.split() and p not in installed), None)
 
     def load(self, kind: str, name: str) -> Any:
         """Import what an entry refers to."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from pyre.diagnostics import Error, blame
+from pyre.diagnostics import Error, InternalError, blame, suggest
 from pyre.ir import Array, FunctionType, Module
 from pyre.options import convert
 from pyre.passes import PassManager
@@ -69,8 +69,9 @@ class Target(ABC):
 
     name: ClassVar[str]
     Options: ClassVar[type[TargetOptions]] = TargetOptions
-    accepts: ClassVar[frozenset[str] | None] = None  # None for any dialect
+    accepts: ClassVar[frozenset[str] | None] = None  # besides builtin; None for any dialect
     pipeline: str = ""
+    emits: ClassVar[tuple[str, ...]] = ()  # the kinds that `emit` takes, to name them when it is asked for another
     dynamic_shapes: ClassVar[bool] = False  # if not, the core compiles a function again for each call's shapes
 
     def __init__(self, options: Any) -> None:
@@ -90,7 +91,7 @@ class Target(ABC):
         check_sizes(module)
         passes = passes or PassManager(self, verify_each=False)
         if self.accepts is not None:
-            passes.lower(module, self.accepts)
+            passes.lower(module, {"builtin", *self.accepts})
         passes.run(module, self.pipeline)
 
     @abstractmethod
@@ -103,7 +104,9 @@ class Target(ABC):
 
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
         """Files for `pyre compile --emit KIND`, by suffix. "" is the output itself, and "/NAME" is a file in it."""
-        raise Error(f"the target {self.name} cannot emit '{kind}'")
+        kinds = "artifact", *self.emits
+        offer = f": it emits {', '.join(kinds)}" if self.emits else ""
+        raise Error(f"the target {self.name} cannot emit '{kind}'{offer}{suggest(kind, kinds)}")
 
     def measure_peak(self) -> float | None:
         """The most operations on f32 that its code can do in a second here, if it can tell."""
@@ -116,20 +119,32 @@ class Target(ABC):
 
 def create_target(name: str, /, **options: Any) -> Target:
     """The target `name` with these options. `host` is the one that runs natively here."""
-    kind: type[Target] = _host() if name == "host" else registry().load("targets", str(name))
+    kind = _host() if name == "host" else _installed(str(name))
     with blame(f"the target {kind.name}"):
         return kind(kind.Options(**convert(kind.Options, f"the target {kind.name}", options)))
+
+
+def _installed(name: str) -> type[Target]:
+    kind = registry().load("targets", name)
+    # A stored program finds its target again by that name.
+    if not (isinstance(kind, type) and issubclass(kind, Target) and getattr(kind, "name", None) == name):
+        plugin, entry = registry().find("targets", name)
+        wanted = f"a subclass of pyre.target.Target with name = '{name}'"
+        raise InternalError(f"internal error in {plugin.name}: {entry.reference} must be {wanted}")
+    return kind
 
 
 def _host() -> type[Target]:
     # Each target that is asked must be imported, so one that is named like this machine goes first.
     for name in sorted(registry().names("targets"), key=lambda name: not platform.machine().startswith(name)):
         try:
-            kind: type[Target] = registry().load("targets", name)
+            kind = _installed(name)
         except Error as error:
             _log.warning("warning: skipping the target %s: %s", name, error.message)
         else:
             if kind.is_host():
                 return kind
-    _log.warning("note: no installed target runs natively on this machine, so the interpreter is used")
-    return registry().load("targets", "interpreter")
+    package = registry().missing_package(platform.machine().partition("_")[0])
+    hint = f"; {package} has one" if package else ""
+    _log.warning("note: no installed target runs natively on this machine, so the interpreter is used%s", hint)
+    return _installed("interpreter")

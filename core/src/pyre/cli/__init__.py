@@ -57,10 +57,10 @@ def _with_plugins(arguments: Sequence[str]) -> typer.Typer:
         return app
     extended = copy.copy(app)
     extended.registered_commands = list(app.registered_commands)
+    if asked in registry().names("commands") or registry().missing_package(asked):
+        extended.command(asked)(registry().load("commands", asked))
     for entry in registry().records("commands"):
-        if entry.name == asked:
-            extended.command(entry.name)(registry().load("commands", entry.name))
-        elif entry.name not in own:
+        if entry.name not in (*own, asked):
             extended.command(entry.name, help=entry.summary)(lambda: None)
     return extended
 

@@ -125,7 +125,8 @@ def _file_and_passes(words: list[str], options: list[str]) -> tuple[str, list[st
 
     flags = [word[2:].partition("=") for word in words if word.startswith("--") and word not in _ALWAYS_SO]
     passes = registry().names("passes")
-    if unknown := [name for name, _, _ in flags if name not in passes]:
+    # A pass whose package is missing gets its diagnostic when the pipeline is read.
+    if unknown := [name for name, _, _ in flags if name not in passes and not registry().missing_package(name)]:
         near = suggest(unknown[0], [*passes, *(option.lstrip("-") for option in options)])
         raise typer.BadParameter(f"--{unknown[0]} is neither an option nor a pass{near}")
     files = [word for word in words if not word.startswith("--")]

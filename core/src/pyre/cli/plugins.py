@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from pyre.cli import common
+from pyre.diagnostics import suggest
 
 
 def plugins(json: common.Json = False) -> None:
@@ -19,7 +22,7 @@ def plugins(json: common.Json = False) -> None:
             *(("importer", entry.name, entry.summary) for entry in provides["importers"]),
             *(("pass", entry.name, entry.summary) for entry in provides["passes"]),
             *(("lowering", way.dialect, f"Into {', '.join(sorted(way.into))}") for way in provides["lowerings"]),
-            *(("extends", f"@{extension.slot}", extension.passes) for extension in provides["extensions"]),
+            *(("extends", f"@{e.slot}", e.passes + _doubt(e.slot)) for e in provides["extensions"]),
         ]
         adds = [dict(zip(("kind", "name", "summary"), row)) for row in rows]
         listed.append({"name": plugin.name, "version": plugin.version, "adds": adds})
@@ -29,3 +32,14 @@ def plugins(json: common.Json = False) -> None:
                 print(f"  {kind:9}{name:33} {summary}".rstrip())
     if json:
         common.write_json(listed)
+
+
+def _doubt(slot: str) -> str:
+    """Passes in a mistyped slot would never run. But a slot may also be a target's own, or a missing plugin's."""
+    from pyre.registry import registry
+
+    texts = [getattr(record, "passes", "") for kind in ("passes", "extensions") for record in registry().records(kind)]
+    texts += [lowering.pipeline for lowering in registry().records("lowerings")]
+    slots = set(re.findall(r"@([\w.-]+)", ",".join(texts)))
+    near = "" if slot in slots else suggest(slot, slots)
+    return near and f" (no installed pipeline has this slot{near})"

@@ -34,8 +34,9 @@ def reduce(
     atol: common.Atol = None,
     option: common.Options = None,
 ) -> None:
-    """Shrink a program while it still crashes, differs from the interpreter, or satisfies a script.
+    """Shrink a program while it still fails.
 
+    To fail is to crash, to differ from the interpreter, or to satisfy the script of --test.
     With --pipeline and no --target, only those passes are tried.
     """
     from pyre.debug.failures import Judge, script_failure

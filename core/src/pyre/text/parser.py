@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from pyre.diagnostics import Error, Location, Source, plural
+from pyre.diagnostics import Error, Location, Source, plural, suggest
 from pyre.ir.attributes import Attribute, OpaqueAttr
 from pyre.ir.builder import Builder
 from pyre.ir.builtin import Module, unregistered
@@ -310,7 +310,8 @@ class Parser(AttributeParser):
             dialects = [kind.dialect for kind, _ in reversed(self._open)] + [Module.dialect]
             if found := next(filter(None, (dialect.find(name) for dialect in dialects)), None):
                 return found
-            raise self.error(f"unknown op '{name}'", start)
+            near = suggest(name, [mnemonic for dialect in dialects for mnemonic in dialect.ops])
+            raise self.error(f"unknown op '{name}'{near}", start)
         foreign = generic and name.partition(".")[0] not in registry().names("dialects")
         if foreign and self._allow_unregistered:
             return unregistered(name)

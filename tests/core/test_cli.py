@@ -173,6 +173,16 @@ def test_a_target_emits_its_own_files_for_fixed_shapes(toy):
     assert Path("net.h").read_text() == "net"
 
 
+@pytest.mark.parametrize("argument", ["1", "arg1", "%arg1", "image", "%image"])
+def test_a_shape_is_given_by_position_or_by_name(toy, argument):
+    program = """func.func @other() { return }
+    func.func @main(%n: tensor<f32> {my.note = "%a: b"},  // %c: d
+                    %image: tensor<?x2xf32>) -> tensor<?x2xf32> { return %image : tensor<?x2xf32> }"""
+    command = ["compile", "--target", "toy", "--emit", "obj", "-o", "-", "--shape"]
+    assert "-> tensor<5x2xf32>" in run_command(*command, f"{argument}=5x2", stdin=program).stdout
+    assert_refused(run_command(*command, "imag=5x2", stdin=program), "did you mean 'image'?")
+
+
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [

@@ -76,6 +76,8 @@ def test_a_feature_can_be_taken_away(assembly):
         (["--features", "+avx513f"], r"unknown x86 feature '\+avx513f'"),
         (["--features", "fma"], r"unknown x86 feature 'fma': each is \+ or -"),
         (["--option", "schedule=neon"], "schedule"),
+        (["--triple", "x86_64-pc-windows-msvc"], "is not one for x86-64 Linux"),
+        (["--triple", "x86_64-linux-gnux32"], "is not one for x86-64 Linux"),
     ],
 )
 def test_an_unknown_name_is_refused(tmp_path, options, message):
@@ -83,6 +85,11 @@ def test_an_unknown_name_is_refused(tmp_path, options, message):
     assert outcome.status == 1
     assert re.search(message, outcome.stderr)
     assert not (tmp_path / "out.pyre").exists()
+
+
+@pytest.mark.parametrize("triple", ["x86_64-linux-gnu", "x86_64-pc-linux-gnu", "x86_64-unknown-linux-musl"])
+def test_a_triple_for_linux_is_taken(triple):
+    assert create_target("x86", triple=triple).fingerprint() == create_target("x86").fingerprint()
 
 
 def test_llvm_knows_each_cpu():

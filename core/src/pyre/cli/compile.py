@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,13 +13,14 @@ import typer
 import pyre
 from pyre import progress
 from pyre.cli import common
-from pyre.diagnostics import Error, blame
+from pyre.diagnostics import Error, blame, suggest
 
 if TYPE_CHECKING:
-    from pyre.ir import Module
+    from pyre.ir import FunctionLike, Module
     from pyre.target import Target
 
 _KINDS = {".o": "obj", ".a": "lib", ".s": "asm", ".ll": "llvm"}
+_DECLARED = re.compile(r'"[^"\n]*"|//.*|%([\w$.-]+)\s*:')  # passes over strings and comments
 
 
 def compile(
@@ -32,7 +34,7 @@ def compile(
     ] = None,
     name: Annotated[str, typer.Option(metavar="N", help="The prefix of the symbols in an object.")] = "model",
     shape: Annotated[
-        list[str] | None, typer.Option(metavar="ARG=1x8", help="Fix a dynamic argument, by its position.")
+        list[str] | None, typer.Option(metavar="ARG=1x8", help="Fix a dynamic argument, by its position or name.")
     ] = None,
     cpu: common.Cpu = None,
     features: common.Features = None,
@@ -83,15 +85,23 @@ def _emit(target: Target, module: Module, kind: str, name: str) -> Mapping[str, 
 def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
     from pyre.runtime.specialize import specialize
 
-    sizes = {}
     for argument, text in shapes.items():
-        position = re.fullmatch(r"%?(?:arg)?(\d{1,9})", argument)
-        if not position or not re.fullmatch(r"(\d{1,15}(x\d{1,15})*)?", text):
+        if not re.fullmatch(r"(\d{1,15}(x\d{1,15})*)?", text):
             raise typer.BadParameter(f"'{argument}={text}' is not like 0=1x224x224x3", param_hint="--shape")
-        sizes[int(position[1])] = [int(size) for size in text.split("x") if size]
-    for function in module.entry_points if sizes else ():
-        count = len(function.function_type.inputs)
-        if max(sizes) >= count:
-            raise Error(f"--shape names argument {max(sizes)}, but @{function.sym_name} has {count}")
-        specialize(module, function.sym_name, [sizes.get(i) for i in range(count)])
+    positions = {function.sym_name: _positions(function) for function in module.entry_points} if shapes else {}
+    known = [name for names in positions.values() for name in names]
+    if unknown := [argument for argument in shapes if argument not in known]:
+        raise Error(f"--shape names argument {unknown[0]}, which no public function has{suggest(unknown[0], known)}")
+    for name, found in positions.items():
+        sizes = {found[a]: [int(n) for n in text.split("x") if n] for a, text in shapes.items() if a in found}
+        specialize(module, name, [sizes.get(i) for i in range(len(set(found.values())))])
     return module
+
+
+def _positions(function: FunctionLike) -> dict[str, int]:
+    """Each way to name an argument: as in the text, or by its position. The IR itself keeps no names."""
+    numbers, place = range(len(function.function_type.inputs)), function.loc
+    matches = _DECLARED.finditer(place.source.text, place.offset) if place else ()
+    written = islice((match[1] for match in matches if match[1]), len(numbers))
+    names = {f"arg{i}": i for i in numbers} | {name: i for i, name in enumerate(written)}
+    return {f"%{name}": i for name, i in names.items()} | names | {str(i): i for i in numbers}

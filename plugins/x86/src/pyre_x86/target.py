@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -15,12 +16,15 @@ from pyre_x86.intrinsics import rules_for
 
 # By the feature that brings them.
 _NATIVE = {"fma": "fma", "sse4.1": "floor ceil trunc roundeven", "f16c": "f16"}
+_TRIPLE = "x86_64-unknown-linux-gnu"
+_SAME_TRIPLES = r"(x86_64|amd64)(-\w+)?-linux(-gnu|-musl)?"  # the code calls no library, so they get the same
 
 
 @dataclass(frozen=True)
 class X86Options(HostOptions):
     cpu: str = "host"
     features: str = ""  # changes to the CPU's, such as "-avx512f"
+    triple: str = _TRIPLE
     schedule: Literal["cpu", "avx512", "avx2", "sse2"] = "cpu"  # any runs on any CPU, but only its own is fast
 
 
@@ -35,11 +39,13 @@ class X86(HostTarget):
     pause = "call void @llvm.x86.sse2.pause()"
 
     def __init__(self, options: X86Options) -> None:
+        if not re.fullmatch(_SAME_TRIPLES, options.triple):
+            raise Error(f"the triple '{options.triple}' is not one for x86-64 Linux, such as {_TRIPLE}")
         self.cpu = cpus.find(options.cpu).changed(options.features)
         super().__init__(options, _machine(self.cpu, options.schedule))
         self.rules = {**self.rules, **rules_for(self.cpu.features)}
         self.target_machine = {
-            "triple": "x86_64-unknown-linux-gnu",
+            "triple": _TRIPLE,
             "cpu": "x86-64",
             "reloc": "pic",
             "codemodel": "small",

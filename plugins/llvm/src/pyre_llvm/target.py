@@ -40,7 +40,8 @@ class LLVMTarget(Target):
     Options = LLVMOptions
     # Not the kernel dialect: nothing vouches for the offsets of a kernel that the passes did not make.
     accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf"})
-    relocations: ClassVar[Mapping[int, Relocation]]  # by ELF's number
+    emits = "obj", "lib", "asm", "llvm"
+    relocations: ClassVar[Mapping[int, Relocation]] = {}  # by ELF's number
     machine: Machine
     # `triple`, `optimizations` if any, and arguments for llvmlite's `create_target_machine`
     target_machine: Mapping[str, str]

@@ -29,6 +29,7 @@ class Core:
     architecture: int
     mode: int
     arguments: Sequence[int]  # the registers of the first ones; the others go on the stack
+    reserved_stack: int = 0  # the bytes that a caller leaves free below those
     stack_pointer: int
     return_address: int
     program_counter: int
@@ -54,7 +55,7 @@ class Emulator:
         self._exit = _rounded(len(image), _PAGE)
         bottom = self._exit + 2 * _PAGE  # with a gap below it, so that a stack that is too deep faults
         self._stack = bottom + _rounded(stack, _ALIGNMENT)
-        self._places, end = [], self._stack + _rounded(4 * len(sizes), _ALIGNMENT)
+        self._places, end = [], self._stack + _rounded(core.reserved_stack + 4 * len(sizes), _ALIGNMENT)
         for size in sizes:
             self._places.append(end)
             end += _rounded(size, _ALIGNMENT)
@@ -102,7 +103,7 @@ class Emulator:
             for register, place in zip(core.arguments, self._places):
                 cpu.reg_write(register, place)
             rest = self._places[len(core.arguments) :]
-            cpu.mem_write(self._stack, struct.pack(f"<{len(rest)}I", *rest))
+            cpu.mem_write(self._stack + core.reserved_stack, struct.pack(f"<{len(rest)}I", *rest))
             cpu.reg_write(core.stack_pointer, self._stack)
             cpu.reg_write(core.return_address, self._exit | self._entry & 1)  # a low bit may choose the encoding
             self._run()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -74,9 +73,9 @@ class BareMetalTarget(LLVMTarget):
         """What its code needs of a core, as JSON can hold it."""
         return None
 
-    @abstractmethod
     def core(self, requirements: Any) -> Core:
         """The emulator's core for such code. It may import unicorn, and raise `pyre.Error` if that has none."""
+        raise Error(f"the target {self.name} has no emulator; compile to an object, and run that on the device")
 
     def prepare(self, module: Module, passes: PassManager | None = None) -> None:
         super().prepare(module, passes)

@@ -91,7 +91,7 @@ def link(objects: Sequence[bytes], relocations: Mapping[int, Relocation]) -> Ima
     for file in files:
         for kind, place, symbol, addend in file.relocations():
             if kind not in relocations:
-                raise InternalError(f"internal error: the generated code has a relocation of the unknown kind {kind}")
+                raise InternalError(f"internal error: the code needs kind {kind} among its target's `relocations`")
             start = (
                 file.places[symbol.section] + symbol.value
                 if symbol.section in file.places

@@ -15,15 +15,7 @@ from pyre_spirv.binary.structuring import in_order, targets
 from pyre_spirv.binary.words import instruction, join, string_words
 from pyre_spirv.dialect.base import Enum, Instruction
 from pyre_spirv.dialect.constants import ConstantOp, ReferenceOf, SpecOperation
-from pyre_spirv.dialect.control_flow import (
-    BranchConditional,
-    Branching,
-    Construct,
-    Loop,
-    Merge,
-    SelectionMerge,
-    Switch,
-)
+from pyre_spirv.dialect.control_flow import BranchConditional, Branching, Construct, Loop, Merge, SelectionMerge, Switch
 from pyre_spirv.dialect.memory import Variable
 from pyre_spirv.dialect.structure import (
     AddressOf,

@@ -13,15 +13,7 @@ from pyre.ir.dialect import RewriteT
 from pyre_spirv.dialect import arithmetic, glsl  # noqa: F401 (their ops are folded here)
 from pyre_spirv.dialect.base import Instruction, spirv
 from pyre_spirv.dialect.composites import Construct, Extract, Insert, Shuffle
-from pyre_spirv.dialect.constants import (
-    ConstantOp,
-    Data,
-    SpecOperation,
-    composite_data,
-    constant,
-    data_of,
-    member_data,
-)
+from pyre_spirv.dialect.constants import ConstantOp, Data, SpecOperation, composite_data, constant, data_of, member_data
 from pyre_spirv.dialect.control_flow import Branch, BranchConditional, Selection
 from pyre_spirv.dialect.memory import AccessChain, Chain, Load, Store, Variable
 from pyre_spirv.dialect.types import Simple, StructType, lanes, member_count, member_type, scalar_of

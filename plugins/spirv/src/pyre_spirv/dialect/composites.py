@@ -9,16 +9,7 @@ from pyre.ir import I32, Attr, ListOf, Operand, Operands, Pure, Type, VectorType
 from pyre.text import AttributeParser, AttributePrinter, Draft, Parser
 from pyre_spirv.dialect.arithmetic import CAST
 from pyre_spirv.dialect.base import Instruction, Like, family, spirv
-from pyre_spirv.dialect.types import (
-    AnySpirv,
-    Composite,
-    Integer,
-    Vector,
-    lanes,
-    member_count,
-    member_type,
-    scalar_of,
-)
+from pyre_spirv.dialect.types import AnySpirv, Composite, Integer, Vector, lanes, member_count, member_type, scalar_of
 
 
 class _Literals(ListOf[int]):

@@ -6,18 +6,7 @@ from typing import Any
 
 from pyre.ir import Attr, Constraint, Operand, OptionalOperand, VectorType, i32
 from pyre_spirv.dialect.base import Enum, Like, Scope, Semantics, family
-from pyre_spirv.dialect.types import (
-    Bool,
-    Bools,
-    Float,
-    Floats,
-    Integer,
-    Integers,
-    Pointer,
-    Simple,
-    exactly,
-    pointee,
-)
+from pyre_spirv.dialect.types import Bool, Bools, Float, Floats, Integer, Integers, Pointer, Simple, exactly, pointee
 
 _Ballot = exactly(VectorType(4, i32))
 

@@ -4,18 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pyre.ir import (
-    I32,
-    Attr,
-    Operand,
-    Operands,
-    OptionalAttr,
-    OptionalOperand,
-    Pure,
-    Type,
-    Value,
-    i32,
-)
+from pyre.ir import I32, Attr, Operand, Operands, OptionalAttr, OptionalOperand, Pure, Type, Value, i32
 from pyre.text import Draft, Parser, Printer
 from pyre_spirv.dialect.base import Enum, Instruction, Like, Scope, StorageClass, family, spirv
 from pyre_spirv.dialect.types import (

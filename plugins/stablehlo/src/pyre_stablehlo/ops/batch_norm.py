@@ -7,15 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyre.interpreter import Frame
-from pyre.ir import (
-    F32,
-    I64,
-    Array,
-    Attr,
-    Operand,
-    Pure,
-    Type,
-)
+from pyre.ir import F32, I64, Array, Attr, Operand, Pure, Type
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import Arithmetic, dequantized, quantized
 from pyre_stablehlo.ops.constraints import FloatTensor

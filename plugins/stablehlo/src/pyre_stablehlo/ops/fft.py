@@ -4,19 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyre.ir import (
-    Array,
-    Attr,
-    Choice,
-    ComplexType,
-    I64Array,
-    Operand,
-    Pure,
-    Type,
-    f32,
-    f64,
-    tensor,
-)
+from pyre.ir import Array, Attr, Choice, ComplexType, I64Array, Operand, Pure, Type, f32, f64, tensor
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp, differ
 from pyre_stablehlo.ops.constraints import FloatOrComplexTensor

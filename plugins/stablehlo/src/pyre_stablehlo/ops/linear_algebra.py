@@ -4,17 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyre.ir import (
-    Array,
-    Attr,
-    Bool,
-    Choice,
-    Constraint,
-    Operand,
-    Pure,
-    Type,
-    compatible_shapes,
-)
+from pyre.ir import Array, Attr, Bool, Choice, Constraint, Operand, Pure, Type, compatible_shapes
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import Arithmetic, differ
 from pyre_stablehlo.ops.constraints import FloatOrComplexTensor

@@ -79,11 +79,18 @@ def test_a_long_result_is_cut_short():
         ("1.5", "must be an .npy or .npz file, a literal"),
         ("absent.npy", "cannot read absent.npy: No such file"),
         ("5xf32=1", "input 0 of @main must be tensor<4xf32>, but is 5xf32"),
-        (f"{10**15}xf32=1", "memory"),
+        (f"{10**15}xf32=1", f"must be tensor<4xf32>, but is {10**15}xf32"),
+        ("f32=", "it has 0 numbers, and needs 1\n"),
+        ("4xf32> //=1", "is not a shape and a numeric type"),
+        ("4xsi8=200", "200 does not fit in si8"),
     ],
 )
 def test_bad_values(value, message):
     assert_refused(interpret(identity("tensor<4xf32>"), "--input", value), message)
+
+
+def test_a_splat_of_the_right_type_that_no_machine_holds():
+    assert_refused(interpret(identity("tensor<?xf32>"), "--input", f"{10**15}xf32=1"), "memory")
 
 
 @given(st.lists(st.sampled_from([*"x=?*-.,()<> ", "2", "0x", "f32", "i4", "complex<f32>", "nan", "true", "!a.b"])))

@@ -108,6 +108,8 @@ def test_a_slot_runs_its_extensions_in_their_order(toy):
         ("toy-note{mode=c}", "must be one of a, b"),
         ("cse{fast}", "it has none"),
         ("toy-all{fast}", "is a pipeline, and has no options"),
+        ("@specialize{fast}", "is a slot, and has no options"),
+        ("canonicalize(cse)", "'canonicalize' is a pass, not an op"),
         ("func.func(cse", "never closed"),
         ("cse)", "cannot read the pipeline from ')'"),
         ("cse{", "cannot read the pipeline from '{'"),

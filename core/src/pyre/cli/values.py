@@ -75,15 +75,16 @@ def _literal(text: str) -> Array:
     try:
         if not equals:
             raise Error("it must be an .npy or .npz file, a literal such as '2x2xf32=1 2 3 4', or 'random'")
-        parser = AttributeParser(Source(f"tensor<{head}>"))
+        parser = AttributeParser(Source(f"tensor<{head}\n>"))
         type, words = parser.type(), re.findall(r"[^][(),\s]+", body)
         if not parser.at_end or type.dtype.kind == "O":
             raise Error(f"'{head}' is not a shape and a numeric type")
         parts = 2 if type.is_complex else 1
-        if len(words) not in (parts, parts * type.count):
-            raise Error(f"it has {plural(len(words), 'number')}, and needs {parts} or {parts * type.count}")
+        if len(words) not in (counts := sorted({parts, parts * type.count})):
+            raise Error(f"it has {plural(len(words), 'number')}, and needs {' or '.join(map(str, counts))}")
         values = read_numbers(words, type.element)
-        return np.array(np.broadcast_to(values.reshape(type.sizes if len(words) != parts else ()), type.sizes))
+        # A splat stays one element until its shape is known to be the one that is wanted.
+        return np.broadcast_to(values.reshape(type.sizes if len(words) != parts else ()), type.sizes)
     except ValueError:
         raise Error(f"cannot read the value '{text}': it holds something that is not a number") from None
     except Error as error:

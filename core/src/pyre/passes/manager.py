@@ -59,6 +59,8 @@ def parse_pipeline(text: str, within: tuple[str, ...] = ()) -> list[Step]:
         depth += bool(item and item["anchor"]) - bool(item and item.group().strip() == ")")
         if not item or depth < 0:
             raise Error(f"cannot read the pipeline from '{text[position:][:40]}'; it looks like a,b{{key=value}}")
+        if item["anchor"] and item["anchor"] in registry().names("passes"):
+            raise Error(f"'{item['anchor']}' is a pass, not an op; a pass's options go in braces, as in a{{key=value}}")
         position = item.end()
         if item["name"]:
             given = {
@@ -75,6 +77,8 @@ def _expand(name: str, given: dict[str, str], within: tuple[str, ...]) -> list[S
     if name in within:
         raise Error(f"the pipeline '{name}' contains itself: {' -> '.join((*within, name))}")
     if name.startswith("@"):
+        if given:
+            raise Error(f"'{name}' is a slot, and has no options")
         additions = sorted((e.order, e.passes) for e in registry().records("extensions") if e.slot == name[1:])
         return parse_pipeline(",".join(passes for _, passes in additions), (*within, name))
     plugin, record = registry().find("passes", name)

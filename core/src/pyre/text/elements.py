@@ -12,7 +12,7 @@ import numpy as np
 
 from pyre.diagnostics import Error, plural
 from pyre.ir.attributes import Array, Constant
-from pyre.ir.types import ComplexType, TensorType, Type
+from pyre.ir.types import ComplexType, IntegerType, TensorType, Type
 
 NUMBER = r"[-+]?(?:0x[0-9A-Fa-f]++|\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?)|true|false"
 _ITEMS = re.compile(rf"(?:[\s\[(]*+(?:{NUMBER})[\s\])]*+(?:,|\Z))*+", re.ASCII)
@@ -59,7 +59,8 @@ def _integer(text: str, type: Type) -> int:
     except ValueError:
         raise Error(f"expected a value of type {type}, but found '{text[:40]}'") from None
     half = 1 << type.bits - 1
-    if not (0 if type.is_unsigned else -half) <= value < 2 * half:
+    is_signed = isinstance(type, IntegerType) and type.sign == "s"  # a signless type takes either reading of its bits
+    if not (0 if type.is_unsigned else -half) <= value < (half if is_signed else 2 * half):
         raise Error(f"{text[:40]} does not fit in {type}")
     return value - 2 * half if value >= half and not type.is_unsigned else value
 

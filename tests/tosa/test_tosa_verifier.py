@@ -132,3 +132,12 @@ def test_a_changed_number_gives_a_result_or_a_diagnostic(name):
             interpret(transformed(mutant, "canonicalize,tosa-to-linalg"), *inputs_for(text))
         except pyre.Error as error:
             assert not isinstance(error, pyre.InternalError), mutant
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_old_clamp_with_infinite_bounds_is_read_without_a_warning():
+    module = pyre.parse("""func.func @f(%x: tensor<2xf16>) {
+      %0 = tosa.clamp %x {min_fp = 0xFF800000 : f32, max_fp = 0x7F800000 : f32} : (tensor<2xf16>) -> tensor<2xf16>
+      return
+    }""")
+    assert "max_val = 0x7C00 : f16, min_val = 0xFC00 : f16" in str(module)

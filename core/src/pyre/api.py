@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from pyre import progress
 from pyre.collector import collector_paused
 from pyre.debug.reproducer import reproducing
-from pyre.diagnostics import Error, Source, blame
+from pyre.diagnostics import Error, Location, Source, blame
 from pyre.ir import FunctionType, Module, verify
 from pyre.runtime import cache
 from pyre.runtime.artifact import decode_artifact
@@ -24,6 +25,7 @@ from pyre.target import Target, create_target
 from pyre.text import AttributeParser, parse_module
 
 Text = str | bytes | os.PathLike[str] | Source
+_NO_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates that do not stand for a byte
 
 
 def _read(source: Text) -> Source:
@@ -32,6 +34,8 @@ def _read(source: Text) -> Source:
     if isinstance(source, str):
         if source.endswith((".mlir", ".tflite", ".tosa")) and "\n" not in source:
             raise Error(f"a str is read as the program's text; for a file, pass pathlib.Path({source!r})")
+        if not source.isascii() and (found := _NO_CHARACTER.search(source)):
+            raise Error(f"U+{ord(found[0]):04X} is not a character", Location(Source(source), found.start()))
         return Source(source.removeprefix("\ufeff"))
     if isinstance(source, bytes | bytearray | memoryview):
         return decode(bytes(source), "<string>")

@@ -245,15 +245,28 @@ class Parser(AttributeParser):
         for name, (_, start) in self._ahead.items():
             raise self.error(f"{name} is not defined", start)
 
-    def _result_names(self) -> list[str]:
-        names = []
-        while name := self.match(_NAME):
-            count = self.integer() if self.accept(":") else 1
-            names += [name, *(f"{name}#{i}" for i in range(1, min(count, 1 << 16)))]
-            if not self.accept(","):
-                self.expect("=")
-                break
+    def _result_names(self) -> list[tuple[str, int]]:
+        """`%a, %b:2 =`, as each name and the number of results that it stands for."""
+        if not self.text.startswith("%", self.position):
+            return []
+        names = self.separated(self._result_name)
+        self.expect("=")
         return names
+
+    def _result_name(self) -> tuple[str, int]:
+        start, name = self.position, self.require(_NAME, "a name, such as %x")
+        count = self.integer() if self.accept(":") else 1
+        if count < 1:
+            raise self.error(f"{name} must stand for at least 1 result, not {count}", start)
+        return name, count
+
+    def _define_results(self, op: Op, names: list[tuple[str, int]], position: int) -> None:
+        if (named := sum(count for _, count in names)) != len(op.results):
+            raise self.error(f"{op.name} has {plural(len(op.results), 'result')}, but the text names {named}", position)
+        results = iter(op.results)
+        for name, count in names:
+            for i in range(count):
+                self._define(f"{name}#{i}" if i else name, next(results), position)
 
     def _operation(self, block: Block) -> None:
         line = _LINE.match(self.text, self.position)
@@ -297,12 +310,8 @@ class Parser(AttributeParser):
                 raise self.error(f"{kind.name}: {error.message}", start) from None
             raise
         self._open.pop()
-        if names and len(names) != len(op.results):
-            raise self.error(
-                f"{op.name} has {plural(len(op.results), 'result')}, but the text names {len(names)}", first
-            )
-        for name, result in zip(names, op.results):
-            self._define(name, result, first)
+        if names:
+            self._define_results(op, names, first)
         return op
 
     def _kind(self, name: str, generic: bool, start: int) -> type[Op]:

@@ -215,6 +215,10 @@ class AssumingAll(Witnessing):
     witnesses = Operands(Witness)
     syntax = "$witnesses attr-dict"
 
+    def verify(self) -> None:
+        if not self.witnesses:  # its text would take the next op's result for one
+            raise self.error("needs at least 1 witness")
+
     def evaluate(self, *witnesses: Array) -> Array:
         return np.array(all(witnesses))
 

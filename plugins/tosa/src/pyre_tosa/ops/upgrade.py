@@ -213,7 +213,7 @@ def _clamp(draft: Draft, build: Builder) -> None:
     for end in ("min", "max"):
         used, unused = (f"{end}_fp", f"{end}_int") if element.is_float else (f"{end}_int", f"{end}_fp")
         bound = min(max(_take(draft, used, F64 if element.is_float else I64), least), most)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             draft.attrs[f"{end}_val"] = Constant(numerics.convert(np.array(bound), element), element)
         draft.attrs.pop(unused, None)
 

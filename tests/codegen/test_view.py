@@ -72,7 +72,22 @@ def test_a_long_program_with_large_weights_makes_a_small_page():
     text = page(
         "--threads", 1, stdin=f"func.func @main(%x0: {type}) -> {type} {{ {' '.join(ops)} return %x1000 : {type} }}"
     )
-    assert text.count('<g class="op"') == 1000 and len(text) < len(weights)
+    assert text.count('<g class="op') == 1000 and len(text) < len(weights)
+
+
+def test_the_graph_has_callees_and_loops_and_leaves_out_work_on_constants():
+    program = """func.func @main(%x: T) -> T { %y = call @twice(%x) : (T) -> T  return %y : T }
+    func.func private @twice(%x: T) -> T {
+      %zero = arith.constant 0 : index  %one = arith.constant 1 : index  %two = arith.constant 2 : index
+      %w = arith.constant dense<[[1., 2.], [3., 4.]]> : T
+      %negated = arith.negf %w : T
+      %scaled = arith.mulf %x, %negated : T
+      %y = scf.for %i = %zero to %two step %one iter_args(%a = %scaled) -> T { %b = math.sin %a : T  scf.yield %b : T }
+      return %y : T }""".replace("T", "tensor<2x2xf32>")
+    graph = re.search(r'(?s)<section id="graph">.*?</section>', page("--target", "interpreter", stdin=program))[0]
+    assert re.findall("<summary>(.*?)<", graph) == ["@twice, on line 2", "Region 0 of scf.for, on line 7"]
+    boxes = re.findall(r'<g class="(op.*?)"><title>(\S+)', graph)
+    assert boxes == [("op", "func.call"), ("op weights", "arith.mulf"), ("op", "scf.for"), ("op", "math.sin")]
 
 
 @pytest.mark.parametrize("target", ["interpreter", "riscv32"])

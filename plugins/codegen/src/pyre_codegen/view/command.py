@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from html import escape
 from pathlib import Path
 from string import Template
@@ -19,7 +20,7 @@ from pyre.runtime import timing
 from pyre.runtime.specialize import compile_static
 from pyre.runtime.state import outer_signature
 from pyre.target import Target, create_target
-from pyre_codegen.view.graph import draw_graph
+from pyre_codegen.view.graph import draw_graphs
 from pyre_codegen.view.history import History
 from pyre_codegen.view.memory import draw_arena
 
@@ -50,17 +51,21 @@ def view(
     page = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     output = output or ("-" if file == "-" else f"{Path(file).stem}.html")
     common.write_text(
-        output, page.substitute(parts, title=escape(f"{Path(source.name).name}: @{name} on {chosen.name}"))
+        output, page.substitute(parts, title=escape(f"{_without_folders(source.name)}: @{name} on {chosen.name}"))
     )
     if output != "-":
         typer.echo(f"note: wrote {output}", err=True)
+
+
+def _without_folders(place: str) -> str:
+    return re.sub(r"^(<?).*/", r"\1", place)  # a converted file is called <FILE as MLIR>
 
 
 def _parts(module: Module, arguments: list[Array], target: Target, seconds: float) -> dict[str, str]:
     (function,) = module.entry_points
     name, signature = function.sym_name, outer_signature(function)
     with progress.step("drawing"):
-        graph, history = draw_graph(function), History(module)
+        graph, history = draw_graphs(module), History(module)
     passes, parts = PassManager(target, verify_each=False), {"arena": ""}
     passes.observers.append(history.record)
     try:
@@ -83,7 +88,7 @@ def _kernels(executable: pyre.Executable, arguments: list[Array], seconds: float
     heading, *cells = timing.table(rows)
     lines = [f"<tr>{''.join(f'<th>{cell}' for cell in heading)}"]
     for row, texts in zip(rows, cells):
-        texts[-1] = Path(row.location).name
+        texts[-1] = _without_folders(row.location)
         bar = f"--share:{row.seconds / rows[0].seconds:.0%}"
         lines.append(f'<tr style="{bar}">{"".join(f"<td>{escape(text)}" for text in texts)}')
     total = timing.duration(sum(row.seconds for row in rows))

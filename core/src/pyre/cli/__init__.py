@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import atexit
-import copy
 import gc
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Annotated
 
@@ -19,19 +18,14 @@ from pyre import progress
 from pyre.cli import bench, compile, opt, plugins, reduce, run
 from pyre.diagnostics import Error, InternalError, blame
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-app.command()(run.run)
-app.command(context_settings={"ignore_unknown_options": True})(opt.opt)
-app.command()(compile.compile)
-app.command()(bench.bench)
-app.command()(reduce.reduce)
-app.command()(plugins.plugins)
+_OWN: dict[str, Callable[..., None]] = {
+    "run": run.run,
+    "opt": opt.opt,
+    "compile": compile.compile,
+    "bench": bench.bench,
+    "reduce": reduce.reduce,
+    "plugins": plugins.plugins,
+}
 
 
 def _show_version(asked: bool) -> None:
@@ -40,29 +34,35 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Pyre, a tensor compiler."""
 
 
-def _with_plugins(arguments: Sequence[str]) -> typer.Typer:
-    """`app` and the commands of plugins. Only the one that is asked for is imported; the others are just listed."""
+def _app(arguments: Sequence[str]) -> typer.Typer:
+    """Only the command that is asked for is imported and built, to start quickly. The others are just listed."""
     from pyre.registry import registry
 
-    own = {command.callback.__name__ for command in app.registered_commands if command.callback}
-    asked = next(iter(arguments), "")
-    if asked in (*own, "--version"):
-        return app
-    extended = copy.copy(app)
-    extended.registered_commands = list(app.registered_commands)
-    if asked in registry().names("commands") or registry().missing_package(asked):
-        extended.command(asked)(registry().load("commands", asked))
-    for entry in registry().records("commands"):
-        if entry.name not in (*own, asked):
-            extended.command(entry.name, help=entry.summary)(lambda: None)
-    return extended
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+    app.callback()(_options)
+    asked = next((word for word in arguments if not word.startswith("-")), "")
+    summaries = {name: command.__doc__ for name, command in _OWN.items()}
+    if asked not in _OWN:
+        summaries |= {entry.name: entry.summary for entry in registry().records("commands") if entry.name not in _OWN}
+    for name, summary in summaries.items():
+        if name != asked:
+            app.command(name, help=summary)(lambda: None)
+    if asked in summaries or registry().missing_package(asked):
+        command = _OWN.get(asked) or registry().load("commands", asked)
+        app.command(asked, context_settings={"ignore_unknown_options": asked == "opt"})(command)
+    return app
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -76,7 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     watched = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and arguments[:1] != ["reduce"]
     try:
         with progress.shown() if watched else nullcontext(), blame("the command line"):
-            _with_plugins(arguments)(arguments, prog_name="pyre", obj=arguments)
+            _app(arguments)(arguments, prog_name="pyre", obj=arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -75,7 +75,7 @@ def test_either_byte_order_is_read(glslang):
 def test_every_cut_is_a_diagnostic(glslang):
     binary = glslang("early_returns")
     for length in [*range(24), *range(24, len(binary), 4)]:
-        with pytest.raises(pyre.Error, match="cannot read the binary: "):
+        with pytest.raises(pyre.Error, match=f"the binary: it {'is cut short' if length > 3 else 'does not begin'}"):
             deserialize(binary[:length])
 
 
@@ -193,3 +193,18 @@ def test_the_table_agrees_with_the_grammar_of_khronos(tool):
         tool("spirv-headers")  # skips or fails, as for any tool that is missing
     table = files("pyre_spirv").joinpath("grammar.txt").read_text().splitlines()
     assert table == list(writer["lines"]())
+
+
+@pytest.mark.parametrize("name", ["switch_in_a_loop", "specialization"])
+def test_attributes_for_which_a_custom_form_has_no_place_are_kept(name, glslang):
+    module = deserialize(glslang(name, ssa=True))
+    for op in module.walk():
+        op.attrs["my.note"] = "kept"
+    assert [op.name for op in pyre.parse(str(module)).walk()[1:] if "my.note" not in op.attrs] == []
+
+
+def test_a_switch_literal_must_fit_the_selector():
+    text = shader("%x = spirv.Constant 1 : si8  spirv.Switch %x : si8, [default: ^end, CASE: ^end]\n ^end:")
+    assert "-56: ^bb" in str(pyre.parse(text.replace("CASE", "200")))
+    with pytest.raises(pyre.Error, match="300 does not fit in i8"):
+        pyre.parse(text.replace("CASE", "300"))

@@ -71,6 +71,9 @@ class Tables:
             self._taken.add(self.symbols.setdefault(key, name))
         return self.symbols[key]
 
+    def undefined_symbols(self) -> list[str]:
+        return [name for key, name in self.symbols.items() if isinstance(key, int) and key not in self._defined]
+
     def results(self, id: int) -> tuple[Type, ...]:
         return () if id in self.types and self.types[id] is None else (self.type(id),)
 
@@ -178,7 +181,7 @@ class FunctionReader:
 
     def _instruction(self, words: Words, build: Builder) -> None:
         tables, name = self._tables, words.name
-        if name not in (*_KINDS, "ExtInst", "FunctionCall", "CopyObject"):
+        if name not in _KINDS and name not in ("ExtInst", "FunctionCall", "CopyObject"):
             raise Error("Pyre cannot read it here")
         valued = name not in _KINDS or _KINDS[name].result_count
         types, id = (tables.results(words.take()), tables.define(words.take())) if valued else ((), 0)

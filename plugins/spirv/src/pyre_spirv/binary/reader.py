@@ -57,8 +57,10 @@ from pyre_spirv.dialect.types import (
 )
 from pyre_spirv.grammar import CAPABILITIES, DECORATIONS, GRAMMAR, OPCODES
 
-_IGNORED = """Nop Source SourceContinued SourceExtension String Line NoLine ModuleProcessed MemberName DecorateString
-    MemberDecorateString"""
+_IGNORED = {
+    *("Nop", "Source", "SourceContinued", "SourceExtension", "String", "Line", "NoLine", "ModuleProcessed"),
+    *("MemberName", "DecorateString", "MemberDecorateString"),
+}
 _LONGEST_TYPE, _DEEPEST_TYPE = 1 << 14, 24  # in the text, a type spells out all those inside it
 
 
@@ -83,7 +85,7 @@ def _at(words: Words) -> Iterator[None]:
 class _Reader:
     def __init__(self, version: int, instructions: list[Words]) -> None:
         self._version, self._tables = version, Tables()
-        self._instructions = [words for words in instructions if words.name not in _IGNORED.split()]
+        self._instructions = [words for words in instructions if words.name not in _IGNORED]
         self._build = Builder(Block())
         self._capabilities: list[str] = []
         self._extensions: list[str] = []
@@ -112,6 +114,8 @@ class _Reader:
                     raise Error("has too many operands")
         if function or not self._models or not (self._entries or "Linkage" in self._capabilities):
             raise Error("it is cut short: it needs a memory model, an entry point and the end of each function")
+        if missing := self._tables.undefined_symbols():
+            raise Error(f"it is cut short or damaged: it ends without defining @{missing[0]}, which it refers to")
         self._finish_entries()
         requires = Requirements(self._version, tuple(self._capabilities), tuple(self._extensions))
         return ShaderModule(attrs={**self._models, "vce_triple": requires}, regions=[Region(self._build.block)])

@@ -24,6 +24,7 @@ from pyre.ir import (
     Type,
     Value,
 )
+from pyre.ir.fields import SEGMENTS
 from pyre.text import AttributeParser, AttributePrinter, Printer
 from pyre_spirv.dialect.types import PARSERS, AnySpirv, signless
 from pyre_spirv.grammar import GLSL, GRAMMAR, OPCODES, Entry
@@ -37,6 +38,11 @@ Compute = Callable[..., Any]
 @cache
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def has_foreign_attributes(op: Op) -> bool:
+    """Whether it has attributes besides its own. Where MLIR's custom form has no dictionary, it would lose them."""
+    return any(key not in op.schema.attrs and key != SEGMENTS for key in op.attrs)
 
 
 class Enum(Kind[str]):

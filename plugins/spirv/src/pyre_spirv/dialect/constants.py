@@ -39,7 +39,7 @@ from pyre.ir import (
     verify,
 )
 from pyre.text import AttributePrinter, Draft, Parser, Printer
-from pyre_spirv.dialect.base import Name, Names, spirv
+from pyre_spirv.dialect.base import Name, Names, has_foreign_attributes, spirv
 from pyre_spirv.dialect.types import Composite, Scalar, Simple, lanes, member_count, member_type, scalar_of
 
 Data = Constant | tuple[Any, ...]  # a scalar, a vector as a tensor, or the members of another composite
@@ -266,6 +266,8 @@ class SpecOperation(Op):
         attrs = {key: fields[key].kind.decode(a) if key in fields else a for key, a in inner.attrs.items()}
         draft.types, draft.regions = inner.types, [cls.around(kind(inner.operands, inner.types or (), attrs))]
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if has_foreign_attributes(self):
+            return None
         op = self.wrapped
         return f' wraps "{op.name}"({printer.values(op.operands)}){printer.attr_dict(op)} : {printer.signature(op)}'

@@ -27,9 +27,9 @@ from pyre.ir import (
     VectorType,
 )
 from pyre.text import Draft, Parser, Printer
-from pyre_spirv.dialect.base import Enum, spirv
+from pyre_spirv.dialect.base import Enum, has_foreign_attributes, spirv
 from pyre_spirv.dialect.constants import DataKind, simple_data
-from pyre_spirv.dialect.types import AnySpirv, Bool, Integer
+from pyre_spirv.dialect.types import AnySpirv, Bool, Integer, signless
 
 Edge = tuple[Block, Sequence[Value]]
 
@@ -93,7 +93,9 @@ class BranchConditional(Branching):
             groups.append(parser.edge(draft))
         draft.set_operands(*groups)
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if has_foreign_attributes(self):
+            return None
         weights = f" {list(self.branch_weights)}" if self.branch_weights else ""
         return f" {printer.value(self.condition)}{weights}, {', '.join(printer.edge(*e) for e in self.edges)}"
 
@@ -153,7 +155,7 @@ class Switch(Branching):
         parser.expect(",", "[", "default", ":")
         default = parser.edge(draft)
         while parser.accept(","):
-            cases.append(parser.integer())
+            cases.append(parser.number(signless(selector.type)).item())
             parser.expect(":")
             groups.append(parser.edge(draft))
         parser.expect("]")
@@ -162,9 +164,9 @@ class Switch(Branching):
         draft.set_operands([selector], default, [value for group in groups for value in group])
 
     def print(self, printer: Printer) -> str:
-        labels = ["default", *self.cases]
+        labels, rest = ["default", *self.cases], printer.attr_dict(self, *self.schema.attrs)
         rows = ",\n".join(f"{printer.indent}  {k}: {printer.edge(*e)}" for k, e in zip(labels, self.edges))
-        return f" {printer.typed_values([self.selector])}, [\n{rows}\n{printer.indent}]"
+        return f" {printer.typed_values([self.selector])}, [\n{rows}\n{printer.indent}]{rest}"
 
 
 @spirv.op("mlir.merge", Terminator)
@@ -206,7 +208,9 @@ class Construct(Op):
         draft.types = parser.types() if parser.accept("->") else []
         draft.regions.append(parser.region())
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if has_foreign_attributes(self):
+            return None
         control = f" control({self.control})" if self.control != "None" else ""
         results = f" -> {printer.types(self.results)}" if self.results else ""
         return f"{control}{results} {printer.region(self.body)}"

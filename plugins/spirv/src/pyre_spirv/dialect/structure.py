@@ -31,7 +31,7 @@ from pyre.ir import (
     TypeAttr,
 )
 from pyre.text import Draft, Parser, Printer
-from pyre_spirv.dialect.base import Enum, Instruction, Name, family, spirv
+from pyre_spirv.dialect.base import Enum, Instruction, Name, family, has_foreign_attributes, spirv
 from pyre_spirv.dialect.constants import Specialized
 from pyre_spirv.dialect.types import AnySpirv, PointerType
 from pyre_spirv.grammar import CAPABILITIES, GRAMMAR
@@ -256,7 +256,9 @@ class EntryPoint(Op):
         model, (function, *interface) = _Model.parse(parser), parser.separated(parser.symbol)
         draft.fields |= {"execution_model": model, "fn": function, "interface": interface}
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if has_foreign_attributes(self):
+            return None
         return f' "{self.execution_model}" {", ".join(map(printer.symbol, (self.fn, *self.interface)))}'
 
 
@@ -287,7 +289,9 @@ class ModeSetting(Op):
         if parser.accept(",") or parser.at("@"):
             draft.fields["values"] = parser.separated(parser.integer if cls is Mode else parser.symbol)
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if has_foreign_attributes(self):
+            return None
         values = "".join(f", {printer.symbol(v) if isinstance(v, str) else v}" for v in self.values)
         return f' {printer.symbol(self.fn)} "{self.execution_mode}"{values if type(self) is Mode else values[1:]}'
 

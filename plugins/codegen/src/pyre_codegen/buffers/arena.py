@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -79,17 +82,59 @@ def _end(placed: list[tuple[int, Life]]) -> int:
 
 def _fit(lives: list[Life], top: int) -> list[tuple[int, Life]]:
     """Each goes in the lowest gap that is free for all its life, or up against `top` if the bottom is taken."""
-    placed: list[tuple[int, Life]] = []
+    placed, occupancy = [], _Occupancy(max((life.last for life in lives), default=0))
     for life in lives:
-        taken = sorted(
-            (at, other.size) for at, other in placed if other.first <= life.last and life.first <= other.last
-        )
-        place = 0
-        for at, size in taken:
-            if at - place >= life.size:
+        taken, place = occupancy.during(life), 0
+        for start, end in taken:
+            if start - place >= life.size:
                 break
-            place = max(place, at + size)
-        if place and all(at + size <= top - life.size for at, size in taken):
+            place = max(place, end)
+        if place and all(end <= top - life.size for _, end in taken):
             place = top - life.size
         placed.append((place, life))
+        occupancy.add(life, place)
     return placed
+
+
+class _Occupancy:
+    """Which bytes are taken when, in a binary tree over time, so that a buffer need not look at all others.
+
+    Two lives overlap if one begins during the other. Each node has the bytes of the buffers that begin in its time,
+    and of those that live through all of it, as the sorted edges of disjoint ranges.
+    """
+
+    def __init__(self, end: int) -> None:
+        self._leaves = 1 << end.bit_length()  # node n has the children 2n and 2n + 1
+        self._beginning: defaultdict[int, list[int]] = defaultdict(list)
+        self._throughout: defaultdict[int, list[int]] = defaultdict(list)
+
+    def during(self, life: Life) -> list[tuple[int, int]]:
+        """The ranges that are taken at some time of a life, sorted. They may overlap."""
+        found = [self._throughout[node] for node in self._above(life.first)]
+        found += [self._beginning[node] for node in self._covering(life)]
+        return sorted(pair for edges in found if edges for pair in zip(edges[::2], edges[1::2]))
+
+    def add(self, life: Life, place: int) -> None:
+        for node in self._above(life.first):
+            _join(self._beginning[node], place, place + life.size)
+        for node in self._covering(life):
+            _join(self._throughout[node], place, place + life.size)
+
+    def _above(self, time: int) -> list[int]:
+        return [(self._leaves + time) >> level for level in range(self._leaves.bit_length())]
+
+    def _covering(self, life: Life) -> Iterator[int]:
+        """The fewest nodes that make up a life."""
+        low, high = self._leaves + life.first, self._leaves + life.last + 1
+        while low < high:
+            if low % 2:
+                yield low
+            if high % 2:
+                yield high - 1
+            low, high = (low + 1) // 2, high // 2
+
+
+def _join(edges: list[int], start: int, end: int) -> None:
+    """Add a range. An edge that falls inside another range, and so at an odd position, is dropped."""
+    left, right = bisect_left(edges, start), bisect_right(edges, end)
+    edges[left:right] = [edge for edge, position in ((start, left), (end, right)) if position % 2 == 0]

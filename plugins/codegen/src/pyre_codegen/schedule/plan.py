@@ -8,7 +8,7 @@ from functools import partial
 from pyre.diagnostics import Error
 from pyre.ir import FunctionLike, Op, TensorType, Value, i8
 from pyre.passes.cse import structure
-from pyre_codegen.buffers.arena import arena_bytes, is_output
+from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.kernel import Alloc, Group, Map, Output
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body, Place, Vector
@@ -28,6 +28,7 @@ class Plan:
     def __init__(self, machine: Machine, *, threads: bool, counters: Counters | None = None) -> None:
         self.machine, self.threads, self._counters = machine, threads, counters
         self.weights = Weights(machine.line_bytes)
+        self._outputs: set[Value] = set()  # the buffers that are results
         self._outlined: dict[Hashable, tuple[str, int]] = {}
 
     def emit(
@@ -40,7 +41,9 @@ class Plan:
                 address if isinstance(argument.type, TensorType) else emitter.load(address, argument.type)
             )
         outputs = list(zip(block.terminator.operands, memories[len(block.arguments) :], strict=True))
-        values |= {output.buffer: address for value, address in outputs if (output := value.producer(Output))}
+        buffers = {output.buffer: address for value, address in outputs if (output := value.producer(Output))}
+        values |= buffers
+        self._outputs |= buffers.keys()
         _Host(self, emitter, weights, arena).run(list(block)[:-1], [Vector(values)])
         for value, address in outputs:
             if not isinstance(value.type, TensorType):
@@ -51,7 +54,7 @@ class Plan:
         fixed = {v: c.value for v in captured if (c := v.producer(arith.Constant)) and v.type is v.type.element}
         passed = [value for value in captured if value not in fixed]
         stand_ins: dict[object, Hashable] = {value: (i, values[value].type) for i, value in enumerate(passed)}
-        key = structure(op, stand_ins | fixed), tuple((value.type, is_output(value)) for value in passed)
+        key = structure(op, stand_ins | fixed), tuple((value.type, value in self._outputs) for value in passed)
         if key not in self._outlined:
             nest = _nest(op, self.machine, threads=self.threads) if isinstance(op, Map) else None
             stages = [Analysis(each, self.machine) for each in op.walk() if isinstance(each, Map)]

@@ -20,8 +20,16 @@ from pyre_llvm.ir.instructions import compare
 if TYPE_CHECKING:
     from pyre_llvm.ir.unit import Unit
 
+_LINES_PER_BLOCK = 100
 _SLOT = 16  # bytes for each argument of a kernel
 _CYCLES_BETWEEN_POLLS = 1 << 16
+
+
+def _in_blocks(lines: list[str]) -> Iterator[str]:
+    """Straight code, cut into short blocks: LLVM's time for a block grows with the square of its calls."""
+    for start in range(0, len(lines), _LINES_PER_BLOCK):
+        yield from (f"br label %part{start}", f"part{start}:") if start else ()
+        yield from lines[start : start + _LINES_PER_BLOCK]
 
 
 class Function(Emitter):
@@ -37,6 +45,7 @@ class Function(Emitter):
         self._known: dict[str, str] = {}  # the instructions that dominate the place being written
         self._loaded: dict[str, str] = {}  # the loads of this block since its last store
         self._splats: dict[str, Register] = {}
+        self._places: dict[str, str] = {}  # the instructions that give fixed offsets from parameters
         self._slots = 0
         self._budget: Register | None = None  # the cycles until the next poll
         self._result = ("void", "")  # its type and its name
@@ -45,10 +54,11 @@ class Function(Emitter):
     def text(self) -> str:
         align = min(_SLOT, self._machine.line_bytes)  # more than the stack's own would cost bytes that no frame counts
         slots = [f"%slots = alloca [{self._slots * _SLOT} x i8], align {align}"] * bool(self.callees)
-        body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in [*self._entry, *slots, *self._lines])
         parameters = ", ".join(map(self.typed, self._parameters))
         # A list of launches has nothing to optimize, and LLVM is four times as quick when it does not try.
         quick = " noinline optnone" if self._call and not self._is_kernel and self._label == "entry" else ""
+        lines = [*self._entry, *slots, *(_in_blocks(self._lines) if quick else self._lines)]
+        body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in lines)
         type, result = self._result
         head = f"define {self._unit.linkage} {type} @{self.name}({parameters}){quick} #0"
         return f"{head} {{\nentry:\n{body}\n  ret {type}{result and ' '}{result}\n}}\n"
@@ -138,7 +148,10 @@ class Function(Emitter):
         if offset.name == "0":
             return pointer
         text = f"getelementptr {syntax.stored_type(type)}, {self.typed(pointer)}, {self.typed(offset)}"
-        return self.define(text, POINTER, offset.lanes or pointer.lanes)
+        address = self.define(text, POINTER, offset.lanes or pointer.lanes)
+        if offset.name[0] != "%" and pointer in self._parameters:
+            self._places[address.name] = text
+        return address
 
     def _stored(self, type: Type) -> Type:
         """The type whose registers are like the elements of `type` in memory."""
@@ -337,6 +350,8 @@ class Function(Emitter):
         self.callees.add(name)
         self._slots = max(self._slots, len(arguments))
         for i, argument in enumerate(arguments):
+            if argument.name in self._places:  # anew, since LLVM's time grows with the square of the live registers
+                argument = argument._replace(name=self._assign(self._places[argument.name]))
             self.store(self.address(Register("%slots", POINTER), i8, i * _SLOT), argument)
         word = self.spelled(index)
         if tasks > 1 and self._call:

@@ -65,6 +65,6 @@ def result_maker(type: Type) -> Callable[[], Array]:
 
     def make() -> Array:
         raw = np.empty(size + ALIGNMENT, np.uint8)
-        return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % ALIGNMENT)
+        return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % ALIGNMENT)
 
     return make

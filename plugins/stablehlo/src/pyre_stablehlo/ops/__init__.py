@@ -19,7 +19,7 @@ _COMMON = set(stablehlo.loaded())
 def is_plain(module: Module) -> bool:
     """Whether it has none of the rare ops, and only builtin numbers as elements. A pass then needs less code."""
     ops = module.walk()
-    if any(kind.dialect is stablehlo and kind not in _COMMON for kind in set(map(type, ops))):
+    if any(kind.dialect is stablehlo and kind not in _COMMON for kind in {op.__class__ for op in ops}):
         return False
     types = {value.type for op in ops for value in op.results}
     types |= {value.type for op in ops for region in op.regions for block in region.blocks for value in block.arguments}

@@ -55,6 +55,17 @@ def test_offsets_stay_short_through_many_maps_with_divisions():
     assert_right(text, [np.arange(35, dtype=I32)], 1, Setup())
 
 
+def test_a_long_chain_of_functions_becomes_several_kernels(p):
+    """Expanded in one kernel, they would keep LLVM busy for long."""
+    x = p.argument(np.linspace(0, 3, 40, dtype=F32))
+    for _ in range(30):
+        x = p.op("sine", x)
+    p.pool.append(x)
+    text = p.finish()
+    assert [kernel.count("math.sin") for kernel in next(stages(text)).split("kernel.map")[1:]] == [6, 12, 12]
+    assert_right(text, p.inputs, 0, Setup())
+
+
 def test_an_index_may_take_many_ops_to_compute(p):
     def scramble(a):
         b = a

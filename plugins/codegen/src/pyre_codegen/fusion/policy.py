@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Iterable
 
 from pyre.ir import ConstantLike, Op, Terminator, Value
@@ -13,6 +14,9 @@ from pyre_codegen.indexing import compounds
 from pyre_std.dialects import linalg
 
 _LARGEST_KERNEL = 200  # ops; LLVM's time grows faster than a kernel does
+_MOST_FUNCTIONS = 12  # such as sines, each of which is later expanded into a hundred ops or more
+_REAL_FUNCTION = re.compile(r"arith\.remf|math\.(?:a?(?:sin|cos|tan)|exp|log|erf|f?pow|cbrt)")
+_COMPLEX_FUNCTION = re.compile(r"complex\.(?:a?(?:sin|cos|tan)|exp|log|pow|r?sqrt)")
 _LONGEST_EPILOGUE = 6  # ops
 _MOST_DIVISIONS = 64  # in the indices of a read; each reshape that a transpose parts from the next can double them
 _CHEAP = 2  # work that is better repeated than stored
@@ -34,6 +38,10 @@ def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]]) ->
     if not work:
         return True
     if any(scope.points > count or scope.draft.size > _LARGEST_KERNEL for scope, _ in sites):
+        return False
+    if (functions := _functions(op)) and any(
+        functions + _functions(scope.draft.op) > _MOST_FUNCTIONS for scope, _ in sites
+    ):
         return False
     if any(scope.draft.reduces for scope, _ in sites) and _narrows_a_reduction(op):
         return False  # the reduction has to be stored, which takes less memory after this op
@@ -65,6 +73,12 @@ def _cost(op: Op) -> int:
     if ConstantLike in op.traits or Terminator in op.traits:
         return 0
     return _COSTS.get(op.name, 10 if op.name.startswith(_SLOW) else 1)
+
+
+def _functions(op: Op) -> int:
+    """How many long expansions are in it. One on complex numbers takes about three real ones."""
+    names = [inner.name for inner in op.walk()]
+    return sum(1 if _REAL_FUNCTION.match(name) else 3 if _COMPLEX_FUNCTION.match(name) else 0 for name in names)
 
 
 def _is_broadcast(value: Value) -> bool:

@@ -75,6 +75,8 @@ class _Bufferizer:
         build = Builder.before(end)
         for value, type in zip(end.operands, self._function.function_type.results):
             if isinstance(type, TensorType):
+                if not type.static:
+                    raise end.error(f"needs a static shape, but returns {type}")
                 buffer = value if value in owned else _copy(build, value, _allocate(build, value))
                 owned.discard(value)
                 value = build(Output, buffer, type=type)

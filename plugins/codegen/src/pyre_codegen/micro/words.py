@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyre.ir import Builder, Constant, Module, Op, Value, i64, index
-from pyre_codegen.kernel import Access, BufferType, Index
+from pyre_codegen.kernel import Access, BufferType, Group, Index
 from pyre_codegen.micro.known import known
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
@@ -16,11 +16,11 @@ def index_to_i64(module: Module) -> None:
     """A program's own indices keep their 64 bits, however narrow the machine's offsets into memory are."""
     ops = module.walk()
     for op in ops:
-        if op.dialect.name not in _DIALECTS and index in (*op.operand_types, *op.result_types):
-            raise op.error("needs the type index; run kernel-index-to-i64 after kernel-bufferize")
+        foreign = op.dialect.name not in _DIALECTS or isinstance(op, Group)
+        if foreign and any(value.type.element is index for value in (*op.operands, *_defined(op))):
+            raise op.error("needs the type index; run kernel-index-to-i64 right after kernel-bufferize")
     for op in ops:
-        arguments = [value for region in op.regions for block in region.blocks for value in block.arguments]
-        for value in () if isinstance(op, Index) else (*op.results, *arguments):
+        for value in () if isinstance(op, Index) else _defined(op):
             if isinstance(value.type, BufferType):
                 value.type = BufferType(value.type.length, i64) if value.type.of is index else value.type
             elif value.type.element is index:
@@ -33,6 +33,10 @@ def index_to_i64(module: Module) -> None:
             _adapt(op, Builder.before(op))
     for function in module.functions:
         function.retype()
+
+
+def _defined(op: Op) -> list[Value]:
+    return [*op.results, *(value for region in op.regions for block in region.blocks for value in block.arguments)]
 
 
 def _adapt(op: Op, build: Builder) -> None:

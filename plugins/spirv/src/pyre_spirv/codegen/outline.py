@@ -25,7 +25,22 @@ Control = scf.For | scf.While | scf.If
 def outline(module: Module) -> None:
     for function in module.functions:
         if function.body.blocks:
+            _check_form(function)
             _Outliner(function).run()
+
+
+def _check_form(function: FunctionLike) -> None:
+    """Only what `kernel-bufferize` leaves: memories, and scalars that a buffer can hold."""
+    for op in function.walk():
+        values = () if isinstance(op, Alloc | Output | arith.Constant) else op.results
+        if op is function.body.blocks[0].last:
+            values = tuple(value for value in op.operands if not isinstance(value.type, TensorType))
+        if isinstance(op, Group) or op.successors or not all(_is_scalar(value.type) for value in values):
+            raise op.error("cannot be moved to the device; run spirv-outline once, after kernel-bufferize")
+
+
+def _is_scalar(type: Type) -> bool:
+    return type is type.element and (type.is_integer or type.is_float or type.is_complex)
 
 
 def _load(build: Builder, slot: Value) -> Value:

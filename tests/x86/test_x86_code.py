@@ -157,3 +157,12 @@ def test_an_object_links_into_a_c_program(tmp_path, tool, cpu, kind):
     output = subprocess.run(tmp_path / "main", input=x.tobytes(), capture_output=True, check=True).stdout
     want = np.concatenate([result.ravel() for result in pyre.compile(text, "interpreter")(x)])
     assert not difference(np.frombuffer(output, np.float32), want)
+
+
+def test_what_a_program_names_stays_data_in_an_object_and_its_header(tmp_path, tool):
+    name, type = r'"../a*/ int b(void); /*\0A#error"', 'tensor<4xf32, #other<*\\\n/ int c = d; /* "*/">>'
+    text = f"func.func @{name}(%x: {type}) -> {type} {{ return %x : {type} }}"
+    succeed("compile", "-o", tmp_path / "model.o", stdin=text)
+    (tmp_path / "main.c").write_text('#include "model.h"\nint main(void) { float x[4] = {0}; CALL(x, x, 0); }')
+    flags = ["-Wall", "-Werror", "-DCALL=model____a___int_b_void_______error"]
+    subprocess.run([tool("gcc"), *flags, "main.c", "model.o", "-o", "main"], cwd=tmp_path, check=True)

@@ -9,6 +9,8 @@ from pyre.ir import FunctionLike, Type, f32, f64
 from pyre_llvm.ir import syntax
 from pyre_llvm.ir.unit import Unit
 
+_NOT_IN_COMMENTS = re.compile(r"[^\w <>(),.:!-]", re.ASCII)  # a tensor's encoding may hold any text
+
 
 def identifier(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)
@@ -51,7 +53,7 @@ def header(unit: Unit, prefix: str, functions: list[FunctionLike]) -> str:
         name, signature = symbol(prefix, function.sym_name), function.function_type
         parameters = [f"const {_c_type(type)} *in{i}" for i, type in enumerate(signature.inputs)]
         parameters += [f"{_c_type(type)} *out{i}" for i, type in enumerate(signature.results)]
-        lines += ["", f"/* {str(signature).replace('*/', '* /')} */"]
+        lines += ["", f"/* {_NOT_IN_COMMENTS.sub('_', str(signature))} */"]
         lines += [f"#define {name.upper()}_ARENA_BYTES {unit.entries[function.sym_name].arena_bytes}"]
         lines += [f"void {name}({', '.join([*parameters, 'void *arena'])});"]
     return "\n".join([*lines, "", "#ifdef __cplusplus", "}", "#endif", ""])

@@ -1,6 +1,8 @@
 """What bad input gets: a place, a caret and a short message, whatever the input's size or form."""
 
+import bz2
 import gzip
+import lzma
 import pickle
 import tracemalloc
 
@@ -143,12 +145,32 @@ def test_files_as_people_save_them(form, tmp_path):
         (b"\x03\x02\x23\x07\0\0\1\0", "a SPIR-V binary"),
         (b"\x08\x0a\x12\x07pytorch", "an ONNX model"),
         (gzip.compress(SUBTRACT.encode(), mtime=0), "`gzip -dc FILE`"),
+        (lzma.compress(SUBTRACT.encode()), "`xz -dc FILE`"),
+        (bz2.compress(SUBTRACT.encode()), "`bzip2 -dc FILE`"),
+        (b"\x18\0\0\0TOSA\0\0", "a TOSA flatbuffer; give it as a file"),
         (b"\1\2\0\3", "a binary file"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_binary_formats_are_named(data, message):
     assert message in refusal(pyre.parse, data)
+
+
+def test_a_name_that_is_not_text_can_be_shown():
+    outcome = run_command("run", "--target", "interpreter", stdin=SUBTRACT.replace("@main", '@"\\FF\\FE"'))
+    assert outcome.status == 0 and "seeded random" in outcome.stderr
+
+
+def test_a_size_that_an_op_declares_is_checked_where_its_operand_is_dynamic():
+    text = """func.func @main(%x: tensor<?xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
+      %0 = stablehlo.transpose %x, dims = [0] : (tensor<?xf32>) -> tensor<4xf32>
+      %1 = stablehlo.add %0, %y : tensor<4xf32>
+      return %1 : tensor<4xf32> }"""
+    executable = pyre.compile(text, "interpreter")
+    assert executable([1.0] * 4, [2.0] * 4).tolist() == [3] * 4
+    for size in (1, 3):  # numpy would broadcast the first, and fail on the second
+        message = refusal(executable, [1.0] * size, [2.0] * 4)
+        assert f"2:12: error: stablehlo.transpose gives a result of the shape [{size}], but declares" in message
 
 
 def test_colour_codes_are_named():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 _TOKEN = re.compile(r'"[^"\n]{0,60}"|[%@^#!]?[\w.$-]{1,60}')
 _CONTEXT = 80  # characters shown on each side of the caret: a line of weights can be gigabytes long
 _LONGEST_MESSAGE, _LONGEST_NOTE = 600, 240  # bytes
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN)
 
 
 class Source:
@@ -102,7 +104,7 @@ def _shortened(text: str, limit: int) -> str:
 
 @contextmanager
 def blame(step: str) -> Iterator[None]:
-    """Turn anything but a diagnostic into an `InternalError` that names `step`."""
+    """Turn anything but a diagnostic, or a shortage of the machine's, into an `InternalError` that names `step`."""
     try:
         yield
     except (Error, BrokenPipeError):
@@ -110,6 +112,8 @@ def blame(step: str) -> Iterator[None]:
     except MemoryError as cause:
         raise Error(f"{step} ran out of memory") from cause
     except Exception as cause:
+        if isinstance(cause, OSError) and cause.errno in _SHORTAGES:
+            raise Error(f"{step} cannot go on: {cause.strerror}") from cause
         raise InternalError(f"internal error in {step}: {type(cause).__name__}: {cause}") from cause
 
 

@@ -9,7 +9,20 @@ from typing import Any
 import numpy as np
 
 from pyre.diagnostics import Error
-from pyre.ir import Array, Block, FunctionLike, Op, Region, Terminator, TupleType, Type, Value
+from pyre.ir import (
+    Array,
+    Block,
+    FunctionLike,
+    Op,
+    Region,
+    TensorType,
+    Terminator,
+    TupleType,
+    Type,
+    Value,
+    compatible_shapes,
+    tensor,
+)
 
 __all__ = ["Frame"]
 
@@ -92,12 +105,11 @@ def run_op(op: Op, frame: Frame, operands: Sequence[Any]) -> list[Any]:
     """The op's results, each with its declared element type."""
     try:
         results = op.execute(frame, *operands)
-        if op.result_count == 1:
-            return [_cast(results, op.results[0].type)]
-        return [
-            _cast(result, value.type)
-            for result, value in zip(() if results is None else results, op.results, strict=True)
-        ]
+        results = [results] if op.result_count == 1 else () if results is None else results
+        results = [_cast(result, value.type) for result, value in zip(results, op.results, strict=True)]
+        if not all(value.type.static for value in op.operands):
+            _check_shapes(op, results)
+        return results
     except Error as error:
         raise op.locate(error) from None
     except (ValueError, IndexError) as error:
@@ -105,6 +117,14 @@ def run_op(op: Op, frame: Frame, operands: Sequence[Any]) -> list[Any]:
             raise
         shapes = ", ".join(str(list(getattr(operand, "shape", ()))) for operand in operands)
         raise op.error(f"cannot run on operands with the shapes {shapes}") from error
+
+
+def _check_shapes(op: Op, results: Sequence[Any]) -> None:
+    """An op on dynamic shapes may declare sizes that only running it can confirm."""
+    for result, type in zip(results, op.result_types):
+        shaped = isinstance(type, TensorType) and type.dims and isinstance(result, np.ndarray)
+        if shaped and not compatible_shapes(type, tensor(result.shape, type.element)):
+            raise op.error(f"gives a result of the shape {list(result.shape)}, but declares {type}")
 
 
 def _cast(result: Any, type: Type) -> Any:

@@ -36,6 +36,7 @@ class Outcome:
 def run_command(*arguments: object, stdin: str = "") -> Outcome:
     """Run `pyre ARGUMENTS` in this process."""
     streams = [io.TextIOWrapper(io.BytesIO(data), "utf-8", write_through=True) for data in (stdin.encode(), b"", b"")]
+    streams[2].reconfigure(errors="backslashreplace")  # as a process's own is
     status = 0
     with mock.patch("sys.stdin", streams[0]), redirect_stdout(streams[1]), redirect_stderr(streams[2]):
         try:

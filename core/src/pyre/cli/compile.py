@@ -44,6 +44,7 @@ def compile(
     option: common.Options = None,
 ) -> None:
     """Compile a program to a .pyre file, or to the target's own code."""
+    from pyre.runtime.files import replace_all
     from pyre.target import create_target
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
@@ -55,11 +56,16 @@ def compile(
             pyre.compile(program, target or "host", **options).save("/dev/stdout" if output == "-" else output)
             return
         files = _emit(create_target(target or "host", **options), _with_shapes(pyre.parse(source), shapes), kind, name)
-    for suffix, data in files.items():
-        if suffix.startswith("/"):
-            common.write_output(str(_directory(output) / suffix[1:]), data)
-        elif not suffix or output != "-":
-            common.write_output(str(Path(output).with_suffix(suffix)) if suffix else output, data)
+    if output == "-" and "" in files:
+        common.write_output(output, files[""])
+    else:
+        replace_all({_path(output, suffix): data for suffix, data in files.items()})
+
+
+def _path(output: str, suffix: str) -> Path:
+    if suffix.startswith("/"):
+        return _directory(output) / suffix[1:]
+    return Path(output).with_suffix(suffix) if suffix else Path(output)
 
 
 def _directory(output: str) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from pyre.ir import Array, Module, TensorType, Type, compatible_shapes, finfo, t
 from pyre.runtime.dlpack import to_numpy
 
 _DYNAMIC_SIZE = 3
+_MOST_RANDOM = 1 << 30  # elements; each is drawn in 64 bits
 _LARGEST_TENSOR = 256 << 30  # bytes
 _TOLERANCES = {64: 1e-9, 32: 1e-4}  # by bits; a narrower float gets 4 of its epsilons
 
@@ -78,6 +80,8 @@ def random_array(type: Type, seed: int) -> Array:
     shape = [_DYNAMIC_SIZE if n is None else n for n in type.shape] if type.ranked else []
     if type.dtype.kind == "O":
         raise Error(f"there are no random values of type {type}")
+    if math.prod(shape) > _MOST_RANDOM:
+        raise Error(f"there are no random values of {type}, which has more than {_MOST_RANDOM:,} elements")
     if type.is_float:
         return np.asarray(rng.standard_normal(shape)).astype(type.dtype)
     if type.is_complex:

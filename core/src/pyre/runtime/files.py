@@ -6,8 +6,8 @@ import codecs
 import mmap
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,10 +18,14 @@ from pyre.registry import registry
 _BINARY_FORMATS = {  # by a pattern for their first bytes
     rb"ML\xefR": "MLIR bytecode; `mlir-opt FILE` or `stablehlo-translate --deserialize FILE` prints it as text",
     rb"\x89PYRE": "a compiled program; `pyre run FILE` and `pyre.load` take it",
-    rb"\x03\x02#\x07": "a SPIR-V binary; `mlir-translate --deserialize-spirv FILE` prints it as text",
+    rb"\x03\x02#\x07|\x07#\x02\x03": "a SPIR-V binary; `pyre translate --deserialize-spirv FILE` prints it as text",
     rb"...\0TFL3": "a TFLite model; give it as a file whose name ends in .tflite",
+    rb"...\0TOSA": "a TOSA flatbuffer; give it as a file whose name ends in .tosa",
     rb"\x08.[\x12\x3a]": "an ONNX model; torch-mlir converts it to TOSA or linalg text",
     rb"\x1f\x8b": "compressed; `gzip -dc FILE` prints it as text",
+    rb"\xfd7zXZ": "compressed; `xz -dc FILE` prints it as text",
+    rb"BZh[1-9]1AY&": "compressed; `bzip2 -dc FILE` prints it as text",
+    rb"\(\xb5/\xfd": "compressed; `zstd -dc FILE` prints it as text",
     rb"BC\xc0\xde": "LLVM bitcode, not MLIR text",
     rb"\x7fELF": "an object file, not MLIR text",
     rb"\x93NUMPY": "a numpy array, not MLIR text",
@@ -80,9 +84,34 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         final = path.resolve()
         partial = final.with_name(f".{os.urandom(8).hex()}.partial")
         try:
-            with partial.open("xb") as file:
+            with _creating(partial) as file:
                 yield file
             os.replace(partial, final)
         finally:
             with suppress(OSError):
                 partial.unlink()
+
+
+@contextmanager
+def _creating(path: Path) -> Iterator[BinaryIO]:
+    """A new file. Where the system allows, it gets its name last, so that a process that is killed leaves nothing."""
+    with ExitStack() as stack:
+        try:
+            stack.callback(os.close, opened := os.open("/proc/self/fd", os.O_RDONLY))
+            unnamed = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+        except (AttributeError, OSError):
+            unnamed = None
+        file = stack.enter_context(path.open("xb") if unnamed is None else os.fdopen(unnamed, "wb"))
+        yield file
+        file.flush()
+        if unnamed is not None:
+            os.link(str(unnamed), path, src_dir_fd=opened)
+
+
+def replace_all(files: Mapping[Path, bytes]) -> None:
+    """Write files that belong together. None takes its place until all are complete."""
+    with ExitStack() as stack:
+        for path, data in files.items():
+            file = stack.enter_context(replacing(path))
+            file.write(data)
+            file.flush()

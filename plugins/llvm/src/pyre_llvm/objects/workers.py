@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from pyre.diagnostics import Error, InternalError
 
@@ -36,12 +37,19 @@ def _library() -> str:
     return str(Path(package.origin).parent / "binding" / f"libllvmlite.{'dylib' if sys.platform == 'darwin' else 'so'}")
 
 
+def _scratch_file() -> BinaryIO:
+    """In memory where the system can, so that compiling needs no room on a disk."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("pyre-llvm"), "r+b", buffering=0)
+    return tempfile.TemporaryFile(buffering=0)
+
+
 class _Worker:
     """`flags` are LLVM's own, which hold for a whole process."""
 
     def __init__(self, flags: str) -> None:
         self.flags = flags
-        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._log = _scratch_file()
         command = [sys.executable, "-S", "-P", str(Path(__file__).with_name("worker.py")), _library(), *flags.split()]
         # The worker inherits the mask: what Ctrl-C does is for this process to decide.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

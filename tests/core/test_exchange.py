@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -37,10 +36,12 @@ def test_an_input_may_have_only_dlpack_or_only_the_array_interface():
         assert executable(given).tolist() == (2 * X.T).tolist()
 
 
-@pytest.mark.parametrize(("name", "dtype"), [("bf16", ml_dtypes.bfloat16), ("f8E4M3FN", ml_dtypes.float8_e4m3fn)])
-def test_dlpack_carries_floats_that_numpy_lacks(name, dtype):
-    given = only(pytest.importorskip("jax.numpy").asarray(X, dtype), "__dlpack__", "__dlpack_device__")
-    assert pyre.compile(doubling(f"3x2x{name}"), "interpreter")(given).tolist() == (2 * X).tolist()
+@pytest.mark.parametrize("name", ["bf16", "f8E3M4", "f8E4M3B11FNUZ", "f8E4M3FN", "f8E5M2FNUZ", "f8E8M0FNU"])
+def test_dlpack_carries_floats_that_numpy_lacks(name):
+    executable = pyre.compile(doubling(f"3x{name}"), "interpreter")
+    array = np.array([1, 2, 4], executable.functions["main"].inputs[0].dtype)
+    given = only(pytest.importorskip("jax").device_put(array), "__dlpack__", "__dlpack_device__")
+    assert executable(given).tolist() == [2, 4, 8]
 
 
 def test_an_array_that_refuses_to_be_exported_gets_a_diagnostic():
@@ -79,6 +80,10 @@ def test_a_plugin_imports_files_by_their_suffix(tmp_path):
     with registry().including(Importing()):
         assert pyre.compile(path, "interpreter")([1, 2]).tolist() == [2, 4]
         assert run_command("run", path, "--input", "2xf32=4").stdout == "2xf32=8.0 8.0\n"
+
+
+def test_a_module_of_another_library_is_asked_for_as_text():
+    assert "pass str() of it" in refusal(pyre.compile, type("Module", (), {})())
 
 
 def test_a_missing_importer_names_its_package():

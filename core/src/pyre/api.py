@@ -41,7 +41,9 @@ def _read(source: Text) -> Source:
         return decode(bytes(source), "<string>")
     if isinstance(source, os.PathLike):
         return read_program(Path(source))
-    raise Error(f"a program is MLIR text (str or bytes) or a pathlib.Path, not {type(source).__name__}")
+    kind = type(source).__name__
+    hint = "; for another library's, pass str() of it" if kind == "Module" and not isinstance(source, Module) else ""
+    raise Error(f"a program is MLIR text (str or bytes) or a pathlib.Path, not {kind}{hint}")
 
 
 def parse(source: Text, *, allow_unregistered: bool = False) -> Module:

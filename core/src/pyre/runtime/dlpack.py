@@ -12,7 +12,8 @@ from pyre.ir import Array
 _CODE = 20  # the offset of the element type's code in a DLTensor, after its data, its device and its rank
 _UNSIGNED = 1
 # The element types that numpy refuses, by DLPack's code.
-_NARROW = {4: "bfloat16", 10: "float8_e4m3fn", 11: "float8_e4m3fnuz", 12: "float8_e5m2", 13: "float8_e5m2fnuz"}
+_EIGHT_BITS = "e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"
+_NARROW = {4: "bfloat16"} | {code: f"float8_{name}" for code, name in enumerate(_EIGHT_BITS, 7)}
 
 _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)

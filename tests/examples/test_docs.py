@@ -25,7 +25,7 @@ SOFTMAX = """func.func @main(%x: T) -> T {
   %y = linalg.softmax dimension(1) ins(%x : T) outs(%x : T) -> T
   return %y : T }""".replace("T", "tensor<1x10xf32>")
 MODELS = {"cli.md": STABLEHLO.replace(") ->", ", %at: tensor<2xi32>) ->"), "tosa.md": TOSA}
-# These need a converter, an exported model or an example plugin, and have tests of their own.
+# These need a converter, an exported model or an example plugin, and are run by the later steps of .ci/run.
 TESTED_ELSEWHERE = re.compile(r"\.tflite|\.tosa\b|--expect y\.npy|cortex-m|hardswish")
 
 
@@ -51,9 +51,12 @@ def workplace(page, tmp_path, monkeypatch, runnable):
 def test_commands(page, workplace):
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("pyre ") and not TESTED_ELSEWHERE.search(line):
-            outcome = run_command(*shlex.split(line.partition(" | ")[0], comments=True)[1:])
-            # `reduce` finds nothing to shrink in a program that works.
-            assert outcome.status == line.startswith("pyre reduce"), f"{line}\n{outcome.stderr}"
+            piped = ""
+            for command in line.split(" | "):
+                outcome = run_command(*shlex.split(command, comments=True)[1:], stdin=piped)
+                piped = outcome.stdout
+                # `reduce` finds nothing to shrink in a program that works.
+                assert outcome.status == line.startswith("pyre reduce"), f"{line}\n{outcome.stderr}"
 
 
 @pages
@@ -69,10 +72,22 @@ def test_python(page, workplace, monkeypatch):
         exec(compile(code, page, "exec"), vars(module))
 
 
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+
+
 @pages
 def test_links(page):
-    for link in re.findall(r"\]\(([^):#]+)[)#]", re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text(encoding="utf-8"))):
-        assert (page.parent / link).exists(), link
+    for file, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", re.sub(r"(?s)`.*?`", "", prose(page))):
+        linked = page.parent / file if file else page
+        assert linked.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", prose(linked).lower())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], file
+
+
+def test_the_readme_leads_to_each_page():
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in prose(PAGES[0])] == []
 
 
 def test_the_reference_is_current():

@@ -6,7 +6,8 @@ import os
 import re
 import struct
 import zlib
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import get_context
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import pytest
@@ -204,8 +205,15 @@ def test_a_cache_that_cannot_be_written_is_only_slower(toy, monkeypatch, saved):
     np.testing.assert_array_equal(pyre.compile(SUBTRACT, "toy")(A, A), A * A)
 
 
-def test_writers_and_readers_share_a_cache_that_keeps_evicting(toy, monkeypatch):
+def square(number):
+    return pyre.compile(SUBTRACT, "toy", threads=number % 3)(A, A)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("workers", [ThreadPool, get_context("fork").Pool], ids=["threads", "processes"])
+def test_writers_and_readers_share_a_cache_that_keeps_evicting(toy, monkeypatch, workers):
     monkeypatch.setenv("PYRE_CACHE_BYTES", "10000")
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda n: pyre.compile(SUBTRACT, "toy", threads=n % 3)(A, A), range(24)))
-    np.testing.assert_array_equal(results, [A * A] * 24)
+    with workers(4) as pool:
+        np.testing.assert_array_equal(pool.map(square, range(48)), [A * A] * 48)
+    pyre.compile(SUBTRACT, "toy", threads=3)
+    assert sum(file.stat().st_size for file in cache.directory().iterdir()) <= 10000

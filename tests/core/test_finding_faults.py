@@ -167,6 +167,28 @@ def test_inputs_are_saved_where_the_fault_needs_them(tmp_path):
     assert "toy-drop-minimum of toy-plugin changed result 0" in replay.stderr
 
 
+def test_a_function_with_tuples_is_reduced_with_the_values_of_their_members(tmp_path):
+    text = """
+    !x = tensor<f32>
+    func.func @f(%unused: !x, %pair: tuple<!x, tuple<!x>>) -> tuple<!x> {
+      %a = stablehlo.get_tuple_element %pair[0] : (tuple<!x, tuple<!x>>) -> !x
+      %rest = stablehlo.get_tuple_element %pair[1] : (tuple<!x, tuple<!x>>) -> tuple<!x>
+      %b = stablehlo.get_tuple_element %rest[0] : (tuple<!x>) -> !x
+      %0 = arith.minimumf %b, %a : !x
+      %1 = stablehlo.tuple %0 : tuple<!x>
+      return %1 : tuple<!x>
+    }"""
+    path, inputs = tmp_path / "small.mlir", [f"--input=f32={n}" for n in (0, 7, 9)]
+    outcome = run_command("reduce", "--pipeline", "toy-drop-minimum", *inputs, "-o", path, stdin=text)
+    assert outcome.status == 0 and op_names(path) == ["arith.minimumf", "func.return"]
+    assert sorted(np.load(f"{path}.npz").values()) == [7, 9]
+
+
+def test_a_script_shrinks_a_large_program():
+    outcome = run_command("reduce", "--test", "grep -q subf", stdin=model("arith.subf"))
+    assert "303 ops came down to 2" in outcome.stderr and op_names(outcome.stdout) == ["arith.subf", "func.return"]
+
+
 def test_a_script_decides_and_regions_are_reduced_too():
     text = """
     func.func @f(%c: i1, %x: i32) -> i32 {

@@ -82,6 +82,25 @@ def test_a_forked_process_runs_and_compiles():
     assert cubes_rightly(pyre.compile(CUBE, cache=False), 0)
 
 
+@pytest.mark.parametrize(
+    ("target", "variable"), [("riscv32", ""), ("host", "tosa.variable_write @last, %1 : tensor<96x96xf32>")]
+)
+def test_a_fork_does_not_wait_for_a_turn_that_another_thread_had(runnable, target, variable):
+    """Calls take turns in the emulator, and in a program with variables."""
+    runnable(target)
+    text = "tosa.variable @last : tensor<96x96xf32>" + CUBE.replace("return", f"{variable}\nreturn")
+    text = text.replace("96", "16")
+    compiled, done, x = pyre.compile(text, target), threading.Event(), np.ones((16, 16), np.float32)
+    compiled(x)
+    busy = threading.Thread(target=lambda: [compiled(x).size for _ in iter(done.is_set, True)])
+    busy.start()
+    try:
+        assert [in_child(lambda: compiled(x).max()) for _ in range(4)] == [16**2] * 4
+    finally:
+        done.set()
+        busy.join()
+
+
 def test_many_calls_take_no_more_memory():
     compiled, x = pyre.compile(CUBE.replace("96", "4"), threads=2), np.ones((4, 4), np.float32)
 
@@ -145,6 +164,24 @@ def test_ctrl_c_ends_a_loop_inside_a_kernel_on_whichever_thread_has_it(size, thr
     for odd in (even + 1, even + last):
         seconds, result = in_child(lambda odd=odd: (interrupted(lambda: compiled(odd)), compiled(even)))
         assert seconds < 20 and not result.any()
+
+
+@pytest.mark.parametrize("target", ["interpreter", "riscv32"])
+def test_ctrl_c_ends_a_loop_inside_a_kernel_on_other_targets(runnable, target):
+    runnable(target)
+    compiled = pyre.compile(SPIN_IN_KERNEL.replace("TYPE", "tensor<2xi32>"), target)
+    assert not compiled([-2, -4]).any()
+    interrupted(lambda: compiled([-2, 1]))
+    assert not compiled([-2, -4]).any()
+
+
+def test_ctrl_c_ends_a_loop_around_shaders(runnable):
+    """Inside a shader, the driver ends it."""
+    runnable("spirv")
+    compiled = pyre.compile(SPIN.replace("TYPE", "tensor<f32>"), "spirv")
+    assert compiled(False, 1.0) == 1
+    interrupted(lambda: compiled(True, 1.0))
+    assert compiled(False, 2.0) == 2
 
 
 def test_ctrl_c_leaves_the_calls_of_other_threads_alone():

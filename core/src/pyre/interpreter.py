@@ -60,9 +60,6 @@ class Frame:
         def packed(type: Type) -> Any:
             return tuple(map(packed, type.members)) if isinstance(type, TupleType) else next(given)
 
-        def unpacked(values: Sequence[Any]) -> list[Array]:
-            return [leaf for value in values for leaf in (unpacked(value) if isinstance(value, tuple) else [value])]
-
         return unpacked(self.call(function, [packed(type) for type in function.function_type.inputs]))
 
     def call(self, function: FunctionLike, arguments: Sequence[Array]) -> list[Array]:
@@ -99,6 +96,11 @@ class Frame:
                 return operands
             jump: Jump = op.evaluate(*operands)
             block, arguments = jump.block, jump.arguments
+
+
+def unpacked(values: Sequence[Any]) -> list[Array]:
+    """`values`, with the members of each tuple in its place."""
+    return [leaf for value in values for leaf in (unpacked(value) if isinstance(value, tuple) else [value])]
 
 
 def run_op(op: Op, frame: Frame, operands: Sequence[Any]) -> list[Any]:

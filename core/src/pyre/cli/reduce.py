@@ -65,13 +65,14 @@ def reduce(
 def _read_case(file: str, function: str | None, inputs: list[str] | None) -> Case:
     from pyre.cli.values import read_inputs
     from pyre.debug.shrink import Case
+    from pyre.ir.types import leaves
     from pyre.runtime.arrays import random_inputs
     from pyre.runtime.executable import choose_function
     from pyre.runtime.specialize import isolate
 
     module = pyre.parse(common.read_source(file), allow_unregistered=True)
     name = choose_function([f.sym_name for f in module.entry_points], function and function.removeprefix("@"))
-    types = isolate(module, name).function_type.inputs
+    types = leaves(isolate(module, name).function_type.inputs)
     if inputs:
         return Case(module, [*read_inputs(name, types, inputs)])
     with suppress(Error):

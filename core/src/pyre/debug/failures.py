@@ -18,6 +18,7 @@ from pyre.debug.check import Miscompile, run_checked
 from pyre.debug.shrink import Case
 from pyre.diagnostics import Error, InternalError
 from pyre.ir import Array
+from pyre.ir.types import leaves
 from pyre.runtime.arrays import conform, random_array
 from pyre.runtime.files import reporting
 from pyre.target import Target
@@ -37,7 +38,7 @@ def script_failure(command: str, case: Case, timeout: float) -> str | None:
 
 def arguments_of(case: Case) -> list[Array]:
     function = case.function
-    types = function.function_type.inputs
+    types = leaves(function.function_type.inputs)
     given = [random_array(types[i], i) if array is None else array for i, array in enumerate(case.inputs)]
     return conform(function.sym_name, types, given)
 

@@ -6,6 +6,7 @@ values in the module's attribute `pyre.state`. Callers see neither: each call ge
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Sequence
 
@@ -54,7 +55,12 @@ class State:
 
     def __init__(self) -> None:
         self.values: list[Array] = []
-        self.lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def lock(self) -> threading.Lock:
+        """One for each process: a thread that held it during a fork is not there to release it."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
 
 class Stateful(Program):

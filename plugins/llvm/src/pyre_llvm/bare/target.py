@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from pyre.diagnostics import Error
@@ -142,17 +144,24 @@ class Emulated(Program):
         return Emulator(self._target.core(metadata["requires"]), image, entry, signature, arena, depth)
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
-        emulator = self.emulator(function, signature)
-        if not self._target.options.count_instructions:
+        counts = self._target.options.count_instructions
+
+        @cache
+        def emulator_of(process: int) -> Emulator:  # one that was running during a fork is of no use after it
+            emulator = self.emulator(function, signature)
+            if counts:
+                emulator.start_counting()
             return emulator
-        emulator.start_counting()
 
         def run(inputs: Sequence[Array]) -> list[Array]:
+            emulator = emulator_of(os.getpid())
             results = emulator(inputs)
-            self.instructions = emulator.instructions
-            _log.warning("@%s took %s instructions", function, *_figures(self.instructions))
+            if counts:
+                self.instructions = emulator.instructions
+                _log.warning("@%s took %s instructions", function, *_figures(self.instructions))
             return results
 
+        emulator_of(os.getpid())
         return run
 
     def store(self) -> Artifact:

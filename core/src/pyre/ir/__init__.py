@@ -32,7 +32,23 @@ from pyre.ir.fields import (
     RankedTensor,
     ScalarTensor,
 )
-from pyre.ir.graph import Block, Op, Region, Trait, Value
+from pyre.ir.graph import (
+    Block,
+    Commutative,
+    ConstantLike,
+    Elementwise,
+    EqualVariadics,
+    Isolated,
+    NoFold,
+    NoTerminator,
+    Op,
+    Pure,
+    Region,
+    SymbolTable,
+    Terminator,
+    Trait,
+    Value,
+)
 from pyre.ir.kinds import (
     F32,
     F64,
@@ -90,17 +106,6 @@ from pyre.ir.types import (
     type_of,
 )
 from pyre.ir.verifier import inferred_types, verify
-
-Pure = Trait.Pure
-Commutative = Trait.Commutative
-Elementwise = Trait.Elementwise
-ConstantLike = Trait.ConstantLike
-NoFold = Trait.NoFold
-Terminator = Trait.Terminator
-NoTerminator = Trait.NoTerminator
-Isolated = Trait.Isolated
-SymbolTable = Trait.SymbolTable
-EqualVariadics = Trait.EqualVariadics
 
 __all__ = [
     "F32",

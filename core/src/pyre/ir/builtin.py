@@ -10,7 +10,7 @@ import numpy as np
 from pyre.ir.attributes import Array
 from pyre.ir.dialect import Dialect
 from pyre.ir.fields import Attr, Bodies, Body, Operands, OptionalAttr, Schema
-from pyre.ir.graph import Block, Op, Region, Trait, Value
+from pyre.ir.graph import Block, Elementwise, Isolated, NoTerminator, Op, Pure, Region, SymbolTable, Value
 from pyre.ir.kinds import Instance, String, Symbol
 from pyre.ir.types import FunctionType, compatible, compatible_shapes
 
@@ -29,7 +29,7 @@ class FunctionLike(Op):
     visibility = Attr(String, "sym_visibility", default="public")
     body = Body(optional=True)
     result_count = 0
-    traits = frozenset({Trait.Isolated})
+    traits = frozenset({Isolated})
 
     def retype(self) -> None:
         """Make the signature agree with the body's arguments and with what it returns."""
@@ -62,7 +62,7 @@ class CallLike(Op):
         return frame.call(self.function, arguments)
 
 
-@builtin.op("module", Trait.Isolated, Trait.SymbolTable, Trait.NoTerminator)
+@builtin.op("module", Isolated, SymbolTable, NoTerminator)
 class Module(Op):
     """A program: a table of functions."""
 
@@ -115,7 +115,7 @@ class Module(Op):
         return f"{name}{printer.attr_dict(self, 'sym_name', keyword=True)} {printer.region(self.body)}"
 
 
-@builtin.op("unrealized_conversion_cast", Trait.Pure, Trait.Elementwise)
+@builtin.op("unrealized_conversion_cast", Pure, Elementwise)
 class UnrealizedCast(Op):
     """The same bits as another type. Between `ui8` and `i8`, say, it lets signless ops work on unsigned data."""
 
@@ -150,7 +150,7 @@ class Unregistered(Op):
     inputs = Operands()
     bodies = Bodies(optional=True)
     result_count = successor_count = None
-    traits = frozenset({Trait.NoTerminator})
+    traits = frozenset({NoTerminator})
 
 
 @cache

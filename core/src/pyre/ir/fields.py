@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from pyre.diagnostics import plural
-from pyre.ir.graph import Op, Region, Trait, Value
+from pyre.ir.graph import EqualVariadics, Op, Region, Value
 from pyre.ir.kinds import Kind
 from pyre.ir.types import TensorType, Type
 
@@ -141,7 +141,7 @@ class Schema:
         self.required = [key for key, field in self.attrs.items() if field.default is REQUIRED]
         self.position = {field.name: i for group in (self.operands, self.regions) for i, field in enumerate(group)}
         self.variadic = sum(not isinstance(field, Operand) for field in self.operands)
-        self.segmented = self.variadic > 1 and Trait.EqualVariadics not in definition.traits
+        self.segmented = self.variadic > 1 and EqualVariadics not in definition.traits
         # With one variadic field at most, the others count from either end.
         varying = next((i for i, f in enumerate(self.operands) if not isinstance(f, Operand)), len(self.operands))
         edges = [i if i <= varying else i - len(self.operands) or None for i in range(len(self.operands) + 1)]

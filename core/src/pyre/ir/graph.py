@@ -39,6 +39,19 @@ class Trait(Enum):
     __hash__ = object.__hash__  # an enum's own is a Python call, and traits are looked up for every op
 
 
+# Passes ask for these on every op, and looking up an enum's member costs more than the question.
+Pure = Trait.Pure
+Commutative = Trait.Commutative
+Elementwise = Trait.Elementwise
+ConstantLike = Trait.ConstantLike
+NoFold = Trait.NoFold
+Terminator = Trait.Terminator
+NoTerminator = Trait.NoTerminator
+Isolated = Trait.Isolated
+SymbolTable = Trait.SymbolTable
+EqualVariadics = Trait.EqualVariadics
+
+
 class Value:
     """A result of an op, or an argument of a block. `uses` counts the uses by each op."""
 
@@ -63,7 +76,7 @@ class Value:
     def constant(self) -> Array | None:
         """The value, where a constant op makes it."""
         owner = self.owner
-        return owner.evaluate() if isinstance(owner, Op) and Trait.ConstantLike in owner.traits else None
+        return owner.evaluate() if isinstance(owner, Op) and ConstantLike in owner.traits else None
 
     @property
     def block(self) -> Block | None:
@@ -204,16 +217,16 @@ class Op:
     @property
     def pure(self) -> bool:
         """Whether running it does nothing but make its results."""
-        if Trait.Pure not in self.traits:
+        if Pure not in self.traits:
             return False
-        return not self.regions or all(Trait.Pure in op.traits or Trait.Terminator in op.traits for op in self.walk())
+        return not self.regions or all(Pure in op.traits or Terminator in op.traits for op in self.walk())
 
     @property
     def dead(self) -> bool:
         for result in self.results:
             if result.uses:
                 return False
-        return self.pure and Trait.Terminator not in self.traits
+        return self.pure and Terminator not in self.traits
 
     def walk(self) -> list[Op]:
         """This op and all inside it, each before those that it holds."""

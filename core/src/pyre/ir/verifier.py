@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from pyre.diagnostics import Error, plural
 from pyre.ir.builtin import Unregistered
 from pyre.ir.fields import AnyType, Bodies
-from pyre.ir.graph import Block, Op, Region, Trait, Value
+from pyre.ir.graph import (
+    Block,
+    ConstantLike,
+    Elementwise,
+    Isolated,
+    NoTerminator,
+    Op,
+    Region,
+    SymbolTable,
+    Terminator,
+    Value,
+)
 from pyre.ir.types import Type, compatible
 
 
@@ -20,15 +32,23 @@ def verify(root: Op) -> None:
 
 
 def _distinct(ops: list[Op]) -> list[Op]:
-    """`ops` less the elementwise ones that are valid if an earlier one is: all that their rules can see is equal."""
-    constants = {op.results[0] for op in ops if Trait.ConstantLike in op.traits and op.results}
+    """`ops` less the simple ones that are valid if an earlier one is: all that their rules can see is equal."""
+    constants = {
+        op.results[0]: (type(op), op.results[0].type, *op.attrs, *map(id, op.attrs.values()))
+        for op in ops
+        if ConstantLike in op.traits and op.results
+    }
     firsts: dict[object, Op] = {}
     for op in ops:
-        if Trait.Elementwise in op.traits and not op.regions and not op.successors:
-            seen = [value if value in constants else value.type for value in op.operands + op.results]
-            firsts.setdefault((type(op), len(op.results), *op.attrs.items(), *seen), op)
-        else:
-            firsts[op] = op
+        key: Any = op
+        simple = len(op.results) == 1 and not op.regions and not op.successors
+        if simple and Elementwise in op.traits:
+            key = (type(op), op.results[0].type, *op.attrs.items())
+            for value in op.operands:
+                key += (constants.get(value, value.type),)
+        elif simple and not op.operands:
+            key = constants.get(op.results[0], op)
+        firsts.setdefault(key, op)
     return list(firsts.values())
 
 
@@ -81,7 +101,7 @@ def _check_fields(op: Op) -> None:
         raise op.error(f"has {plural(op.result_count, 'result')}, not {len(op.results)}")
     if op.successor_count is not None and len(op.successors) != op.successor_count:
         raise op.error(f"has {plural(op.successor_count, 'successor')}, not {len(op.successors)}")
-    if Trait.Terminator in op.traits and op.next:
+    if Terminator in op.traits and op.next:
         raise op.error("must be the last op of its block")
     if op.regions or op.schema.regions:
         _check_regions(op)
@@ -102,8 +122,8 @@ def _check_regions(op: Op) -> None:
             last = block.last
             if field.terminator and (not last or last.name != field.terminator):
                 raise op.error(f"needs '{field.name}' to end in {field.terminator}")
-            ends = last and (Trait.Terminator in last.traits or isinstance(last, Unregistered))
-            if not ends and Trait.NoTerminator not in op.traits:
+            ends = last and (Terminator in last.traits or isinstance(last, Unregistered))
+            if not ends and NoTerminator not in op.traits:
                 raise op.error("has a block that does not end in a terminator")
             if last and any(to.region is not region or to is region.block for to in last.successors):
                 raise last.error("may branch only to a later block of its own region, never to the first")
@@ -114,8 +134,8 @@ def _check_tree(op: Op, visible: set[Value], distinct: set[Op]) -> None:
         if value not in visible:
             raise op.error("uses a value that is not defined on every path to it", value)
     for region in op.regions:
-        _check_blocks(region, set() if Trait.Isolated in op.traits else visible, distinct)
-    if Trait.SymbolTable in op.traits:
+        _check_blocks(region, set() if Isolated in op.traits else visible, distinct)
+    if SymbolTable in op.traits:
         _check_symbols(op)
     try:
         op.verify()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from pyre.ir import Module, Op, Trait
+from pyre.ir import Commutative, Isolated, Module, NoFold, Op
 
 
 def cse(module: Module) -> None:
@@ -12,7 +12,7 @@ def cse(module: Module) -> None:
 
 
 def _visit(parent: Op, outer: dict[Hashable, Op]) -> None:
-    known = {} if Trait.Isolated in parent.traits else outer
+    known = {} if Isolated in parent.traits else outer
     for block in (block for region in parent.regions for block in region.blocks):
         added: list[Hashable] = []
         for op in block:
@@ -20,7 +20,7 @@ def _visit(parent: Op, outer: dict[Hashable, Op]) -> None:
                 _visit(op, known)
             if not op.results or not op.pure:
                 continue
-            key = (block, structure(op)) if Trait.NoFold in op.traits else structure(op)
+            key = (block, structure(op)) if NoFold in op.traits else structure(op)
             first = known.setdefault(key, op)
             if first is op:
                 added.append(key)
@@ -35,7 +35,7 @@ def structure(op: Op, local: dict[object, Hashable] | None = None) -> Hashable:
     operands = op.operands if local is None else tuple([local.get(value, value) for value in op.operands])
     key: tuple[object, ...] = (
         type(op),
-        frozenset(operands) if Trait.Commutative in op.traits else operands,
+        frozenset(operands) if Commutative in op.traits else operands,
         frozenset(op.attrs.items()) if op.attrs else None,
         *[result.type for result in op.results],
     )

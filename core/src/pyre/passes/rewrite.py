@@ -8,7 +8,19 @@ import numpy as np
 
 from pyre.diagnostics import Error
 from pyre.interpreter import Frame, run_op
-from pyre.ir import Array, Builder, Constant, Module, Op, Patterns, Trait, Value, compact
+from pyre.ir import (
+    Array,
+    Builder,
+    Constant,
+    ConstantLike,
+    Elementwise,
+    Module,
+    NoFold,
+    Op,
+    Patterns,
+    Value,
+    compact,
+)
 
 _ROUNDS = 100  # rewrites for each op, after which the patterns must be undoing each other
 _SMALL = 1 << 12  # elements that a fold may add to the program's constants
@@ -101,7 +113,7 @@ def fold(op: Op, build: Builder) -> list[Value] | None:
 
 
 def _fold(op: Op, build: Builder, broadcasts: bool) -> list[Value] | None:
-    if Trait.ConstantLike in op.traits or not op.results:
+    if ConstantLike in op.traits or not op.results:
         return None
     operands = [value.constant for value in op.operands]
     simpler = op.fold(*operands)
@@ -130,12 +142,12 @@ def _evaluate(op: Op, operands: list[Array | None]) -> list[Array] | None:
         if operand is None:
             return None
     known = [array for array in operands if array is not None]
-    if Trait.NoFold in op.traits or op.regions or not op.pure:
+    if NoFold in op.traits or op.regions or not op.pure:
         return None
     if not op.dialect.materialize or not all(type.static for type in op.result_types):
         return None
     stored = sum(compact(array).size for array in known)
-    if Trait.Elementwise in op.traits:
+    if Elementwise in op.traits:
         known = [compact(array) for array in known]
         if np.broadcast(0, 0, *known).size > stored + _SMALL:
             return None

@@ -13,7 +13,7 @@ from pyre.ir.builder import Builder
 from pyre.ir.builtin import Module, unregistered
 from pyre.ir.dialect import op_class
 from pyre.ir.fields import SEGMENTS, Attr
-from pyre.ir.graph import Block, Op, Region, Trait, Value
+from pyre.ir.graph import Block, Isolated, Op, Region, Value
 from pyre.ir.kinds import I32Array
 from pyre.ir.types import OpaqueType, Type
 from pyre.ir.verifier import check_inputs, inferred_types
@@ -195,7 +195,7 @@ class Parser(AttributeParser):
     def region(self, arguments: Sequence[Argument] | None = None) -> Region:
         """A region in braces. With `arguments`, it has an entry block that takes them, even if it is empty."""
         outer = self._values, self._scope, self._ahead, self._labels
-        isolated = Trait.Isolated in self._open[-1][0].traits
+        isolated = Isolated in self._open[-1][0].traits
         self._scope, self._labels = [], {}
         if isolated:
             self._values, self._ahead = {}, {}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pyre.diagnostics import Source
 from pyre.ir.attributes import Attribute
 from pyre.ir.fields import SEGMENTS
-from pyre.ir.graph import Block, Op, Region, Trait, Value
+from pyre.ir.graph import Block, Elementwise, Isolated, Op, Region, Value
 from pyre.ir.kinds import I32Array
 from pyre.ir.types import FunctionType
 from pyre.text.attribute_printer import AttributePrinter
@@ -114,7 +114,7 @@ class Printer(AttributePrinter):
         if op.results:
             name = self.value(op.results[0])
             results = f"{name} = " if len(op.results) == 1 else f"{name.partition('#')[0]}:{len(op.results)} = "
-        simple = Trait.Elementwise in op.traits and not op.regions
+        simple = Elementwise in op.traits and not op.regions
         text = self._line(op) if simple else self._text(op)
         return f"{results}{text}{self._location(op)}" if self._locations else results + text
 
@@ -133,7 +133,7 @@ class Printer(AttributePrinter):
 
     def _text(self, op: Op) -> str:
         counts = self._counts
-        if Trait.Isolated in op.traits and not op.operands:  # the next op may use the names inside this one again
+        if Isolated in op.traits and not op.operands:  # the next op may use the names inside this one again
             self._counts = dict(counts)
         custom = None if self._generic else op.print(self)
         text = self._generic_form(op) if custom is None else self._name_of(op) + custom

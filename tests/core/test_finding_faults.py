@@ -44,6 +44,12 @@ def test_a_wrong_target_is_named():
         assert_matches_interpreter(SUBTRACT, target="toy", fault="result")
 
 
+def test_a_program_runs_again_only_after_a_pass_that_changes_it(toy, monkeypatch):
+    monkeypatch.setattr(toy.Double, "evaluate", lambda self, x: (toy.log.append("ran"), x + x)[1])
+    assert run_command("opt", "--check-each", "--cse", "--dce", "--inline", stdin=DOUBLE).status == 0
+    assert toy.log == ["ran"]
+
+
 def test_the_tolerance_can_be_widened():
     assert run_command("opt", "--check-each", "--toy-swap-subtractions", "--atol", "100", stdin=SUBTRACT).status == 0
 

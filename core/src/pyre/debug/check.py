@@ -13,6 +13,7 @@ from pyre.diagnostics import Error, Location, blame
 from pyre.interpreter import Frame
 from pyre.ir import Array, CallLike, ConstantLike, Elementwise, FunctionLike, Module, Op
 from pyre.ir.graph import NoSemantics
+from pyre.passes.cse import structure
 from pyre.passes.manager import PassManager, Step
 from pyre.runtime.arrays import check_sizes, difference, random_inputs
 from pyre.runtime.specialize import compile_call, isolate
@@ -57,6 +58,8 @@ class Checker:
                     _log.warning("note: @%s is not checked, since it does not run: %s", name, error.message)
 
     def __call__(self, step: Step, module: Module, seconds: float) -> None:
+        if structure(module, {}) == structure(self._before, {}):  # half of a target's passes change nothing
+            return
         functions = _functions(module)
         for name, (inputs, _) in self._runs.items():
             if name not in functions:

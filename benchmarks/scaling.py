@@ -121,7 +121,8 @@ def scales(name: str, case: Case, runs: int) -> bool:
     small, large = (measure(case.command, case.program(size), runs) for size in (case.size, 10 * case.size))
     time, memory = large.seconds / small.seconds, large.megabytes / small.megabytes
     print(
-        f"{name:12} {case.size:6,} to {10 * case.size:7,}: {small.seconds:5.2f} to {large.seconds:5.2f} s ({time:4.1f}x),"
+        f"{name:12} {case.size:6,} to {10 * case.size:7,}:"
+        f" {small.seconds:5.2f} to {large.seconds:5.2f} s ({time:4.1f}x),"
         f" {small.megabytes:4.0f} to {large.megabytes:4.0f} MB ({memory:3.1f}x)",
         flush=True,
     )

@@ -35,6 +35,7 @@ from pyre_std.dialects import arith, scf
 Cut = tuple[tuple[int, int], ...]  # dimensions, outermost first, each with the number of parts that it falls into
 _LONGEST = 12  # kernels in a chain
 _FEWEST_RUNS, _ENOUGH_RUNS = 4, 8  # for threads to share
+_ROW_VECTORS = 32  # that a run leaves to a row of a large tensor; shorter pieces defeat prefetching
 _TILE_ROWS = 24  # that a run leaves to a contraction, to repay reading its other operand
 
 
@@ -88,13 +89,14 @@ def _cut(stages: list[Analysis], machine: Machine) -> _Chain | None:
     reread = {memory for i, each in enumerate(swept) for later in swept[i + 1 :] for memory in each & later}
     total, best = sum(map(size_in_bytes, shared | reread)), None
     contracts = any(stage.reuse(load) > 1 for stage in stages for load in stage.inner)
-    wanted = machine.l2_bytes // 16 if contracts else machine.l1_bytes // 4
+    passing = sum(map(size_in_bytes, stored.union(*swept)))  # the next run's share of these is in the cache too
+    wanted = total / (machine.l2_bytes // 16) if contracts else passing / (machine.l1_bytes * 17 // 32)
     for count in _divisors(most) if total > machine.l1_bytes // 2 else ():
-        if count >= _FEWEST_RUNS and total // count <= machine.l2_bytes // 4:
+        if count >= _FEWEST_RUNS and total // count <= machine.l2_bytes // 2:
             cuts = list(takewhile(bool, (_stage_cut(*pair, count) for pair in zip(stages, linked))))
             if len(cuts) == len(stages):
                 best = _Chain(stages, count, cuts)
-                if total // count <= wanted and count >= _ENOUGH_RUNS:
+                if count >= max(wanted, _ENOUGH_RUNS):
                     break
     return best
 
@@ -144,14 +146,14 @@ def _stays_efficient(stage: Analysis, cut: Cut) -> bool:
         return False
     for dim, parts in cut:
         contiguous = [access for access in (*stage.inner, *stage.outer) if access.offset.factor(dim) == 1]
-        if stage.extents[dim] // parts < 4 * stage.lanes and any(_is_large(access, machine) for access in contiguous):
+        if stage.extents[dim] // parts < _ROW_VECTORS * stage.lanes and any(_is_large(access, machine) for access in contiguous):
             return False
     for load in stage.inner:
         dims = stage.dims(load)
         rereads = math.prod(parts for dim, parts in cut if dim not in dims)
         size = math.prod(stage.extents[dim] // dict(cut).get(dim, 1) for dim in dims) * load.result.type.dtype.itemsize
         large = min(size, size_in_bytes(load.memory)) > machine.l1_bytes // 4
-        if rereads > 1 and large and (stage.reuse(load) // rereads < _TILE_ROWS or size > machine.l2_bytes // 4):
+        if rereads > 1 and large and (stage.reuse(load) // rereads < _TILE_ROWS or size > machine.l2_bytes // 2):
             return False
     return True
 

@@ -21,6 +21,7 @@ _GATHER, _SCATTER = 0.7, 1.5  # cycles for each lane
 _TRANSPOSING = 12  # cycles for each vector of a packed copy
 _L2_BYTES_PER_CYCLE = 20
 _TILE_OPS = 160  # the most that unrolling may put into one loop
+_LONG_CHAIN = 12  # ops
 _WORTH_PACKING = 8  # uses of each element, for an operand that is not constant
 
 
@@ -132,7 +133,9 @@ def choose_tiling(analysis: Analysis, *, packing: bool = False) -> Tiling:
     across = _transposed_dim(analysis, along)
     if across is not None:
         return Tiling(along, lanes, lanes, across, lanes)
-    vectors = max(1, min(4, _TILE_OPS // (analysis.outer_work + 1), analysis.machine.registers // 8))
+    # Several vectors at a time, and more where each waits on a long chain of ops.
+    most = analysis.machine.registers // (8 if analysis.outer_work < _LONG_CHAIN else 4)
+    vectors = max(1, min(most, 2 * _TILE_OPS // (analysis.outer_work + 1)))
     return Tiling(along, lanes, lanes * vectors)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from pyre.ir import Type, f32, i1, i8, i32
+from pyre.ir import IntegerType, Type, f32, i1, i8, i32
 from pyre_codegen.schedule import Register
 from pyre_llvm.ir.function import Function
 from pyre_llvm.ir.instructions import RULES, Rule
@@ -13,16 +13,18 @@ from pyre_llvm.ir.instructions import RULES, Rule
 _CURRENT_ROUNDING = 4
 
 
-def _call(name: str, control: str, f: Function, type: Type, a: Register, b: Register) -> Register:
-    """A masked intrinsic on two vectors, in as many whole registers as their lanes need."""
-    lanes, suffix = 512 // type.bits, "ps" if type.bits == 32 else "pd"
-    vector = f.spelled(type, lanes)
+def _masked(name: str, f: Function, a: Register, b: Register, where: Register | None = None, control: str = "") -> Register:
+    """An intrinsic on two whole registers. The lanes outside `where` become NaN."""
+    type, lanes = a.type, a.lanes
+    vector, others = f.spelled(type, lanes), f.splat(f.constant(float("nan"), type), lanes)
+    mask = f.define(f"bitcast {f.typed(where)} to i{lanes}", IntegerType(lanes)).name if where else -1
+    arguments = f"{f.typed(a)}, {f.typed(b)}, {control}{f.typed(others)}, i{lanes} {mask}, i32 {_CURRENT_ROUNDING}"
+    suffix = "ps" if type is f32 else "pd"
+    return f.define(f"call {vector} @llvm.x86.avx512.mask.{name}.{suffix}.512({arguments})", type, lanes)
 
-    def whole(a: Register, b: Register) -> Register:
-        arguments = f"{f.typed(a)}, {f.typed(b)}, {control}{vector} poison, i{lanes} -1, i32 {_CURRENT_ROUNDING}"
-        return f.define(f"call {vector} @llvm.x86.avx512.mask.{name}.{suffix}.512({arguments})", type, lanes)
 
-    return _in_registers(f, whole, lanes, a, b)
+def _scale(f: Function, type: Type, value: Register, exponent: Register) -> Register:
+    return _in_registers(f, partial(_masked, "scalef", f), 512 // type.bits, value, exponent)
 
 
 def _in_registers(f: Function, whole: Callable[..., Register], lanes: int, *operands: Register) -> Register:
@@ -45,9 +47,12 @@ def _extreme(name: str, f: Function, type: Type, a: Register, b: Register) -> Re
     """vrange orders the zeros as IEEE's maximum does, but passes a NaN over."""
     if a.lanes * type.bits < 256 or not a.name[0] == b.name[0] == "%":  # with a constant, LLVM does as well
         return RULES[name](f, type, a, b)
-    ordered = _call("range", f"i32 {5 if name == 'arith.maximumf' else 4}, ", f, type, a, b)
-    unordered = f.compute("arith.cmpf", a, b, type=i1, predicate="uno")
-    return f.compute("arith.select", unordered, f.constant(float("nan"), type), ordered)
+
+    def whole(a: Register, b: Register) -> Register:
+        numbers = f.compute("arith.cmpf", a, b, type=i1, predicate="ord")
+        return _masked("range", f, a, b, numbers, f"i32 {5 if name == 'arith.maximumf' else 4}, ")
+
+    return _in_registers(f, whole, 512 // type.bits, a, b)
 
 
 def _divide(f: Function, type: Type, x: Register, divisor: Register) -> Register:
@@ -68,19 +73,19 @@ def _divide(f: Function, type: Type, x: Register, divisor: Register) -> Register
 
     d_bits, x_bits = (f.compute("arith.bitcast", value, type=i32) for value in (d, x))
     moderate = below(f.compute("arith.subi", d_bits, word(127 - 24 << 23)), word(48 << 23))  # 2^-24 <= d < 2^24
-    size = f.compute("arith.addi", x_bits, x_bits)  # without the sign
-    tiny = below(f.compute("arith.subi", size, word(1)), word(127 - 96 << 24))  # but not zero
-    huge = below(
-        f.compute("arith.select", moderate, word(127 + 96 << 24), word(0)), f.compute("arith.ori", size, word(1))
-    )
+    # Of the exponent plus 64, the top bit is set where 2^-63 <= |x| < 2^65. Zero is safe too, but for an extreme d.
+    shifted = f.compute("arith.addi", x_bits, word(64 << 23))
+    top = f.compute("arith.andi", shifted, f.compute("arith.select", moderate, word(1 << 30), word(0)))
+    outside = f.compute("arith.cmpi", top, word(0), type=i1, predicate="eq")
+    safe = f.compute("arith.select", moderate, f.constant(0.0, f32), f.constant(float("nan"), f32))
+    extreme = f.any(f.compute("arith.andi", outside, f.compute("arith.cmpf", x, safe, type=i1, predicate="une")))
 
     def by_reciprocal() -> list[Register]:
         quotient = f.compute("arith.mulf", x, reciprocal)
         excess = f.compute("math.fma", quotient, d, f.compute("arith.negf", x))  # this way round, -0 stays
         return [f.compute("math.fma", f.compute("arith.negf", excess), reciprocal, quotient)]
 
-    reciprocal = f.compute("arith.divf", f.constant(1.0, f32), d)
-    extreme = f.any(f.compute("arith.ori", tiny, huge))
+    reciprocal = f.splat(f.compute("arith.divf", f.constant(1.0, f32), d), x.lanes)
     return f.branch(extreme, lambda: [RULES["arith.divf"](f, type, x, divisor)], by_reciprocal)[0]
 
 
@@ -100,7 +105,7 @@ def rules_for(features: frozenset[str]) -> dict[str, Rule]:
     rules: dict[str, Rule] = {}
     if "avx512dq" in features:
         rules["arith.divf"] = _divide
-        rules["kernel.scale"] = partial(_call, "scalef", "")
+        rules["kernel.scale"] = _scale
         rules |= {name: partial(_extreme, name) for name in ("arith.maximumf", "arith.minimumf")}
     if (wide := {"avx512vnni", "avx512vl", "avx512bw"} <= features) or "avxvnni" in features:
         rules["kernel.dot4"] = partial(_dot4, 16 if wide else 8)

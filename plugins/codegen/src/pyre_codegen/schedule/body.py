@@ -10,7 +10,7 @@ import numpy as np
 
 from pyre.ir import Affine, Block, Op, Type, Value, Variable, i1, i8, index
 from pyre_codegen.indexing import bounds, dims, substitute
-from pyre_codegen.kernel import Access, Index, Load, Loops, Store, contents
+from pyre_codegen.kernel import Access, Index, Load, Loops, Map, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
 from pyre_codegen.tiling import DENSE_STRIDE
@@ -96,6 +96,8 @@ class Body:
         match op:
             case ScalarOp() if len(op.results) == 1:
                 pass
+            case Load() if op.result in vector.values and isinstance(op.parent, Map):
+                return [vector.values[op.result]]
             case Load():
                 offset = self.offset(op)
                 row, first = (at if not offset.linear or v in offset.terms else 0 for v, at in vector.position)
@@ -241,11 +243,7 @@ class Body:
         if vector.lanes and vector.first * type.dtype.itemsize % _LINE == 0:
             address, stride = self.locate(access, vector, type)
             if stride == 1:
-                other = self.traffic.alongside.get(access)
-                self.emitter.prefetch(self.emitter.address(address, i8, distance), soon=bool(other))
-                if other:
-                    twin = replace(vector, values=vector.values | {access.memory: vector.values[other]})
-                    self.emitter.prefetch(self.locate(access, twin, type)[0])
+                self.emitter.prefetch(self.emitter.address(address, i8, distance))
 
     def _store(self, op: Store, vector: Vector) -> None:
         emitter, value = self.emitter, self.emitter.splat(vector.values[op.value], vector.lanes)

@@ -17,6 +17,7 @@ from pyre_codegen.tiling import Analysis, choose_tiling
 
 WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it takes about a tenth of that
 _ENOUGH_TASKS = 64
+_MANY_TILES = 40
 _TRANSPOSED_BLOCK = 16, 2  # tiles along the loads' rows, and along the stores'
 
 Axis = tuple[int, ...]  # dimensions whose tiles are counted as one sequence
@@ -89,7 +90,9 @@ class Nest:
             size_in_bytes(tall.memory) // (batches * self._tiles(rows)) + 1,
         )
         panel_bytes = analysis.steps * self._tiling.width * contents(wide.memory).of.dtype.itemsize
-        if panel_bytes * self._tiles(columns) <= machine.l2_bytes // 4:  # all panels stay, so a tile's rows can too
+        # Where all panels stay, a tile's rows can too. But the first rows wait for the panels, so there must be many.
+        long = self._tiles(rows) >= _MANY_TILES or (wide.memory.constant is None and size_in_bytes(wide.memory) < machine.l2_bytes)
+        if long and panel_bytes * self._tiles(columns) <= machine.l2_bytes // 4:
             return [*batch, _Loop(rows, self._tiles(rows)), _Loop(columns, self._tiles(columns))]
         room = max(machine.l2_bytes * 3 // 4 - 2 * panel_bytes, machine.l2_bytes // 3)
         blocks, within = self._blocked(rows, max(room // tile_bytes, 4))
@@ -105,7 +108,11 @@ class Nest:
         tasks: tuple[Register, Register] | None,
     ) -> None:
         """Emit the loops for a range of tasks, or for the only one."""
-        tile = Tile(emitter, self._analysis, self._tiling, values, traffic)
+        # LLVM would leave a load in the loops, not knowing that their stores cannot change it.
+        analysis, known = self._analysis, Vector(dict(values))
+        start = Body(emitter, Place((Affine(),) * len(analysis.extents)))
+        start.run([op for op in analysis.outer if isinstance(op, Load) and _is_fixed(op, analysis, values)], [known])
+        tile = Tile(emitter, analysis, self._tiling, known.values, traffic)
 
         def nest(indices: list[Register]) -> Registers:
             if len(indices) == len(self._loops):
@@ -188,6 +195,11 @@ class Nest:
                 emitter.prefetch(emitter.address(address, type, distance))
 
         return fetch
+
+
+def _is_fixed(load: Load, analysis: Analysis, values: Mapping[Value, Register]) -> bool:
+    once = load.parent is analysis.op and all(symbol in values for symbol in load.symbols)
+    return once and analysis.reuse(load) == analysis.op.points > 1
 
 
 def _below(emitter: Emitter, value: Register, limit: int) -> Register:

@@ -14,6 +14,7 @@ from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.counters import Counters
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_codegen.schedule.lookahead import Lookahead
 from pyre_codegen.schedule.nest import Nest
 from pyre_codegen.schedule.scalar import ScalarNest
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
@@ -58,18 +59,25 @@ class Plan:
         if key not in self._outlined:
             nest = _nest(op, self.machine, threads=self.threads) if isinstance(op, Map) else None
             stages = [Analysis(each, self.machine) for each in op.walk() if isinstance(each, Map)]
-            traffic = plan_traffic(stages, op.count if isinstance(op, Group) else 1, aligned=self.threads)
+            runs = op.count if isinstance(op, Group) else 1
+            traffic = plan_traffic(stages, runs, aligned=self.threads)
 
             def body(inner: Emitter, first: Register, stop: Register, parameters: Registers) -> None:
                 known = {value: values[value] for value in fixed} | dict(zip(passed, parameters))
                 if nest:
                     nest.emit(inner, known, traffic, (first, stop))
-                else:
-                    host = _Grouped(self.machine, inner, inner.stack(arena_bytes(op)), traffic)
-                    inner.loop(first, stop, (), lambda i, _: host.block(op.body.block, [i], Vector(known)))
+                    return
+                host = _Grouped(self.machine, inner, inner.stack(arena_bytes(op)), traffic)
+                lookahead = traffic.lookahead = Lookahead(inner, traffic.slabs, stages, runs)
+
+                def run(i: Register, _: Registers) -> Registers:
+                    lookahead.start(i, known)
+                    return host.block(op.body.block, [i], Vector(known))
+
+                inner.loop(first, stop, (), run)
 
             name = emitter.outline([values[value].type for value in passed], body)
-            self._outlined[key] = name, nest.tasks if nest else op.count if isinstance(op, Group) else 1
+            self._outlined[key] = name, nest.tasks if nest else runs
         name, tasks = self._outlined[key]
         launch = partial(emitter.launch, name, [values[value] for value in passed], tasks)
         if self._counters:
@@ -93,7 +101,7 @@ class _Grouped(Body):
         if isinstance(op, Alloc):
             return [vector.values.get(op.result) or self.emitter.address(self._arena, i8, op.place or 0)]
         if isinstance(op, Map):
-            captured = {value: vector.values[value] for value in (*op.captures(), *self.traffic.alongside.values())}
+            captured = {value: vector.values[value] for value in op.captures()}
             _nest(op, self._machine, threads=False).emit(self.emitter, captured, self.traffic, None)
             return []
         return super().emit(op, vector)

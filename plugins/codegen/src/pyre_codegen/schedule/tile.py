@@ -31,6 +31,7 @@ class Tile:
     values: Mapping[Value, Register]
     traffic: Traffic
     each_step: StepHook | None = None
+    _fetches_by_step: bool = False
 
     def emit(self, place: Place, height: int, width: int) -> None:
         """`place` is the tile's first point. At an edge, it is smaller than the tiling says."""
@@ -43,6 +44,10 @@ class Tile:
         vectors = (
             [Vector(dict(self.values), row) for row in range(height)] if sideways else self._vectors(height, width)
         )
+        lookahead, points = self.traffic.lookahead, height * (1 if sideways else width) * self.analysis.steps
+        self._fetches_by_step = bool(reduction and lookahead and lookahead.is_burst(self.analysis, points))
+        if lookahead and not self._fetches_by_step:
+            lookahead.advance(self.analysis, points)
         if not reduction:
             self._body(tall).run(ops, vectors)
             return
@@ -123,6 +128,8 @@ class Tile:
     def _step(self, reduction: Reduce, place: Place, vectors: list[Vector], totals: Totals) -> Totals:
         """Vector by vector, so that few operands are in registers at a time."""
         body, totals = self._body(place), dict(totals)
+        if self._fetches_by_step and self.traffic.lookahead and vectors:
+            self.traffic.lookahead.advance(self.analysis, sum(vector.lanes or 1 for vector in vectors))
         for vector in vectors:
             if self.each_step:
                 self.each_step(body, vector)
@@ -179,10 +186,10 @@ class Tile:
         while len(parts) > 1:
             parts = [*parts[2:], emitter.compute(name, parts[0], parts[1])]
         total = parts[0]
-        while lanes := lanes // 2:
-            low, high = (emitter.shuffle(total, total, range(start, start + lanes)) for start in (0, lanes))
-            total = emitter.compute(name, low, high)
-        return emitter.compute(name, init, emitter.shuffle(total, total, 0))
+        for distance in (lanes >> power for power in range(1, lanes.bit_length())):
+            total = emitter.compute(name, total, emitter.shuffle(total, total, [i ^ distance for i in range(lanes)]))
+        total = emitter.compute(name, init, total)
+        return emitter.shuffle(total, total, 0)
 
 
 def _key(vector: Vector) -> tuple[int, int, int]:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pyre.ir import Value
 from pyre_codegen.buffers.arena import is_output
-from pyre_codegen.kernel import Load, Store, contents, size_in_bytes
+from pyre_codegen.kernel import Index, Load, Store, contents, size_in_bytes
+from pyre_codegen.schedule.lookahead import Lookahead
 from pyre_codegen.tiling import Analysis
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
 _LONGEST_STEP = 512  # bytes
 _ROWS_AHEAD = 8
+_BURST = 3  # a stage that takes less than one such part of a group's time
 _STORES_AHEAD = 512  # bytes
 
 
@@ -20,11 +23,12 @@ _STORES_AHEAD = 512  # bytes
 class Traffic:
     """Accesses that prefetch so many bytes ahead, and stores that pass the caches by.
 
-    A load also prefetches its own offset in the buffer that it has `alongside`, for a later stage to store to.
+    A group fetches `slabs` through its `lookahead` instead.
     """
 
     ahead: dict[Load | Store, int] = field(default_factory=dict)
-    alongside: dict[Load | Store, Value] = field(default_factory=dict)
+    slabs: dict[Value, int] = field(default_factory=dict)
+    lookahead: Lookahead | None = None
     streamed: set[Store] = field(default_factory=set)
 
 
@@ -43,33 +47,37 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
     loaded = {access.memory for _, access in accesses if isinstance(access, Load)}
     stored = {access.memory for _, access in accesses if isinstance(access, Store)}
     fetcher: dict[Value, Analysis] = {}
-    # The busiest stage that reads a tensor fetches the next run's slab of it, while the memory would be idle.
-    for stage, access in sorted(accesses, key=lambda pair: -pair[0].cycles):
+    for stage, access in accesses:
         memory = access.memory
-        if isinstance(access, Store) and aligned and memory not in loaded and can_stream(access, stage):
+        if not size_in_bytes(memory) > l2_bytes > 0:
+            continue
+        slab = _slab(access, stage, runs)
+        # Streaming stores that came in a burst after a long computation would wait for memory that was idle.
+        steady = not slab or _BURST * stage.cycles > sum(each.cycles for each in stages)
+        if isinstance(access, Store) and aligned and steady and memory not in loaded and can_stream(access, stage):
             traffic.streamed.add(access)
+        elif slab:
+            traffic.slabs[memory] = slab
         elif isinstance(access, Store):
-            if size_in_bytes(memory) > l2_bytes > 0 and not stage.reduction:
+            if not stage.reduction:
                 traffic.ahead[access] = _STORES_AHEAD
-        elif size_in_bytes(memory) > l2_bytes > 0 and memory not in stored:
+        elif memory not in stored:
             if access in stage.inner and (step := _row_step(access, stage)):
                 traffic.ahead[access] = _ROWS_AHEAD * step
             elif _is_lone_stream(access, stage) and fetcher.setdefault(memory, stage) is stage:
-                traffic.ahead[access] = max(_AHEAD, size_in_bytes(memory) // runs * (runs > 1))
-    _prefetch_results(traffic, stages)
+                traffic.ahead[access] = _AHEAD
     return traffic
 
 
-def _prefetch_results(traffic: Traffic, stages: Sequence[Analysis]) -> None:
-    """Stores that come in a burst after a long computation would wait for memory that was idle during it."""
-    busiest, last = max(stages, key=lambda stage: stage.cycles), stages[-1]
-    loads = [load for load in busiest.outer if isinstance(load, Load) and load in traffic.ahead]
-    if loads and busiest.cycles > 2 * last.cycles:
-        for store in last.outer:
-            if isinstance(store, Store) and contents(store.memory) is contents(loads[0].memory):
-                traffic.alongside[loads[0]] = store.memory
-                traffic.streamed.discard(store)
-                traffic.ahead.pop(store, None)
+def _slab(access: Load | Store, stage: Analysis, runs: int) -> int:
+    """The bytes that it takes in one run of a group, if they are side by side; or else 0."""
+    if runs == 1 or not access.offset.linear or not all(symbol.producer(Index) for symbol in access.symbols):
+        return 0
+    steps = {dim: abs(access.offset.factor(dim)) for dim in stage.dims(access)}
+    span = 1 + sum(step * (stage.extents[dim] - 1) for dim, step in steps.items())
+    dense = access.symbols and span <= math.prod(stage.extents[dim] for dim in steps)
+    size = span * contents(access.memory).of.dtype.itemsize
+    return size if dense and size_in_bytes(access.memory) // runs <= size <= stage.machine.l2_bytes // 5 else 0
 
 
 def _row_step(load: Load, stage: Analysis) -> int:

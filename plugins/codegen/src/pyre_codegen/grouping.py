@@ -146,7 +146,9 @@ def _stays_efficient(stage: Analysis, cut: Cut) -> bool:
         return False
     for dim, parts in cut:
         contiguous = [access for access in (*stage.inner, *stage.outer) if access.offset.factor(dim) == 1]
-        if stage.extents[dim] // parts < _ROW_VECTORS * stage.lanes and any(_is_large(access, machine) for access in contiguous):
+        if stage.extents[dim] // parts < _ROW_VECTORS * stage.lanes and any(
+            _is_large(access, machine) for access in contiguous
+        ):
             return False
     for load in stage.inner:
         dims = stage.dims(load)

@@ -152,7 +152,8 @@ def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
         plain = (0.05 if dim is not None and dim < analysis.parallel else 0.25) if shared else 1 / _PORTS
         if step in (0, 1):
             return plain
-        if packing and dim is not None and dim < analysis.parallel and analysis.packable(access, dim):
+        if packing and dim is not None and analysis.packable(access, dim):
+            plain *= 1 if dim < analysis.parallel else 2
             if access.memory.constant is not None:
                 return plain + (len(access.memory.uses) > 1) / analysis.reuse(access)  # a second copy of the weights
             return plain + _TRANSPOSING / analysis.reuse(access)
@@ -197,7 +198,8 @@ def _along_reduction(analysis: Analysis, along: int) -> Tiling:
     lanes, across = analysis.lanes, analysis.parallel - 1
     room = max(1, min(analysis.machine.registers // 4, _TILE_OPS // (2 * analysis.inner_work + 1)))
     if across >= 0 and any(across not in analysis.dims(load) for load in analysis.inner):
-        return Tiling(along, lanes, lanes, across, room)
+        rows = min(room, analysis.extents[across])
+        return Tiling(along, lanes, lanes * max(1, min(room // rows, analysis.extents[along] // lanes)), across, rows)
     return Tiling(along, lanes, lanes * min(room, 8 if analysis.extents[along] >= 32 * lanes else 4))
 
 

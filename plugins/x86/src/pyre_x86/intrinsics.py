@@ -13,7 +13,9 @@ from pyre_llvm.ir.instructions import RULES, Rule
 _CURRENT_ROUNDING = 4
 
 
-def _masked(name: str, f: Function, a: Register, b: Register, where: Register | None = None, control: str = "") -> Register:
+def _masked(
+    name: str, f: Function, a: Register, b: Register, where: Register | None = None, control: str = ""
+) -> Register:
     """An intrinsic on two whole registers. The lanes outside `where` become NaN."""
     type, lanes = a.type, a.lanes
     vector, others = f.spelled(type, lanes), f.splat(f.constant(float("nan"), type), lanes)

@@ -46,7 +46,12 @@ def _tiled(op: Map, machine: Machine) -> tuple[Analysis, Tiling]:
 
 def _lay_out(analysis: Analysis, tiling: Tiling) -> None:
     op, machine, along = analysis.op, analysis.machine, tiling.along
-    if along is None or along >= analysis.parallel or not tiling.lanes:
+    if along is None or not tiling.lanes:
+        return
+    if along >= analysis.parallel:
+        for load in analysis.inner:
+            if analysis.stride(load, along) != 1 and analysis.packable(load, along):
+                _pack(load, analysis, along, analysis.extents[along])
         return
     if analysis.inner_work > 1:
         widen_broadcast(analysis, along)

@@ -12,10 +12,12 @@ from typing import TypeVar
 
 from pyre.ir import Affine, Block, Op, Value, Variable
 from pyre_codegen.fusion.drafts import Point, Scope, is_reshape
+from pyre_codegen.fusion.generics import axes
 from pyre_std.dialects import linalg, tensor
 
 T = TypeVar("T")
 _FEWEST_CHANNELS = 16
+_LONG_ROW = 24
 
 
 class Layout:
@@ -38,6 +40,8 @@ def minor_dims(block: Block) -> dict[Value, int]:
     for op in block:
         if isinstance(op, linalg.Generic):
             loop = _channel_loop(op)
+            if loop is not None and _is_fine_by_rows(op, loop) and op.inputs[0] not in minors:
+                loop = None
             if loop is not None:
                 _pull_pad(op, minors)
             elif minors:
@@ -73,6 +77,14 @@ def _channel_loop(op: linalg.Generic) -> int | None:
     if not channels or loops[-1] not in sliding or op.extents[channels[-1]] < _FEWEST_CHANNELS:
         return None
     return channels[-1]
+
+
+def _is_fine_by_rows(op: linalg.Generic, channel: int) -> bool:
+    """Whether each channel is a plane of its own, with long rows that the window moves along step by step."""
+    row, indices = op.maps[-1].results[-1].variable, op.maps[0].results
+    assert row
+    separate = Affine.dim(channel) in indices and all(op.extents[d] < _FEWEST_CHANNELS for d in axes(op, "reduction"))
+    return separate and indices[-1].factor(row.position) == 1 and op.extents[row.position] >= _LONG_ROW
 
 
 def _pull_pad(op: linalg.Generic, minors: dict[Value, int]) -> None:

@@ -213,7 +213,8 @@ class Body:
                 self._prefetch(op, vector, self.traffic.ahead[op])
             return emitter.load(address, type, lanes)
         offset, height = self.offset(op), self.place.extents[ROW.position]
-        if min(lanes, height) > DENSE_STRIDE and offset.linear and offset.terms.get(ROW) == 1 and not op.symbols:
+        fixed = not any(symbol.block and isinstance(symbol.block.parent, Loops) for symbol in op.symbols)
+        if min(lanes, height) > DENSE_STRIDE and offset.linear and offset.terms.get(ROW) == 1 and fixed:
             if vector.row == 0 and isinstance(op.parent, Loops):
                 columns = [emitter.load(emitter.address(address, type, i * stride), type, height) for i in range(lanes)]
                 self._transposed[op, vector.first] = self._transpose(columns)

@@ -17,6 +17,9 @@ from pyre_codegen.tiling import Analysis, choose_tiling
 
 WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it takes about a tenth of that
 _ENOUGH_TASKS = 64
+_COPIED_ROWS = 12
+_SHORT_PIECE = 128  # elements
+_SHORT_REDUCTION = 128  # steps
 _MANY_TILES = 40
 _TRANSPOSED_BLOCK = 16, 2  # tiles along the loads' rows, and along the stores'
 
@@ -63,8 +66,10 @@ class Nest:
     def _order(self) -> list[_Loop]:
         analysis, along, across = self._analysis, self._tiling.along, self._tiling.across
         plain = [_Loop((dim,), count) for dim, count in enumerate(self._counts)]
-        if along is None or across is None or along >= analysis.parallel:
+        if along is None or along >= analysis.parallel:
             return plain
+        if across is None:
+            return plain if analysis.reduction or along != analysis.parallel - 1 else self._copy_order(plain)
         if not analysis.reduction:
             # Streaming stores go anywhere at no cost, so the loads can then follow their rows to the end.
             streams = all(can_stream(s, analysis) for s in analysis.outer if isinstance(s, Store))
@@ -76,6 +81,18 @@ class Nest:
         if len(wide) != 1 or len(tall) != 1 or across in analysis.dims(wide[0]):
             return plain
         return self._contraction_order(tall[0], wide[0])
+
+    def _copy_order(self, plain: list[_Loop]) -> list[_Loop]:
+        """Where short pieces are taken down the columns of a large matrix, follow a few of its rows instead."""
+        analysis, along = self._analysis, len(plain) - 1
+        for load in analysis.outer if along >= 2 else ():
+            if isinstance(load, Load) and size_in_bytes(load.memory) > analysis.machine.l2_bytes // 2:
+                steps = [analysis.stride(load, dim) for dim in range(along + 1)]
+                piece = analysis.extents[along]
+                if steps[along] == 1 and piece <= _SHORT_PIECE and piece in steps[: along - 1]:
+                    row, (blocks, within) = plain[steps.index(piece)], self._blocked((along - 1,), _COPIED_ROWS)
+                    return [*(loop for loop in plain[:-2] if loop is not row), blocks, row, within, plain[-1]]
+        return plain
 
     def _contraction_order(self, tall: Load, wide: Load) -> list[_Loop]:
         """A block of `tall`'s rows stays in the second-level cache while the panels of `wide` pass."""
@@ -91,9 +108,16 @@ class Nest:
         )
         panel_bytes = analysis.steps * self._tiling.width * contents(wide.memory).of.dtype.itemsize
         # Where all panels stay, a tile's rows can too. But the first rows wait for the panels, so there must be many.
-        long = self._tiles(rows) >= _MANY_TILES or (wide.memory.constant is None and size_in_bytes(wide.memory) < machine.l2_bytes)
+        long = self._tiles(rows) >= _MANY_TILES or (
+            wide.memory.constant is None and size_in_bytes(wide.memory) < machine.l2_bytes
+        )
         if long and panel_bytes * self._tiles(columns) <= machine.l2_bytes // 4:
             return [*batch, _Loop(rows, self._tiles(rows)), _Loop(columns, self._tiles(columns))]
+        large = any(isinstance(a, Store) and size_in_bytes(a.memory) > machine.l2_bytes for a in analysis.outer)
+        if large and analysis.steps <= _SHORT_REDUCTION and wide.memory.constant is None:
+            # Storing takes as long as multiplying, and is quicker along the rows.
+            blocks, within = self._blocked(columns, machine.l2_bytes // 4 // panel_bytes)
+            return [*batch, blocks, _Loop(rows, self._tiles(rows)), within]
         room = max(machine.l2_bytes * 3 // 4 - 2 * panel_bytes, machine.l2_bytes // 3)
         blocks, within = self._blocked(rows, max(room // tile_bytes, 4))
         if analysis.op.panel:

@@ -45,7 +45,8 @@ class Tile:
             [Vector(dict(self.values), row) for row in range(height)] if sideways else self._vectors(height, width)
         )
         lookahead, points = self.traffic.lookahead, height * (1 if sideways else width) * self.analysis.steps
-        self._fetches_by_step = bool(reduction and lookahead and lookahead.is_burst(self.analysis, points))
+        # A contraction's steps have no time to spare.
+        self._fetches_by_step = bool(sideways and lookahead and lookahead.is_burst(self.analysis, points))
         if lookahead and not self._fetches_by_step:
             lookahead.advance(self.analysis, points)
         if not reduction:

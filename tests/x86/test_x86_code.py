@@ -97,7 +97,7 @@ def test_llvm_knows_each_cpu():
     for name in cpus.CPUS:
         target, logs = create_target("x86", cpu=name), []
         text = f"define void @f() #0 {{ ret void }} attributes #0 = {{ {target.attributes} }}"
-        workers.translate([text], target.generator, log=logs.append)
+        workers.translate([text], target.target_machine, log=logs.append)
         assert logs == [""], name
 
 

@@ -134,7 +134,7 @@ def image_layers(p):
 @recipe(1.5)
 def deep_convolution(p):
     """It has enough channels for Winograd's method."""
-    letters, sides = p.one_of("b01f", "b01f", "bf01"), [p.one_of(4, 6, 8, 9, 10, 12) for _ in range(2)]
+    letters, sides = p.one_of("b01f", "b01f", "bf01"), [p.one_of(4, 5, 6, 7, 8, 9, 10, 11, 12, 15) for _ in range(2)]
     sizes = dict(zip("bf01", [p.one_of(1, 2, 3), p.one_of(32, 40, 64), *sides]))
     x = p.small([sizes[letter] for letter in letters], F32)
     return _epilogue(p, _convolve(p, x, letters, F32, F32, p.one_of(32, 35, 64)))

@@ -22,6 +22,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
             "pyre_codegen.contractions.packing:pack",
             "Lay out contractions' operands for their register tiles",
         ),
+        Entry("kernel-peel", "pyre_codegen.padding.peel:peel", "Let windows read large images without a padded copy"),
         Entry("kernel-bufferize", "pyre_codegen.buffers.bufferize:bufferize", "Give tensors buffers, updated in place"),
         Entry("kernel-group", "pyre_codegen.grouping:group", "Run chains of kernels a few rows at a time"),
         Entry("kernel-plan", "pyre_codegen.buffers.arena:plan", "Place all buffers in one arena"),
@@ -37,7 +38,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
         Entry("arith-soft-division", "pyre_codegen.soft.passes:soft_division", "Divide 64-bit integers in a routine"),
         Entry("math-fixed-point", "pyre_codegen.soft.passes:fixed_point_math", "Compute math functions with integers"),
         Entry("kernel-wide-sums", "pyre_codegen.soft.sums:wide_sums", "Add up floats in a 64-bit integer"),
-        Entry("kernel-unpad", "pyre_codegen.micro.unpad:unpad", "Split windows at the edges of large padded tensors"),
+        Entry("kernel-unpad", "pyre_codegen.padding.unpad:unpad", "Split windows at the edges of large padded tensors"),
         Entry(
             "kernel-fold-zero-points",
             "pyre_codegen.micro.zero_points:fold_zero_points",

@@ -239,9 +239,9 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
         for vectors in widths:
             for height in range(1, min(rows, _tallest(analysis, across)) + 1):
                 kept = min(loads.wide * vectors, max(loads.tall * height, 1)) + 1 + (ops.both > 1 or unfused)
-                fits = (
-                    height * vectors * totals + kept <= machine.registers and ops.needed(height, vectors) <= _TILE_OPS
-                )
+                # Totals that each have a load of their own share little, and unrolled steps keep those loads.
+                room = machine.registers // (2 if loads.both else 1)
+                fits = height * vectors * totals + kept <= room and ops.needed(height, vectors) <= _TILE_OPS
                 if not fits and (height > 1 or vectors > widths[0]):
                     break
                 total = sum(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Constant, Module, Op, Value, i64, index
 from pyre_codegen.kernel import Access, BufferType, Group, Index
-from pyre_codegen.micro.known import known
+from pyre_codegen.known import known
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from numpy.typing import ArrayLike
 
 from pyre.diagnostics import Error
 from pyre.ir import OpaqueType, Type, index
 
+K = TypeVar("K")
 POINTER = OpaqueType("pointer")
 
 
@@ -108,6 +109,21 @@ class Emitter(ABC):
     def clock(self) -> Register:
         """An i64 that grows at a steady rate."""
         raise Error("this target has no clock")
+
+    def carry(
+        self, count: int, totals: dict[K, Registers], step: Callable[[Register, dict[K, Registers]], dict[K, Registers]]
+    ) -> dict[K, Registers]:
+        """A loop of `count` turns that carries equally many values under each key."""
+
+        def flat(grouped: dict[K, Registers]) -> Registers:
+            return [register for key in totals for register in grouped[key]]
+
+        def regrouped(registers: Registers) -> dict[K, Registers]:
+            size = len(registers) // len(totals)
+            return {key: registers[i * size : (i + 1) * size] for i, key in enumerate(totals)}
+
+        start, stop = self.index(0), self.index(count)
+        return regrouped(self.loop(start, stop, flat(totals), lambda i, now: flat(step(i, regrouped(now)))))
 
     def index(self, value: int) -> Register:
         return self.constant(value, index)

@@ -14,7 +14,6 @@ from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.counters import Counters
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
-from pyre_codegen.schedule.lookahead import Lookahead
 from pyre_codegen.schedule.nest import Nest
 from pyre_codegen.schedule.scalar import ScalarNest
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
@@ -52,7 +51,7 @@ class Plan:
 
     def launch(self, emitter: Emitter, op: Map | Group, values: Mapping[Value, Register]) -> None:
         captured = op.captures()
-        fixed = {v: c.value for v in captured if (c := v.producer(arith.Constant)) and v.type is v.type.element}
+        fixed = {v: c.value for v in captured if _is_fixed(v) and (c := v.producer(arith.Constant))}
         passed = [value for value in captured if value not in fixed]
         stand_ins: dict[object, Hashable] = {value: (i, values[value].type) for i, value in enumerate(passed)}
         key = structure(op, stand_ins | fixed), tuple((value.type, value in self._outputs) for value in passed)
@@ -68,10 +67,9 @@ class Plan:
                     nest.emit(inner, known, traffic, (first, stop))
                     return
                 host = _Grouped(self.machine, inner, inner.stack(arena_bytes(op)), traffic)
-                lookahead = traffic.lookahead = Lookahead(inner, traffic.slabs, stages, runs)
 
                 def run(i: Register, _: Registers) -> Registers:
-                    lookahead.start(i, known)
+                    traffic.lookahead.start(inner, i, known)
                     return host.block(op.body.block, [i], Vector(known))
 
                 inner.loop(first, stop, (), run)
@@ -84,6 +82,11 @@ class Plan:
             self._counters.count(emitter, name, op, launch)
         else:
             launch()
+
+
+def _is_fixed(value: Value) -> bool:
+    """Whether it is a constant scalar, which any function can use without being passed it."""
+    return value.producer(arith.Constant) is not None and value.type is value.type.element
 
 
 def _nest(op: Map, machine: Machine, *, threads: bool) -> Nest | ScalarNest:
@@ -101,10 +104,24 @@ class _Grouped(Body):
         if isinstance(op, Alloc):
             return [vector.values.get(op.result) or self.emitter.address(self._arena, i8, op.place or 0)]
         if isinstance(op, Map):
-            captured = {value: vector.values[value] for value in op.captures()}
-            _nest(op, self._machine, threads=False).emit(self.emitter, captured, self.traffic, None)
+            used = (*op.captures(), *self.traffic.lookahead.cursors.values())
+            self._run(op, {value: vector.values[value] for value in used})
             return []
         return super().emit(op, vector)
+
+    def _run(self, op: Map, values: dict[Value, Register]) -> None:
+        nest, analysis = _nest(op, self._machine, threads=False), Analysis(op, self._machine)
+        if not any(analysis.reuse(load) > 1 for load in analysis.inner):
+            nest.emit(self.emitter, values, self.traffic, None)
+            return
+        # A contraction's tile needs all registers, which LLVM may fail to give it in a function with other stages.
+        passed = {value: register for value, register in values.items() if not _is_fixed(value)}
+
+        def body(inner: Emitter, first: Register, stop: Register, parameters: Registers) -> None:
+            nest.emit(inner, values | dict(zip(passed, parameters)), self.traffic, None)
+
+        arguments = list(passed.values())
+        self.emitter.launch(self.emitter.outline([argument.type for argument in arguments], body), arguments, 1)
 
 
 class _Host(_Grouped):

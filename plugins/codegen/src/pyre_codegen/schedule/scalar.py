@@ -7,7 +7,7 @@ where tiles do not divide an extent, the last one steps back and computes some p
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import combinations, product
 
 from pyre.ir import Affine, ConstantLike, Op, Terminator, Value
@@ -190,21 +190,10 @@ class _Tile:
 
         extent, unrolled = extents[dim], self._unrolling[dim - len(self._sizes)]
         turns = extent // unrolled
-        totals = self._carry(
+        totals = self._emitter.carry(
             turns, totals, lambda i, now: steps(_counting(place, dim, i, turns, unrolled), unrolled, now)
         )
         return steps(place.moved(dim, turns * unrolled), extent % unrolled, totals)
-
-    def _carry(self, count: int, totals: Totals, step: Callable[[Register, Totals], Totals]) -> Totals:
-        def flat(grouped: Totals) -> Registers:
-            return [register for point in totals for register in grouped[point]]
-
-        def regrouped(registers: Registers) -> Totals:
-            size = len(registers) // len(totals)
-            return {point: registers[i * size : (i + 1) * size] for i, point in enumerate(totals)}
-
-        start, stop = self._emitter.index(0), self._emitter.index(count)
-        return regrouped(self._emitter.loop(start, stop, flat(totals), lambda i, now: flat(step(i, regrouped(now)))))
 
     def _finish(self, reduction: Reduce, epilogue: Sequence[Op], place: Place, totals: Totals) -> None:
         vectors = {point: Vector({**self._values, **dict(zip(reduction.results, t))}) for point, t in totals.items()}

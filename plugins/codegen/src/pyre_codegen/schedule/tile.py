@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from pyre.ir import Op, Value
-from pyre_codegen.kernel import Reduce, neutral
+from pyre_codegen.kernel import Reduce, needed, neutral
 from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
@@ -44,16 +44,16 @@ class Tile:
         vectors = (
             [Vector(dict(self.values), row) for row in range(height)] if sideways else self._vectors(height, width)
         )
-        lookahead, points = self.traffic.lookahead, height * (1 if sideways else width) * self.analysis.steps
-        # A contraction's steps have no time to spare.
-        self._fetches_by_step = bool(sideways and lookahead and lookahead.is_burst(self.analysis, points))
-        if lookahead and not self._fetches_by_step:
-            lookahead.advance(self.analysis, points)
+        # Only a sideways tile is long enough to need its prefetches spread, and has time for them in its steps.
+        points = height * (1 if sideways else width) * self.analysis.steps
+        self._fetches_by_step = sideways and self.traffic.lookahead.is_burst(self.analysis, points)
+        if not self._fetches_by_step:
+            self._look_ahead(points)
         if not reduction:
             self._body(tall).run(ops, vectors)
             return
         body = self._body(tall)
-        body.run(_needed_by(reduction, ops), vectors)
+        body.run(needed(ops[: ops.index(reduction)], [*reduction.inits, *reduction.captures()]), vectors)
         results = self._reduce_lanes(reduction, tall, vectors) if sideways else self._reduce(reduction, tall, vectors)
         epilogue = [op for op in ops if op is not reduction]
         if across is not None and len(vectors) * (self.analysis.outer_work + 2) > _UNROLLED_EPILOGUE and height > 1:
@@ -65,6 +65,9 @@ class Tile:
 
     def _body(self, place: Place) -> Body:
         return Body(self.emitter, place, self.traffic)
+
+    def _look_ahead(self, points: int) -> None:
+        self.traffic.lookahead.advance(self.emitter, self.values, self.analysis, points)
 
     def _vectors(self, height: int, width: int) -> list[Vector]:
         lanes = self.tiling.lanes
@@ -111,26 +114,15 @@ class Tile:
             for step in range(extent):
                 totals = self._loops(place.moved(dims[0], step), dims[1:], totals, inner, ops)
             return totals
-        return self._carry(
+        return self.emitter.carry(
             extent, totals, lambda i, now: self._loops(place.counting(dims[0], i, extent), dims[1:], now, inner, ops)
         )
-
-    def _carry(self, count: int, totals: Totals, step: Callable[[Register, Totals], Totals]) -> Totals:
-        def flat(grouped: Totals) -> Registers:
-            return [register for key in totals for register in grouped[key]]
-
-        def regrouped(registers: Registers) -> Totals:
-            size = len(registers) // len(totals)
-            return {key: registers[i * size : (i + 1) * size] for i, key in enumerate(totals)}
-
-        start, stop = self.emitter.index(0), self.emitter.index(count)
-        return regrouped(self.emitter.loop(start, stop, flat(totals), lambda i, now: flat(step(i, regrouped(now)))))
 
     def _step(self, reduction: Reduce, place: Place, vectors: list[Vector], totals: Totals) -> Totals:
         """Vector by vector, so that few operands are in registers at a time."""
         body, totals = self._body(place), dict(totals)
-        if self._fetches_by_step and self.traffic.lookahead and vectors:
-            self.traffic.lookahead.advance(self.analysis, sum(vector.lanes or 1 for vector in vectors))
+        if self._fetches_by_step and vectors:
+            self._look_ahead(sum(vector.lanes for vector in vectors))
         for vector in vectors:
             if self.each_step:
                 self.each_step(body, vector)
@@ -163,7 +155,7 @@ class Tile:
         def sweep(at: Place, now: Totals) -> Totals:
             spanned = at.spanning(along, LANE, width)
             if count:
-                now = self._carry(
+                now = self.emitter.carry(
                     count, now, lambda i, t: self._step(reduction, spanned.counting(along, i, count, width), whole, t)
                 )
             return self._step(reduction, at.spanning(along, LANE, rest).moved(along, count * width), edge, now)
@@ -195,12 +187,3 @@ class Tile:
 
 def _key(vector: Vector) -> tuple[int, int, int]:
     return vector.row, vector.first, vector.lanes
-
-
-def _needed_by(reduction: Reduce, ops: list[Op]) -> list[Op]:
-    wanted, needed = {*reduction.inits, *reduction.captures()}, []
-    for op in reversed(ops[: ops.index(reduction)]):
-        if not wanted.isdisjoint(op.results):
-            wanted.update(op.operands, op.captures() if op.regions else ())
-            needed.append(op)
-    return needed[::-1]

@@ -23,12 +23,11 @@ _STORES_AHEAD = 512  # bytes
 class Traffic:
     """Accesses that prefetch so many bytes ahead, and stores that pass the caches by.
 
-    A group fetches `slabs` through its `lookahead` instead.
+    What a group takes slab by slab is left to its `lookahead`.
     """
 
     ahead: dict[Load | Store, int] = field(default_factory=dict)
-    slabs: dict[Value, int] = field(default_factory=dict)
-    lookahead: Lookahead | None = None
+    lookahead: Lookahead = field(default_factory=lambda: Lookahead({}, (), 1))
     streamed: set[Store] = field(default_factory=set)
 
 
@@ -46,7 +45,7 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
     accesses = [(stage, access) for stage in stages for access in (*stage.inner, *stage.outer)]
     loaded = {access.memory for _, access in accesses if isinstance(access, Load)}
     stored = {access.memory for _, access in accesses if isinstance(access, Store)}
-    fetcher: dict[Value, Analysis] = {}
+    fetcher, slabs = dict[Value, Analysis](), dict[Value, int]()
     for stage, access in accesses:
         memory = access.memory
         if not size_in_bytes(memory) > l2_bytes > 0:
@@ -57,7 +56,7 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
         if isinstance(access, Store) and aligned and steady and memory not in loaded and can_stream(access, stage):
             traffic.streamed.add(access)
         elif slab:
-            traffic.slabs[memory] = slab
+            slabs[memory] = slab
         elif isinstance(access, Store):
             if not stage.reduction:
                 traffic.ahead[access] = _STORES_AHEAD
@@ -66,6 +65,7 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
                 traffic.ahead[access] = _ROWS_AHEAD * step
             elif _is_lone_stream(access, stage) and fetcher.setdefault(memory, stage) is stage:
                 traffic.ahead[access] = _AHEAD
+    traffic.lookahead = Lookahead(slabs, stages, runs)
     return traffic
 
 

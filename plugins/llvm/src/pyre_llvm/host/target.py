@@ -35,7 +35,7 @@ def _pipeline(options: HostOptions, native: frozenset[str]) -> str:
         "linalg-to-kernels",
         "complex-to-real",
         "kernel-winograd" * options.winograd,
-        "kernel-pack,kernel-bufferize,kernel-group",
+        "kernel-peel,kernel-pack,kernel-bufferize,kernel-group",
         f"math-polynomial-approximation{{native={'+'.join(sorted(native - {'f16', 'dot', 'dot4'})) or 'none'}}}",
         "arith-fast-min-max" * options.fast_min_max,
         "arith-emulate-unsupported-floats" + "{native=f16}" * ("f16" in native),

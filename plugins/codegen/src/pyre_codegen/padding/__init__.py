@@ -1,0 +1,1 @@
+"""Passes that spare a window the padded copy of its image."""

@@ -8,8 +8,9 @@ softmax and layer norm into one pass over memory, and attention into a kernel th
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 
 from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, Region, Value, index
@@ -51,10 +52,11 @@ def group(module: Module, target: Target) -> None:
     owners = [op for op in module.walk() if isinstance(op, FunctionLike | scf.For | scf.While | scf.If)]
     for block in (block for owner in owners for region in owner.regions for block in region.blocks):
         for stages in _sequences(block, machine) if machine.l2_bytes else ():
+            cut_stage = cache(_stage_cut)  # each longer chain asks again
             while len(stages) > 1:
                 chain = None
                 for length in range(2, min(len(stages), _LONGEST) + 1):
-                    longer = _cut(stages[-length:], machine)
+                    longer = _cut(stages[-length:], machine, cut_stage)
                     if not longer:
                         break
                     chain = longer
@@ -74,7 +76,7 @@ def _sequences(block: Block, machine: Machine) -> Iterator[list[Analysis]]:
             stages = []
 
 
-def _cut(stages: list[Analysis], machine: Machine) -> _Chain | None:
+def _cut(stages: list[Analysis], machine: Machine, cut_stage: Callable[..., Cut]) -> _Chain | None:
     """The best way to run these together, if there is one."""
     accesses = [[*stage.inner, *stage.outer] for stage in stages]
     stored = {access.memory for each in accesses for access in each if isinstance(access, Store)}
@@ -82,7 +84,7 @@ def _cut(stages: list[Analysis], machine: Machine) -> _Chain | None:
     shared = {memory for memory in stored if sum(memory in each for each in touched) > 1}
     if not all(each & shared for each in touched):
         return None
-    linked = [[access for access in each if access.memory in shared] for each in accesses]
+    linked = [tuple(access for access in each if access.memory in shared) for each in accesses]
     most = math.gcd(*(contents(memory).length for memory in shared), *(stage.op.points for stage in stages))
     most = math.gcd(most, *(_finest(each[0], stage) for stage, each in zip(stages, linked)))
     swept = [{a.memory for a in each if stage.reuse(a) == 1} - stored for stage, each in zip(stages, accesses)]
@@ -93,7 +95,7 @@ def _cut(stages: list[Analysis], machine: Machine) -> _Chain | None:
     wanted = total / (machine.l2_bytes // 16) if contracts else passing / (machine.l1_bytes * 17 // 32)
     for count in _divisors(most) if total > machine.l1_bytes // 2 else ():
         if count >= _FEWEST_RUNS and total // count <= machine.l2_bytes // 2:
-            cuts = list(takewhile(bool, (_stage_cut(*pair, count) for pair in zip(stages, linked))))
+            cuts = list(takewhile(bool, (cut_stage(*pair, count) for pair in zip(stages, linked))))
             if len(cuts) == len(stages):
                 best = _Chain(stages, count, cuts)
                 if count >= max(wanted, _ENOUGH_RUNS):
@@ -101,7 +103,7 @@ def _cut(stages: list[Analysis], machine: Machine) -> _Chain | None:
     return best
 
 
-def _stage_cut(stage: Analysis, linked: list[Load | Store], count: int) -> Cut:
+def _stage_cut(stage: Analysis, linked: tuple[Load | Store, ...], count: int) -> Cut:
     """The cut that suits all its accesses to shared buffers, or none."""
     cut = _slabs(linked[0], stage, count)
     suits = cut and _stays_efficient(stage, cut) and all(_slabs(other, stage, count) == cut for other in linked[1:])

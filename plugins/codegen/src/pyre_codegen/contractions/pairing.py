@@ -10,7 +10,7 @@ from operator import or_
 import numpy as np
 
 from pyre.interpreter import Frame, run_op
-from pyre.ir import Affine, Array, Builder, Value, i32, tensor
+from pyre.ir import Affine, Array, Builder, Op, Value, i32, tensor
 from pyre_codegen.contractions.factors import Factor
 from pyre_codegen.fusion.clamping import interval
 from pyre_codegen.fusion.drafts import Draft, after_definition, empty, erase_unused
@@ -36,6 +36,8 @@ def pair_up(analysis: Analysis) -> None:
     factors.sort(key=_is_constant)
     found = _parts(factors[0], factors[1], analysis) if len(factors) == 2 else None
     if not found:
+        if len(factors) == 2:
+            _multiply_halves(factors[0], factors[1], add, analysis)
         return
     (parts, shift), words, build = found, _Words(analysis, found[0]), Builder.before(add)
     loads = [build(Load, memory, (), offset=offset) for memory, offset in map(words.stage, factors, (shift, 0))]
@@ -45,6 +47,19 @@ def pair_up(analysis: Analysis) -> None:
     add.replace([build(Dot4 if parts == 4 else Dot, *loads, total)])
     reduction.extents = (*reduction.extents[:-1], math.ceil(reduction.extents[-1] / parts))
     erase_unused(reduction.walk()[1:])
+
+
+def _multiply_halves(a: Factor, b: Factor, add: Op, analysis: Analysis) -> None:
+    """One step at a time, as in a depthwise convolution: with the weight's high half zero, a dot is a quick product."""
+    words, reduction = _Words(analysis, 1), analysis.reduction
+    if reduction and _is_constant(b) and _are_halves(a, b) and words.can_stage(b, ragged=False):
+        build, (weights, offset) = Builder.before(add), words.stage(b, 0)
+        add.replace([build(Dot, a.value, build(Load, weights, (), offset=offset), reduction.body.arguments[0])])
+        erase_unused(reduction.walk()[1:])
+
+
+def _are_halves(*factors: Factor) -> bool:
+    return all(-(1 << 15) <= bound < 1 << 15 for factor in factors for bound in interval(factor.value))
 
 
 def _is_constant(factor: Factor) -> bool:
@@ -57,7 +72,7 @@ def _parts(a: Factor, b: Factor, analysis: Analysis) -> tuple[int, int] | None:
     options = []
     if "dot4" in analysis.machine.native and high - low < 256 and least >= -128 and most < 128:
         options += [(4, 0)] if low >= 0 and high < 256 else [(4, low)] * _is_constant(b)
-    if min(low, least) >= -(1 << 15) and max(high, most) < 1 << 15:
+    if _are_halves(a, b):
         options += [(2, 0)]
     for parts, shift in options:
         ragged = analysis.extents[-1] % parts != 0  # then the weights get zeros, and `a` anything
@@ -93,6 +108,7 @@ class _Words:
         place = linearize([Affine.dim(dim) for dim in used], shape, extents)
         if _is_constant(factor):
             values = np.moveaxis(self._values(factor, used) - shift, used.index(last), -1)
+            values = values & 0xFFFF if parts == 1 else values
             padded = np.pad(values, [*[(0, 0)] * (len(used) - 1), (0, -values.shape[-1] % parts)])
             words = np.ascontiguousarray(padded, f"<i{4 // parts}").view("<i4")
             return arith.constant(build, np.moveaxis(words, -1, used.index(last)), tensor(shape, i32)), place

@@ -89,14 +89,26 @@ class Tile:
             for (type, spill), total in zip(spills, totals):
                 emitter.store(emitter.address(spill, type, vector.row * pitch + vector.first), total)
 
+        varying, common = set(reduction.results), list[Op]()
+        for op in epilogue:
+            if (
+                op.results
+                and across not in self.analysis.dims(op)
+                and varying.isdisjoint([*op.operands, *op.captures()])
+            ):
+                common.append(op)
+            else:
+                varying.update(op.results)
+        fresh = [Vector(dict(self.values), 0, v.first, v.lanes) for v in vectors if v.row == 0]
+        self._body(place).run(common, fresh)
+
         def row(i: Register, _: Registers) -> Registers:
             start = emitter.compute("arith.muli", i, emitter.index(pitch))
-            fresh = [Vector(dict(self.values), 0, v.first, v.lanes) for v in vectors if v.row == 0]
             for vector in fresh:
                 for (type, spill), result in zip(spills, reduction.results):
                     address = emitter.address(emitter.address(spill, type, start), type, vector.first)
                     vector.values[result] = emitter.load(address, type, vector.lanes)
-            self._body(place.counting(across, i, height)).run(epilogue, fresh)
+            self._body(place.counting(across, i, height)).run([op for op in epilogue if op not in common], fresh)
             return ()
 
         emitter.loop(emitter.index(0), emitter.index(height), (), row)

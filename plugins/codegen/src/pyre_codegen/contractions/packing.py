@@ -21,8 +21,8 @@ from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.tiling import Analysis, Tiling, choose_tiling
 from pyre_std.dialects import arith
 
-_FAR = 256  # bytes between the steps of a broadcast operand, from which it is worth transposing
-_WORTH_TRANSPOSING = 96  # uses of each element
+_FAR = 256  # bytes between the steps of a broadcast operand, from which it is worth packing
+_WORTH_GATHERING = 96  # uses of each element
 
 
 def pack(module: Module, target: Target) -> None:
@@ -83,14 +83,14 @@ def _pack_operands(analysis: Analysis, tiling: Tiling) -> None:
             _pack(load, analysis, along, min(line, width) if once else width)
             op.panel = (along, tiling.width)
         elif across is not None and along not in analysis.dims(load) and _is_far_apart(load, analysis, across):
-            _pack(load, analysis, across, 1)
+            _pack(load, analysis, across, tiling.height)
 
 
 def _is_far_apart(load: Load, analysis: Analysis, across: int) -> bool:
     """Whether each step takes a new line, and those are so many that they have left the cache by their next use."""
     step = abs(analysis.stride(load, len(analysis.extents) - 1) or 0) * load.result.type.dtype.itemsize
     crowded = step * analysis.steps > analysis.machine.l2_bytes // 4
-    return step >= _FAR and crowded and analysis.reuse(load) >= _WORTH_TRANSPOSING and analysis.packable(load, across)
+    return step >= _FAR and crowded and analysis.reuse(load) >= _WORTH_GATHERING and analysis.packable(load, across)
 
 
 def _line(load: Load, analysis: Analysis, tiling: Tiling) -> int:

@@ -15,6 +15,7 @@ from pyre_std.scalar import Scalar
 
 _FEWEST_TILES = 3  # that share a panel; with fewer, little is read twice
 _STREAMS = 16  # rows of a matrix that hardware prefetchers follow at once
+_PAGE = 4096  # bytes
 _PARTS = 32  # of a reduction that has too few results for threads to share
 _WORTH_PARTS = 50_000  # cycles
 
@@ -65,8 +66,10 @@ def _stretch(analysis: Analysis, tiling: Tiling) -> int:
     for load in analysis.inner:
         step = abs(analysis.stride(load, n) or 0) * load.result.type.dtype.itemsize
         columns = n + 1 == len(analysis.extents) and step > 2 * tiling.width * load.result.type.dtype.itemsize
-        if columns and analysis.reuse(load) <= 2 and size_in_bytes(load.memory) > machine.l2_bytes:
-            return _STREAMS * analysis.reuse(load)  # tiles that went down whole columns would jump from page to page
+        large = size_in_bytes(load.memory) > machine.l2_bytes and load.memory.constant is None  # or it is packed
+        if columns and large and analysis.reuse(load) <= 2:
+            # Tiles that went down whole columns would jump from page to page.
+            return _STREAMS * (4 if step <= _PAGE else analysis.reuse(load))
     sizes = {tiling.along: tiling.width, tiling.across: tiling.height}
     tiles = math.prod(math.ceil(extent / sizes.get(dim, 1)) for dim, extent in enumerate(analysis.op.extents))
     if tiles >= 4 or analysis.cycles < _WORTH_PARTS:

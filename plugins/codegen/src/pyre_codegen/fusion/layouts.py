@@ -17,7 +17,7 @@ from pyre_std.dialects import linalg, tensor
 
 T = TypeVar("T")
 _FEWEST_CHANNELS = 16
-_LONG_ROW = 24
+_PLANE_ROW, _LONG_ROW = 24, 128  # elements
 
 
 class Layout:
@@ -80,11 +80,13 @@ def _channel_loop(op: linalg.Generic) -> int | None:
 
 
 def _is_fine_by_rows(op: linalg.Generic, channel: int) -> bool:
-    """Whether each channel is a plane of its own, with long rows that the window moves along step by step."""
+    """Whether the window moves step by step along rows that are long, or fairly long and in planes of their own."""
     row, indices = op.maps[-1].results[-1].variable, op.maps[0].results
     assert row
-    separate = Affine.dim(channel) in indices and all(op.extents[d] < _FEWEST_CHANNELS for d in axes(op, "reduction"))
-    return separate and indices[-1].factor(row.position) == 1 and op.extents[row.position] >= _LONG_ROW
+    summed = [op.extents[dim] for dim in axes(op, "reduction") if op.extents[dim] > 1]
+    planar = Affine.dim(channel) in indices and max(summed, default=1) < _FEWEST_CHANNELS
+    shortest = _PLANE_ROW if planar else _LONG_ROW if len(summed) <= 2 else math.inf  # Winograd's method needs channels
+    return indices[-1].factor(row.position) == 1 and op.extents[row.position] >= shortest
 
 
 def _pull_pad(op: linalg.Generic, minors: dict[Value, int]) -> None:

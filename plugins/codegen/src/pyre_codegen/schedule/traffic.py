@@ -62,7 +62,8 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
                 traffic.ahead[access] = _STORES_AHEAD
         elif memory not in stored:
             if access in stage.inner and (step := _row_step(access, stage)):
-                traffic.ahead[access] = _ROWS_AHEAD * step
+                # Down a few rows only, the next tile's lines in the same row come sooner.
+                traffic.ahead[access] = _ROWS_AHEAD * step if stage.steps > 4 * _ROWS_AHEAD else _LONGEST_STEP
             elif _is_lone_stream(access, stage) and fetcher.setdefault(memory, stage) is stage:
                 traffic.ahead[access] = _AHEAD
     traffic.lookahead = Lookahead(slabs, stages, runs)

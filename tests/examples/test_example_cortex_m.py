@@ -1,5 +1,6 @@
 """The example of a target."""
 
+import re
 import subprocess
 
 import pytest
@@ -32,3 +33,10 @@ def test_it_writes_a_header_and_an_object_that_needs_nothing(example, tool, tmp_
 def test_it_is_short(example):
     texts = [path.read_text() for path in example.glob("src/**/*.py")]
     assert sum(bool(line.strip()) for text in texts for line in text.splitlines()) <= 300
+
+
+def test_nothing_outside_it_knows_of_arm(example):
+    root = example.parents[1]
+    files = [file for pattern in ("core/src/**/*.py", "plugins/*/src/**/*.[pl][yl]") for file in root.glob(pattern)]
+    words = re.compile(r"cortex|thumb|aeabi|armv\d|_arm_", re.IGNORECASE)
+    assert files and not [file.name for file in files if words.search(file.read_text(encoding="utf-8"))]

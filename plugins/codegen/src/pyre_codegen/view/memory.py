@@ -28,8 +28,8 @@ def draw_arena(function: FunctionLike) -> str:
         shapes.append(f'<text class="dim" x="-8" y="{y + 4}" text-anchor="end">{label}</text>')
     for life in lives:
         x, height = column[life.first], life.size * _HEIGHT / size
-        y = _HEIGHT - (life.alloc.place or 0) * _HEIGHT / size - height
-        shapes.append(_box(life, x, y, column[life.last] + _WIDTH / len(moments) - x, height, hues[life.size]))
+        top = _HEIGHT - (life.alloc.place or 0) * _HEIGHT / size - height
+        shapes.append(_box(life, x, top, column[life.last] + _WIDTH / len(moments) - x, height, hues[life.size]))
     return (
         f"<p>An arena of {size:,} bytes holds {plural(len(lives), 'buffer')} of"
         f" {_amount(sum(life.size for life in lives))} in all. Kernels run from left to right, and addresses go up."

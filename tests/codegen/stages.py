@@ -4,7 +4,15 @@ import pyre
 from pyre.passes import PassManager
 from pyre.target import create_target
 
-STAGES = ["linalg-to-kernels", "kernel-winograd", "kernel-pack", "kernel-bufferize", "kernel-group", "kernel-plan"]
+STAGES = [
+    "linalg-to-kernels",
+    "kernel-winograd",
+    "kernel-peel",
+    "kernel-pack",
+    "kernel-bufferize",
+    "kernel-group",
+    "kernel-plan",
+]
 
 
 def stages(text):

@@ -105,6 +105,11 @@ class Analysis:
         lanes = self.machine.vector_bytes // max(*sizes, 4 if self.inner_work + self.outer_work else 1, 1)
         return lanes if lanes > 1 else 0
 
+    @cached_property
+    def adds_apart(self) -> bool:
+        """Whether the machine takes a `kernel.dot` as a product and then a sum, which needs a register more."""
+        return "dot4" not in self.machine.native and any(isinstance(op, Dot) for op in self._ops)
+
     @property
     def cycles(self) -> float:
         """A rough guess at the time of the whole map."""
@@ -230,7 +235,6 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
     length, totals, panel = analysis.extents[along], len(analysis.reduction.results), analysis.op.panel
     widths = [math.ceil(panel[1] / lanes)] if panel else range(1, min(math.ceil(length / lanes), 8) + 1)
     work = [op for op in analysis.reduction.walk() if _is_work(op)]
-    unfused = "dot4" not in machine.native and any(isinstance(op, Dot) for op in work)  # a product, and then a sum
     options: list[tuple[float, int, int | None, int]] = []
     others: list[int | None] = [dim for dim in reversed(range(analysis.parallel)) if dim != along]
     for across in others or [None]:
@@ -238,7 +242,9 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
         rows = 1 if across is None else analysis.extents[across]
         for vectors in widths:
             for height in range(1, min(rows, _tallest(analysis, across)) + 1):
-                kept = min(loads.wide * vectors, max(loads.tall * height, 1)) + 1 + (ops.both > 1 or unfused)
+                kept = (
+                    min(loads.wide * vectors, max(loads.tall * height, 1)) + 1 + (ops.both > 1 or analysis.adds_apart)
+                )
                 # Totals that each have a load of their own share little, and unrolled steps keep those loads.
                 room = machine.registers // (2 if loads.both else 1)
                 fits = height * vectors * totals + kept <= room and ops.needed(height, vectors) <= _TILE_OPS

@@ -71,17 +71,17 @@ class _Side(NamedTuple):
     patch: int
 
     @property
-    def count(self) -> int:
+    def tiles(self) -> int:
         return math.ceil(self.length / self.patch)
 
     def start(self, tile: Affine) -> Affine:
         overlap = -self.length % self.patch
-        return tile * self.patch - (tile // (self.count - 1) * overlap if overlap else 0)
+        return tile * self.patch - (tile // (self.tiles - 1) * overlap if overlap else 0)
 
     def place(self, tile: Affine, output: int) -> Affine:
         """Where an output of a patch goes. One that the neighbour has too goes past the end."""
         repeated = output < -self.length % self.patch
-        return self.start(tile) + output + (tile // (self.count - 1) * self.patch if repeated else 0)
+        return self.start(tile) + output + (tile // (self.tiles - 1) * self.patch if repeated else 0)
 
 
 def winograd(module: Module, target: Target) -> None:
@@ -131,7 +131,7 @@ def _best_patch(conv: _Convolution, machine: Machine) -> Patch | None:
         y, x = patch or (1, 1)
         points, patches = (
             (y + _TAPS - 1) * (x + _TAPS - 1),
-            math.prod(batch) * _Side(height, y).count * _Side(width, x).count,
+            math.prod(batch) * _Side(height, y).tiles * _Side(width, x).tiles,
         )
         weights = points * conv.channels * count
         multiplying = max(patches * weights / lanes / 2, 4 * weights / _MEMORY_BYTES_PER_CYCLE)
@@ -229,7 +229,7 @@ def _rewrite(conv: _Convolution, patch: Patch, machine: Machine) -> None:
     *batch, height, width, count = conv.extents
     down, across = _Side(height, patch[0]), _Side(width, patch[1])
     into, for_filters, back = zip(*map(_matrices, patch))
-    sides, tiles = [len(matrix) for matrix in into], [*batch, down.count, across.count]
+    sides, tiles = [len(matrix) for matrix in into], [*batch, down.tiles, across.tiles]
     size = _block(conv, math.prod(tiles), math.prod(sides), machine)
     blocks, (block, within, channel) = math.prod(tiles) // size, dims(3)
     *images, row, column = delinearize(block * size + within, tiles, [blocks, size])
@@ -251,7 +251,7 @@ def _rewrite(conv: _Convolution, patch: Patch, machine: Machine) -> None:
     if conv.keeps_epilogue(patch):
         _repeat_epilogue(conv, (blocks, size, count), sums, points)
     else:
-        shape = [*batch, down.count * down.patch, across.count * across.patch, count]
+        shape = [*batch, down.tiles * down.patch, across.tiles * across.patch, count]
         draft = Draft(build, [blocks, size, count], [empty(build, tensor(shape, f32))])
         totals = sums(draft.scope.front())
         for (y, x), point in points.items():

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from pyre.ir import Affine, Array, Builder, Value
 from pyre_codegen.domains import Domain, simplify_domain
@@ -48,7 +47,8 @@ class Padded:
         return load.memory if domain.expressions[self.writer.accesses.index(load)] == place else None
 
 
-class Slide(NamedTuple):
+@dataclass
+class Slide:
     """The `index` along an axis with a border, made of the dimensions of a window's `step` and its `tap`."""
 
     axis: int

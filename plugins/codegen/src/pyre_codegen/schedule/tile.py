@@ -16,6 +16,8 @@ from pyre_codegen.tiling import Analysis, Tiling
 _UNROLLED_EPILOGUE = 200  # instructions; a longer one loops over the rows
 _UNROLLED_STEPS = 3  # a reduction loop this short is unrolled, if its body is small
 _UNROLLED_OPS = 100
+_TURN_OPS = 60  # that unrolling may put into one turn of a long loop
+_WORTH_UNROLLING = 50_000  # cycles
 
 Totals = dict[tuple[int, int, int], Registers]  # by the row, the first lane and the number of lanes
 StepHook = Callable[[Body, Vector], None]
@@ -126,9 +128,22 @@ class Tile:
             for step in range(extent):
                 totals = self._loops(place.moved(dims[0], step), dims[1:], totals, inner, ops)
             return totals
-        return self.emitter.carry(
-            extent, totals, lambda i, now: self._loops(place.counting(dims[0], i, extent), dims[1:], now, inner, ops)
-        )
+        hot = len(dims) == 1 and self._is_hot(totals)
+        size = next(n for n in (4, 2, 1) if n == 1 or (hot and extent % n == 0 and n * ops <= _TURN_OPS))
+
+        def turn(i: Register, now: Totals) -> Totals:
+            for step in range(size):
+                at = place.counting(dims[0], i, extent // size, size).moved(dims[0], step)
+                now = self._loops(at, dims[1:], now, inner, ops)
+            return now
+
+        return self.emitter.carry(extent // size, totals, turn)
+
+    def _is_hot(self, totals: Totals) -> bool:
+        """Counting takes issue slots from a full tile's products, most of all where two threads share a core."""
+        analysis = self.analysis
+        products = analysis.inner_work == 1 and not analysis.adds_apart
+        return products and analysis.cycles > _WORTH_UNROLLING and 2 * len(totals) > analysis.machine.registers
 
     def _step(self, reduction: Reduce, place: Place, vectors: list[Vector], totals: Totals) -> Totals:
         """Vector by vector, so that few operands are in registers at a time."""

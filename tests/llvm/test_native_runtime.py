@@ -37,8 +37,8 @@ func.func @main(%go: tensor<i1>, %x: TYPE) -> TYPE {
 
 
 def cubes_rightly(compiled, seed):
-    x = np.random.default_rng(seed).integers(-3, 4, (96, 96)).astype(np.float32)
-    return (compiled(x) == np.einsum("ij,jk,kl", x, x, x, optimize=True)).all()
+    x = np.random.default_rng(seed).integers(-3, 4, (96, 96))
+    return (compiled(x.astype(np.float32)) == x @ x @ x).all()
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -24,6 +24,8 @@ def to_numpy(given: Any) -> Array:
     """Anything with DLPack, the array interface or a buffer, or nested lists."""
     if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack__"):
         return np.asarray(given)
+    if hasattr(given, "resolve_neg"):  # PyTorch may negate lazily, and then exports the elements without their sign
+        given = given.resolve_neg()
     try:
         return np.from_dlpack(given)
     except (BufferError, RuntimeError, TypeError):

@@ -47,7 +47,7 @@ def test_dlpack_carries_floats_that_numpy_lacks(name):
 def test_a_tensor_that_is_negated_lazily_keeps_its_sign():
     given = only(X, "__dlpack__", "__dlpack_device__")
     given.resolve_neg = lambda: -X
-    assert pyre.compile(doubling(), "interpreter")(given).tolist() == (-2 * X).tolist()
+    assert pyre.compile(doubling("3x2xf32"), "interpreter")(given).tolist() == (-2 * X).tolist()
 
 
 def test_an_array_that_refuses_to_be_exported_gets_a_diagnostic():

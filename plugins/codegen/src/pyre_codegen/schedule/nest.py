@@ -132,25 +132,39 @@ class Nest:
         tasks: tuple[Register, Register] | None,
     ) -> None:
         """Emit the loops for a range of tasks, or for the only one."""
-        # LLVM would leave a load in the loops, not knowing that their stores cannot change it.
-        analysis, known = self._analysis, Vector(dict(values))
-        start = Body(emitter, Place((Affine(),) * len(analysis.extents)))
-        start.run([op for op in analysis.outer if isinstance(op, Load) and _is_fixed(op, analysis, values)], [known])
-        tile = Tile(emitter, analysis, self._tiling, known.values, traffic)
 
-        def nest(indices: list[Register]) -> Registers:
+        def nest(indices: list[Register], values: Mapping[Value, Register]) -> Registers:
             if len(indices) == len(self._loops):
-                self._leaf(tile, indices)
+                self._leaf(Tile(emitter, self._analysis, self._tiling, values, traffic), indices)
             else:
+                known = (
+                    self._with_row_values(emitter, values, indices) if len(indices) + 1 == len(self._loops) else values
+                )
                 stop = emitter.index(self._loops[len(indices)].steps)
-                emitter.loop(emitter.index(0), stop, (), lambda i, _: nest([*indices, i]))
+                emitter.loop(emitter.index(0), stop, (), lambda i, _: nest([*indices, i], known))
             return ()
 
         if tasks and self._shared:
             counts = [loop.steps for loop in self._loops[: self._shared]]
-            emitter.loop(*tasks, (), lambda task, _: nest(_digits(emitter, task, counts)))
+            emitter.loop(*tasks, (), lambda task, _: nest(_digits(emitter, task, counts), values))
         else:
-            nest([])
+            nest([], values)
+
+    def _with_row_values(
+        self, emitter: Emitter, values: Mapping[Value, Register], indices: list[Register]
+    ) -> Mapping[Value, Register]:
+        """Load what a row shares before the loop along it. LLVM does not know that the loop leaves it alone."""
+        analysis, along, known = self._analysis, self._tiling.along, Vector(dict(values))
+        axes = [loop.axis for loop in self._loops]
+        if self._tiling.across is not None or axes[-1] != (along,) or len(set(axes)) < len(axes):
+            return values
+        place = Place((Affine(),) * len(analysis.extents))
+        for loop, i in zip(self._loops, indices):
+            place = place.counting(loop.axis[0], i, loop.steps, loop.scale)
+        loads = [op for op in analysis.outer if isinstance(op, Load) and op.parent is analysis.op]
+        shared = [op for op in loads if along not in analysis.dims(op) and all(s in values for s in op.symbols)]
+        Body(emitter, place).run(shared, [known])
+        return known.values
 
     def _leaf(self, tile: Tile, indices: list[Register]) -> None:
         emitter, positions, reach = tile.emitter, dict[Axis, Register](), dict[Axis, int]()
@@ -219,11 +233,6 @@ class Nest:
                 emitter.prefetch(emitter.address(address, type, distance))
 
         return fetch
-
-
-def _is_fixed(load: Load, analysis: Analysis, values: Mapping[Value, Register]) -> bool:
-    once = load.parent is analysis.op and all(symbol in values for symbol in load.symbols)
-    return once and analysis.reuse(load) == analysis.op.points > 1
 
 
 def _below(emitter: Emitter, value: Register, limit: int) -> Register:

@@ -159,3 +159,15 @@ def test_passes_in_any_order_refuse_a_program_or_leave_it_valid(program, order):
 def test_a_pass_that_is_out_of_its_place_says_so(program, name):
     text = f"!t = tensor<4xf32> func.func @main(%x: !t) -> {program.split()[-1]} {{ {program} }}"
     assert re.search("after kernel-bufferize|a static shape", refusal(transformed, text, name))
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_a_pass_can_meet_a_function_without_a_body(name):
+    text = """func.func private @outside(index) -> index
+    func.func @main(%i: index) -> index { %0 = call @outside(%i) : (index) -> index return %0 : index }"""
+    try:
+        manager().run(module := pyre.parse(text), name)
+    except pyre.Error as error:
+        assert not isinstance(error, pyre.InternalError), error
+    else:
+        assert module.symbol("outside")

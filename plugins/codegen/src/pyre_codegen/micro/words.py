@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyre.ir import Builder, Constant, Module, Op, Value, i64, index
+from pyre.ir import Builder, Constant, FunctionType, Module, Op, Type, Value, i64, index
 from pyre_codegen.kernel import Access, BufferType, Group, Index
 from pyre_codegen.known import known
 from pyre_std.dialects import arith
@@ -21,10 +21,7 @@ def index_to_i64(module: Module) -> None:
             raise op.error("needs the type index; run kernel-index-to-i64 right after kernel-bufferize")
     for op in ops:
         for value in () if isinstance(op, Index) else _defined(op):
-            if isinstance(value.type, BufferType):
-                value.type = BufferType(value.type.length, i64) if value.type.of is index else value.type
-            elif value.type.element is index:
-                value.type = value.type.with_element(i64)
+            value.type = _widened(value.type)
         if isinstance(op, Index):
             wide = Builder.after(op).op("arith.index_cast", op.result, type=i64)
             op.result.replace_uses(wide.result, keep=wide)
@@ -32,7 +29,14 @@ def index_to_i64(module: Module) -> None:
         if op.block:
             _adapt(op, Builder.before(op))
     for function in module.functions:
-        function.retype()
+        old = function.function_type
+        function.function_type = FunctionType(tuple(map(_widened, old.inputs)), tuple(map(_widened, old.results)))
+
+
+def _widened(type: Type) -> Type:
+    if isinstance(type, BufferType):
+        return BufferType(type.length, i64) if type.of is index else type
+    return type.with_element(i64) if type.element is index else type
 
 
 def _defined(op: Op) -> list[Value]:

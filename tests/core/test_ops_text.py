@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 import pyre
 from core.programs import DOUBLE, SUBTRACT, refusal
-from pyre.ir import Block, Builder, f16, f32
+from pyre.ir import F32, Attr, Block, Builder, Dialect, Op, Operand, f16, f32
+from pyre.plugin import Entry, hookimpl
+from pyre.registry import registry
 from pyre.text import print_op
 
 PROGRAM = """\
@@ -93,6 +95,32 @@ def test_a_syntax_string_gives_both_the_parser_and_the_printer(toy):
     module = parse(DOUBLE.replace("%x :", "%x times 3 {other.flag} :"))
     assert "toy.double %arg0 times 3 {other.flag} : tensor<2x2xf32>" in str(module)
     assert '"toy.double"(%arg0) <{times = 3 : i64}> {other.flag}' in print_op(module, generic=True)
+
+
+scaling = Dialect("scaling")
+
+
+@scaling.op("scale")
+class Scale(Op):
+    operand = Operand()
+    factor = Attr(F32)
+    syntax = "$operand by $factor attr-dict : type($operand, $result)"
+
+
+class ScalingHooks:
+    @hookimpl
+    def pyre_dialects(self):
+        return [Entry("scaling", f"{__name__}:scaling")]
+
+
+@pytest.mark.parametrize(
+    ("written", "printed"), [("-0.1", "-1.000000e-01"), ("2", "2.000000e+00"), ("0x7F800000", "0x7F800000")]
+)
+def test_a_float_in_a_syntax_has_no_type_after_it(written, printed):
+    with registry().including(ScalingHooks()):
+        text = str(parse(f"func.func @f(%x: f32) {{ %0 = scaling.scale %x by {written} : f32 return }}"))
+        assert f"scaling.scale %arg0 by {printed} : f32\n" in text
+        assert str(parse(text)) == text
 
 
 def test_the_builder_takes_an_attribute_by_its_field_or_by_its_name_in_the_text():

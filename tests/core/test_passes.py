@@ -11,6 +11,7 @@ import pyre
 from common import transformed
 from core.programs import DOUBLE, SUBTRACT, refusal
 from pyre.debug.check import Checker
+from pyre.options import convert
 from pyre.passes import PassManager, parse_pipeline
 from pyre.plugin import Lowering, Pipeline, hookimpl
 from pyre.registry import registry
@@ -94,6 +95,16 @@ def test_a_pass_gets_its_options_as_values(toy, pipeline, options):
     assert toy.log == [options]
 
 
+def loosely_typed(module: "Unimported", sizes: "list[int] | None" = None, names=(), path=None):  # noqa: F821
+    """Its first annotation is one that only a type checker can resolve."""
+
+
+def test_options_may_be_lists_or_have_no_annotation():
+    given = {"sizes": "10,20", "names": "ab,cd", "path": "out"}
+    assert convert(loosely_typed, "it", given) == {"sizes": [10, 20], "names": ("ab", "cd"), "path": "out"}
+    assert "must be a list, each an integer" in refusal(convert, loosely_typed, "it", {"sizes": "1,x"})
+
+
 def test_a_slot_runs_its_extensions_in_their_order(toy):
     transformed("", "toy-all,@empty-slot")
     assert [text for text, *_ in toy.log] == ["first", "early", "late", "last"]
@@ -169,4 +180,5 @@ def test_a_cycle_of_lowerings(toy):
 
 
 def test_an_op_that_its_lowering_leaves(toy):
-    assert "toy.opaque cannot be compiled" in refusal(lowered, str(transformed(DOUBLE, "toy-to-opaque")), "arith")
+    message = refusal(lowered, str(transformed(DOUBLE, "toy-to-opaque")), "arith")
+    assert "toy.opaque cannot be compiled for this target: toy-to-arith does not lower it" in message

@@ -116,6 +116,12 @@ class Float(Kind[float]):
     def coerce(self, value: Any) -> float:
         return float(value)
 
+    def parse(self, parser: AttributeParser) -> float:
+        return self.decode(parser.number(self.type))
+
+    def print(self, printer: AttributePrinter, value: float) -> str:
+        return printer.attribute(self.encode(value)).removesuffix(f" : {self.type}")
+
 
 class ListOf(Kind[tuple[T, ...]]):
     """`[a, b]`"""

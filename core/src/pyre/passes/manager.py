@@ -141,7 +141,8 @@ class PassManager:
             # A dialect that another lowers into has the shorter route, and so waits its turn.
             dialect = max(routes, key=lambda name: routes[name][0])
             if applied[-1:] == [dialect] or applied.count(dialect) > 2:
-                raise foreign[dialect].error("cannot be compiled for this target yet")
+                pipeline = routes[dialect][1].pipeline
+                raise foreign[dialect].error(f"cannot be compiled for this target: {pipeline} does not lower it")
             applied.append(dialect)
             self.run(module, routes[dialect][1].pipeline)
 

@@ -53,6 +53,16 @@ def test_the_function_must_be_public_and_clear():
     assert "no public function" in refusal(pyre.compile("", "interpreter"))
 
 
+def test_a_function_may_be_named_with_its_sigil():
+    executable = pyre.compile("func.func @f(%x: i32) -> i32 { return %x : i32 }", "interpreter")
+    assert executable.run("@f", [3]) == [3]
+    assert "has no @g;" in refusal(executable.run, "@g", [3])
+
+
+def test_save_takes_only_a_path():
+    assert "not NoneType" in refusal(pyre.compile(SUBTRACT, "interpreter").save, None)
+
+
 def test_results_belong_to_the_caller(target):
     executable, given = pyre.compile(SEVERAL, target), np.int32([8, 9])
     first = executable.run("pair", [given])

@@ -190,6 +190,14 @@ def test_a_shape_is_given_by_position_or_by_name(toy, argument):
     assert_refused(run_command(*command, "imag=5x2", stdin=program), "did you mean 'image'?")
 
 
+def test_a_shape_leaves_the_static_arguments_of_other_functions(toy):
+    other = "func.func @other(%x: tensor<7xf32>) { return }"
+    command = ["compile", "--target", "toy", "--emit", "obj", "-o", "-", "--shape", "0=3x2"]
+    text = run_command(*command, stdin=DOUBLE.replace("2x2", "?x2") + other).stdout
+    assert "-> tensor<3x2xf32>" in text and "tensor<7xf32>" in text
+    assert_refused(run_command(*command, stdin=other), "cannot take tensor<3x2xf32>")
+
+
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [

@@ -181,4 +181,5 @@ def test_what_is_not_a_program(tmp_path):
     assert "No such file" in refusal(pyre.parse, tmp_path / "absent.mlir")
     assert "Is a directory" in refusal(pyre.parse, tmp_path)
     assert "pathlib.Path('model.mlir')" in refusal(pyre.parse, "model.mlir")
+    assert "pyre.load('model.pyre')" in refusal(pyre.compile, "model.pyre")
     assert "not NoneType" in refusal(pyre.compile, None, "interpreter")

@@ -59,6 +59,7 @@ def test_a_pipe_gets_no_progress():
         ("opt --canonicalise", "canonicalize"),
         ("run --pipeline canonicalise", "canonicalize"),
         ("run --target interpeter", "'interpreter'?"),
+        ("run --target x68", "'x86'?"),
         ("run --target hots", "'host'?"),
         ("compile --emit objj -o -", "'obj'?"),
         ("run --targt x86", "--target"),

@@ -32,6 +32,8 @@ def _read(source: Text) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, str):
+        if source.endswith(".pyre") and "\n" not in source:
+            raise Error(f"a str is read as the program's text; for a compiled program, call pyre.load({source!r})")
         if source.endswith((".mlir", ".tflite", ".tosa")) and "\n" not in source:
             raise Error(f"a str is read as the program's text; for a file, pass pathlib.Path({source!r})")
         if not source.isascii() and (found := _NO_CHARACTER.search(source)):

@@ -125,8 +125,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
         """Among equals, trust the first letters."""
         return difflib.SequenceMatcher(None, name, word).ratio(), [a == b for a, b in zip(name, word)]
 
-    word = word[:100]
-    near = difflib.get_close_matches(word, list(known), n=5, cutoff=0.7)
+    word, names = word[:100], list(known)
+    # In a word as short as x86, two swapped letters leave too little in common.
+    swaps = [word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in range(len(word) - 1)]
+    near = difflib.get_close_matches(word, names, n=5, cutoff=0.7) or [swap for swap in swaps if swap in names]
     return f"; did you mean '{max(near, key=closeness)}'?" if near else ""
 
 

@@ -46,13 +46,13 @@ def run_command(*arguments: object, stdin: str = "") -> Outcome:
     return Outcome(status, *(stream.buffer.getvalue().decode(errors="replace") for stream in streams[1:]))
 
 
-def run_filecheck(path: Path) -> None:
+def run_filecheck(path: str | Path) -> None:
     """Run each `// RUN:` line of a file, and raise AssertionError if one fails.
 
     A line is `pyre` and `filecheck` commands joined by `|`. `%s` is the file, `not` expects status 1,
-    and `2>&1` passes diagnostics on. `filecheck` is the PyPI package of that name.
+    and `2>&1` passes diagnostics on. `filecheck`, or `FileCheck`, is the PyPI package of that name.
     """
-    lines = re.findall(r"^// RUN: (.*)$", path.read_text(encoding="utf-8"), re.MULTILINE)
+    lines = re.findall(r"^// RUN: (.*)$", Path(path).read_text(encoding="utf-8"), re.MULTILINE)
     assert lines, f"{path} has no RUN line"
     for line in lines:
         text = ""
@@ -62,7 +62,7 @@ def run_filecheck(path: Path) -> None:
             if program == "pyre":
                 outcome = run_command(*arguments, stdin=text)
             else:
-                assert program == "filecheck", f"{path} runs {program}, which is neither pyre nor filecheck"
+                assert program.lower() == "filecheck", f"{path} runs {program}, which is neither pyre nor filecheck"
                 script = "import sys, filecheck.main; sys.exit(filecheck.main.main(['filecheck', *sys.argv[1:]]))"
                 done = subprocess.run(
                     [sys.executable, "-c", script, *arguments], input=text, capture_output=True, text=True, check=False
@@ -74,7 +74,7 @@ def run_filecheck(path: Path) -> None:
 
 
 def assert_matches_interpreter(
-    source: str | pyre.Module,
+    source: str | bytes | Path | pyre.Module,
     inputs: Sequence[Array] | None = None,
     target: str = "host",
     *,
@@ -83,7 +83,9 @@ def assert_matches_interpreter(
     **options: Any,
 ) -> None:
     """Check each public function on a target against the interpreter, on `inputs` or on seeded random ones."""
-    reference, compiled = pyre.compile(source, "interpreter"), pyre.compile(source, target, cache=False, **options)
+    reference = pyre.compile(source, "interpreter")
+    assert reference.functions, "the program has no public function to check"
+    compiled = pyre.compile(source, target, **{"cache": False} | options)
     for name, signature in reference.functions.items():
         arguments = random_inputs(signature.inputs) if inputs is None else inputs
         pairs = zip(compiled.run(name, arguments), reference.run(name, arguments), strict=True)

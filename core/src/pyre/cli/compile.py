@@ -98,9 +98,16 @@ def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
     known = [name for names in positions.values() for name in names]
     if unknown := [argument for argument in shapes if argument not in known]:
         raise Error(f"--shape names argument {unknown[0]}, which no public function has{suggest(unknown[0], known)}")
+    sizes: dict[str, dict[int, list[int]]] = {name: {} for name in positions}
+    for argument, text in shapes.items():
+        places = [
+            (f, positions[f.sym_name][argument]) for f in module.entry_points if argument in positions[f.sym_name]
+        ]
+        dynamic = [(function, i) for function, i in places if not function.function_type.inputs[i].static]
+        for function, i in dynamic or places:  # a shape that fixes nothing must at least agree
+            sizes[function.sym_name][i] = [int(n) for n in text.split("x") if n]
     for name, found in positions.items():
-        sizes = {found[a]: [int(n) for n in text.split("x") if n] for a, text in shapes.items() if a in found}
-        specialize(module, name, [sizes.get(i) for i in range(len(set(found.values())))])
+        specialize(module, name, [sizes[name].get(i) for i in range(len(set(found.values())))])
     return module
 
 

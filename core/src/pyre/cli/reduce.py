@@ -52,7 +52,7 @@ def reduce(
         start, first = time.monotonic(), failure(case, timeout)
         if first is None:
             raise Error(f"there is nothing to reduce: {'the script rejects it' if test else 'it does not fail'}")
-        print(f"note: keeping the program so that {first}", file=sys.stderr)
+        print(f"note: shrinking it while this holds: {first}", file=sys.stderr)
         patience = min(timeout, 5 + 10 * (time.monotonic() - start))
         small = shrink(case, lambda candidate: failure(candidate, patience) == first)
         any_inputs = test or failure(Case(small.module, [None] * len(small.inputs)), patience) == first
@@ -71,7 +71,7 @@ def _read_case(file: str, function: str | None, inputs: list[str] | None) -> Cas
     from pyre.runtime.specialize import isolate
 
     module = pyre.parse(common.read_source(file), allow_unregistered=True)
-    name = choose_function([f.sym_name for f in module.entry_points], function and function.removeprefix("@"))
+    name = choose_function([f.sym_name for f in module.entry_points], function)
     types = leaves(isolate(module, name).function_type.inputs)
     if inputs:
         return Case(module, [*read_inputs(name, types, inputs)])

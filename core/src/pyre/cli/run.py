@@ -52,7 +52,7 @@ def run(
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
 
     def execute(functions: Mapping[str, FunctionType], call: Callable[[str, list[Array]], list[Array]]) -> None:
-        name = choose_function(functions, function and function.removeprefix("@"))
+        name = choose_function(functions, function)
         wanted = functions[name].results
         expected = values.read_arrays(expects or (), wanted)
         for flag, given in (("--output", outputs), ("--expect", expected)):

@@ -29,7 +29,7 @@ def read_call(
     functions = (
         {f.sym_name: outer_signature(f) for f in program.entry_points} if isinstance(program, Module) else program
     )
-    name = choose_function(functions, function and function.removeprefix("@"))
+    name = choose_function(functions, function)
     return name, read_inputs(name, functions[name].inputs, arguments)
 
 

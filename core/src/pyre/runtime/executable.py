@@ -21,14 +21,15 @@ from pyre.target import Program, Target
 
 
 def choose_function(public: Collection[str], name: str | None = None) -> str:
-    """`name` if it is one of `public`. Without a name, the only one, or `main`."""
+    """`name`, which may have its `@`, if it is one of `public`. Without a name, the only one, or `main`."""
     if name is None and len(public) == 1:
         return next(iter(public))
-    if (chosen := "main" if name is None else name) not in public:
+    chosen = "main" if name is None else name if name in public else str(name).removeprefix("@")
+    if chosen not in public:
         if not public:
             raise Error("the program has no public function to run")
         listing = ", ".join(f"@{other}" for other in public)
-        raise Error(f"the program has no @{chosen}; name one of {listing}{suggest(str(chosen), public)}")
+        raise Error(f"the program has no @{chosen}; name one of {listing}{suggest(chosen, public)}")
     return chosen
 
 
@@ -65,6 +66,8 @@ class Executable:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pyre` file, which `pyre.load` reads."""
+        if not isinstance(path, str | os.PathLike):
+            raise Error(f"save takes the path of a .pyre file, not {type(path).__name__}")
         pieces = self._encoded()
         with replacing(Path(path)) as file:
             file.writelines(pieces)

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import pickle
 import re
 import struct
 import zlib
@@ -38,7 +39,10 @@ def test_a_saved_program_runs_again_and_can_replace_its_own_file(target, tmp_pat
 
 def test_a_program_with_dynamic_shapes_is_saved_with_its_options(toy, tmp_path):
     pyre.compile(DOUBLE.replace("2x2", "?"), "toy", sizes=(1, 2)).save(path := tmp_path / "model.pyre")
-    np.testing.assert_array_equal(pyre.load(path)(A), 2 * A)
+    loaded = pyre.load(path, threads=3)
+    for executable in (loaded, pickle.loads(pickle.dumps(loaded))):
+        np.testing.assert_array_equal(executable(A), 2 * A)
+        assert (executable.target.options.sizes, executable.target.options.threads) == ((1, 2), 3)
 
 
 def test_sections_are_mapped_and_aligned(tmp_path):

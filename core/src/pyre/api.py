@@ -111,7 +111,8 @@ def _open(data: memoryview, path: str, options: dict[str, Any]) -> Executable:
     target = create_target(header["target"], **options)
     functions = {name: _stored_signature(name, text) for name, text in header["functions"].items()}
     if header.get("specializing"):
-        return Executable(target, Specializing.load(target.name, artifact, options), functions)
+        specializing = Specializing.load(target.name, artifact, options)  # its target has the stored options too
+        return Executable(specializing.target, specializing, functions)
     try:
         program = target.load(artifact)
     except (KeyError, TypeError, ValueError, AttributeError) as error:  # a plugin's target need not check its metadata

@@ -104,19 +104,19 @@ def load_text(artifact: Artifact) -> Module:
 
 class Specializing(Program):
     def __init__(self, module: Module, target: Target) -> None:
-        self._module, self._target, self._state = module, target, State()
+        self._module, self.target, self._state = module, target, State()
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
         check_keys([entry.sym_name for entry in self._module.entry_points], "functions", function)
 
         @lru_cache(_KEPT)
         def compiled(*shapes: tuple[int, ...]) -> Runner:
-            return compile_call(self._module.clone(), function, shapes, self._target, state=self._state)
+            return compile_call(self._module.clone(), function, shapes, self.target, state=self._state)
 
         return lambda inputs: compiled(*[array.shape for array in inputs])(inputs)
 
     def store(self) -> Artifact:
-        return Artifact({"options": dataclasses.asdict(self._target.options)}, store_text(self._module))
+        return Artifact({"options": dataclasses.asdict(self.target.options)}, store_text(self._module))
 
     @staticmethod
     def load(name: str, artifact: Artifact, options: dict[str, object]) -> Specializing:

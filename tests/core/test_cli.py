@@ -174,6 +174,7 @@ def test_a_target_emits_its_own_files_for_fixed_shapes(toy):
     assert_refused(run_command(*command, "--shape", "0=3x3", stdin=dynamic), "cannot take tensor<3x3xf32>")
     assert_refused(run_command(*command, "--shape", "1=3x2", stdin=dynamic), "names argument 1")
     assert_refused(run_command(*command, "--emit", "spv", stdin=DOUBLE), "cannot emit 'spv'")
+    assert_refused(run_command(*command[:-1], "net.h", "--emit", "obj", stdin=DOUBLE), "net.h needs another suffix")
     assert not Path("net.o").exists()
     assert run_command(*command, "--shape", "arg0=3x2", stdin=dynamic).status == 0
     assert "arith.addf %arg0, %arg0 : tensor<3x2xf32>" in Path("net.o").read_text()

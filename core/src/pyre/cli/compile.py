@@ -58,6 +58,8 @@ def compile(
         files = _emit(create_target(target or "host", **options), _with_shapes(pyre.parse(source), shapes), kind, name)
     if output == "-" and "" in files:
         common.write_output(output, files[""])
+    elif "" in files and (taken := Path(output).suffix) and taken in files:
+        raise Error(f"the target writes a {taken} file beside the output, so {output} needs another suffix")
     else:
         replace_all({_path(output, suffix): data for suffix, data in files.items()})
 

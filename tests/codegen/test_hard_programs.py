@@ -85,3 +85,21 @@ def test_the_first_parts_of_a_split_sum_have_more_lanes_than_its_epilogue(p):
     y = p.op("convolution", x, filters, shape=x.shape, dimension_numbers=numbers, padding=pairs([(1, 1)] * 2), **groups)
     scaled = p.op("multiply", y, p.convert(p.argument(p.values(y.shape, COMPLEX[1])), F32))
     check(p, scaled, Setup(options={"cpu": "haswell", "schedule": "avx512"}, cramped=True))
+
+
+def test_a_window_may_come_after_an_operand_of_rank_0():
+    text = """func.func @main(%s: tensor<i32>, %x: tensor<2x16x34xi32>, %w: tensor<3xi32>, %y: OUT) -> OUT {
+      %z = linalg.generic {iterator_types = ["parallel", "parallel", "parallel", "reduction"], indexing_maps = [
+        affine_map<(b, c, i, k) -> ()>, affine_map<(b, c, i, k) -> (b, c, i + k)>,
+        affine_map<(b, c, i, k) -> (k)>, affine_map<(b, c, i, k) -> (b, c, i)>]}
+        ins(%s, %x, %w : tensor<i32>, tensor<2x16x34xi32>, tensor<3xi32>) outs(%y : OUT) {
+      ^bb0(%scale: i32, %a: i32, %b: i32, %total: i32):
+        %0 = arith.muli %scale, %a : i32
+        %1 = arith.muli %0, %b : i32
+        %2 = arith.addi %1, %total : i32
+        linalg.yield %2 : i32
+      } -> OUT
+      return %z : OUT
+    }""".replace("OUT", "tensor<2x16x32xi32>")
+    rng = np.random.default_rng(0)
+    assert_right(text, [rng.integers(1, 9, shape, I32) for shape in ((), (2, 16, 34), 3, (2, 16, 32))], 1, Setup())

@@ -128,7 +128,7 @@ def test_no_wrong_header_gets_past_the_readers(target, text, tmp_path):
         (rb'"code": \[\d+, \d+', b'"code": [0, 99999', "its section 'code' ends at byte 99999 of "),
         (rb'"main": \[\d+', b'"main": [99999', "@main starts at byte 99999 of "),
         (rb'"main": \[', b'"niam": [', "'main' is missing from its functions"),
-        (rb'"main": \[', b'"main": [1, ', "its metadata.entries.main must be a list of 2, not [1, "),
+        (rb'"main": \[', b'"main": [1, ', "its metadata.entries.main must be a list of 3, not [1, "),
     ],
 )
 def test_the_wrong_part_of_a_header_is_named(pattern, new, message, tmp_path):

@@ -74,7 +74,7 @@ def _slide(p, sizes, usual=0.5):
     if p.chance(usual):
         return [3, 3], [1, 1], [1, 1], [(1, 1)] * 2, sizes
     window, strides, dilations = p.ints(2, 1, 3), p.ints(2, 1, 2), [p.one_of(1, 1, 2)] * 2
-    padding = [p.one_of((0, 0), p.ints(2, 0, 2)) for _ in sizes]
+    padding = [p.one_of((0, 0), p.ints(2, 0, 2), p.ints(2, -(n > 2), 4)) for n in sizes]
     rooms = [n + sum(edges) - (k - 1) * d for n, edges, k, d in zip(sizes, padding, window, dilations)]
     return window, strides, dilations, padding, [len(range(0, room, s)) for room, s in zip(rooms, strides)]
 
@@ -131,10 +131,23 @@ def image_layers(p):
     return layers[1:]
 
 
+@recipe(2)
+def window_on_an_argument(p):
+    """It does little work on a large image, so the edges are peeled off."""
+    letters, (dtype, wide) = p.one_of("b01f", "b01f", "01bf", "0b1f", "bf01"), _factor_types(p)
+    sizes = dict(zip("bf01", [p.int(1, 3), p.one_of(2, 3, 8, 16, 20), p.int(5, 23), p.int(5, 23)]))
+    x = p.argument(p.values([sizes[letter] for letter in letters], dtype, 0, 3), 3)
+    if p.chance(0.15):
+        x = p.move("reverse", x, shape=x.shape, dimensions=[p.int(0, 3)])
+    y = _pool(p, x, letters) if p.chance(0.5) else _convolve(p, x, letters, dtype, wide)
+    return [y, _epilogue(p, y)]
+
+
 @recipe(1.5)
 def deep_convolution(p):
     """It has enough channels for Winograd's method."""
-    letters, sides = p.one_of("b01f", "b01f", "bf01"), [p.one_of(4, 5, 6, 7, 8, 9, 10, 11, 12, 15) for _ in range(2)]
+    letters = p.one_of("b01f", "b01f", "bf01", "01bf", "f01b", "b10f")
+    sides = [p.one_of(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 15) for _ in range(2)]
     sizes = dict(zip("bf01", [p.one_of(1, 2, 3), p.one_of(32, 40, 64), *sides]))
     x = p.small([sizes[letter] for letter in letters], F32)
     return _epilogue(p, _convolve(p, x, letters, F32, F32, p.one_of(32, 35, 64)))

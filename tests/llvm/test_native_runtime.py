@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import pytest
 import pyre
 from fuzz.guards import in_child
 from pyre_llvm.objects import workers
+from pyre_x86 import cpus
 
 # It has a temporary in the arena, and enough work for threads.
 CUBE = """
@@ -51,6 +53,38 @@ def test_one_executable_serves_many_threads(threads):
 def test_many_threads_compile_at_once():
     with ThreadPoolExecutor(3) as pool:
         assert all(pool.map(lambda seed: cubes_rightly(pyre.compile(CUBE, cache=False), seed), range(6)))
+
+
+# A group keeps a row of 400 kB between its stages.
+SHARES = """
+func.func @main(%x: tensor<8x100000xf32>) -> tensor<8xf32> {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %0 = stablehlo.exponential %x : tensor<8x100000xf32>
+  %1 = stablehlo.reduce(%0 init: %zero) applies stablehlo.add across dimensions = [1]
+    : (tensor<8x100000xf32>, tensor<f32>) -> tensor<8xf32>
+  %2 = stablehlo.broadcast_in_dim %1, dims = [0] : (tensor<8xf32>) -> tensor<8x100000xf32>
+  %3 = stablehlo.divide %0, %2 : tensor<8x100000xf32>
+  %4 = stablehlo.reduce(%3 init: %zero) applies stablehlo.maximum across dimensions = [1]
+    : (tensor<8x100000xf32>, tensor<f32>) -> tensor<8xf32>
+  return %4 : tensor<8xf32>
+}
+"""
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_group_runs_on_threads_with_small_stacks(monkeypatch, threads):
+    monkeypatch.setattr(cpus, "find", lambda name: replace(cpus.host(), l2_kib=1024))
+    compiled = pyre.compile(SHARES, "x86", threads=threads, cache=False)
+    assert compiled.program.store().metadata["entries"]["main"][2] >= 400_000
+    counts = 1000 * np.arange(1, 9)
+    x = np.where(np.arange(100_000) < counts[:, None], 0, -np.inf).astype(np.float32)
+
+    def run():
+        threading.stack_size(128 << 10)  # as under musl; the helpers of a forked process get it too
+        with ThreadPoolExecutor(1) as pool:
+            return list(pool.map(compiled, [x] * 20))
+
+    assert (np.array(in_child(run)) == np.float32(1) / counts.astype(np.float32)).all()
 
 
 def test_a_later_call_leaves_a_result_alone():

@@ -13,6 +13,8 @@ from pyre.target import Target
 from pyre_codegen.kernel import Alloc, Group, Output, size_in_bytes
 from pyre_codegen.machine import machine_of
 
+_PAGE = 4096  # bytes; prefetchers stay inside one, and so would pass it to and fro between two cores
+
 
 class Life(NamedTuple):
     alloc: Alloc
@@ -42,6 +44,19 @@ def arena_bytes(owner: Op) -> int:
     return max(((op.place or 0) + size_in_bytes(op.result) for op in temporaries(owner)), default=0)
 
 
+def scratch_of(function: Op) -> tuple[int, int]:
+    """Where the scratch memory for its groups starts in the arena, and how many bytes each thread takes there."""
+    start, size = (
+        arena_bytes(function),
+        max((arena_bytes(g) for g in function.walk() if isinstance(g, Group)), default=0),
+    )
+    return (_rounded_up(start, _PAGE), _rounded_up(size, _PAGE)) if size else (start, 0)
+
+
+def _rounded_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
 def lives_of(owner: Op, alignment: int) -> list[Life]:
     """A buffer lives through the whole of each op of its block that uses it, loops included."""
     starts = {op: position for position, op in enumerate(owner.walk())}
@@ -54,7 +69,7 @@ def lives_of(owner: Op, alignment: int) -> list[Life]:
     lives = []
     for alloc in temporaries(owner):
         users = [_within(user, alloc.block) for user in alloc.result.uses] or [alloc]
-        size = -(-size_in_bytes(alloc.result) // alignment) * alignment
+        size = _rounded_up(size_in_bytes(alloc.result), alignment)
         lives.append(Life(alloc, size, min(starts[user] for user in users), max(map(end, users))))
     return lives
 

@@ -82,7 +82,8 @@ def _channel_loop(op: linalg.Generic) -> int | None:
 def _is_fine_by_rows(op: linalg.Generic, channel: int) -> bool:
     """Whether the window moves step by step along rows that are long, or fairly long and in planes of their own."""
     row, indices = op.maps[-1].results[-1].variable, op.maps[0].results
-    assert row
+    if not row or not indices:
+        return False
     summed = [op.extents[dim] for dim in axes(op, "reduction") if op.extents[dim] > 1]
     planar = Affine.dim(channel) in indices and max(summed, default=1) < _FEWEST_CHANNELS
     shortest = _PLANE_ROW if planar else _LONG_ROW if len(summed) <= 2 else math.inf  # Winograd's method needs channels

@@ -67,7 +67,7 @@ class Emitter(ABC):
 
     @abstractmethod
     def stack(self, size: int) -> Register:
-        """Bytes that last until the function returns, aligned to a line."""
+        """Bytes that last until the function returns, aligned to a line. Few, since a stack may be small."""
 
     @abstractmethod
     def repeat(
@@ -105,6 +105,10 @@ class Emitter(ABC):
     def call(self, name: str, arguments: Registers, types: Sequence[Type]) -> Registers:
         """The results of a routine: a private function of the module, on scalars and without effects."""
         raise Error(f"this target cannot call @{name}")
+
+    def thread(self) -> Register:
+        """In an outlined function, the index of its thread among those that share the launch."""
+        return self.index(0)
 
     def clock(self) -> Register:
         """An i64 that grows at a steady rate."""

@@ -8,7 +8,7 @@ from functools import partial
 from pyre.diagnostics import Error
 from pyre.ir import FunctionLike, Op, TensorType, Value, i8
 from pyre.passes.cse import structure
-from pyre_codegen.buffers.arena import arena_bytes
+from pyre_codegen.buffers.arena import scratch_of
 from pyre_codegen.kernel import Alloc, Group, Map, Output
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body, Place, Vector
@@ -44,15 +44,17 @@ class Plan:
         buffers = {output.buffer: address for value, address in outputs if (output := value.producer(Output))}
         values |= buffers
         self._outputs |= buffers.keys()
-        _Host(self, emitter, weights, arena).run(list(block)[:-1], [Vector(values)])
+        _Host(self, emitter, weights, arena, scratch_of(function)).run(list(block)[:-1], [Vector(values)])
         for value, address in outputs:
             if not isinstance(value.type, TensorType):
                 emitter.store(address, values[value])
 
-    def launch(self, emitter: Emitter, op: Map | Group, values: Mapping[Value, Register]) -> None:
+    def launch(self, emitter: Emitter, op: Map | Group, values: Mapping[Value, Register], scratch: Registers) -> None:
+        """For a group, `scratch` has the address of the first thread's scratch memory, and the bytes to the next's."""
         captured = op.captures()
         fixed = {v: c.value for v in captured if _is_fixed(v) and (c := v.producer(arith.Constant))}
         passed = [value for value in captured if value not in fixed]
+        arguments = [*(values[value] for value in passed), *scratch]
         stand_ins: dict[object, Hashable] = {value: (i, values[value].type) for i, value in enumerate(passed)}
         key = structure(op, stand_ins | fixed), tuple((value.type, value in self._outputs) for value in passed)
         if key not in self._outlined:
@@ -66,7 +68,9 @@ class Plan:
                 if nest:
                     nest.emit(inner, known, traffic, (first, stop))
                     return
-                host = _Grouped(self.machine, inner, inner.stack(arena_bytes(op)), traffic)
+                start, size = parameters[len(passed) :]
+                own = inner.address(start, i8, inner.compute("arith.muli", inner.thread(), size))
+                host = _Grouped(self.machine, inner, own, traffic)
 
                 def run(i: Register, _: Registers) -> Registers:
                     traffic.lookahead.start(inner, i, known)
@@ -74,10 +78,10 @@ class Plan:
 
                 inner.loop(first, stop, (), run)
 
-            name = emitter.outline([values[value].type for value in passed], body)
+            name = emitter.outline([argument.type for argument in arguments], body)
             self._outlined[key] = name, nest.tasks if nest else runs
         name, tasks = self._outlined[key]
-        launch = partial(emitter.launch, name, [values[value] for value in passed], tasks)
+        launch = partial(emitter.launch, name, arguments, tasks)
         if self._counters:
             self._counters.count(emitter, name, op, launch)
         else:
@@ -127,9 +131,11 @@ class _Grouped(Body):
 class _Host(_Grouped):
     """A function's own code. Only kernels of a single point stay in it."""
 
-    def __init__(self, plan: Plan, emitter: Emitter, weights: Register, arena: Register) -> None:
+    def __init__(
+        self, plan: Plan, emitter: Emitter, weights: Register, arena: Register, scratch: tuple[int, int]
+    ) -> None:
         super().__init__(plan.machine, emitter, arena, Traffic())
-        self._plan, self._weights = plan, weights
+        self._plan, self._weights, self._scratch = plan, weights, scratch
 
     def turn_cycles(self, loop: Op) -> int:
         maps = [op for op in loop.walk() if isinstance(op, Map)]
@@ -137,8 +143,13 @@ class _Host(_Grouped):
 
     def emit(self, op: Op, vector: Vector) -> Registers:
         try:
-            if isinstance(op, Group) or (isinstance(op, Map) and op.all_extents):
-                self._plan.launch(self.emitter, op, vector.values)
+            if isinstance(op, Group):
+                start, size = self._scratch
+                scratch = self.emitter.address(self._arena, i8, start), self.emitter.index(size)
+                self._plan.launch(self.emitter, op, vector.values, scratch)
+                return []
+            if isinstance(op, Map) and op.all_extents:
+                self._plan.launch(self.emitter, op, vector.values, ())
                 return []
             if isinstance(op, Output):
                 return [vector.values[op.buffer]]

@@ -46,7 +46,7 @@ claim:
 work:
   %wanted = add i64 %first, %grain
   %last = call i64 @llvm.umin(i64 %wanted, i64 %stop)
-  call void %kernel(ptr %arguments, i64 %first, i64 %last, ptr %call)
+  call void %kernel(ptr %arguments, i64 %first, i64 %last, ptr %call, i64 %self)
   br label %claim
 exhausted:
   %after = add i64 %owner, 1
@@ -87,7 +87,7 @@ try:
   %free = icmp eq i64 %busy, 0
   br i1 %free, label %share, label %alone
 alone:
-  call void %kernel(ptr %arguments, i64 0, i64 %tasks, ptr %call)
+  call void %kernel(ptr %arguments, i64 0, i64 %tasks, ptr %call, i64 0)
   ret void
 share:
   %owner = phi i64 [0, %try], [%following, %share]

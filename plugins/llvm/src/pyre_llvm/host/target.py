@@ -76,13 +76,13 @@ class HostTarget(LLVMTarget):
             unit.modules(workers.parallelism()), self.target_machine, meanwhile=lambda: unit.weights.write(weights)
         )
         image = link(objects, self.relocations)
-        entries = {name: [image.symbols[entry.symbol], entry.arena_bytes] for name, entry in unit.entries.items()}
+        entries = {name: [image.symbols[e.symbol], e.arena_bytes, e.scratch_bytes] for name, e in unit.entries.items()}
         metadata = {"requires": self.requirements(), "entries": entries}
         metadata |= {"kernels": list(counters.kernels.values())} if counters else {}
         return _Native(self, Artifact(metadata, {"code": memoryview(image.code), "weights": weights}))
 
     def load(self, artifact: Artifact) -> Program:
-        check_form(artifact.metadata, {"requires": object, "entries": {str: (int, int)}}, "metadata")
+        check_form(artifact.metadata, {"requires": object, "entries": {str: (int, int, int)}}, "metadata")
         check_form(artifact.metadata.get("kernels", []), [(str, str, float, float, float)], "metadata.kernels")
         check_keys(artifact.sections, "sections", "code", "weights")
         return _Native(self, artifact)
@@ -125,14 +125,15 @@ class _Native(Program):
         target, metadata, sections = self._target, self._artifact.metadata, self._artifact.sections
         target.check(metadata["requires"])
         check_keys(metadata["entries"], "functions", function)
-        code, (start, arena) = memory.executable(sections["code"]), metadata["entries"][function]
+        code, (start, arena, scratch) = memory.executable(sections["code"]), metadata["entries"][function]
         if start >= len(sections["code"]):
             raise damaged(f"@{function} starts at byte {start} of {len(sections['code'])}")
+        threads = target.options.threads or workers.cores()
         call = runtime.Call(
             entry=memory.address(code) + start,
             weights=memory.address(sections["weights"]),
-            arena_bytes=arena,
-            threads=target.options.threads or workers.cores(),
+            arena_bytes=arena + (threads - 1) * scratch,
+            threads=threads,
             signature=signature,
             keep=(code, sections),
         )

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _LINES_PER_BLOCK = 100
 _SLOT = 16  # bytes for each argument of a kernel
 _CYCLES_BETWEEN_POLLS = 1 << 16
+_THREAD = Register("%thread", index)
 
 
 def _in_blocks(lines: list[str]) -> Iterator[str]:
@@ -341,10 +342,15 @@ class Function(Emitter):
 
     def outline(self, types: Sequence[Type], body: Callable[[Emitter, Register, Register, Registers], None]) -> str:
         given, first, stop = Register("%given", POINTER), Register("%first", index), Register("%stop", index)
-        kernel = self._unit.function(None, [given, first, stop, *filter(None, [self._call])], self._call)
+        kernel = self._unit.function(
+            None, [given, first, stop, *((self._call, _THREAD) if self._call else ())], self._call
+        )
         kernel._is_kernel = True
         body(kernel, first, stop, [kernel.load(kernel.address(given, i8, i * _SLOT), t) for i, t in enumerate(types)])
         return kernel.name
+
+    def thread(self) -> Register:
+        return _THREAD if self._call else super().thread()
 
     def launch(self, name: str, arguments: Registers, tasks: int) -> None:
         self.callees.add(name)
@@ -358,5 +364,5 @@ class Function(Emitter):
             run = self.load(self._call, POINTER)
             self._effect(f"call void {run.name}(ptr {self._call.name}, ptr @{name}, ptr %slots, {word} {tasks})")
         else:
-            call = f", ptr {self._call.name}" if self._call else ""
+            call = f", ptr {self._call.name}, {word} 0" if self._call else ""
             self._effect(f"call void @{name}(ptr %slots, {word} 0, {word} {tasks}{call})")

@@ -13,7 +13,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from pyre.ir import FunctionLike, Module
-from pyre_codegen.buffers.arena import arena_bytes
+from pyre_codegen.buffers.arena import scratch_of
 from pyre_codegen.schedule import POINTER, Plan, Register
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.counters import Counters
@@ -28,8 +28,11 @@ _LINES_PER_JOB = 1500  # fewer are not worth another process
 
 @dataclass(frozen=True)
 class EntryPoint:
+    """It needs `arena_bytes` on one thread, and `scratch_bytes` after those for each further one."""
+
     symbol: str
     arena_bytes: int
+    scratch_bytes: int
 
 
 class Unit:
@@ -70,7 +73,8 @@ class Unit:
         addresses = [f.load(f.address(memories, POINTER, i), POINTER) for i in range(count + bool(self._counters))]
         with self._counters.function(f, addresses.pop(0)) if self._counters else nullcontext():
             self._plan.emit(f, source, addresses, weights, arena)
-        return EntryPoint(f.name, arena_bytes(source))
+        start, scratch = scratch_of(source)
+        return EntryPoint(f.name, start + scratch, scratch)
 
     def _routine(self, source: FunctionLike) -> None:
         parameters = [Register(f"%p{i}", type) for i, type in enumerate(source.function_type.inputs)]
@@ -89,7 +93,7 @@ class Unit:
     def _module(self, part: dict[Function, str]) -> str:
         foreign = {name for function in part for name in function.callees} - {function.name for function in part}
         word = f"i{self.machine.index_bits}"
-        declarations = [f"declare hidden void @{name}(ptr, {word}, {word}, ptr)\n" for name in sorted(foreign)]
+        declarations = [f"declare hidden void @{name}(ptr, {word}, {word}, ptr, {word})\n" for name in sorted(foreign)]
         if kept := [f"ptr @{function.name}" for function in part if function.name.startswith("__")]:
             used = f"[{len(kept)} x ptr] [{', '.join(kept)}]"
             declarations.append(f'@llvm.compiler.used = appending global {used}, section "llvm.metadata"\n')

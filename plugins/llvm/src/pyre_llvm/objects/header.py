@@ -10,6 +10,7 @@ from pyre_llvm.ir import syntax
 from pyre_llvm.ir.unit import Unit
 
 _NOT_IN_COMMENTS = re.compile(r"[^\w <>(),.:!-]", re.ASCII)  # a tensor's encoding may hold any text
+_ARENA_ALIGNMENT = 16  # that a caller provides
 
 
 def identifier(name: str) -> str:
@@ -41,9 +42,18 @@ def wrappers(unit: Unit, prefix: str, functions: list[FunctionLike]) -> str:
         lines += [f"  %memories = alloca [{count} x ptr]"]
         for i in range(count):
             lines += [f"  %at{i} = getelementptr ptr, ptr %memories, i32 {i}", f"  store ptr %p{i}, ptr %at{i}"]
-        entry = unit.entries[function.sym_name].symbol
-        lines += [f"  call void @{entry}(ptr %memories, ptr @.weights, ptr %arena, ptr null)", "  ret void", "}"]
+        entry, arena = unit.entries[function.sym_name].symbol, "%arena"
+        if slack := _slack(unit, function):
+            arena, word = "%aligned", f"i{unit.machine.index_bits}"
+            lines += [f"  %beyond = getelementptr i8, ptr %arena, i32 {slack}"]
+            lines += [f"  {arena} = call ptr @llvm.ptrmask(ptr %beyond, {word} {-unit.machine.line_bytes})"]
+        lines += [f"  call void @{entry}(ptr %memories, ptr @.weights, ptr {arena}, ptr null)", "  ret void", "}"]
     return "\n".join(lines) + "\n"
+
+
+def _slack(unit: Unit, function: FunctionLike) -> int:
+    """The bytes that its wrapper may skip to start the arena on a line, so that no vector lies across two."""
+    return max(unit.machine.line_bytes - _ARENA_ALIGNMENT, 0) if unit.entries[function.sym_name].arena_bytes else 0
 
 
 def header(unit: Unit, prefix: str, functions: list[FunctionLike]) -> str:
@@ -54,7 +64,8 @@ def header(unit: Unit, prefix: str, functions: list[FunctionLike]) -> str:
         parameters = [f"const {_c_type(type)} *in{i}" for i, type in enumerate(signature.inputs)]
         parameters += [f"{_c_type(type)} *out{i}" for i, type in enumerate(signature.results)]
         lines += ["", f"/* {_NOT_IN_COMMENTS.sub('_', str(signature))} */"]
-        lines += [f"#define {name.upper()}_ARENA_BYTES {unit.entries[function.sym_name].arena_bytes}"]
+        arena = unit.entries[function.sym_name].arena_bytes + _slack(unit, function)
+        lines += [f"#define {name.upper()}_ARENA_BYTES {arena}"]
         lines += [f"void {name}({', '.join([*parameters, 'void *arena'])});"]
     return "\n".join([*lines, "", "#ifdef __cplusplus", "}", "#endif", ""])
 

@@ -25,6 +25,24 @@ def test_printing_and_reading_changes_nothing(name, generic):
     assert str(pyre.parse(print_op(module, generic=generic))) == str(module)
 
 
+@pytest.mark.parametrize("name", LOWERED)
+def test_a_result_type_that_knows_less_than_the_operands_is_kept(name):
+    module, tried = read(name), set()
+    for op in module.walk():
+        if op.name in tried or not op.results or not getattr(op.results[0].type, "dims", None):
+            continue
+        result, declared = op.results[0], op.results[0].type
+        result.type = declared.with_shape([None] * declared.rank)
+        text, result.type = print_op(module, generic=True), declared
+        try:
+            loosened = pyre.parse(text)
+        except pyre.Error:
+            continue
+        tried.add(op.name)
+        assert print_op(pyre.parse(str(loosened)), generic=True) == text
+    assert tried
+
+
 @pytest.mark.parametrize("generic", [False, True])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_mlir_and_pyre_read_each_other(name, generic, mlir_opt):

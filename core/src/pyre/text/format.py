@@ -8,6 +8,8 @@
 `attr-dict`         the attributes that stand nowhere else
 `{{ ... }}`         an optional part, present if its first field is. It starts with a word, a sign or an operand
 anything else       itself, with the spaces as written
+
+An op whose types cannot be said in this way is printed in the generic form.
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ from typing import TYPE_CHECKING, Any
 from pyre.ir.fields import Attr, Body, Operand, OperandField, Operands
 from pyre.ir.graph import Op, Value
 from pyre.ir.kinds import Flag
+from pyre.ir.verifier import inferred_types
 
 if TYPE_CHECKING:
     from pyre.text.parser import Draft, Parser
@@ -42,6 +45,8 @@ class Format:
         self._schema = definition.schema
         self._single_result = definition.result_count == 1
         self._shown: list[str] = []
+        self._shared: list[list[str]] = []  # the fields for which one type stands
+        self._infers = True
         self._steps = self._compile(
             _PIECE.finditer(" " * (not (definition.syntax or "").startswith("(")) + (definition.syntax or ""))
         )
@@ -63,8 +68,12 @@ class Format:
                 steps.append(_Step("optional", "", inner))
             elif text in ("attr-dict", "signature", "short-signature"):
                 steps.append(_Step(text, space))
+                self._infers &= text == "attr-dict"
             elif text.startswith("type("):
-                steps.append(_Step("type", space, re.findall(r"\$(\w+)", text)))
+                names = re.findall(r"\$(\w+)", text)
+                steps.append(_Step("type", space, names))
+                self._shared += [names] if len(names) > 1 else []
+                self._infers &= {"result", "results"}.isdisjoint(names)
             elif text.startswith("$"):
                 field = self._schema.fields[text[1:]]
                 steps.append(
@@ -137,8 +146,19 @@ class Format:
             if "result" in names:
                 draft.types = [type]
 
-    def print(self, printer: Printer, op: Op) -> str:
-        return self._print(self._steps, printer, op)
+    def print(self, printer: Printer, op: Op) -> str | None:
+        return self._print(self._steps, printer, op) if self._keeps_types(op) else None
+
+    def _keeps_types(self, op: Op) -> bool:
+        """A valid op may declare a type that knows more or less than the one which its custom form implies."""
+        if any(len({value.type for name in names for value in self._values(op, name)}) > 1 for names in self._shared):
+            return False
+        if not (self._infers and op.results):
+            return True
+        try:
+            return inferred_types(op, op.operand_types) == op.result_types
+        except Exception:  # an op that a pass has broken is printed too
+            return False
 
     def _print(self, steps: list[_Step], printer: Printer, op: Op) -> str:
         text = ""

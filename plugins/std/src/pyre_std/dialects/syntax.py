@@ -11,6 +11,11 @@ from pyre.text import Draft, Parser, Printer
 from pyre.text.parser import Argument
 
 
+def same_types(*groups: Sequence[Value]) -> bool:
+    """If not, a custom form that names their types once would change them, so the generic form is printed."""
+    return all(len({value.type for value in values}) == 1 for values in zip(*groups))
+
+
 def respell(dialect: Dialect, mnemonic: str, name: str, **fields: Any) -> None:
     """Read `dialect.mnemonic` as the op `name`, which has the same syntax, with these attributes."""
 

@@ -28,7 +28,7 @@ from pyre_std import numerics
 from pyre_std.dialects.linalg.base import linalg
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, merge, parse_mixed, print_mixed
 from pyre_std.dialects.support import IndexValue
-from pyre_std.dialects.syntax import parse_type_of
+from pyre_std.dialects.syntax import parse_type_of, same_types
 
 
 @linalg.op("softmax", Pure, NoFold)
@@ -135,7 +135,9 @@ class Relayout(Op):
         parse_type_of(parser, ":", source)
         draft.types = [parse_type_of(parser, "->", dest)]
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if not same_types(self.results, [self.dest]):
+            return None
         text = f" {printer.value(self.source)}"
         if isinstance(self, Pack) and self.padding:
             text += f" padding_value({printer.typed_values([self.padding])})"

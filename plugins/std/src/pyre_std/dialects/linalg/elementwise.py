@@ -10,6 +10,7 @@ from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.linalg.base import OneOutput, linalg, parse_ins_outs, print_ins_outs
 from pyre_std.dialects.linalg.contractions import CastKind, Maps
 from pyre_std.dialects.linalg.named import Named, cast
+from pyre_std.dialects.syntax import same_types
 from pyre_std.scalar import Scalar
 
 
@@ -161,7 +162,9 @@ class Rearranging(Named, OneOutput):
         draft.fields[cls.keyword] = I64Array.parse(parser)
         parser.attr_dict(draft)
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if not same_types(self.results, self.outputs):
+            return None
         axes = f" {self.keyword} = {list(self.attrs[self.keyword])}{printer.attr_dict(self, self.keyword)}"
         return print_ins_outs(printer, self.inputs, self.outputs) + axes
 

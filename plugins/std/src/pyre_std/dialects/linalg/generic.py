@@ -32,7 +32,7 @@ from pyre_std.dialects.linalg.base import (
     print_ins_outs,
     print_results,
 )
-from pyre_std.dialects.syntax import parse_arrow_types
+from pyre_std.dialects.syntax import parse_arrow_types, same_types
 
 
 @linalg.op("generic")
@@ -106,7 +106,9 @@ class Shorthand(LoopNest):
         Builder(block).op(Yield, block.insert(inner).results)
         draft.regions.append(Region(block))
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if not same_types(self.results, self.outputs):
+            return None
         dimensions = f" dimensions = {list(self.dimensions)}" if isinstance(self, Reduce) else ""
         return (
             f"{print_ins_outs(printer, self.inputs, self.outputs)}{dimensions}{printer.attr_dict(self, 'dimensions')}"

@@ -82,7 +82,7 @@ class Named(LoopNest):
         draft.regions = []
         draft.attrs.pop("linalg.memoized_indexing_maps", None)
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
         operands = print_ins_outs(printer, self.inputs, self.outputs)
         return f"{self.print_head(printer)}{operands}{print_results(printer, self)}"
 

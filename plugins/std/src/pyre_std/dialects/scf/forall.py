@@ -30,7 +30,14 @@ from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, merge, parse_mixed, print_mixed
 from pyre_std.dialects.scf.ops import scf
 from pyre_std.dialects.support import Flows, IndexValue, check_passed
-from pyre_std.dialects.syntax import parse_arrow_types, parse_assignments, print_arrow_types, print_assignments, typed
+from pyre_std.dialects.syntax import (
+    parse_arrow_types,
+    parse_assignments,
+    print_arrow_types,
+    print_assignments,
+    same_types,
+    typed,
+)
 from pyre_std.dialects.tensor import ParallelInsertSlice
 
 
@@ -117,7 +124,9 @@ class Forall(Op):
             Builder(body.block).op(InParallel, body=Region(Block()))
         parser.attr_dict(draft)
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if not same_types(self.results, self.outputs, self.shared):
+            return None
         lower, upper, steps = (print_mixed(printer, items, "()") for items in self.bounds)
         text = f" ({printer.values(self.body.arguments[: len(self.static_lower)])})"
         plain = not any(self.static_lower) and set(self.static_step) <= {1}

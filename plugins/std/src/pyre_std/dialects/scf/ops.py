@@ -36,6 +36,7 @@ from pyre_std.dialects.syntax import (
     parse_assignments,
     print_arrow_types,
     print_assignments,
+    same_types,
     terminated,
     typed,
 )
@@ -146,8 +147,10 @@ class For(lanes.Lanewise):
         draft.regions.append(terminated(body, "scf.yield"))
         parser.attr_dict(draft)
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
         counter, *arguments = self.body.arguments
+        if not same_types(self.results, self.inits, arguments):
+            return None
         lower, upper, step = map(printer.value, self.operands[:3])
         text = f"{' unsigned' * self.unsigned} {printer.value(counter)} = {lower} to {upper} step {step}"
         if self.inits:
@@ -208,7 +211,9 @@ class While(lanes.Lanewise):
         if parser.accept("attributes"):
             parser.attr_dict(draft)
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if not same_types(self.inits, self.before.arguments):
+            return None
         inits = f" {print_assignments(printer, self.before.arguments, self.inits)}" if self.inits else ""
         return (
             f"{inits} : {printer.signature(self)} {printer.region(self.before, arguments=False)}"

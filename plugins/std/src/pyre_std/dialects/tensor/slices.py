@@ -30,7 +30,7 @@ from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, merge, parse_mixed, print_mixed, split
 from pyre_std.dialects.support import IndexValue
-from pyre_std.dialects.syntax import parse_type_of
+from pyre_std.dialects.syntax import parse_type_of, same_types
 from pyre_std.dialects.tensor.dialect import tensor
 from pyre_std.dialects.tensor.elements import check_element_body, check_sizes
 
@@ -148,7 +148,9 @@ class Slicing(Op):
         last = parse_type_of(parser, cls.joiner, *tensors[1:])
         draft.types = [last] if cls.result_count else []
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if not same_types(self.results, self.tensors[1:]):
+            return None
         box = " ".join(print_mixed(printer, getattr(self, name)) for name in _LISTS)
         first, last = (*self.tensors, *self.results)[:2]
         return (

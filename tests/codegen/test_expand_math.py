@@ -86,6 +86,15 @@ def test_integer_exponents():
     )
 
 
+@pytest.mark.parametrize("native", ["fma+scale", "fma+scale+lookup"])
+def test_exp_with_the_instructions_of_avx512(native):
+    pipeline, hard = f"{BARE}{{native={native}}}", np.linspace(-1.3, -1.1, 1 << 16, dtype=np.float32)
+    assert ("kernel.lookup" in op_names(program(one_op("math.exp"), [f32]), pipeline)) == ("lookup" in native)
+    for type in (f32, f64):
+        assert_within_bound("math.exp", type, [arguments(type)], pipeline)
+    assert_within_bound("logistic", f32, [np.append(arguments(f32), hard)], pipeline, lambda x: x.logistic())
+
+
 @machines
 def test_logistic(pipeline):
     assert_within_bound("logistic", f32, [arguments(f32)], pipeline, lambda x: x.logistic())

@@ -12,13 +12,13 @@ ROWS = """func.func @main(%x: T, %d: tensor<512xf32>) -> T {
 }""".replace("T", "tensor<512x256xf32>")
 
 
-@pytest.mark.parametrize("operands", ["any bits", "near the limits of the quick way", "hard to round"])
+@pytest.mark.parametrize("operands", ["any bits", "any dividend", "tiny dividends", "hard to round"])
 def test_quotients_are_exact(operands):
     rng = np.random.default_rng(0)
     x, d = rng.integers(0, 1 << 32, (512, 256), np.uint32), rng.integers(0, 1 << 32, 512, np.uint32)
     if operands != "any bits":
-        x = x & 0x807FFFFF | rng.integers(25, 230, (512, 1), np.uint32) << 23
-        d = d & 0x7FFFFF | rng.integers(100, 155, 512, np.uint32) << 23
+        x = x & 0x807FFFFF | rng.integers(0, 50 if operands == "tiny dividends" else 256, (512, 1), np.uint32) << 23
+        d = d & 0x7FFFFF | rng.integers(124, 152, 512, np.uint32) << 23
         x[:, ::7] &= 0x80000000  # both zeros
     if operands == "hard to round":
         d |= 0x7FFFF0

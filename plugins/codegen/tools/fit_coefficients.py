@@ -73,20 +73,18 @@ def erfc_denominator(t: Any) -> tuple[Any, Any]:
     return x, exp(-x * x) / erfc(x) / 2
 
 
+def exp_fit(name: str, end: float, terms: dict[int, int]) -> Fit:
+    meaning = "exp(x) = 1 + x + x² P(x)"
+    return Fit(name, meaning, lambda x: (expm1(x) - x) / x**2, lambda x: x**2 / expm1(x), -end, end, terms)
+
+
 def exp2(name: str, terms: dict[int, int]) -> Fit:
     return Fit(name, "2^x = 1 + x P(x)", lambda x: (2**x - 1) / x, lambda x: x / 2**x, -0.5, 0.5, terms)
 
 
 FITS = [
-    Fit(
-        "EXP",
-        "exp(x) = 1 + x + x² P(x)",
-        lambda x: (expm1(x) - x) / x**2,
-        lambda x: x**2 / expm1(x),
-        -HALF_LN2,
-        HALF_LN2,
-        {32: 5, 64: 11},
-    ),
+    exp_fit("EXP", HALF_LN2, {32: 5, 64: 11}),
+    exp_fit("SHORT_EXP", HALF_LN2 / 16, {32: 2}),
     exp2("EXP2", {32: 5, 64: 11}),
     exp2("ROUGH_EXP2", {32: 4}),
     Fit(

@@ -37,6 +37,7 @@ Cut = tuple[tuple[int, int], ...]  # dimensions, outermost first, each with the 
 _LONGEST = 12  # kernels in a chain
 _FEWEST_RUNS, _ENOUGH_RUNS = 4, 8  # for threads to share
 _ROW_VECTORS = 32  # that a run leaves to a row of a large tensor; shorter pieces defeat prefetching
+_RUN_BYTES = 26 << 10  # a few rows, so that the lanes of one are combined while the next is read
 _TILE_ROWS = 24  # that a run leaves to a contraction, to repay reading its other operand
 
 
@@ -92,7 +93,7 @@ def _cut(stages: list[Analysis], machine: Machine, cut_stage: Callable[..., Cut]
     total, best = sum(map(size_in_bytes, shared | reread)), None
     contracts = any(stage.reuse(load) > 1 for stage in stages for load in stage.inner)
     passing = sum(map(size_in_bytes, stored.union(*swept)))  # the next run's share of these is in the cache too
-    wanted = total / (machine.l2_bytes // 16) if contracts else passing / (machine.l1_bytes * 17 // 32)
+    wanted = total / (machine.l2_bytes // 16) if contracts else passing / min(machine.l1_bytes, _RUN_BYTES)
     for count in _divisors(most) if total > machine.l1_bytes // 2 else ():
         if count >= _FEWEST_RUNS and total // count <= machine.l2_bytes // 2:
             cuts = list(takewhile(bool, (cut_stage(*pair, count) for pair in zip(stages, linked))))

@@ -23,6 +23,7 @@ from pyre.ir import (
     Attribute,
     Body,
     Builder,
+    ConstantAttr,
     Constraint,
     Dialect,
     Elementwise,
@@ -44,6 +45,7 @@ from pyre.ir import (
     f64,
     i32,
     index,
+    tensor,
 )
 from pyre.text import AttributeParser
 from pyre_codegen.indexing import bounds, compounds
@@ -252,7 +254,7 @@ class Dot4(Dot):
 
 @kernel.op("scale", Pure, Elementwise)
 class Scale(Op):
-    """`value` times two to the power of `exponent`, which is a whole number, rounded once."""
+    """`value` times two to the power of the floor of `exponent`, rounded once."""
 
     value = Operand(Constraint("f32 or f64", lambda type: type.element in (f32, f64)))
     exponent = Operand(value.constraint)
@@ -262,7 +264,26 @@ class Scale(Op):
         return value
 
     def evaluate(self, value: Array, exponent: Array) -> Array:
-        return np.ldexp(value, np.nan_to_num(exponent).clip(-4096, 4096).astype(np.int32))
+        return np.ldexp(value, np.floor(np.nan_to_num(exponent).clip(-4096, 4096)).astype(np.int32))
+
+
+@kernel.op("lookup", Pure, Elementwise)
+class Lookup(Op):
+    """The f32 out of 16 that the low four bits of `position` choose. Such a table fits one register."""
+
+    position = Operand(Constraint("i32", lambda type: type.element is i32))
+    table = Attr(ConstantAttr)
+    syntax = "$position attr-dict : type($position)"
+
+    def verify(self) -> None:
+        if self.table.type is not tensor([16], f32):
+            raise self.error(f"needs a table of type tensor<16xf32>, not {self.table.type}")
+
+    def infer(self, position: Type) -> Type:
+        return position.with_element(f32)
+
+    def evaluate(self, position: Array) -> Array:
+        return self.table.array[position & 15]
 
 
 @kernel.op("yield", Terminator)

@@ -25,7 +25,7 @@ class Machine:
     l2_bytes: int = 0
     line_bytes: int = 16  # buffers are aligned to it
     # Out of fma, floor, ceil, trunc, roundeven, sqrt, f16 (conversions from and to f32),
-    # and the kernel ops dot, dot4 and scale.
+    # and the kernel ops dot, dot4, scale and lookup.
     native: frozenset[str] = frozenset()
 
 

@@ -11,6 +11,7 @@ from pyre_llvm.ir.function import Function
 from pyre_llvm.ir.instructions import RULES, Rule
 
 _CURRENT_ROUNDING = 4
+_NAN_OR_SUBNORMAL = 0xA1  # classes of vfpclass
 
 
 def _masked(
@@ -27,6 +28,14 @@ def _masked(
 
 def _scale(f: Function, type: Type, value: Register, exponent: Register) -> Register:
     return _in_registers(f, partial(_masked, "scalef", f), 512 // type.bits, value, exponent)
+
+
+def _lookup(f: Function, type: Type, table: Register, position: Register) -> Register:
+    def whole(position: Register) -> Register:
+        arguments = f"{f.typed(table)}, {f.typed(position)}"
+        return f.define(f"call <16 x float> @llvm.x86.avx512.permvar.sf.512({arguments})", type, 16)
+
+    return _in_registers(f, whole, 16, position)
 
 
 def _in_registers(f: Function, whole: Callable[..., Register], lanes: int, *operands: Register) -> Register:
@@ -58,37 +67,30 @@ def _extreme(name: str, f: Function, type: Type, a: Register, b: Register) -> Re
 
 
 def _divide(f: Function, type: Type, x: Register, divisor: Register) -> Register:
-    """By a divisor that all lanes share, in a third of the time and still rounded correctly.
+    """By a divisor that all lanes share, in less time and still rounded correctly.
 
     See Brisebarre, Muller and Raina, "Accelerating correctly rounded floating-point division when the divisor is
-    known in advance". That needs no step to underflow or overflow, so extreme operands take the real division.
+    known in advance". That needs an exact remainder, so a subnormal one, or a NaN, leads to the real division.
+    One that underflows to 0 does no harm: with a divisor of at least 1, the first quotient is then the nearest.
     """
     d = f.shared(divisor)
     if d is None or type is not f32 or x.lanes != 16:
         return RULES["arith.divf"](f, type, x, divisor)
 
-    def below(value: Register, limit: Register) -> Register:
-        return f.compute("arith.cmpi", value, limit, type=i1, predicate="ult")
+    def invert() -> Register:
+        """NaN unless 1 <= d < 2^22. From there on, a subnormal quotient may leave a normal remainder."""
+        above_one = f.compute("arith.subi", f.compute("arith.bitcast", d, type=i32), f.constant(127 << 23, i32))
+        suits = f.compute("arith.cmpi", above_one, f.constant(22 << 23, i32), type=i1, predicate="ult")
+        inverse = f.compute("arith.divf", f.constant(1.0, f32), d)
+        return f.splat(f.compute("arith.select", suits, inverse, f.constant(float("nan"), f32)), x.lanes)
 
-    def word(number: int) -> Register:
-        return f.constant(number, i32)
-
-    d_bits, x_bits = (f.compute("arith.bitcast", value, type=i32) for value in (d, x))
-    moderate = below(f.compute("arith.subi", d_bits, word(127 - 24 << 23)), word(48 << 23))  # 2^-24 <= d < 2^24
-    # Of the exponent plus 64, the top bit is set where 2^-63 <= |x| < 2^65. Zero is safe too, but for an extreme d.
-    shifted = f.compute("arith.addi", x_bits, word(64 << 23))
-    top = f.compute("arith.andi", shifted, f.compute("arith.select", moderate, word(1 << 30), word(0)))
-    outside = f.compute("arith.cmpi", top, word(0), type=i1, predicate="eq")
-    safe = f.compute("arith.select", moderate, f.constant(0.0, f32), f.constant(float("nan"), f32))
-    extreme = f.any(f.compute("arith.andi", outside, f.compute("arith.cmpf", x, safe, type=i1, predicate="une")))
-
-    def by_reciprocal() -> list[Register]:
-        quotient = f.compute("arith.mulf", x, reciprocal)
-        excess = f.compute("math.fma", quotient, d, f.compute("arith.negf", x))  # this way round, -0 stays
-        return [f.compute("math.fma", f.compute("arith.negf", excess), reciprocal, quotient)]
-
-    reciprocal = f.splat(f.compute("arith.divf", f.constant(1.0, f32), d), x.lanes)
-    return f.branch(extreme, lambda: [RULES["arith.divf"](f, type, x, divisor)], by_reciprocal)[0]
+    reciprocal = f.beside(d, invert)
+    quotient = f.compute("arith.mulf", x, reciprocal)
+    excess = f.compute("math.fma", quotient, d, f.compute("arith.negf", x))  # this way round, -0 stays
+    test = f"call <16 x i1> @llvm.x86.avx512.fpclass.ps.512({f.typed(excess)}, i32 {_NAN_OR_SUBNORMAL})"
+    corrected = f.compute("math.fma", f.compute("arith.negf", excess), reciprocal, quotient)
+    extreme = f.any(f.define(test, i1, 16))
+    return f.branch(extreme, lambda: [RULES["arith.divf"](f, type, x, divisor)], lambda: [corrected], rarely=True)[0]
 
 
 def _dot4(widest: int, f: Function, type: Type, a: Register, b: Register, total: Register) -> Register:
@@ -107,7 +109,7 @@ def rules_for(features: frozenset[str]) -> dict[str, Rule]:
     rules: dict[str, Rule] = {}
     if "avx512dq" in features:
         rules["arith.divf"] = _divide
-        rules["kernel.scale"] = _scale
+        rules |= {"kernel.scale": _scale, "kernel.lookup": _lookup}
         rules |= {name: partial(_extreme, name) for name in ("arith.maximumf", "arith.minimumf")}
     if (wide := {"avx512vnni", "avx512vl", "avx512bw"} <= features) or "avxvnni" in features:
         rules["kernel.dot4"] = partial(_dot4, 16 if wide else 8)

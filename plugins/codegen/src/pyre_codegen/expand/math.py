@@ -11,10 +11,10 @@ from pyre.ir import Builder, IntegerType, Module, Op, Patterns, Value, compact, 
 from pyre.passes import rewrite
 from pyre_codegen.expand import exact, exponential, integer, logarithm, trigonometric
 from pyre_codegen.expand.rounding import format_patterns
-from pyre_codegen.expand.toolkit import FusingBuilder, ScalingBuilder
+from pyre_codegen.expand.toolkit import FusingBuilder, LookupBuilder, ScalingBuilder
 from pyre_std.scalar import Scalar
 
-NATIVE = ("fma", "floor", "ceil", "trunc", "roundeven", "sqrt", "scale")
+NATIVE = ("fma", "floor", "ceil", "trunc", "roundeven", "sqrt", "scale", "lookup")
 
 
 def _integer_power(x: Scalar, n: Scalar) -> Scalar:
@@ -72,6 +72,7 @@ def expand_math(module: Module, native: str = "") -> None:
     `native` names the ops that the machine has for f32 and f64, joined by `+`. Those stay, and expansions use them.
     """
     has = {f"math.{name}" for name in native_names(native, NATIVE)}
+    scaling = LookupBuilder if "math.lookup" in has else ScalingBuilder
     patterns = Patterns(format_patterns)
 
     @patterns(*FLOATS)
@@ -79,7 +80,7 @@ def expand_math(module: Module, native: str = "") -> None:
         if op.name in has and op.result.type.bits >= 32:
             return None
         if "math.fma" in has:
-            build = (ScalingBuilder if "math.scale" in has else FusingBuilder)(build)
+            build = (scaling if "math.scale" in has else FusingBuilder)(build)
         operands = [Scalar(build, value).widened() for value in op.operands]
         return _results(op, operands[0].apply(op.name) if op.name in has else _function(op)(*operands))
 

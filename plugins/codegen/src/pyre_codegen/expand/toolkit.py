@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyre.ir import Block, Builder, Op, Region, TensorType, Type, i32, index
+from pyre.ir import Array, Block, Builder, Constant, Op, Region, TensorType, Type, f32, i32, index, tensor
 from pyre_codegen.expand.formats import format_of
 from pyre_std.dialects import scf
 from pyre_std.scalar import Scalar
@@ -28,6 +28,12 @@ class FusingBuilder(Builder):
 
 class ScalingBuilder(FusingBuilder):
     """Builds for a machine that also has `kernel.scale`."""
+
+    __slots__ = ()
+
+
+class LookupBuilder(ScalingBuilder):
+    """Builds for a machine that has `kernel.lookup` as well."""
 
     __slots__ = ()
 
@@ -75,6 +81,11 @@ def polynomial(x: Scalar, table: Table) -> Scalar:
     for coefficient in reversed(lower):
         total = mad(total, x, coefficient)
     return total
+
+
+def lookup(table: Array, position: Scalar) -> Scalar:
+    """The f32 out of 16 that the low bits of `position` choose."""
+    return position.apply("kernel.lookup", table=Constant(table, tensor([16], f32)))
 
 
 def at_most(x: Scalar, limit: Number) -> Scalar:

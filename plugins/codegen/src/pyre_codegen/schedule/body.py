@@ -10,7 +10,7 @@ import numpy as np
 
 from pyre.ir import Affine, Block, Op, Type, Value, Variable, i1, i8, index
 from pyre_codegen.indexing import bounds, dims, substitute
-from pyre_codegen.kernel import Access, Index, Load, Loops, Map, Store, contents
+from pyre_codegen.kernel import Access, Index, Load, Lookup, Loops, Map, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
 from pyre_codegen.tiling import DENSE_STRIDE
@@ -109,6 +109,9 @@ class Body:
                 return [self.evaluate(self.offset(op), op, vector)]
             case arith.Constant():
                 return [self._once(op, (), lambda: emitter.constant(op.value.array, op.result.type))]
+            case Lookup():
+                table = self._once(op, (), lambda: emitter.constant(op.table.array, op.result.type))
+                return [emitter.lookup(table, operands[0])]
             case func.Call():
                 return emitter.call(op.callee, operands, op.result_types)
             case scf.If():

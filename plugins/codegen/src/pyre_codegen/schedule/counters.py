@@ -22,6 +22,7 @@ _OPERATIONS = {
     "kernel.dot": 4,
     "kernel.dot4": 8,
     "kernel.scale": 1,
+    "kernel.lookup": 0,
     "arith.constant": 0,
     "arith.bitcast": 0,
 }

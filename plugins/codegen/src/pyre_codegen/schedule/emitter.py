@@ -106,6 +106,10 @@ class Emitter(ABC):
         """The results of a routine: a private function of the module, on scalars and without effects."""
         raise Error(f"this target cannot call @{name}")
 
+    def lookup(self, table: Register, position: Register) -> Register:
+        """The lanes of `table` that the low bits of `position` choose."""
+        raise Error("kernel.lookup cannot be compiled for this target")
+
     def thread(self) -> Register:
         """In an outlined function, the index of its thread among those that share the launch."""
         return self.index(0)

@@ -73,7 +73,10 @@ class HostTarget(LLVMTarget):
         unit = Unit(module, self, threads=True, counters=counters)
         weights = memory.allocate(unit.weights.size, "its weights")
         objects = workers.translate(
-            unit.modules(workers.parallelism()), self.target_machine, meanwhile=lambda: unit.weights.write(weights)
+            unit.modules(workers.parallelism()),
+            self.target_machine,
+            flags=self.flags,
+            meanwhile=lambda: unit.weights.write(weights),
         )
         image = link(objects, self.relocations)
         entries = {name: [image.symbols[e.symbol], e.arena_bytes, e.scratch_bytes] for name, e in unit.entries.items()}

@@ -46,6 +46,7 @@ class Function(Emitter):
         self._known: dict[str, str] = {}  # the instructions that dominate the place being written
         self._loaded: dict[str, str] = {}  # the loads of this block since its last store
         self._splats: dict[str, Register] = {}
+        self._derived: dict[Register, Register] = {}
         self._places: dict[str, str] = {}  # the instructions that give fixed offsets from parameters
         self._slots = 0
         self._budget: Register | None = None  # the cycles until the next poll
@@ -129,6 +130,19 @@ class Function(Emitter):
         """The scalar that all its lanes hold, if it was made from one at run time."""
         return self._splats.get(vector.name)
 
+    def beside(self, value: Register, derive: Callable[[], Register]) -> Register:
+        """What `derive` makes of `value` alone, computed right after it: LLVM leaves much in a loop that is short of
+        registers. It is asked once for each value."""
+        if value not in self._derived:
+            start, lines, known = f"{value.name} = ", self._lines, self._known
+            at = next((i for i in reversed(range(len(lines))) if lines[i].startswith(start)), None)
+            if at is None or lines[at].startswith(f"{start}phi "):
+                return derive()
+            self._lines, self._known = [lines[at]], {}
+            self._derived[value] = derive()
+            lines[at], self._lines, self._known = "\n  ".join(self._lines), lines, known
+        return self._derived[value]
+
     def shuffle(self, a: Register, b: Register, picks: Sequence[int] | int) -> Register:
         if isinstance(picks, int):
             return self.define(f"extractelement {self.typed(a)}, i32 {picks}", a.type)
@@ -138,6 +152,10 @@ class Function(Emitter):
         return self.define(
             f"shufflevector {self.typed(a)}, {self.typed(b)}, <{len(picks)} x i32> <{mask}>", a.type, len(picks)
         )
+
+    def lookup(self, table: Register, position: Register) -> Register:
+        rule = self._unit.rules.get("kernel.lookup")
+        return rule(self, table.type, table, position) if rule else super().lookup(table, position)
 
     def any(self, condition: Register) -> Register:
         return self.define(f"call i1 @llvm.vector.reduce.or({self.typed(condition)})", i1)
@@ -281,10 +299,17 @@ class Function(Emitter):
         return passed
 
     def branch(
-        self, condition: Register, then: Callable[[], Registers], otherwise: Callable[[], Registers]
+        self,
+        condition: Register,
+        then: Callable[[], Registers],
+        otherwise: Callable[[], Registers],
+        *,
+        rarely: bool = False,
     ) -> Registers:
+        """With `rarely`, the code of `then` is put out of the way."""
         *sides, done = self._labels("then", "else", "done")
-        self._lines.append(f"br i1 {condition.name}, label %{sides[0]}, label %{sides[1]}")
+        weights = ', !prof !{!"branch_weights", i32 1, i32 1000}' * rarely
+        self._lines.append(f"br i1 {condition.name}, label %{sides[0]}, label %{sides[1]}{weights}")
         ends = []
         for label, side in zip(sides, (then, otherwise)):
             self._start(label)

@@ -138,8 +138,8 @@ def choose_tiling(analysis: Analysis, *, packing: bool = False) -> Tiling:
     across = _transposed_dim(analysis, along)
     if across is not None:
         return Tiling(along, lanes, lanes, across, lanes)
-    # Several vectors at a time, and more where each waits on a long chain of ops.
-    most = analysis.machine.registers // (8 if analysis.outer_work < _LONG_CHAIN else 4)
+    # Several vectors at a time. Four hide the latency of a long chain of ops, and more would spill its constants.
+    most = analysis.machine.registers // 8 if analysis.outer_work < _LONG_CHAIN else 4
     vectors = max(1, min(most, 2 * _TILE_OPS // (analysis.outer_work + 1)))
     return Tiling(along, lanes, lanes << vectors.bit_length() - 1)  # a power of two divides most rows
 

@@ -83,6 +83,12 @@ class TestRoundTrip:
         assert str(parse(printed)) == str(parse(text))
 
 
+def test_operand_segments_stay_only_where_they_may_mean_something():
+    segments = "operandSegmentSizes = array<i32>"
+    module = parse(f'module attributes {{{segments}}} {{ "other.op"() <{{{segments}}}> : () -> () }}')
+    assert [bool(op.attrs) for op in (module, *module.regions[0].block)] == [False, True]
+
+
 def test_locations_are_the_exporters_or_else_the_files():
     text = print_op(parse(PROGRAM), locations=True)
     assert "#late = loc(callsite(#loc at #loc))" in text

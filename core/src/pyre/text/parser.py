@@ -10,7 +10,7 @@ from typing import Any, cast
 from pyre.diagnostics import Error, Location, Source, plural, suggest
 from pyre.ir.attributes import Attribute, OpaqueAttr
 from pyre.ir.builder import Builder
-from pyre.ir.builtin import Module, unregistered
+from pyre.ir.builtin import Module, Unregistered, unregistered
 from pyre.ir.dialect import op_class
 from pyre.ir.fields import SEGMENTS, Attr
 from pyre.ir.graph import Block, Isolated, Op, Region, Value
@@ -349,6 +349,8 @@ class Parser(AttributeParser):
     def _finish(self, draft: Draft, loc: Location) -> Op:
         kind = draft.kind
         attrs: dict[str, Any] = {}
+        if SEGMENTS in draft.attrs and not (kind.schema.segmented or issubclass(kind, Unregistered)):
+            del draft.attrs[SEGMENTS]  # the count of the operands says it all
         for key, attribute in draft.attrs.items():
             try:
                 if key in kind.schema.attrs:

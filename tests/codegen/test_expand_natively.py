@@ -53,6 +53,15 @@ def test_functions_with_rare_paths(type):
         np.testing.assert_array_max_ulp(got[~np.isnan(got)], want[~np.isnan(want)], 2)
 
 
+@pytest.mark.parametrize("type", [f16, f32, f64], ids=str)
+def test_exp_far_outside_its_range(type):
+    x = np.concatenate([special_floats(type), random_bits(type, 9999)])
+    x = x[~(np.abs(x) < 750)]
+    for count in (1, 3, len(x)):
+        for got, want in both(each("math.exp"), x[:count]):
+            assert_same(got, want, x[:count])
+
+
 @pytest.mark.parametrize("type", [IntegerType(4), i8, i64], ids=str)
 def test_integer_ops(type):
     a, b = combinations(awkward_integers(type))

@@ -254,7 +254,7 @@ class Dot4(Dot):
 
 @kernel.op("scale", Pure, Elementwise)
 class Scale(Op):
-    """`value` times two to the power of the floor of `exponent`, rounded once."""
+    """`value` times two to the power of the floor of `exponent`, rounded once. With an infinite one, a NaN is as 1."""
 
     value = Operand(Constraint("f32 or f64", lambda type: type.element in (f32, f64)))
     exponent = Operand(value.constraint)
@@ -264,6 +264,7 @@ class Scale(Op):
         return value
 
     def evaluate(self, value: Array, exponent: Array) -> Array:
+        value = np.where(np.isnan(value) & np.isinf(exponent), np.ones_like(value), value)
         return np.ldexp(value, np.floor(np.nan_to_num(exponent).clip(-4096, 4096)).astype(np.int32))
 
 

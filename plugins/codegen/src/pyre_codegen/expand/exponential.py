@@ -52,12 +52,12 @@ def _limited(x: Scalar, unit: float = float(LN2)) -> Scalar:
 
 def exp(x: Scalar) -> Scalar:
     format, scales = format_of(x.type), isinstance(x.build, ScalingBuilder)
-    x = at_most(x, format.bias) if scales else _limited(x)
     if isinstance(x.build, LookupBuilder) and x.type.bits == 32:
         n, fraction = _exp_by_table(x)
     else:
-        n, twice_biased = nearest_integer(x, LOG2_E, 2 * format.bias)
-        r = _remainder(x, n)
+        x = at_most(x, format.bias) if scales else _limited(x)
+        (n, twice_biased), (high, low) = nearest_integer(x, LOG2_E, 2 * format.bias), ln2_pieces(x)
+        r = mad(n, -low, mad(n, -high, x))
         fraction = mad(mad(polynomial(r, coefficients.EXP), r, 1), r, 1)
         if not scales:
             return scale_biased(fraction, twice_biased)
@@ -66,18 +66,17 @@ def exp(x: Scalar) -> Scalar:
 
 
 def _exp_by_table(x: Scalar) -> tuple[Scalar, Scalar]:
-    """n, a multiple of 1/16, and `exp(x) / 2^floor(n)`. A second table has what rounding took from the first."""
+    """n, a multiple of 1/16, and `exp(x) / 2^floor(n)`. A second table has what rounding took from the first.
+
+    A huge `x` needs no limit: n is rounded down a little, so the fraction is positive, or NaN where n is infinite.
+    """
     shifter, powers = 1.5 * format_of(x.type).whole / 16, np.exp2(np.arange(16) / 16)
-    shifted = mad(x, LOG2_E, shifter)
+    shifted = mad(x, LOG2_E * (1 - 2**-22), shifter)
     n, position = shifted - shifter, shifted.signed()
     power, lost = (lookup(table, position) for table in (powers, powers / powers.astype(np.float32) - 1))
-    r = _remainder(x, n)
+    high, low = pieces(LN2, 24)
+    r = mad(n, -low, mad(n, -high, x))
     return n, mad(power, mad(mad(polynomial(r, coefficients.SHORT_EXP), r, 1), r, lost), power)
-
-
-def _remainder(x: Scalar, n: Scalar) -> Scalar:
-    high, low = ln2_pieces(x)
-    return mad(n, -low, mad(n, -high, x))
 
 
 def exp_of_pair(x: Pair) -> Scalar:

@@ -105,7 +105,10 @@ class Executable:
                         break
                 else:
                     return runner(inputs)
-            return runner(conform(name, types, inputs))
+            arrays = conform(name, types, inputs)
+            # Dynamic sizes tend to stay as they were in the last call.
+            expected[:] = [(i, array.shape, dtype) for (i, _, dtype), array in zip(expected, arrays)]
+            return runner(arrays)
 
         self._calls[name] = call
         return call

@@ -42,6 +42,19 @@ def test_an_invalid_op_is_a_diagnostic(body, message):
         pyre.parse(f'spirv.module Logical GLSL450 {{ spirv.func @f({ARGUMENTS}) "None" {{ {body}\nspirv.Return }} }}')
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'spv.module "Logical" "GLSL450" {} attributes {extensions = ["a b"]}',
+        'spv.module "Logical" "GLSL450" {} attributes {extensions = [""]}',
+        "spirv.module Logical GLSL450 requires #spirv.vce<v1.0, [Shader], [a.b]> {}",
+    ],
+)
+def test_an_extension_needs_a_name_that_a_text_and_a_binary_can_both_hold(text):
+    with pytest.raises(pyre.Error, match="is not the name of an extension"):
+        pyre.parse(text)
+
+
 @pytest.mark.parametrize("text", TEXTS, ids=["current", "old"])
 def test_the_generic_form_reads_back(text):
     module = pyre.parse(text)

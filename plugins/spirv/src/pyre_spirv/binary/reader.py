@@ -117,7 +117,7 @@ class _Reader:
         if missing := self._tables.undefined_symbols():
             raise Error(f"it is cut short or damaged: it ends without defining @{missing[0]}, which it refers to")
         self._finish_entries()
-        requires = Requirements(self._version, tuple(self._capabilities), tuple(self._extensions))
+        requires = Requirements.checked(self._version, self._capabilities, self._extensions)
         return ShaderModule(attrs={**self._models, "vce_triple": requires}, regions=[Region(self._build.block)])
 
     def _finish_entries(self) -> None:
@@ -142,9 +142,7 @@ class _Reader:
             case "Capability":
                 self._capabilities.append(CAPABILITIES.text(words.take()))
             case "Extension":
-                if not re.fullmatch(r"[A-Za-z_]\w*", extension := words.string(), re.ASCII):
-                    raise Error(f"'{extension}' is not the name of an extension")
-                self._extensions.append(extension)
+                self._extensions.append(words.string())
             case "ExtInstImport":
                 tables.imports.update({tables.define(words.take()): words.string()})
             case "MemoryModel":

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pyre.diagnostics import Error, plural
@@ -45,6 +47,14 @@ class Requirements(NamedTuple):
     capabilities: tuple[str, ...] = ()
     extensions: tuple[str, ...] = ()
 
+    @classmethod
+    def checked(cls, version: int, capabilities: Iterable[str], extensions: Sequence[str]) -> Requirements:
+        """From the names in a text or a binary. What it accepts can be written as either."""
+        for extension in extensions:
+            if not re.fullmatch(r"[A-Za-z_]\w*", extension, re.ASCII):
+                raise Error(f"'{extension}' is not the name of an extension")
+        return cls(version, tuple(CAPABILITIES[name].name for name in capabilities), tuple(extensions))
+
 
 class _Requirements(Kind[Requirements]):
     description = "#spirv.vce<v1.x, [capabilities], [extensions]>"
@@ -57,7 +67,7 @@ class _Requirements(Kind[Requirements]):
         for _ in range(2):
             parser.expect(",")
             lists.append(parser.delimited("[", parser.word, "]"))
-        return Requirements(int(version[-1]), tuple(CAPABILITIES[name].name for name in lists[0]), tuple(lists[1]))
+        return Requirements.checked(int(version[-1]), *lists)
 
     def encode(self, value: Requirements) -> Attribute:
         return DialectAttr("spirv.vce", f"v1.{value.version}, [{', '.join(value[1])}], [{', '.join(value[2])}]")
@@ -94,7 +104,7 @@ class ShaderModule(Module):
         if parser.accept("attributes"):  # where the requirements stood at first
             draft.attrs |= parser.dictionary()
             capabilities, extensions = (_strings(draft.attrs.pop(key, ())) for key in ("capabilities", "extensions"))
-            draft.fields["requires"] = Requirements(0, tuple(CAPABILITIES[c].name for c in capabilities), extensions)
+            draft.fields["requires"] = Requirements.checked(0, capabilities, extensions)
 
     def print(self, printer: Printer) -> str:
         name = f" {printer.symbol(self.sym_name)}" if self.sym_name is not None else ""

@@ -10,6 +10,7 @@ from pyre_stablehlo.lower import (  # importing a module adds its rewrites to `l
     elementwise,
     movement,
     reductions,
+    searches,
 )
 from pyre_stablehlo.lower.nests import lowering
 from pyre_stablehlo.ops import is_plain, stablehlo
@@ -42,4 +43,5 @@ def to_linalg(module: Module) -> None:
         from pyre_stablehlo.lower import control_flow, dynamic, indexing, sorting
 
         flatten_tuples(module)
+    rewrite(module, searches.patterns)  # while their indices are still an iota
     rewrite(module, Patterns(_first, lowering))

@@ -1,4 +1,4 @@
-"""Workloads for which Pyre has no schedule of their own, and where a peer may be ahead.
+"""Workloads on which a peer is ahead of Pyre.
 
 This is a workloads file for the yardstick, which provides `spec`. docs/performance.md has the command.
 """
@@ -15,8 +15,6 @@ def segment_sum(rows, keys):
 
 WORKLOADS = [
     Workload("exact_gelu", "o3", kernel(lambda x: jax.nn.gelu(x, approximate=False), (512, 1024))),
-    Workload("softmax_columns", "o3", kernel(lambda x: jax.nn.softmax(x, 0), (1024, 1024))),
-    Workload("argmax", "o3", kernel(lambda x: jnp.argmax(x, 1), (4, 50000))),
     Workload("top_k", "o3", kernel(lambda x: lax.top_k(x, 10)[0], (32, 10000))),
     Workload("segment_sum", "o3", kernel(segment_sum, (20000, 64), (20000,))),
     Workload("fft", "o3", kernel(lambda x: abs(jnp.fft.fft(x)), (64, 1024))),

@@ -166,3 +166,16 @@ def test_what_a_program_names_stays_data_in_an_object_and_its_header(tmp_path, t
     (tmp_path / "main.c").write_text('#include "model.h"\nint main(void) { float x[4] = {0}; CALL(x, x, 0); }')
     flags = ["-Wall", "-Werror", "-DCALL=model____a___int_b_void_______error"]
     subprocess.run([tool("gcc"), *flags, "main.c", "model.o", "-o", "main"], cwd=tmp_path, check=True)
+
+
+ROW_SUMS = """func.func @main(%x: tensor<1024x1024xf32>) -> tensor<1024xf32> {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %0 = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [1]
+    : (tensor<1024x1024xf32>, tensor<f32>) -> tensor<1024xf32>
+  return %0 : tensor<1024xf32>
+}"""
+
+
+def test_a_sum_is_prefetched_only_where_the_core_needs_it(assembly):
+    assert "prefetch" in assembly(ROW_SUMS, "--cpu", "cascadelake")
+    assert "prefetch" not in assembly(ROW_SUMS, "--cpu", "znver5")

@@ -24,6 +24,7 @@ class Machine:
     l1_bytes: int = 0
     l2_bytes: int = 0
     line_bytes: int = 16  # buffers are aligned to it
+    follows_streams: bool = False  # whether a core reads one stream at full speed without prefetches
     # Out of fma, floor, ceil, trunc, roundeven, sqrt, f16 (conversions from and to f32),
     # and the kernel ops dot, dot4, scale and lookup.
     native: frozenset[str] = frozenset()

@@ -54,6 +54,10 @@ class Cpu:
     def is_generic(self) -> bool:
         return self.name.startswith("x86-64")
 
+    @property
+    def follows_streams(self) -> bool:
+        return self.name == "znver5"  # other recent cores may too, but have not been measured
+
     def changed(self, changes: str) -> Cpu:
         """With changes such as `+fma,-avx512f`."""
         features = self.features

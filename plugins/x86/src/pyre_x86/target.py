@@ -90,5 +90,6 @@ def _machine(cpu: cpus.Cpu, schedule: str) -> Machine:
         l1_bytes=cpu.l1_kib << 10,
         l2_bytes=cpu.l2_kib << 10,
         line_bytes=64,
+        follows_streams=cpu.follows_streams,
         native=frozenset({"sqrt", "dot", *native}),
     )

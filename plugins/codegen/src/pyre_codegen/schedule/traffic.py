@@ -16,6 +16,7 @@ _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each p
 _LONGEST_STEP = 512  # bytes
 _ROWS_AHEAD = 8
 _BURST = 3  # a stage that takes less than one such part of a group's time
+_LIGHT_STEP = 4  # ops
 _STORES_AHEAD = 512  # bytes
 
 
@@ -64,7 +65,11 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
             if access in stage.inner and (step := _row_step(access, stage)):
                 # Down a few rows only, the next tile's lines in the same row come sooner.
                 traffic.ahead[access] = _ROWS_AHEAD * step if stage.steps > 4 * _ROWS_AHEAD else _LONGEST_STEP
-            elif _is_lone_stream(access, stage) and fetcher.setdefault(memory, stage) is stage:
+            elif (
+                _is_lone_stream(access, stage)
+                and not _outruns_prefetches(stage)
+                and fetcher.setdefault(memory, stage) is stage
+            ):
                 traffic.ahead[access] = _AHEAD
     traffic.lookahead = Lookahead(slabs, stages, runs)
     return traffic
@@ -85,6 +90,11 @@ def _row_step(load: Load, stage: Analysis) -> int:
     """The bytes from one step of the reduction to the next, if hardware prefetchers do not follow so many."""
     step = abs(stage.stride(load, len(stage.extents) - 1) or 0) * load.result.type.dtype.itemsize
     return step if step > _LONGEST_STEP and stage.reuse(load) < _ROWS_AHEAD * 2 else 0
+
+
+def _outruns_prefetches(stage: Analysis) -> bool:
+    """Whether it is so light a reduction that prefetches would only take the place of its loads."""
+    return stage.machine.follows_streams and stage.reduction is not None and stage.inner_work < _LIGHT_STEP
 
 
 def _is_lone_stream(load: Load, stage: Analysis) -> bool:

@@ -86,7 +86,7 @@ def split_in_turn(analysis: Analysis, tiling: Tiling) -> list[Map]:
     if tiling.along >= analysis.parallel or analysis.reuse(wide[0]) < _FEWEST_TILES * tiling.height:
         return [op]
     panel_bytes = analysis.steps * min(tiling.width, op.extents[tiling.along]) * wide[0].result.type.dtype.itemsize
-    parts = math.ceil(panel_bytes / max(analysis.machine.l2_bytes // 6, 1))
+    parts = math.ceil(panel_bytes / max(analysis.machine.l2_bytes // 4, 1))
     if parts < 2 or not reduction.extents:
         return [op]
     length, maps = reduction.extents[0], list[Map]()

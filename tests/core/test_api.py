@@ -141,7 +141,8 @@ def test_bad_options_and_targets(toy):
     assert "its options are cache, fault, sizes, threads" in refusal(pyre.compile, SUBTRACT, "toy", thread=1)
     assert "must be an integer, not 1.5" in refusal(pyre.compile, SUBTRACT, "toy", threads=1.5)
     assert "must be true or false" in refusal(pyre.compile, SUBTRACT, "toy", cache="maybe")
-    assert "unknown target 'gpu': the installed ones are interpreter" in refusal(pyre.compile, SUBTRACT, "gpu")
+    start, _, listed = refusal(pyre.compile, SUBTRACT, "gpu").partition(": the installed ones are ")
+    assert start.endswith("unknown target 'gpu'") and {"interpreter", "toy", "x86"} <= set(listed.split(", "))
     assert "unknown target 'None'" in refusal(pyre.compile, SUBTRACT, None)
 
 

@@ -67,7 +67,14 @@ def lowered(text, pipeline):
 def test_winograd_takes_any_size_and_layout(image, layout, setup):
     text, inputs = convolution(image, 3, 48, layout=layout)
     assert f"kernel.reduce [{image[layout.index('f')]}]" in lowered(text, "kernel-winograd")
-    assert_right(text, inputs, 1, setup)
+    assert_right(text, inputs, 1, setup._replace(options=setup.options | {"winograd": True}))
+
+
+def test_by_default_a_pixel_reaches_only_the_outputs_that_read_it():
+    text, (image,) = convolution((1, 32, 32, 64), 3, 64)
+    convolve, near = pyre.compile(text), np.zeros((1, 32, 32), bool)
+    before, image[0, 11, 11, 0], near[0, 10:13, 10:13] = convolve(image), 1e8, True
+    np.testing.assert_array_equal(convolve(image)[~near], before[~near])
 
 
 def test_winograds_transforms_of_a_large_image_stay_in_the_cache():

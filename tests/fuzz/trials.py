@@ -14,7 +14,7 @@ from fuzz.guards import Fences, in_child
 from fuzz.recipes import grow
 from pyre.runtime.arrays import difference
 from pyre_codegen.contractions import splitting, winograd
-from pyre_codegen.schedule import nest
+from pyre_codegen.schedule import blocks, nest
 from pyre_llvm.host import HostTarget
 from pyre_x86 import cpus
 
@@ -44,6 +44,7 @@ def cramped_machine():
         mock.patch.object(cpus, "find", lambda name: replace(find(name), l1_kib=1, l2_kib=8)),
         mock.patch.object(nest, "WORTH_THREADS", 50),
         mock.patch.object(splitting, "_WORTH_PARTS", 100),
+        mock.patch.object(blocks, "BLOCK", 12),
         mock.patch.object(winograd, "_MEMORY_BYTES_PER_CYCLE", 1000),
     ):
         yield
@@ -63,6 +64,7 @@ def draw_trial(seed, target="x86"):
         options = runnable[seed % len(runnable)] | {
             "threads": int(rng.choice([1, 3])),
             "fast_min_max": not program.wild,
+            "winograd": seed % 3 > 0,
         }
     setup = Setup(target, options, cramped=target == "x86" and room <= 20000 and rng.random() < 0.6)
     return text, program.inputs, len(program.results), setup

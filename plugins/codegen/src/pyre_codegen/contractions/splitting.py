@@ -10,6 +10,7 @@ from pyre_codegen.domains import simplify_domain
 from pyre_codegen.fusion.drafts import Draft, empty, erase_unused
 from pyre_codegen.indexing import dims, linearize, substitute
 from pyre_codegen.kernel import Access, Load, Map, Reduce, Store, Yield, neutral, size_in_bytes
+from pyre_codegen.sums import float_sums
 from pyre_codegen.tiling import Analysis, Tiling
 from pyre_std.scalar import Scalar
 
@@ -17,6 +18,7 @@ _FEWEST_TILES = 3  # that share a panel; with fewer, little is read twice
 _STREAMS = 16  # rows of a matrix that hardware prefetchers follow at once
 _PAGE = 4096  # bytes
 _PARTS = 32  # of a reduction that has too few results for threads to share
+_MOST_TURNS = 32  # stretches that follow each other; each is a kernel to compile
 _WORTH_PARTS = 50_000  # cycles
 
 
@@ -78,7 +80,7 @@ def _stretch(analysis: Analysis, tiling: Tiling) -> int:
 
 
 def split_in_turn(analysis: Analysis, tiling: Tiling) -> list[Map]:
-    """Let kernels hand their totals on, which keeps the order of the steps. The last of them is the map itself."""
+    """Let kernels hand their totals on. The last of them is the map itself."""
     op, reduction = analysis.op, analysis.reduction
     wide = [load for load in analysis.inner if tiling.along in analysis.dims(load)]
     if not reduction or len(reduction.results) != 1 or len(wide) != 1 or tiling.along is None or not tiling.lanes:
@@ -86,7 +88,7 @@ def split_in_turn(analysis: Analysis, tiling: Tiling) -> list[Map]:
     if tiling.along >= analysis.parallel or analysis.reuse(wide[0]) < _FEWEST_TILES * tiling.height:
         return [op]
     panel_bytes = analysis.steps * min(tiling.width, op.extents[tiling.along]) * wide[0].result.type.dtype.itemsize
-    parts = math.ceil(panel_bytes / max(analysis.machine.l2_bytes // 4, 1))
+    parts = min(math.ceil(panel_bytes / max(analysis.machine.l2_bytes // 4, 1)), _MOST_TURNS)
     if parts < 2 or not reduction.extents:
         return [op]
     length, maps = reduction.extents[0], list[Map]()
@@ -94,8 +96,8 @@ def split_in_turn(analysis: Analysis, tiling: Tiling) -> list[Map]:
     *starts, last = range(0, length, size)
     for start in starts:
         part, copy = _copy_reduction(op, op.extents)
-        _take_stretch(copy, start, size, maps[-1].result if maps else None)
         _store_totals(part, copy)
+        _take_stretch(copy, start, size, maps[-1].result if maps else None)
         maps.append(part)
     _take_stretch(reduction, last, length - last, maps[-1].result if maps else None)
     return [*maps, op]
@@ -129,7 +131,14 @@ def _take_stretch(reduction: Reduce, start: int, size: int, partial: Value | Non
     for access in reduction.walk():
         if isinstance(access, Access):
             access.offset = substitute(access.offset, values, op.all_extents)
-    if partial:
-        offset = linearize(dims(len(op.extents)), op.extents, op.extents)
+    if not partial:
+        return
+    offset, total = linearize(dims(len(op.extents)), op.extents, op.extents), reduction.result
+    if float_sums(reduction):  # term by term, a large total would swallow the small ones
+        reduction.set_operands([Scalar.constant(Builder.before(reduction), -0.0, total.type).value])
+        build = Builder.after(reduction)
+        add = build.op("arith.addf", build(Load, partial, (), offset=offset), total)
+        total.replace_uses(add.result, keep=add)
+    else:
         reduction.set_operands([Builder.before(reduction)(Load, partial, (), offset=offset)])
-        erase_unused(op.walk()[1:])
+    erase_unused(op.walk()[1:])

@@ -5,11 +5,13 @@ Only complex.create, re and im are left. Whatever can cancel or overflow is comp
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf, log, nan
 
 from pyre.ir import Builder, ComplexType, IntegerType, Module, Op, Patterns, Value, f64
 from pyre.passes import rewrite
+from pyre_codegen.kernel import Reduce
+from pyre_codegen.sums import float_sums
 from pyre_std.dialects import arith
 from pyre_std.dialects.complex import Constant, Create, part_type
 from pyre_std.scalar import Scalar
@@ -19,7 +21,40 @@ _patterns = Patterns()
 
 
 def expand_complex(module: Module) -> None:
+    for op in module.walk():
+        if isinstance(op, Reduce) and any(type.is_complex for type in op.result_types):
+            _carry_parts(op)
     rewrite(module, _patterns)
+    for op in module.walk():
+        if isinstance(op, Reduce) and not op.combiners and len(float_sums(op)) == len(op.inits):
+            added = all(value.made_by("arith.addf") for value in op.body.yielded)
+            op.combiners = ("arith.addf",) * len(op.inits) if added else None
+
+
+def _carry_parts(op: Reduce) -> None:
+    """Give each part a total of its own, so that a complex sum is two real ones."""
+
+    def split(holder: Op) -> None:
+        build = Builder.before(holder)
+        pairs = [[x.value for x in _parts(build, v)] if v.type.is_complex else [v] for v in holder.operands]
+        holder.set_operands(value for pair in pairs for value in pair)
+
+    def joined(build: Builder, values: Sequence[Value]) -> list[Value]:
+        parts = []
+        for value in values:
+            pair = [Value(part_type(value.type), value.owner) for _ in "xy"] if value.type.is_complex else [value]
+            if value.type.is_complex:
+                value.replace_uses(build(Create, *pair))
+            parts += pair
+        for position, part in enumerate(parts):
+            part.index = position
+        return parts
+
+    block = op.body.block
+    block.arguments = joined(Builder(block, block.first, op.loc), block.arguments)
+    op.results = tuple(joined(Builder.after(op), op.results))
+    split(op)
+    split(block.terminator)
 
 
 def _times(a: Scalar, b: Scalar) -> Scalar:

@@ -122,16 +122,21 @@ class Emitter(ABC):
         self, count: int, totals: dict[K, Registers], step: Callable[[Register, dict[K, Registers]], dict[K, Registers]]
     ) -> dict[K, Registers]:
         """A loop of `count` turns that carries equally many values under each key."""
+        group, flat = self.grouping(totals)
+        start, stop = self.index(0), self.index(count)
+        return group(self.loop(start, stop, flat(totals), lambda i, now: flat(step(i, group(now)))))
 
-        def flat(grouped: dict[K, Registers]) -> Registers:
-            return [register for key in totals for register in grouped[key]]
+    @staticmethod
+    def grouping(
+        totals: dict[K, Registers],
+    ) -> tuple[Callable[[Registers], dict[K, Registers]], Callable[[dict[K, Registers]], Registers]]:
+        """The functions from a list of registers to a table like `totals`, and back."""
 
-        def regrouped(registers: Registers) -> dict[K, Registers]:
+        def group(registers: Registers) -> dict[K, Registers]:
             size = len(registers) // len(totals)
             return {key: registers[i * size : (i + 1) * size] for i, key in enumerate(totals)}
 
-        start, stop = self.index(0), self.index(count)
-        return regrouped(self.loop(start, stop, flat(totals), lambda i, now: flat(step(i, regrouped(now)))))
+        return group, lambda grouped: [register for key in totals for register in grouped[key]]
 
     def index(self, value: int) -> Register:
         return self.constant(value, index)

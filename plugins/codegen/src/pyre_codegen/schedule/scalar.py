@@ -13,6 +13,7 @@ from itertools import combinations, product
 from pyre.ir import Affine, ConstantLike, Op, Terminator, Value
 from pyre_codegen.kernel import Load, Map, Reduce, Store, needed
 from pyre_codegen.machine import Machine
+from pyre_codegen.schedule.blocks import Blocks
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.tiling import Analysis
@@ -145,7 +146,8 @@ class _Tile:
         rest = [op for op in ops if op is not reduction]
         self._run(needed(rest, [*reduction.inits, *reduction.captures()]), place, vectors)
         totals: Totals = {point: [v.values[init] for init in reduction.inits] for point, v in vectors.items()}
-        totals = self._reduce(reduction, place, len(self._sizes), vectors, totals)
+        self._blocks = Blocks(self._emitter, reduction, totals, reduction.points)
+        totals = self._blocks.finish(self._reduce(reduction, place, len(self._sizes), vectors, totals))
         stores = [op for op in rest if not op.results]
         epilogue = needed(rest, [value for op in stores for value in (*op.operands, *op.captures())], stores)
         if len(self._points) * _size(epilogue) > _UNROLLED and len(self._points) > 1:
@@ -190,8 +192,9 @@ class _Tile:
 
         extent, unrolled = extents[dim], self._unrolling[dim - len(self._sizes)]
         turns = extent // unrolled
-        totals = self._emitter.carry(
-            turns, totals, lambda i, now: steps(_counting(place, dim, i, turns, unrolled), unrolled, now)
+        each = -(-extent // turns) * math.prod(extents[dim + 1 :])  # with its share of the steps left over
+        totals = self._blocks.carry(
+            turns, each, totals, lambda i, now: steps(_counting(place, dim, i, turns, unrolled), unrolled, now)
         )
         return steps(place.moved(dim, turns * unrolled), extent % unrolled, totals)
 

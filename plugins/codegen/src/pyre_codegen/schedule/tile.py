@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pyre.ir import Op, Value
 from pyre_codegen.kernel import Reduce, needed, neutral
+from pyre_codegen.schedule.blocks import Blocks
 from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
@@ -34,6 +35,7 @@ class Tile:
     traffic: Traffic
     each_step: StepHook | None = None
     _fetches_by_step: bool = False
+    _blocks: Blocks[tuple[int, int, int]] = field(init=False)
 
     def emit(self, place: Place, height: int, width: int) -> None:
         """`place` is the tile's first point. At an edge, it is smaller than the tiling says."""
@@ -137,7 +139,12 @@ class Tile:
                 now = self._loops(at, dims[1:], now, inner, ops)
             return now
 
-        return self.emitter.carry(extent // size, totals, turn)
+        return self._blocks.carry(extent // size, size * self._terms(dims[0] + 1), totals, turn)
+
+    def _terms(self, first: int) -> int:
+        """How many terms a total takes in the loops from this dimension on."""
+        extents, along, width = self.analysis.extents, self.tiling.along, self.tiling.width
+        return math.prod(max(extents[d] // width, 1) if d == along else extents[d] for d in range(first, len(extents)))
 
     def _is_hot(self, totals: Totals) -> bool:
         """Counting takes issue slots from a full tile's products, most of all where two threads share a core."""
@@ -165,7 +172,9 @@ class Tile:
         }
         dims = range(self.analysis.parallel, len(self.analysis.extents))
         ops = len(vectors) * self.analysis.inner_work
+        self._blocks = Blocks(self.emitter, reduction, totals, self._terms(dims.start))
         totals = self._loops(place, dims, totals, lambda at, now: self._step(reduction, at, vectors, now), ops)
+        totals = self._blocks.finish(totals)
         return [totals[_key(vector)] for vector in vectors]
 
     def _reduce_lanes(self, reduction: Reduce, place: Place, rows: list[Vector]) -> list[Registers]:
@@ -178,16 +187,21 @@ class Tile:
             vector.values.update(rows[vector.row].values)
         starts = [emitter.constant(neutral(*combiner), combiner[1]) for combiner in combiners]
         totals: Totals = {_key(v): [emitter.splat(value, v.lanes) for value in starts] for v in whole + edge}
+        self._blocks = Blocks(emitter, reduction, totals, self._terms(self.analysis.parallel))
 
         def sweep(at: Place, now: Totals) -> Totals:
             spanned = at.spanning(along, LANE, width)
             if count:
-                now = self.emitter.carry(
-                    count, now, lambda i, t: self._step(reduction, spanned.counting(along, i, count, width), whole, t)
+                now = self._blocks.carry(
+                    count,
+                    1,
+                    now,
+                    lambda i, t: self._step(reduction, spanned.counting(along, i, count, width), whole, t),
                 )
             return self._step(reduction, at.spanning(along, LANE, rest).moved(along, count * width), edge, now)
 
         totals = self._loops(place, range(self.analysis.parallel, along), totals, sweep, _UNROLLED_OPS)
+        totals = self._blocks.finish(totals)
         return [
             [
                 self._combine(name, starts[i], row.values[init], [t[i] for k, t in totals.items() if k[0] == row.row])

@@ -1,6 +1,6 @@
 """`kernel-wide-sums`: adds up f32 numbers, or their products, as a 64-bit integer with an exponent of its own.
 
-The integer keeps at least 37 bits of the largest term, and is rounded once, at the end. A term that fits it costs
+The integer keeps at least 31 bits of the largest term, and is rounded once, at the end. A term that fits it costs
 a multiplication, a shift and an addition, where soft float would unpack, normalize and round twice.
 """
 
@@ -27,7 +27,7 @@ from pyre_codegen.soft.unpacked import (
 )
 from pyre_std.scalar import Scalar
 
-_TERMS = range(8, 1 << 22)  # fewer do not repay the rounding, and more leave too few bits
+_TERMS = range(8, 1 << 28)  # fewer do not repay the rounding, and more leave no room for the slack
 _POINT = 2 * 127 + 30  # the sum is `total * 2^(scale - _POINT)`
 _EMPTY = -1000  # the scale while every term has been -0
 _SPECIAL = 1000  # the scale once `total` holds the bits of an infinity or a NaN

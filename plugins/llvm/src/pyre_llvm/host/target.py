@@ -26,7 +26,7 @@ _MOST_THREADS = 1024
 @dataclass(frozen=True)
 class HostOptions(LLVMOptions):
     threads: int | None = None  # by default, one for each core that the process may use
-    winograd: bool = True  # for 3x3 convolutions in f32 on a machine with vectors
+    winograd: bool = False  # fewer multiplications in 3x3 convolutions, at a cost in accuracy
     profile: bool = False  # count the time that each kernel takes, for `pyre bench`
 
 

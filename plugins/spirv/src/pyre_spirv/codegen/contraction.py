@@ -14,10 +14,12 @@ from functools import partial
 from pyre.ir import Affine, Value
 from pyre_codegen.indexing import stride
 from pyre_codegen.kernel import Access, Load, Map, Reduce, needed
+from pyre_codegen.sums import BLOCK, float_sums
 from pyre_spirv.codegen.body import Body, Point
 from pyre_spirv.codegen.scalars import held
 from pyre_spirv.codegen.schedules import Schedule, around, below, power_of_two, when
 from pyre_spirv.codegen.shader import Values
+from pyre_spirv.codegen.sums import compensated
 from pyre_spirv.codegen.trips import BUDGET, trips
 from pyre_spirv.limits import Limits
 
@@ -102,7 +104,10 @@ class Tiled(Schedule):
         for i, j in self._cells:
             body.run(needed(prologue, self.reduction.inits), self._point(self._own(0, i), self._own(1, j)))
             inits += body.of(self.reduction.inits)
-        totals = s.loop(0, -(-self.reduction.points // self.depth), inits, self._slab)
+        steps, width = self.reduction.points, len(self.reduction.inits)
+        each = float_sums(self.reduction) if steps > BLOCK else []
+        sums = [start + i for start in range(0, len(inits), width) for i in each]
+        totals = compensated(s, sums, inits, self._slab, partial(s.loop, 0, -(-steps // self.depth)))
         s.loop(0, len(self._cells), (), lambda cell, _: self._epilogue(cell, totals))
 
     @property

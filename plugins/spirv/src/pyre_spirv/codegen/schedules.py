@@ -11,10 +11,12 @@ import numpy as np
 from pyre.ir import Array, Op, Type, Value, f32, i1, i32
 from pyre_codegen.indexing import stride
 from pyre_codegen.kernel import Group, Load, Map, Reduce, neutral
+from pyre_codegen.sums import BLOCK, float_sums
 from pyre_spirv.codegen.body import Body, Point
 from pyre_spirv.codegen.buffers import Buffer
 from pyre_spirv.codegen.scalars import as_integer, compute, literal, wrapped
 from pyre_spirv.codegen.shader import Shader, Values
+from pyre_spirv.codegen.sums import compensated
 from pyre_spirv.codegen.trips import BUDGET, trips
 from pyre_spirv.limits import Limits
 
@@ -135,7 +137,8 @@ class Pointwise(Schedule):
             inner = body.point(body.counter(k, reduction.points), reduction.extents)
             return body.block(reduction.body.block, point + inner, carried)
 
-        return s.loop(first, stop, totals, step, spacing)
+        sums = float_sums(reduction) if reduction.points > BLOCK * spacing else []
+        return compensated(s, sums, totals, step, lambda inits, turn: s.loop(first, stop, inits, turn, spacing))
 
     def finish(self, body: Body, position: Value, point: Point, totals: Values) -> None:
         """Keep the totals for the next pass, and run the epilogue after the last."""
@@ -200,7 +203,9 @@ class Cooperative(Pointwise):
             ]
 
         def conclude() -> None:
-            self.finish(body, group, point, s.loop(0, count, self.start(body, group), join))
+            sums = float_sums(reduction) if self.passes > 1 or self.invocations > 64 else []
+            joined = compensated(s, sums, self.start(body, group), join, partial(s.loop, 0, count))
+            self.finish(body, group, point, joined)
 
         when(s, s.op("IEqual", invocation, 0), conclude)
 
@@ -222,7 +227,12 @@ def _across_subgroup(s: Shader, combiner: str, total: Value, type: Type) -> Valu
 
     if type is not f32:
         return wrapped(s, reduced(as_integer(s, total)), type)
-    if name[0] == "F":
+    if name == "FAdd":  # it starts from +0, and a sum is -0 if all its terms are
+        bits = s.op("Bitcast", total, type=i32)
+        common = s.op("GroupNonUniformBitwiseAnd", bits, execution_scope="Subgroup", group_operation="Reduce")
+        signed = s.op("BitwiseOr", s.op("Bitcast", reduced(total), type=i32), s.op("BitwiseAnd", common, 1 << 31))
+        return s.op("Bitcast", signed, type=f32)
+    if name == "FMul":
         return reduced(total)
     # The subgroup's own FMax leaves NaN to the driver. The greatest and the least integer both stand for one.
     nan = (1 << 31) - ((name == "SMax") != combiner.endswith("numf"))

@@ -1,0 +1,80 @@
+"""The loops of a reduction, in blocks after each of which its float sums move on to totals in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+from pyre.ir import f32, i1
+from pyre_codegen.kernel import Reduce
+from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_codegen.sums import BLOCK, float_sums
+
+K = TypeVar("K", bound=Hashable)
+Totals = dict[K, Registers]
+_PLAIN_BLOCKS = 32  # with more, what an addition of a block loses goes into the next block
+
+
+class Blocks(Generic[K]):
+    """For one tile, whose `totals` take `terms` terms each."""
+
+    def __init__(self, emitter: Emitter, reduction: Reduce, totals: Totals[K], terms: int) -> None:
+        self._emitter, self._terms = emitter, terms
+        positions = float_sums(reduction) if terms > BLOCK else []
+        sums = {(key, i): registers[i].lanes for key, registers in totals.items() for i in positions}
+        self._places = {key: emitter.stack(4 * (lanes or 1)) for key, lanes in sums.items()}
+        for key, place in self._places.items():
+            emitter.store(place, self._zero(sums[key]))
+
+    def carry(
+        self, count: int, each: int, totals: Totals[K], turn: Callable[[Register, Totals[K]], Totals[K]]
+    ) -> Totals[K]:
+        """`Emitter.carry`, for a loop that adds `each` terms to a total in a turn."""
+        emitter = self._emitter
+        if not self._places or each > BLOCK or count * each <= BLOCK:
+            return emitter.carry(count, totals, turn)
+        size = -(-count // -(-count // (BLOCK // each)))
+        group, flat = emitter.grouping(totals)
+
+        def block(values: Registers) -> tuple[Register, Registers]:
+            start, *carried = values
+            stop = emitter.compute("arith.addi", start, emitter.index(size))
+            stop = emitter.compute("arith.minui", stop, emitter.index(count))
+            carried = list(emitter.loop(start, stop, carried, lambda i, now: flat(turn(i, group(now)))))
+            return emitter.compute("arith.cmpi", stop, emitter.index(count), type=i1, predicate="ne"), [stop, *carried]
+
+        def between(values: Registers) -> Registers:
+            return [values[0], *flat(self._move(group(values[1:])))]
+
+        totals = group(emitter.repeat([emitter.index(0), *flat(totals)], block, between)[1:])
+        return totals if 2 * count * each > self._terms else self._move(totals)  # unless it is the outermost loop
+
+    def finish(self, totals: Totals[K]) -> Totals[K]:
+        return self._each(totals, lambda part, place: self._add(self._emitter.load(place, f32, part.lanes), part))
+
+    def _move(self, totals: Totals[K]) -> Totals[K]:
+        emitter = self._emitter
+
+        def move(part: Register, place: Register) -> Register:
+            before, zero = emitter.load(place, f32, part.lanes), self._zero(part.lanes)
+            emitter.store(place, after := self._add(before, part))
+            if self._terms <= _PLAIN_BLOCKS * BLOCK:
+                return zero
+            lost = emitter.compute("arith.subf", part, emitter.compute("arith.subf", after, before))
+            size, infinity = emitter.compute("math.absf", lost), emitter.constant(float("inf"), f32)
+            is_finite = emitter.compute("arith.cmpf", size, infinity, type=i1, predicate="olt")
+            return emitter.compute("arith.select", is_finite, lost, zero)
+
+        return self._each(totals, move)
+
+    def _each(self, totals: Totals[K], change: Callable[[Register, Register], Register]) -> Totals[K]:
+        return {
+            key: [change(x, self._places[key, i]) if (key, i) in self._places else x for i, x in enumerate(registers)]
+            for key, registers in totals.items()
+        }
+
+    def _add(self, a: Register, b: Register) -> Register:
+        return self._emitter.compute("arith.addf", a, b)
+
+    def _zero(self, lanes: int) -> Register:
+        return self._emitter.splat(self._emitter.constant(-0.0, f32), lanes)

@@ -36,7 +36,8 @@ INSTRUMENTED = ["pyre", "pyre_std", "pyre_stablehlo", "pyre_tosa", "pyre_codegen
 with atheris.instrument_imports(include=INSTRUMENTED):
     import pyre
     from pyre import options
-    from pyre.cli.values import read_arrays, show
+    from pyre.cli.literals import show
+    from pyre.cli.values import read_arrays
     from pyre.ir import Op, Trait
     from pyre.ir.types import FLOAT_DTYPES
     from pyre.passes.manager import parse_pipeline

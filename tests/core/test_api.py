@@ -120,7 +120,7 @@ def test_wrong_inputs_are_refused(target, inputs, message):
 
 def test_python_numbers_are_not_narrowed():
     executable = pyre.compile(identity("tensor<i8>"), "interpreter")
-    assert "out of bounds" in refusal(executable, 300)
+    assert "300 does not fit in i8" in refusal(executable, 300)
     assert "but is f64" in refusal(executable, 1.5)
 
 

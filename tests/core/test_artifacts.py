@@ -17,7 +17,6 @@ import pyre
 from core.programs import DOUBLE, SUBTRACT, refusal
 from pyre.runtime import cache, files
 from pyre.runtime.artifact import Artifact, decode_artifact, encode_artifact
-from pyre.runtime.files import map_file
 
 A = np.float32([1, 2, 3, 4])
 
@@ -45,12 +44,13 @@ def test_a_program_with_dynamic_shapes_is_saved_with_its_options(toy, tmp_path):
         assert (executable.target.options.sizes, executable.target.options.threads) == ((1, 2), 3)
 
 
-def test_sections_are_mapped_and_aligned(tmp_path):
+@pytest.mark.parametrize("share", [False, True])
+def test_sections_are_aligned(share, tmp_path):
     sections = {"odd": memoryview(b"abc"), "empty": memoryview(b""), "weights": A.data}
     (path := tmp_path / "a.pyre").write_bytes(
         b"".join(encode_artifact({"target": "none"}, Artifact({"n": 1}, sections)))
     )
-    header, artifact = decode_artifact(memoryview(map_file(path)), "a.pyre")
+    header, artifact = decode_artifact(files.read_file(path, share=share), "a.pyre")
     weights = np.frombuffer(artifact.sections["weights"], np.float32)
     assert (header, artifact.metadata, bytes(artifact.sections["odd"])) == ({"target": "none"}, {"n": 1}, b"abc")
     assert weights.ctypes.data % 4096 == 0 and not weights.flags.writeable and weights.tolist() == A.tolist()

@@ -72,7 +72,7 @@ def test_a_long_result_is_cut_short():
     ("value", "message"),
     [
         ("4xf32=1 2", "it has 2 numbers, and needs 1 or 4"),
-        ("4xf32=one", "not a number"),
+        ("4xf32=one", "not a number: 'one'"),
         ("4xi8=300", "300 does not fit in i8"),
         ("?xf32=1", "static shape"),
         ("4xfloat=1", "expected a type"),

@@ -121,6 +121,10 @@ SAVED = {
     "byte-order mark": COMMENTED.encode("utf-8-sig"),
     "utf-16": COMMENTED.encode("utf-16"),
     "big-endian utf-16": ("\ufeff" + COMMENTED).encode("utf-16-be"),
+    "utf-16 without a mark": COMMENTED.encode("utf-16-le"),
+    "big-endian utf-16 without a mark": COMMENTED.encode("utf-16-be"),
+    "utf-32": COMMENTED.encode("utf-32"),
+    "no-break spaces": COMMENTED.replace(" ", "\xa0").encode(),
     "latin-1": COMMENTED.encode("latin-1", "replace"),
     "crlf": COMMENTED.replace("\n", "\r\n").encode(),
     "cr": COMMENTED.replace("\n", "\r").encode(),
@@ -171,6 +175,19 @@ def test_a_size_that_an_op_declares_is_checked_where_its_operand_is_dynamic():
     for size in (1, 3):  # numpy would broadcast the first, and fail on the second
         message = refusal(executable, [1.0] * size, [2.0] * 4)
         assert f"2:12: error: stablehlo.transpose gives a result of the shape [{size}], but declares" in message
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("%0 = arith.constant \u22121 : i32", "U+2212, minus sign"),
+        ("%0 = \u201carith.constant\u201d() : () -> i32", "U+201C, left double quotation mark"),
+        ("%0 = arith.\u200bconstant 1 : i32", "U+200B, zero width space"),
+        ("%0 = arith.constant dense<[1,\xa02]> : tensor<2xi32>", "U+00A0, no-break space"),
+    ],
+)
+def test_a_character_that_looks_like_another_is_named(line, name):
+    assert name in refusal(pyre.parse, line)
 
 
 def test_colour_codes_are_named():

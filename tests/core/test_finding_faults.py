@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -100,7 +101,6 @@ def test_the_first_nan_or_infinity_that_an_op_makes(value, message):
             "run --pipeline toy-never-settle",
             "the pass toy-never-settle of toy-plugin: RuntimeError: the rewrites",
         ),
-        ("run --target toy --option fault=run --option cache=no", "internal error in the target toy: AttributeError"),
         ("compile --target toy --option fault=compile -o never.pyre", "internal error in the target toy: KeyError"),
     ],
 )
@@ -111,10 +111,34 @@ def test_an_internal_error_names_its_step_and_one_command_replays_it(command, me
     assert again.status == 70 and message in again.stderr
 
 
+@pytest.mark.parametrize("command", ["run", "bench", "view -o -", "compile -o -"])
+def test_without_the_cache_no_program_is_saved(command, tmp_path):
+    words = [*command.split(), "--target", "toy", "--option", "fault=compile", "--option", "cache=no"]
+    outcome = run_command(*words, stdin=SUBTRACT)
+    assert outcome.status == 70 or command.startswith("view")
+    assert "KeyError" in outcome.stderr and not (tmp_path / "cache").exists()
+
+
+def test_without_the_cache_the_command_names_the_programs_own_file(tmp_path):
+    (path := tmp_path / "model.mlir").write_text(SUBTRACT)
+    outcome = run_command("run", str(path), "--target", "toy", "--option", "fault=run", "--option", "cache=no")
+    words = shlex.split(re.search(r"to see it again, run: pyre (.*)", outcome.stderr)[1])
+    assert words[1] == str(path) and not (tmp_path / "cache").exists()
+    assert "internal error in the target toy: AttributeError" in run_command(*words).stderr
+
+
+def test_a_crash_of_the_parser_saves_nothing_without_the_cache(monkeypatch, tmp_path):
+    monkeypatch.setattr("pyre.api.parse_module", None)
+    with pytest.raises(pyre.InternalError, match="the cache is off") as caught:
+        pyre.compile(SUBTRACT, cache=False)
+    assert caught.value.reproducer is None and not (tmp_path / "cache").exists()
+
+
 def test_the_python_api_saves_a_reproducer_too():
     with pytest.raises(pyre.InternalError) as caught:
         pyre.compile(pyre.parse(SUBTRACT), "toy", fault="compile", sizes=(1, 2))
     assert isinstance(caught.value.__cause__, KeyError)
+    assert Path(shlex.split(caught.value.reproducer)[2]).stat().st_mode & 0o777 == 0o600
     assert "KeyError" in run_command(*shlex.split(caught.value.reproducer)[1:]).stderr
 
 

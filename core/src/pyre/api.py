@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 import re
 from contextlib import suppress
@@ -14,17 +13,22 @@ from pyre.collector import collector_paused
 from pyre.debug.reproducer import reproducing
 from pyre.diagnostics import Error, Location, Source, blame
 from pyre.ir import FunctionType, Module, verify
+from pyre.options import convert, spelled
 from pyre.runtime import cache
 from pyre.runtime.artifact import decode_artifact
+from pyre.runtime.baked import target_for
 from pyre.runtime.executable import Executable
-from pyre.runtime.files import decode, map_file, read_program
+from pyre.runtime.files import aligned_copy, decode, read_file, read_program
 from pyre.runtime.forms import check_form
 from pyre.runtime.specialize import Specializing, compile_static, is_static
 from pyre.runtime.state import Stateful, outer_signature
-from pyre.target import Target, create_target
+from pyre.target import Artifact, Program, Target, create_target
 from pyre.text import AttributeParser, parse_module
+from pyre.text.names import names_in
 
 Text = str | bytes | os.PathLike[str] | Source
+_NAMES = {"inputs": {str: int}, "results": {str: int}}
+_HEADER = {"target": str, "functions": {str: str}, "names": {str: _NAMES}, "options": dict}
 _NO_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates that do not stand for a byte
 
 
@@ -32,9 +36,9 @@ def _read(source: Text) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, str):
-        if source.endswith(".pyre") and "\n" not in source:
+        if source[-8:].lower().endswith(".pyre") and "\n" not in source:
             raise Error(f"a str is read as the program's text; for a compiled program, call pyre.load({source!r})")
-        if source.endswith((".mlir", ".tflite", ".tosa")) and "\n" not in source:
+        if source[-8:].lower().endswith((".mlir", ".tflite", ".tosa")) and "\n" not in source:
             raise Error(f"a str is read as the program's text; for a file, pass pathlib.Path({source!r})")
         if not source.isascii() and (found := _NO_CHARACTER.search(source)):
             raise Error(f"U+{ord(found[0]):04X} is not a character", Location(Source(source), found.start()))
@@ -62,62 +66,82 @@ def parse(source: Text, *, allow_unregistered: bool = False) -> Module:
 def compile(source: Text | Module, target: str = "host", **options: Any) -> Executable:
     """Compile a program for a target, with that target's options. A module is left as it is."""
     chosen, program = create_target(target, **options), source if isinstance(source, Module) else _read(source)
-    with reproducing(program, "compile", _flags(chosen, options)), blame("the compiler"):
+    save, file = not cache.is_declined(options), os.fspath(source) if isinstance(source, os.PathLike) else None
+    with reproducing(program, "compile", _flags(chosen, options), save=save, file=file), blame("the compiler"):
         if isinstance(program, Module):
             verify(program)
+        room = cache.limit() if chosen.options.cache else 0
         entry = cache.entry_for(program, chosen) if chosen.options.cache else None
         if entry:
             with suppress(Error, OSError):  # a missing or damaged entry is compiled again
                 os.utime(entry)
-                return load(entry, **options)
+                return _open(*_decode(read_file(entry), str(entry)), chosen, str(entry))
         executable = _build(program.clone() if isinstance(program, Module) else parse(program), chosen)
         if entry and not isinstance(executable.program, Specializing):
-            cache.keep(entry, executable)
+            cache.keep(entry, executable, room)
         return executable
 
 
 def _flags(target: Target, options: dict[str, Any]) -> list[str]:
     """The same choices as flags of `pyre compile`."""
-    given = {
-        k: ",".join(map(str, v)) if isinstance(v, tuple | list) else v for k, v in options.items() if v is not None
-    }
-    return ["--target", target.name, *(f"--option={key}={value}" for key, value in given.items()), "-o", os.devnull]
+    given = [f"--option={key}={spelled(value)}" for key, value in options.items() if value is not None]
+    return ["--target", target.name, *given, "-o", os.devnull]
 
 
 def _build(module: Module, target: Target) -> Executable:
     functions = {function.sym_name: outer_signature(function) for function in module.entry_points}
+    names = names_in(module)
     if target.dynamic_shapes or all(map(is_static, functions.values())):
-        return Executable(target, compile_static(module, target), functions)
-    return Executable(target, Specializing(module, target), functions)
+        return Executable(target, compile_static(module, target), functions, names)
+    return Executable(target, Specializing(module, target), functions, names)
 
 
-def load(path: str | os.PathLike[str], **options: Any) -> Executable:
-    """Open a `.pyre` file. Options that matter only while running, such as `threads`, can be given again."""
+def load(path: str | os.PathLike[str], *, mmap: bool = False, **options: Any) -> Executable:
+    """Open a `.pyre` file. Options that matter only while running, such as `threads`, can be given again.
+
+    With `mmap`, the file's pages are shared and not copied. Nothing may then write into it.
+    """
     if not isinstance(path, str | os.PathLike):
         raise Error(f"pyre.load takes the path of a .pyre file, not {type(path).__name__}")
-    return _open(memoryview(map_file(Path(path))), os.fspath(path), options)
+    name, share = os.fspath(path), convert(load, "pyre.load", {"mmap": mmap})["mmap"]
+    with blame("pyre.load"):
+        header, artifact = _decode(read_file(Path(path), share=share), name)
+        if header.get("specializing"):
+            return _open_dynamic(header, artifact, options)
+        return _open(header, artifact, target_for(name, header["target"], header.get("options"), options), name)
 
 
 def restore(data: bytes, options: dict[str, Any]) -> Executable:
     """Unpickle an executable. Pickles refer to this function by its name."""
-    aligned = mmap.mmap(-1, len(data))
-    aligned.write(data)
-    return _open(memoryview(aligned).toreadonly(), "the pickled executable", options)
-
-
-def _open(data: memoryview, path: str, options: dict[str, Any]) -> Executable:
-    header, artifact = decode_artifact(data, path)
-    check_form(header, {"target": str, "functions": {str: str}}, "header")
-    target = create_target(header["target"], **options)
-    functions = {name: _stored_signature(name, text) for name, text in header["functions"].items()}
+    header, artifact = _decode(aligned_copy(data), name := "the pickled executable")
     if header.get("specializing"):
-        specializing = Specializing.load(target.name, artifact, options)  # its target has the stored options too
-        return Executable(specializing.target, specializing, functions)
+        return _open_dynamic(header, artifact, options)
+    return _open(header, artifact, create_target(header["target"], **options), name)
+
+
+def _decode(data: memoryview, path: str) -> tuple[dict[str, Any], Artifact]:
+    header, artifact = decode_artifact(data, path)
+    check_form({"names": {}, "options": {}} | header, _HEADER, "header")  # the first release wrote neither
+    return header, artifact
+
+
+def _open(header: dict[str, Any], artifact: Artifact, target: Target, path: str) -> Executable:
     try:
         program = target.load(artifact)
     except (KeyError, TypeError, ValueError, AttributeError) as error:  # a plugin's target need not check its metadata
         raise Error(f"{path} is damaged: its header does not describe a program for {target.name}") from error
-    return Executable(target, Stateful.around(program, artifact), functions)
+    return _executable(header, target, Stateful.around(program, artifact))
+
+
+def _open_dynamic(header: dict[str, Any], artifact: Artifact, options: dict[str, Any]) -> Executable:
+    """Its code is yet to be compiled, so it can follow any option."""
+    program = Specializing.load(header["target"], artifact, options)
+    return _executable(header, program.target, program)
+
+
+def _executable(header: dict[str, Any], target: Target, program: Program) -> Executable:
+    functions = {name: _stored_signature(name, text) for name, text in header["functions"].items()}
+    return Executable(target, program, functions, header.get("names"))
 
 
 def _stored_signature(name: str, text: str) -> FunctionType:

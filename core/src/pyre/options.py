@@ -65,6 +65,11 @@ def _convert(value: Any, kind: Any) -> Any:
     return operator.index(value) if kind is int else kind(value)
 
 
+def spelled(value: Any) -> str:
+    """An option's value as a command line gives it."""
+    return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+
+
 def describe(kind: Any) -> str:
     origin, arguments = _parts(kind)
     if origin is Literal:

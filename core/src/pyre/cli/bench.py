@@ -43,7 +43,7 @@ def bench(
         if target or cpu or features or triple or abi:
             raise Error(f"{file} is compiled already, so its target and CPU cannot be chosen")
         plain = counting = pyre.load(file, **options)
-        name, arguments = values.read_call(plain.functions, function, inputs)
+        name, arguments = values.read_call(plain, function, inputs)
     else:
         with common.reading(context, file) as source:
             module = pyre.parse(source)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -46,19 +47,21 @@ def read_source(file: str) -> Source:
 
 def is_compiled(file: str) -> bool:
     from pyre.runtime.artifact import MAGIC
-    from pyre.runtime.files import map_file
+    from pyre.runtime.files import first_bytes
 
-    return file.endswith(".pyre") or (Path(file).is_file() and map_file(Path(file))[: len(MAGIC)] == MAGIC)
+    return file.lower().endswith(".pyre") or (os.path.isfile(file) and first_bytes(Path(file), len(MAGIC)) == MAGIC)
 
 
 @contextmanager
 def reading(context: typer.Context, file: str) -> Iterator[Source]:
     """The text of `file`, which is saved with this command line if the block meets an internal error."""
     from pyre.debug.reproducer import reproducing
+    from pyre.runtime.cache import is_declined
 
     source, (command, *arguments) = read_source(file), context.obj
     arguments = [word for before, word in pairwise(["", *arguments]) if word != file or before == "-o"]
-    with reproducing(source, command, arguments):
+    save = not is_declined(target_options(context.params.get("option")))
+    with reproducing(source, command, arguments, save=save, file=None if file == "-" else file):
         yield source
 
 
@@ -108,6 +111,6 @@ def key_values(flag: str, pairs: list[str] | None) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs or ())
 
 
-def target_options(pairs: list[str] | None, **flags: object) -> dict[str, object]:
+def target_options(pairs: list[str] | None, **flags: object) -> dict[str, Any]:
     options: dict[str, object] = {name: value for name, value in flags.items() if value is not None}
     return options | key_values("--option", pairs)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from pyre.target import Target
 
 _KINDS = {".o": "obj", ".a": "lib", ".s": "asm", ".ll": "llvm"}
-_DECLARED = re.compile(r'"[^"\n]*"|//.*|%([\w$.-]+)\s*:')  # passes over strings and comments
+_OTHER_KINDS = "; a target's own code goes in .o, .a, .s or .ll, or is chosen with --emit"
 
 
 def compile(
@@ -44,12 +43,17 @@ def compile(
     option: common.Options = None,
 ) -> None:
     """Compile a program to a .pyre file, or to the target's own code."""
+    from pyre.cli.outputs import check_headers, check_not_read, check_output, files_read
     from pyre.runtime.files import replace_all
+    from pyre.runtime.suffixes import suffix_of
     from pyre.target import create_target
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
-    kind, shapes = emit or _KINDS.get(Path(output).suffix, "artifact"), common.key_values("--shape", shape)
-    kind = "lib" if kind == "obj" and output.endswith(".a") else kind
+    kind, shapes = emit or _KINDS.get(suffix_of(output), "artifact"), common.key_values("--shape", shape)
+    kind = "lib" if kind == "obj" and suffix_of(output) == ".a" else kind
+    read = files_read(file)
+    if kind == "artifact":
+        check_output(output, kind, read, "" if emit else _OTHER_KINDS)
     with common.reading(context, file) as source:
         if kind == "artifact":
             program = _with_shapes(pyre.parse(source), shapes) if shapes else source
@@ -58,10 +62,15 @@ def compile(
         files = _emit(create_target(target or "host", **options), _with_shapes(pyre.parse(source), shapes), kind, name)
     if output == "-" and "" in files:
         common.write_output(output, files[""])
-    elif "" in files and (taken := Path(output).suffix) and taken in files:
+    elif "" in files and (taken := suffix_of(output)) and taken in files:
         raise Error(f"the target writes a {taken} file beside the output, so {output} needs another suffix")
     else:
-        replace_all({_path(output, suffix): data for suffix, data in files.items()})
+        check_output(output, kind, read)
+        paths = {_path(output, suffix): data for suffix, data in files.items()}
+        for path in paths:
+            check_not_read(path, "code", read)
+        check_headers(paths)
+        replace_all(paths)
 
 
 def _path(output: str, suffix: str) -> Path:
@@ -91,6 +100,7 @@ def _emit(target: Target, module: Module, kind: str, name: str) -> Mapping[str, 
 
 
 def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
+    from pyre.ir.types import leaves
     from pyre.runtime.specialize import specialize
 
     for argument, text in shapes.items():
@@ -105,7 +115,7 @@ def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
         places = [
             (f, positions[f.sym_name][argument]) for f in module.entry_points if argument in positions[f.sym_name]
         ]
-        dynamic = [(function, i) for function, i in places if not function.function_type.inputs[i].static]
+        dynamic = [(function, i) for function, i in places if not leaves(function.function_type.inputs)[i].static]
         for function, i in dynamic or places:  # a shape that fixes nothing must at least agree
             sizes[function.sym_name][i] = [int(n) for n in text.split("x") if n]
     for name, found in positions.items():
@@ -114,9 +124,8 @@ def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
 
 
 def _positions(function: FunctionLike) -> dict[str, int]:
-    """Each way to name an argument: as in the text, or by its position. The IR itself keeps no names."""
-    numbers, place = range(len(function.function_type.inputs)), function.loc
-    matches = _DECLARED.finditer(place.source.text, place.offset) if place else ()
-    written = islice((match[1] for match in matches if match[1]), len(numbers))
-    names = {f"arg{i}": i for i in numbers} | {name: i for i, name in enumerate(written)}
-    return {f"%{name}": i for name, i in names.items()} | names | {str(i): i for i in numbers}
+    from pyre.cli.values import spellings
+    from pyre.ir.types import leaves
+    from pyre.text.names import names_of
+
+    return spellings(names_of(function)["inputs"], len(leaves(function.function_type.inputs)))

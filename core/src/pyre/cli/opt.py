@@ -65,6 +65,7 @@ def opt(
     timing: Annotated[bool, typer.Option("--mlir-timing", help="Show how long each pass takes.")] = False,
 ) -> None:
     """Run passes on a program, and print it. `pyre plugins` lists the passes."""
+    from pyre.cli.outputs import check_not_read, check_output, files_read
     from pyre.collector import collector_paused
     from pyre.debug.check import Checker
     from pyre.passes import PassManager, Step, parse_pipeline
@@ -74,6 +75,9 @@ def opt(
     file, flagged = _file_and_passes(
         words or [], [flag for parameter in context.command.params for flag in parameter.opts]
     )
+    check_output(output, "mlir", files_read(file))
+    if output != "-" and (elide is not None or expecting):  # these leave out weights, or the parts that fail
+        check_not_read(output, "excerpt", files_read(file))
     pipeline = ",".join(filter(None, [*(pipelines or ()), *flagged]))
     parse_pipeline(pipeline)  # a mistyped pass is reported before the input is waited for
     chosen = create_target(target or "host", **common.target_options(option)) if target or option else None

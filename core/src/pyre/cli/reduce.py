@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 import time
 from contextlib import closing, suppress
@@ -13,13 +14,14 @@ import typer
 
 import pyre
 from pyre.cli import common
-from pyre.diagnostics import Error, plural
+from pyre.diagnostics import Error, Source, plural
 
 if TYPE_CHECKING:
     from pyre.debug.shrink import Case
 
 
 def reduce(
+    context: typer.Context,
     file: common.File = "-",
     output: common.Output = "-",
     pipeline: common.PipelineText = None,
@@ -39,6 +41,7 @@ def reduce(
     To fail is to crash, to differ from the interpreter, or to satisfy the script of --test.
     With --pipeline and no --target, only those passes are tried.
     """
+    from pyre.cli.outputs import check_output, files_read
     from pyre.debug.failures import Judge, script_failure
     from pyre.debug.shrink import Case, shrink
     from pyre.passes import parse_pipeline
@@ -46,8 +49,16 @@ def reduce(
 
     parse_pipeline(pipeline or "")
     chosen = create_target(target or ("interpreter" if pipeline or test else "host"), **common.target_options(option))
-    case = _read_case(file, function, inputs)
-    with closing(Judge(pipeline or "", chosen, rtol, atol)) as judge:
+    try:
+        scripts = [(word, "script") for word in shlex.split(test or "")]
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--test") from None
+    read = [*files_read(file, inputs), *scripts]
+    check_output(output, "mlir", read)
+    if output != "-":
+        check_output(f"{output}.npz", "npz", read)
+    with common.reading(context, file) as source, closing(Judge(pipeline or "", chosen, rtol, atol)) as judge:
+        case = _read_case(source, function, inputs)
         failure = partial(script_failure, test) if test else judge.failure
         start, first = time.monotonic(), failure(case, timeout)
         if first is None:
@@ -62,19 +73,21 @@ def reduce(
         _save_inputs(small, output)
 
 
-def _read_case(file: str, function: str | None, inputs: list[str] | None) -> Case:
-    from pyre.cli.values import read_inputs
+def _read_case(source: Source, function: str | None, inputs: list[str] | None) -> Case:
+    from pyre.cli.values import read_arrays
     from pyre.debug.shrink import Case
     from pyre.ir.types import leaves
-    from pyre.runtime.arrays import random_inputs
+    from pyre.runtime.arrays import conform, random_inputs
     from pyre.runtime.executable import choose_function
     from pyre.runtime.specialize import isolate
+    from pyre.text.names import names_of
 
-    module = pyre.parse(common.read_source(file), allow_unregistered=True)
+    module = pyre.parse(source, allow_unregistered=True)
     name = choose_function([f.sym_name for f in module.entry_points], function)
-    types = leaves(isolate(module, name).function_type.inputs)
+    entry = isolate(module, name)
+    types = leaves(entry.function_type.inputs)
     if inputs:
-        return Case(module, [*read_inputs(name, types, inputs)])
+        return Case(module, [*conform(name, types, read_arrays(inputs, types, names_of(entry)["inputs"]))])
     with suppress(Error):
         return Case(module, [*random_inputs(types)])
     return Case(module, [None] * len(types))  # a script may not need any
@@ -85,16 +98,12 @@ def _size(case: Case) -> int:
 
 
 def _save_inputs(case: Case, output: str) -> None:
-    import numpy as np
-
-    from pyre.cli.values import storable
+    from pyre.cli.values import save
     from pyre.debug.failures import arguments_of
-    from pyre.runtime.files import replacing
 
     if output == "-":
         print("note: it fails only on particular inputs, which are saved if you give -o OUT", file=sys.stderr)
         return
     path = Path(f"{output}.npz")
-    with replacing(path) as file:
-        np.savez(file, *map(storable, arguments_of(case)))
+    save(path, arguments_of(case))
     print(f"note: it fails only on particular inputs; run it with --input {path}", file=sys.stderr)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +15,7 @@ from pyre.diagnostics import Error, plural
 
 if TYPE_CHECKING:
     from pyre.debug.check import Checker
-    from pyre.ir import Array, FunctionType, Module
+    from pyre.ir import Array, Module
 
 
 def run(
@@ -25,7 +25,9 @@ def run(
     target: common.TargetName = None,
     function: common.Function = None,
     inputs: common.Inputs = None,
-    outputs: Annotated[list[Path] | None, typer.Option("--output", metavar="Y.npy", help="Save a result.")] = None,
+    outputs: Annotated[
+        list[Path] | None, typer.Option("--output", metavar="Y.npy", help="Save a result, or all in an .npz.")
+    ] = None,
     expects: Annotated[list[str] | None, typer.Option("--expect", metavar="X", help="Fail on another result.")] = None,
     check_each: common.CheckEach = False,
     finite: Annotated[bool, typer.Option("--check-finite", help="Name the first op that makes a NaN or inf.")] = False,
@@ -44,27 +46,32 @@ def run(
     With --pipeline and nothing about running, print the transformed program instead.
     """
     from pyre.cli import values
+    from pyre.cli.literals import show
     from pyre.debug.check import Checker, check_finite, run_checked
     from pyre.runtime.arrays import difference
-    from pyre.runtime.executable import choose_function
     from pyre.target import create_target
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
 
-    def execute(functions: Mapping[str, FunctionType], call: Callable[[str, list[Array]], list[Array]]) -> None:
-        name = choose_function(functions, function)
-        wanted = functions[name].results
-        expected = values.read_arrays(expects or (), wanted)
-        for flag, given in (("--output", outputs), ("--expect", expected)):
-            if given and len(given) != len(wanted):
-                raise Error(f"@{name} has {plural(len(wanted), 'result')}, but {flag} gives {len(given)}")
-        results = call(name, values.read_inputs(name, functions[name].inputs, inputs))
-        for path, result in zip(outputs or (), results):
-            values.save(path, result)
+    archive = _check_outputs(outputs or [], file, inputs, expects or [])
+
+    def execute(program: Module | pyre.Executable, call: Callable[[str, list[Array]], list[Array]]) -> None:
+        name, signature, names = values.choose_call(program, function)
+        wanted = signature.results
+        expected = values.read_arrays(expects or (), wanted, names["results"])
+        for flag, given, count in (
+            ("--output", outputs and not archive, len(outputs or ())),
+            ("--expect", expects, len(expected)),
+        ):
+            if given and count != len(wanted):
+                raise Error(f"@{name} has {plural(len(wanted), 'result')}, but {flag} gives {count}")
+        results = call(*values.read_call(program, name, inputs))
+        for i, path in enumerate(outputs or ()):
+            values.save(path, results if archive else [results[i]])
         if json:
             common.write_json({"function": name, "results": [values.as_json(result) for result in results]})
         elif not outputs:
-            common.write_text("-", "".join(f"{values.show(result)}\n" for result in results))
+            common.write_text("-", "".join(f"{show(result)}\n" for result in results))
         for i, (got, want) in enumerate(zip(results, expected)):
             if found := difference(got, want, rtol, atol):
                 raise Error(f"result {i} of @{name} is not as expected: {found}")
@@ -81,20 +88,31 @@ def run(
         if pipeline is not None or target or cpu or features or triple or abi or check_each or finite:
             raise Error(f"{file} is compiled already, so its passes, target and CPU cannot be chosen or checked")
         executable = pyre.load(file, **options)
-        return execute(executable.functions, executable.run)
+        return execute(executable, executable.run)
     with common.reading(context, file) as source:
         if pipeline is not None and not (inputs or outputs or expects or target or function or finite or json):
             module = common.parse_for(source, pipeline)
             checker = Checker(module, rtol, atol) if check_each else None
             return common.write_text("-", f"{_transformed(module, pipeline, checker)}\n")
         if check_each or finite:
-            from pyre.runtime.state import outer_signature
-
             module = common.parse_for(source, pipeline)
-            return execute({f.sym_name: outer_signature(f) for f in module.entry_points}, partial(call_checked, module))
+            return execute(module, partial(call_checked, module))
         program = source if pipeline is None else _transformed(common.parse_for(source, pipeline), pipeline)
         executable = pyre.compile(program, target or "host", **options)
-        return execute(executable.functions, executable.run)
+        return execute(executable, executable.run)
+
+
+def _check_outputs(outputs: list[Path], file: str, inputs: list[str] | None, expects: list[str]) -> bool:
+    """Whether one archive takes all results."""
+    from pyre.cli.outputs import check_distinct, check_output, files_read
+    from pyre.runtime.suffixes import suffix_of
+
+    read = [*files_read(file, inputs), *((value, "expected") for value in expects)]
+    kinds = ["npz" if suffix_of(path) == ".npz" else "npy" for path in outputs]
+    for path, kind in zip(outputs, kinds):
+        check_output(path, kind, read)
+    check_distinct(outputs)
+    return kinds == ["npz"]
 
 
 def _transformed(module: Module, pipeline: str, checker: Checker | None = None) -> Module:

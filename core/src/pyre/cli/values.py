@@ -7,95 +7,124 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error, Source, plural
+from pyre.cli.literals import read_literal
+from pyre.diagnostics import Error, plural, suggest
 from pyre.ir import Array, FunctionType, Module, Type, type_of
-from pyre.runtime.arrays import conform, describe, random_array, random_inputs
-from pyre.runtime.executable import choose_function
+from pyre.runtime.arrays import conform, random_array, random_inputs
+from pyre.runtime.executable import Executable, choose_function
 from pyre.runtime.files import replacing, reporting
 from pyre.runtime.state import outer_signature
-from pyre.text import AttributeParser
-from pyre.text.elements import read_numbers
+from pyre.runtime.suffixes import suffix_of
+from pyre.text.names import Names, names_of
 
-_SHOWN = 64  # elements of a result that are printed
+_UNNAMED = re.compile(r"arr_\d+")  # what np.savez calls an array that it gets without a name
+
+
+def choose_call(program: Module | Executable, function: str | None) -> tuple[str, FunctionType, Names]:
+    """The function that `--function` chooses, its type, and the names of its arguments and results."""
+    if isinstance(program, Executable):
+        name = choose_function(program.functions, function)
+        return name, program.functions[name], program.names.get(name, Names(inputs={}, results={}))
+    public = {entry.sym_name: entry for entry in program.entry_points}
+    name = choose_function(public, function)
+    return name, outer_signature(public[name]), names_of(public[name])
 
 
 def read_call(
-    program: Module | Mapping[str, FunctionType], function: str | None, arguments: Sequence[str] | None
+    program: Module | Executable, function: str | None, arguments: Sequence[str] | None
 ) -> tuple[str, list[Array]]:
-    """The function that `--function` chooses, and the inputs that `--input` gives it."""
-    functions = (
-        {f.sym_name: outer_signature(f) for f in program.entry_points} if isinstance(program, Module) else program
-    )
-    name = choose_function(functions, function)
-    return name, read_inputs(name, functions[name].inputs, arguments)
-
-
-def read_inputs(name: str, types: Sequence[Type], arguments: Sequence[str] | None) -> list[Array]:
-    """The inputs of function `name`: those that `arguments` give, or random ones."""
+    """The function that `--function` chooses, and the inputs that `--input` gives it, or else random ones."""
+    name, signature, names = choose_call(program, function)
+    types = signature.inputs
     if types and not arguments:
         print(f"note: no --input was given, so @{name} runs on seeded random ones", file=sys.stderr)
-    return conform(name, types, read_arrays(arguments, types) if arguments else random_inputs(types))
+    arrays = read_arrays(arguments, types, names["inputs"]) if arguments else random_inputs(types)
+    return name, conform(name, types, arrays)
 
 
-def read_arrays(arguments: Sequence[str], types: Sequence[Type]) -> list[Array]:
-    """The arrays that `arguments` stand for, meant to be of these types. An `.npz` file gives all of its own."""
-    arrays: list[Array] = []
+def spellings(names: Mapping[str, int], count: int) -> dict[str, int]:
+    """Each way to refer to one of `count` values: by a name, with or without `%`, or by its position."""
+    known = {f"arg{i}": i for i in range(count)} | {name: i for name, i in names.items() if i < count}
+    return {f"%{name}": i for name, i in known.items()} | known | {str(i): i for i in range(count)}
+
+
+def read_arrays(arguments: Sequence[str], types: Sequence[Type], names: Mapping[str, int] | None = None) -> list[Array]:
+    """The arrays that `arguments` stand for, meant to be of these types.
+
+    Those in an `.npz` file that have one of `names` go to its position. All others fill the remaining ones in order.
+    """
+    known = spellings(names or {}, len(types))
+    placed: dict[int, tuple[str, Array | None]] = {}
+    others: list[tuple[str, Array | None]] = []
     for argument in arguments:
-        if argument == "random":
-            if len(arrays) >= len(types):
-                raise Error(f"'random' stands for value {len(arrays) + 1} of {len(types)}")
-            arrays.append(random_array(types[len(arrays)], len(arrays)))
-        elif argument.endswith((".npy", ".npz")):
-            arrays += _load(Path(argument))
-        else:
-            arrays.append(_literal(argument))
-    for i, (array, type) in enumerate(zip(arrays, types)):
-        if array.dtype.kind == "V" and array.dtype.type is np.void and array.itemsize == type.dtype.itemsize:
-            arrays[i] = array.view(type.dtype)  # an .npy file has no name for bf16, fp8 or i4
-    return arrays
+        if suffix_of(argument) not in (".npy", ".npz"):
+            others.append((argument, None if argument.lower() == "random" else read_literal(argument)))
+            continue
+        stored = _load(Path(argument))
+        _check_names(argument, [key for key in stored if not _UNNAMED.fullmatch(key)], known)
+        for key, array in stored.items():
+            if key not in known:
+                others.append((argument, array))
+            elif known[key] in placed:
+                raise Error(f"'{key}' in {argument} is given already, by {placed[known[key]][0]}")
+            else:
+                placed[known[key]] = argument, array
+    free = [i for i in range(len(placed) + len(others) + len(types)) if i not in placed]
+    if placed and (missing := free[len(others)]) < len(types):
+        name = next((f", '{name}'" for name, i in (names or {}).items() if i == missing), "")
+        raise Error(f"nothing is given for value {missing}{name}, which is {types[missing]}")
+    placed |= zip(free, others)
+    return [_typed(*placed[i], i, types) for i in range(len(placed))]
 
 
-def _load(path: Path) -> list[Array]:
+def _check_names(file: str, keys: list[str], known: Mapping[str, int]) -> None:
+    """A file has the program's names or its own. A mix is most likely a slip, which the order would hide."""
+    if (unknown := [key for key in keys if key not in known]) and len(unknown) < len(keys):
+        match = next(key for key in keys if key in known)
+        near = suggest(unknown[0], [name for name in known if name not in keys and not name.startswith("%")])
+        raise Error(f"{file} has '{match}', which is a name in the program, and '{unknown[0]}', which is not{near}")
+    if len(unknown) > 1:
+        print(f"note: the names in {file} are not the program's, so its arrays go in order", file=sys.stderr)
+
+
+def _typed(origin: str, array: Array | None, position: int, types: Sequence[Type]) -> Array:
+    """None stands for `random`. An `.npy` file has no name for bf16, fp8 or i4, and holds those as raw elements."""
+    if array is None:
+        if position >= len(types):
+            raise Error(f"'random' stands for value {position + 1} of {len(types)}")
+        return random_array(types[position], position)
+    if array.dtype.type is not np.void or position >= len(types):
+        return array
+    type = types[position]
+    if array.dtype.names is not None:
+        raise Error(f"{origin} holds records with the fields {', '.join(array.dtype.names)}, not {type.element}")
+    if _numpy_names(type.dtype) or array.itemsize != type.dtype.itemsize:
+        size = plural(array.itemsize, "byte")
+        raise Error(f"{origin} holds raw elements of {size}, as numpy saves bf16, fp8 and i4, and not {type.element}")
+    if type.bits < 8:
+        signed = type.is_integer and not type.is_unsigned  # its sign may be extended
+        data = array.view(np.int8)
+        if np.any((data >> type.bits != 0) & ~(signed & (data >> type.bits - 1 == -1))):
+            raise Error(f"{origin} holds raw elements that have more than the {type.bits} bits of {type.element}")
+    return array.view(type.dtype)
+
+
+def _load(path: Path) -> dict[str, Array]:
     with reporting("read", path), path.open("rb") as file:
         try:
             loaded = np.load(file, allow_pickle=False)
-            arrays = [loaded] if isinstance(loaded, np.ndarray) else list(loaded.values())
-            return [array.astype(array.dtype.newbyteorder("="), copy=False) for array in arrays]
+            arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else loaded
+            return {key: array.astype(array.dtype.newbyteorder("="), copy=False) for key, array in arrays.items()}
         except MemoryError:
             raise Error(f"{path} declares more data than fits in memory") from None
-        except Exception:  # numpy lets through whatever its zip, zlib and header readers raise
+        except Exception as error:  # numpy lets through whatever its zip, zlib and header readers raise
+            if "f1'" in str(error):
+                raise Error(f"numpy cannot read the float8_e5m2 that it wrote to {path}; save x.view('V1')") from None
             raise Error(f"{path} is not a whole numpy file of numbers; pickled objects are not read") from None
-
-
-def _literal(text: str) -> Array:
-    head, equals, body = text.partition("=")
-    try:
-        if not equals:
-            raise Error("it must be an .npy or .npz file, a literal such as '2x2xf32=1 2 3 4', or 'random'")
-        parser = AttributeParser(Source(f"tensor<{head}\n>"))
-        type, words = parser.type(), re.findall(r"[^][(),\s]+", body)
-        if not parser.at_end or type.dtype.kind == "O":
-            raise Error(f"'{head}' is not a shape and a numeric type")
-        parts = 2 if type.is_complex else 1
-        if len(words) not in (counts := sorted({parts, parts * type.count})):
-            raise Error(f"it has {plural(len(words), 'number')}, and needs {' or '.join(map(str, counts))}")
-        values = read_numbers(words, type.element)
-        # A splat stays one element until its shape is known to be the one that is wanted.
-        return np.broadcast_to(values.reshape(type.sizes if len(words) != parts else ()), type.sizes)
-    except ValueError:
-        raise Error(f"cannot read the value '{text}': it holds something that is not a number") from None
-    except Error as error:
-        raise Error(f"cannot read the value '{text}': {error.message}") from None
-
-
-def show(array: Array) -> str:
-    """A literal, cut short if the array is large."""
-    flat = np.asarray(array).reshape(-1)
-    words = [f"({v.real!s},{v.imag!s})" if flat.dtype.kind == "c" else str(v).lower() for v in flat[:_SHOWN]]
-    return f"{describe(np.asarray(array))}={' '.join(words)}{' ...' if flat.size > _SHOWN else ''}"
 
 
 def as_json(array: Array) -> dict[str, object]:
@@ -112,11 +141,15 @@ def as_json(array: Array) -> dict[str, object]:
     return {"type": str(type_of(array.dtype)), "shape": list(array.shape), "values": values}
 
 
-def storable(array: Array) -> Array:
-    """`array` as raw bytes, if an `.npy` file has no name for its type."""
-    return array if array.dtype.type.__module__ == "numpy" else array.view(f"V{array.itemsize}")
+def _numpy_names(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__module__ == "numpy"
 
 
-def save(path: Path, array: Array) -> None:
+def save(path: Path, arrays: Sequence[Array]) -> None:
+    """Write an `.npz` file, or one array under any other name."""
+    stored = [array if _numpy_names(array.dtype) else array.view(f"V{array.itemsize}") for array in arrays]
     with replacing(path) as file:
-        np.save(file, storable(array), allow_pickle=False)
+        if suffix_of(path) == ".npz":
+            np.savez(file, *stored)
+        else:
+            np.save(file, stored[0], allow_pickle=False)

@@ -6,6 +6,7 @@ import hashlib
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 from pyre.diagnostics import InternalError, Source
 from pyre.ir import Module
@@ -13,29 +14,41 @@ from pyre.runtime import cache
 from pyre.runtime.files import replacing
 
 _KEPT = 10
+_inside = ContextVar("inside", default=False)
 
 
 @contextmanager
-def reproducing(program: Source | Module, command: str, arguments: Sequence[str]) -> Iterator[None]:
-    """`pyre COMMAND FILE ARGUMENTS` does to `program` what the `with` block does."""
+def reproducing(
+    program: Source | Module, command: str, arguments: Sequence[str], *, save: bool = True, file: str | None = None
+) -> Iterator[None]:
+    """`pyre COMMAND FILE ARGUMENTS` does to `program` what the `with` block does.
+
+    Without `save`, nothing is written, and the command names the `file` that the program came from, if any.
+    Only the outermost block acts, since it knows what the user asked for.
+    """
+    outermost, token = not _inside.get(), _inside.set(True)
     try:
         yield
     except InternalError as error:
-        if error.reproducer is None:
+        if outermost and (save or file):
             with suppress(Exception):  # a failure to save must not hide the error itself
-                error.reproducer = shlex.join(["pyre", command, _save(program), *arguments])
+                error.reproducer = shlex.join(["pyre", command, _save(program) if save else str(file), *arguments])
                 error.notes.append((f"to see it again, run: {error.reproducer}", None))
+        elif outermost:
+            error.notes.append(("the cache is off, so the program was not saved for a report", None))
         raise
+    finally:
+        _inside.reset(token)
 
 
 def _save(program: Source | Module) -> str:
     data = (program.text if isinstance(program, Source) else str(program)).encode(errors="surrogateescape")
     folder = cache.directory() / "reproducers"
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
     for old in sorted(folder.glob("*.mlir"), key=lambda file: -file.stat().st_mtime_ns)[_KEPT - 1 :]:
         old.unlink(missing_ok=True)
     path = folder / f"{hashlib.sha256(data).hexdigest()[:12]}.mlir"
-    with replacing(path) as file:
+    with replacing(path, private=True) as file:
         file.write(data)
     return str(path)

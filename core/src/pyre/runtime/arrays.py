@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyre.diagnostics import Error, plural
-from pyre.ir import Array, Module, TensorType, Type, compatible_shapes, finfo, tensor, type_of
+from pyre.ir import Array, ComplexType, Module, TensorType, Type, compatible_shapes, finfo, tensor, type_of
 from pyre.runtime.dlpack import to_numpy
 
 _DYNAMIC_SIZE = 3
@@ -53,6 +53,8 @@ def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Arr
     for i, (given, type) in enumerate(zip(inputs, types)):
         try:
             array = _as_array(given, type)
+        except Error as error:
+            raise Error(f"input {i} of @{name} must be {type}, but {error.message}") from None
         except (TypeError, ValueError, OverflowError) as error:
             raise Error(f"input {i} of @{name} must be {type}, but is not an array of that type: {error}") from None
         if array.dtype != type.dtype or not compatible_shapes(type, tensor(array.shape, type.element)):
@@ -66,8 +68,44 @@ def _as_array(given: Any, type: Type) -> Array:
     if given.__class__ in (bool, int, float, complex, list, tuple):
         # Python's numbers have no width, so they take the argument's if they are of its kind.
         kinds = "b" if type.is_bool else "iu" if type.is_integer else "iuf" if type.is_float else "iufc"
-        return np.asarray(given, type.dtype) if array.dtype.kind in kinds else array
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+        if type.is_integer and array.dtype.kind in "fO":  # numpy has no integer type for both 1 and 2**63
+            exact = np.array(given, object)
+            if all(isinstance(number, int) for number in exact.flat):
+                return fitted(exact, type.element)
+        return fitted(array, type.element) if array.dtype.kind in kinds else array
+    array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return fitted(array, type.element) if has_spare_bits(type) and array.dtype == type.dtype else array
+
+
+def has_spare_bits(type: Type) -> bool:
+    """Whether its arrays can hold numbers that it cannot, as those of i48 do."""
+    return type.is_integer and type.dtype.kind in "iu" and type.bits < 8 * type.dtype.itemsize
+
+
+def fitted(numbers: Array, element: Type) -> Array:
+    """`numbers` as this type. A float may be rounded, but a number out of the type's range is an error."""
+    if isinstance(element, ComplexType):
+        fitted(np.stack([numbers.real, numbers.imag]), element.part)
+        return numbers.astype(element.dtype)
+    if element.is_integer:
+        low = 0 if element.is_unsigned or element.is_bool else -(1 << element.bits - 1)
+        high = low + (1 << element.bits) - 1
+        for number in map(int, (numbers.min(), numbers.max()) if numbers.size else ()):
+            if not low <= number <= high:
+                raise Error(f"{number} does not fit in {element}, which holds {low} to {high}")
+        return numbers.astype("i8" if low else "u8").astype(element.dtype)
+    info = finfo(element.dtype)
+    with np.errstate(all="ignore"):
+        given = numbers.astype(float)
+        converted = given.astype(element.dtype)
+        kept, largest = converted.astype(float), float(info.max)
+        # A type without infinities turns what is too large into a NaN, or into its largest number.
+        beyond = abs(given) - largest > math.ldexp(float(info.eps), math.frexp(largest)[1] - 2)
+        same = (kept == given) | (np.isnan(kept) & np.isnan(given))
+        wrong = ~same & (beyond | ~np.isfinite(kept) | ~np.isfinite(given))
+    if wrong.any():
+        raise Error(f"{given[wrong][0]:g} does not fit in {element}, which holds {float(info.min):g} to {largest:g}")
+    return converted
 
 
 def random_inputs(types: Iterable[Type]) -> list[Array]:

@@ -22,7 +22,7 @@ _PAGE = 4096
 class Artifact:
     """What a target stores of a program: anything that JSON can hold, and named runs of bytes.
 
-    On loading, each section is a read-only view of the mapped file, aligned to a page.
+    On loading, each section is a read-only view of the file's bytes, aligned to a page.
     """
 
     metadata: dict[str, Any] = field(default_factory=dict)

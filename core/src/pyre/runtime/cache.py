@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,21 +15,38 @@ import numpy as np
 
 from pyre.diagnostics import Error, Source
 from pyre.ir import Attribute, Constant, Module, compact
+from pyre.options import convert
 from pyre.registry import registry
 from pyre.runtime.executable import Executable
-from pyre.target import Target
+from pyre.runtime.files import replacing
+from pyre.target import Target, TargetOptions
 from pyre.text import Printer
+from pyre.text.names import names_in
 
 _DEFAULT_LIMIT = 4 << 30
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?(?:e\+?\d\d?)?) *(?:([kmgt])(i?b?)|b?)")
 _CHUNK = 1 << 22
 _SHORT = 16  # elements
 _ABANDONED = 3600  # seconds after which a partial file's writer must have died
 
 
 def directory() -> Path:
-    if chosen := os.environ.get("PYRE_CACHE_DIR"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "pyre-compiler"
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.path.expanduser(os.environ.get("PYRE_CACHE_DIR") or caches / "pyre-compiler"))
+
+
+def limit() -> int:
+    """The bytes that its entries may take. As for `du`, M and MiB are 2^20, and MB is 10^6."""
+    if not (text := os.environ.get("PYRE_CACHE_BYTES", "").strip()):
+        return _DEFAULT_LIMIT
+    if not (size := _SIZE.fullmatch(text.lower().replace("_", ""))):
+        raise Error(f"PYRE_CACHE_BYTES must be a size, such as 5000000, 100M or 2GiB, not '{text}'")
+    return int(float(size[1]) * (1000 if size[3] == "b" else 1024) ** " kmgt".index(size[2] or " "))
+
+
+def is_declined(options: Mapping[str, object]) -> bool:
+    """Whether these options say that nothing is to be kept on disk."""
+    return "cache" in options and not convert(TargetOptions, "a target", {"cache": options["cache"]})["cache"]
 
 
 class _Digester(Printer):
@@ -41,7 +60,7 @@ class _Digester(Printer):
 
 
 def entry_for(program: Source | Module, target: Target) -> Path:
-    text = program.text if isinstance(program, Source) else _Digester(generic=True).op(program)
+    text = program.text if isinstance(program, Source) else f"{names_in(program)}{_Digester(generic=True).op(program)}"
     digest = hashlib.sha256(repr((target.name, target.fingerprint(), _installation())).encode())
     for start in range(0, len(text), _CHUNK):
         digest.update(text[start : start + _CHUNK].encode(errors="surrogatepass"))
@@ -59,13 +78,13 @@ def _installation() -> list[object]:
     return facts
 
 
-def keep(entry: Path, executable: Executable) -> None:
+def keep(entry: Path, executable: Executable, room: int) -> None:
     """Store an entry, and drop those unused for longest. A cache that cannot be written is only slower."""
-    limit = os.environ.get("PYRE_CACHE_BYTES", "")
-    room = int(limit) if limit.isdecimal() else _DEFAULT_LIMIT
     with suppress(OSError, Error):
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        executable.save(entry)
+        pieces = executable.encoded()
+        with replacing(entry, private=True) as written:
+            written.writelines(pieces)
         entries = [(file.stat(), file) for file in entry.parent.glob("?" * 64 + ".pyre")]
         for status, file in sorted(entries, key=lambda pair: -pair[0].st_mtime_ns):
             if status.st_size > room:

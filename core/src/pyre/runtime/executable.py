@@ -13,11 +13,14 @@ from numpy import ndarray
 
 from pyre.diagnostics import Error, blame, suggest
 from pyre.ir import Array, FunctionType
-from pyre.runtime.arrays import conform
+from pyre.runtime.arrays import conform, has_spare_bits
 from pyre.runtime.artifact import encode_artifact
+from pyre.runtime.baked import baked_options
 from pyre.runtime.files import replacing
 from pyre.runtime.specialize import Specializing
+from pyre.runtime.suffixes import check_suffix
 from pyre.target import Program, Target
+from pyre.text.names import Names
 
 
 def choose_function(public: Collection[str], name: str | None = None) -> str:
@@ -36,8 +39,15 @@ def choose_function(public: Collection[str], name: str | None = None) -> str:
 class Executable:
     """What `pyre.compile` and `pyre.load` return. `functions` has the signature of each public function."""
 
-    def __init__(self, target: Target, program: Program, functions: Mapping[str, FunctionType]) -> None:
+    def __init__(
+        self,
+        target: Target,
+        program: Program,
+        functions: Mapping[str, FunctionType],
+        names: Mapping[str, Names] | None = None,
+    ) -> None:
         self.target, self.program, self.functions = target, program, dict(functions)
+        self.names = dict(names or {})
         self._calls: dict[str, Callable[[Sequence[Any]], list[Array]]] = {}
 
     def __repr__(self) -> str:
@@ -68,7 +78,8 @@ class Executable:
         """Write a `.pyre` file, which `pyre.load` reads."""
         if not isinstance(path, str | os.PathLike):
             raise Error(f"save takes the path of a .pyre file, not {type(path).__name__}")
-        pieces = self._encoded()
+        check_suffix(path, "artifact")
+        pieces = self.encoded()
         with replacing(Path(path)) as file:
             file.writelines(pieces)
 
@@ -76,15 +87,19 @@ class Executable:
         """It pickles as its `.pyre` file and its options, so another process need not compile it again."""
         from pyre.api import restore
 
-        return restore, (b"".join(self._encoded()), dataclasses.asdict(self.target.options))
+        return restore, (b"".join(self.encoded()), dataclasses.asdict(self.target.options))
 
-    def _encoded(self) -> list[memoryview]:
+    def encoded(self) -> list[memoryview]:
+        """The pieces of its `.pyre` file."""
         header: dict[str, Any] = {
             "target": self.target.name,
             "functions": {n: str(t) for n, t in self.functions.items()},
+            "names": self.names,
         }
         if isinstance(self.program, Specializing):
             header["specializing"] = True
+        else:
+            header["options"] = baked_options(self.target)
         return encode_artifact(header, self.program.store())
 
     def _bind(self, name: str) -> Callable[[Sequence[Any]], list[Array]]:
@@ -92,11 +107,12 @@ class Executable:
         types = self.functions[name].inputs
         runner = self.program.runner(name, self.functions[name])
         expected = [(i, type.dims if hasattr(type, "dims") else (), type.dtype) for i, type in enumerate(types)]
+        plain = not any(map(has_spare_bits, types))
 
         def call(inputs: Sequence[Any]) -> list[Array]:
             if not isinstance(inputs, (list, tuple)):
                 raise Error(f"the inputs of @{name} must be a list of arrays, not {type(inputs).__name__}")
-            if len(inputs) == len(expected):  # the usual case is checked without building anything
+            if plain and len(inputs) == len(expected):  # the usual case is checked without building anything
                 for i, shape, dtype in expected:
                     array = inputs[i]
                     if type(array) is not ndarray or array.shape != shape or array.dtype != dtype:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import codecs
+import ctypes
+import json
 import mmap
 import os
 import re
-from collections.abc import Iterator, Mapping
+import stat
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 from pyre import progress
 from pyre.diagnostics import Error, Source, blame
@@ -45,37 +50,74 @@ def reporting(action: str, path: object) -> Iterator[None]:
         raise Error(f"cannot {action} {path}: {error.strerror or error}") from None
 
 
-def map_file(path: Path) -> mmap.mmap | bytes:
+def aligned(size: int) -> memoryview:
+    """New memory that starts on a page."""
+    raw = np.empty(size + mmap.PAGESIZE, np.uint8)
+    return raw.data[-raw.ctypes.data % mmap.PAGESIZE :][:size]
+
+
+def aligned_copy(data: bytes) -> memoryview:
+    memory = aligned(len(data))
+    memory[:] = data
+    return memory.toreadonly()
+
+
+def read_file(path: Path, *, share: bool = False) -> memoryview:
+    """Its bytes, read-only and starting on a page. They are a copy, unless `share` asks for the file's own pages."""
     with reporting("read", path), path.open("rb") as file:
-        try:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        except (ValueError, OSError):  # it is empty, or a pipe
-            return file.read()
+        if not (size := os.fstat(file.fileno()).st_size):  # a pipe does not tell
+            return aligned_copy(file.read())
+        if share:
+            return _mapped(file.fileno(), size)
+        memory = aligned(size)
+        return memory[: file.readinto(memory)].toreadonly()
+
+
+def _mapped(descriptor: int, size: int) -> memoryview:
+    """Python's own `mmap` would keep a descriptor for as long as the mapping."""
+    libc, length = ctypes.CDLL(None, use_errno=True), ctypes.c_size_t(size)
+    libc.mmap.restype = ctypes.c_ssize_t
+    address = libc.mmap(None, length, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, ctypes.c_long(0))
+    if address == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    pages = (ctypes.c_ubyte * size).from_address(address)
+    weakref.finalize(pages, libc.munmap, ctypes.c_void_p(address), length).atexit = False
+    return memoryview(pages).cast("B").toreadonly()
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    with reporting("read", path), path.open("rb") as file:
+        return file.read(count)
+
+
+def importer_for(path: Path) -> Callable[[Path], str] | None:
+    return registry().importer(path.suffix) or registry().importer(path.suffix.lower())
 
 
 def read_program(path: Path) -> Source:
     """The text in a file, or what a plugin's importer for its suffix makes of it."""
-    data = map_file(path)
-    if importer := registry().importer(path.suffix):
+    if importer := importer_for(path):
+        first_bytes(path, 0)  # a file that cannot be opened is no fault of the importer's
         with progress.step(f"importing {path.name}"), blame(f"the importer of {path.suffix} files"):
             return Source(importer(path), f"<{path} as MLIR>")
-    return decode(data, str(path))
+    return decode(read_file(path), str(path))
 
 
-def decode(data: mmap.mmap | bytes, name: str) -> Source:
-    head = data[:8]
+def decode(data: memoryview | bytes, name: str) -> Source:
+    head = bytes(data[:8])
     for magic, what in _BINARY_FORMATS.items():
         if re.match(magic, head, re.DOTALL):
             raise Error(f"{name} is {what}")
-    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not wide and b"\0" in data[:256]:
+    encoding = json.detect_encoding(head)  # MLIR starts with an ASCII character, as JSON does
+    text = str(data, encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
+    if "\0" in text[:256]:
         raise Error(f"{name} is a binary file, not MLIR text")
-    return Source(str(data, "utf-16", "replace") if wide else str(data, "utf-8-sig", "surrogateescape"), name)
+    return Source(text, name)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete."""
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete. It is open to the same users, or is `private`."""
     with reporting("write", path):
         if path.exists() and (not path.is_file() or path.parent == Path("/dev")):  # a pipe, or /dev/stdout
             with path.open("wb") as file:
@@ -84,7 +126,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         final = path.resolve()
         partial = final.with_name(f".{os.urandom(8).hex()}.partial")
         try:
-            with _creating(partial) as file:
+            old = final.stat() if final.exists() and not private else None
+            with _creating(partial, 0o600 if old or private else 0o666) as file:
+                if old:
+                    _inherit(file.fileno(), old)
                 yield file
             os.replace(partial, final)
         finally:
@@ -92,16 +137,25 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 partial.unlink()
 
 
+def _inherit(descriptor: int, old: os.stat_result) -> None:
+    for owner in (-1, old.st_uid):  # any member may give a file to its group, but only root to another user
+        with suppress(OSError):
+            os.fchown(descriptor, owner, old.st_gid)
+    with suppress(OSError):  # some file systems have no modes
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode) & ~(stat.S_ISUID | stat.S_ISGID))
+
+
 @contextmanager
-def _creating(path: Path) -> Iterator[BinaryIO]:
+def _creating(path: Path, mode: int) -> Iterator[BinaryIO]:
     """A new file. Where the system allows, it gets its name last, so that a process that is killed leaves nothing."""
     with ExitStack() as stack:
         try:
             stack.callback(os.close, opened := os.open("/proc/self/fd", os.O_RDONLY))
-            unnamed = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+            unnamed = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, mode)
         except (AttributeError, OSError):
             unnamed = None
-        file = stack.enter_context(path.open("xb") if unnamed is None else os.fdopen(unnamed, "wb"))
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) if unnamed is None else unnamed
+        file = stack.enter_context(os.fdopen(descriptor, "wb"))
         yield file
         file.flush()
         if unnamed is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -10,7 +11,7 @@ from typing import Any, cast
 from pyre.diagnostics import Error, Location, Source, plural, suggest
 from pyre.ir.attributes import Attribute, OpaqueAttr
 from pyre.ir.builder import Builder
-from pyre.ir.builtin import Module, Unregistered, unregistered
+from pyre.ir.builtin import FunctionLike, Module, Unregistered, unregistered
 from pyre.ir.dialect import op_class
 from pyre.ir.fields import SEGMENTS, Attr
 from pyre.ir.graph import Block, Isolated, Op, Region, Value
@@ -20,6 +21,7 @@ from pyre.ir.verifier import check_inputs, inferred_types
 from pyre.registry import registry
 from pyre.text.attribute_parser import AttributeParser, checker
 from pyre.text.format import Format
+from pyre.text.names import FunctionLocation
 from pyre.text.repeats import LONGEST_LINE, MOST_LINES, split_at_values, stands_for
 from pyre.text.scanner import token
 
@@ -32,6 +34,9 @@ _USE = token(r"%[\w$.-]++(?:#\d{1,9})?")
 _LABEL = token(r"\^[\w$.-]++")
 _ALIAS = token(r"[#!][\w$.-]++")
 _DUMP_HEADER = token(r"\*\*\* IR Dump [^\n\r]*+")  # older versions of MLIR do not make it a comment
+# What word processors and web pages put in the place of spaces, quotes and minus signs.
+_LOOKALIKE = re.compile("[\xa0\xad\u2000-\u201f\u202f\u2060\u2212\u3000\ufeff]")
+_NEAR = 200  # characters
 _UNKNOWN = OpaqueType("an undefined value")  # the type of a value that is used ahead of its definition
 
 
@@ -65,11 +70,23 @@ class Argument:
     name: str
     type: Type
     position: int
+    debug: str | None = None  # its `loc(...)`
 
 
 def parse_module(source: Source, allow_unregistered: bool = False) -> Module:
     """The program in `source`, not yet verified."""
-    return Parser(source, allow_unregistered).module()
+    try:
+        return Parser(source, allow_unregistered).module()
+    except Error as error:
+        if error.loc and error.loc.source is source:
+            text, at = source.text, error.loc.offset
+            start = max(text.rfind("\n", 0, at) + 1, at - _NEAR)
+            if found := _LOOKALIKE.search(text[start:at] + text[at : at + _NEAR].partition("\n")[0]):
+                what = f"U+{ord(found[0]):04X}, {unicodedata.name(found[0]).lower()}"
+                error.notes.append(
+                    (f"this is {what}; MLIR is written in ASCII", Location(source, start + found.start()))
+                )
+        raise
 
 
 class Parser(AttributeParser):
@@ -84,6 +101,7 @@ class Parser(AttributeParser):
         self._labels: dict[str, tuple[Block, int]] = {}
         self._kinds: dict[str, type[Op]] = {}
         self._open: list[tuple[type[Op], int]] = []  # the ops being read, outermost first
+        self._parameters: dict[int, Sequence[Argument]] = {}  # of the functions among those, by their places
         self._lines: dict[tuple[object, ...], Op] = {}  # what each line gives, less its operands
 
     def module(self) -> Module:
@@ -172,8 +190,7 @@ class Parser(AttributeParser):
         if type is None:
             self.expect(":")
             type = self.type()
-        self.location()
-        return Argument(name, type, start)
+        return Argument(name, type, start, self.location())
 
     def location(self) -> str | None:
         """`loc(...)`, if it comes next."""
@@ -226,6 +243,9 @@ class Parser(AttributeParser):
         return region
 
     def _fill(self, block: Block, arguments: Sequence[Argument]) -> None:
+        kind, start = self._open[-1]
+        if issubclass(kind, FunctionLike):
+            self._parameters.setdefault(start, arguments)
         for argument in arguments:
             self._define(argument.name, block.add_argument(argument.type), argument.position)
         while self.text[self.position : self.position + 1] not in ("}", "^", ""):
@@ -303,6 +323,8 @@ class Parser(AttributeParser):
             self._generic(draft) if generic else kind.parse(self, draft)
             if self.text.startswith("loc", self.position):
                 loc.debug = self.location()
+            if start in self._parameters:
+                loc = FunctionLocation(loc, [(a.name, a.debug) for a in self._parameters.pop(start)])
             kind.upgrade(draft, Builder(block, None, loc))
             op = block.insert(self._finish(draft, loc))
         except Error as error:

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 MAX_NESTING = 64
 _MAX_CARRIED_NESTING = 10_000  # in text that is only carried, where locations nest as deep as a stack of calls
-_SPACE = r"\s*+(?://[^\n\r]*+\s*+)*+"
+_SPACE = r"(?u:\s*+(?://[^\n\r]*+\s*+)*+)"  # no-break spaces too, which text from a web page has
 _skip = re.compile(_SPACE).match
 
 

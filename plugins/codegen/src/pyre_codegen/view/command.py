@@ -13,6 +13,7 @@ import typer
 import pyre
 from pyre import progress
 from pyre.cli import common, values
+from pyre.cli.outputs import check_output, files_read
 from pyre.diagnostics import Error
 from pyre.ir import Array, Module
 from pyre.passes import PassManager
@@ -39,6 +40,8 @@ def view(
     option: common.Options = None,
 ) -> None:
     """Write a web page with the graph, each pass's changes, the kernels' times and the arena."""
+    output = output or ("-" if file == "-" else f"{Path(file).stem}.html")
+    check_output(output, "html", files_read(file, inputs))
     options = common.target_options(option, cpu=cpu, features=features, threads=threads)
     chosen = create_target(target or "host", **options)
     if timing.can_profile(chosen):
@@ -49,7 +52,6 @@ def view(
         timing.narrow_to_call(module, name, arguments)
         parts = _parts(module, arguments, chosen, seconds)
     page = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    output = output or ("-" if file == "-" else f"{Path(file).stem}.html")
     common.write_text(
         output, page.substitute(parts, title=escape(f"{_without_folders(source.name)}: @{name} on {chosen.name}"))
     )

@@ -58,9 +58,9 @@ class Func(FunctionLike):
             if argument:
                 parser.expect(":")
             type, attrs = parser.type(), parser.dictionary() if parser.at("{") else Dictionary()
-            parser.location()
+            debug = parser.location()
             if argument:
-                arguments.append(replace(argument, type=type))
+                arguments.append(replace(argument, type=type, debug=debug))
             return type, attrs
 
         inputs, results = parser.delimited("(", lambda: annotated(parser.at("%")), ")"), []

@@ -105,6 +105,11 @@ def test_an_output_is_what_its_suffix_says(command):
     assert outcome.status == 1 and "which is not what ." in outcome.stderr and os.listdir() == ["model"]
 
 
+@pytest.mark.parametrize("output", ["m.pyre", "m.o"])
+def test_an_empty_program_replaces_nothing(output):
+    assert "<stdin> is empty" in run_command("compile", "-o", output).stderr and os.listdir() == ["model"]
+
+
 def test_saving_minds_the_suffix_too():
     assert "end it in .pyre" in refusal(pyre.compile(SUBTRACT).save, "m.so")
 

@@ -169,6 +169,14 @@ def test_names_last_through_the_cache_files_and_passes():
     assert run_command("run", "m.mlir", "--pipeline", "cse", "--input", "in.npz").stdout.startswith("f32=-9.0\n")
 
 
+@pytest.mark.parametrize("form", [[], ["--mlir-print-op-generic"]])
+def test_printed_locations_keep_the_names(form):
+    save(b=1, a=10)
+    text = subtract("%0: f32 {my.note} loc(#a)", '%1: f32 loc("b")', '#a = loc("a")')
+    printed = run_command("opt", "--mlir-print-debuginfo", *form, stdin=text).stdout
+    assert first_result(printed, "--input", "in.npz") == "f32=9.0"
+
+
 def test_other_values_fill_the_places_that_names_leave():
     save(a=10)
     assert first_result(subtract(), "--input", "f32=1", "--input", "in.npz") == "f32=9.0"

@@ -46,6 +46,12 @@ def test_printed_programs(file, unzipped):
     assert_results(pyre.compile(path, "interpreter"), path.parent)
 
 
+@pytest.mark.parametrize("options", [{"cpu": "haswell"}, {"winograd": False}, {"winograd": True}])
+def test_a_file_that_records_no_options_promises_none(options, unzipped):
+    with pytest.raises(pyre.Error, match="options that it does not record"):
+        pyre.load(next(unzipped.glob("0.1.0/*/x86.pyre")), **options)
+
+
 @pytest.mark.parametrize("file", stored(".pyre"))
 def test_compiled_programs(file, unzipped, runnable):
     path = unzipped / file

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +12,7 @@ import typer
 import pyre
 from pyre import progress
 from pyre.cli import common
-from pyre.diagnostics import Error, blame, suggest
+from pyre.diagnostics import Error, Source, blame, suggest
 
 if TYPE_CHECKING:
     from pyre.ir import FunctionLike, Module
@@ -57,9 +57,13 @@ def compile(
     with common.reading(context, file) as source:
         if kind == "artifact":
             program = _with_shapes(pyre.parse(source), shapes) if shapes else source
-            pyre.compile(program, target or "host", **options).save("/dev/stdout" if output == "-" else output)
+            executable = pyre.compile(program, target or "host", **options)
+            _check_functions(executable.functions, source)
+            executable.save("/dev/stdout" if output == "-" else output)
             return
-        files = _emit(create_target(target or "host", **options), _with_shapes(pyre.parse(source), shapes), kind, name)
+        chosen, module = create_target(target or "host", **options), pyre.parse(source)
+        _check_functions(module.entry_points, source)
+        files = _emit(chosen, _with_shapes(module, shapes), kind, name)
     if output == "-" and "" in files:
         common.write_output(output, files[""])
     elif "" in files and (taken := suffix_of(output)) and taken in files:
@@ -71,6 +75,12 @@ def compile(
             check_not_read(path, "code", read)
         check_headers(paths)
         replace_all(paths)
+
+
+def _check_functions(public: Collection[object], source: Source) -> None:
+    """An export that failed must not replace a good output with an empty one."""
+    if not public:
+        raise Error(f"{source.name} {'has no public function to compile' if source.text.strip() else 'is empty'}")
 
 
 def _path(output: str, suffix: str) -> Path:

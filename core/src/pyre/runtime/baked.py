@@ -33,9 +33,15 @@ def target_for(path: str, name: str, stored: Mapping[str, Any] | None, given: Ma
     options = convert(kind, f"the target {name}", given)
     baked = {key: value for key, value in (stored or {}).items() if key in declared(kind)}
     base = baked | {key: value for key, value in options.items() if key in _WHILE_RUNNING}
+    if stored is None:  # either value of a switch may be the wrong one
+        base = {key: not value for key, value in options.items() if isinstance(value, bool)} | base
     if not _same_code(name, base, base | options):
         key = next((k for k in options if not _same_code(name, base, base | {k: options[k]})), ", ".join(options))
-        had = "" if stored is None else f" with {key}={spelled(baked.get(key, getattr(kind, key, '')))}"
+        had = (
+            ", with options that it does not record"
+            if stored is None
+            else f" with {key}={spelled(baked.get(key, getattr(kind, key, '')))}"
+        )
         raise Error(f"{path} is compiled already{had}; to change the option '{key}', compile the program again")
     return create_target(name, **base | options)
 

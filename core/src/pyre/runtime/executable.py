@@ -30,7 +30,7 @@ def choose_function(public: Collection[str], name: str | None = None) -> str:
     chosen = "main" if name is None else name if name in public else str(name).removeprefix("@")
     if chosen not in public:
         if not public:
-            raise Error("the program has no public function to run")
+            raise Error("the program has no public function to run: it is empty, or all are private")
         listing = ", ".join(f"@{other}" for other in public)
         raise Error(f"the program has no @{chosen}; name one of {listing}{suggest(chosen, public)}")
     return chosen

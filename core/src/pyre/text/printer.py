@@ -12,6 +12,7 @@ from pyre.ir.kinds import I32Array
 from pyre.ir.types import FunctionType
 from pyre.text.attribute_printer import AttributePrinter
 from pyre.text.format import Format
+from pyre.text.names import FunctionLocation
 from pyre.text.repeats import LONGEST_LINE, MOST_LINES, split_at_values, stands_for
 
 
@@ -68,7 +69,18 @@ class Printer(AttributePrinter):
 
     def arguments(self, values: Iterable[Value]) -> str:
         """`%a: f32, %b: i32`"""
-        return ", ".join(f"{self.value(value)}: {value.type}" for value in values)
+        return ", ".join(f"{self.value(value)}: {value.type}{self.argument_location(value)}" for value in values)
+
+    def argument_location(self, value: Value) -> str:
+        """The `loc(...)` of a function's argument, in which exporters name it, after a space; or nothing."""
+        block = value.owner
+        if not self._locations or not isinstance(block, Block) or not block.region or block is not block.region.block:
+            return ""
+        place = block.parent.loc if block.parent else None
+        if not isinstance(place, FunctionLocation) or value.index >= len(place.arguments):
+            return ""
+        self.sources.add(place.source)
+        return f" {debug}" if (debug := place.arguments[value.index][1]) else ""
 
     def signature(self, op: Op) -> str:
         return str(FunctionType(tuple(op.operand_types), tuple(op.result_types)))

@@ -80,18 +80,18 @@ class Func(FunctionLike):
         draft.regions.append(parser.region(arguments) if parser.at("{") else Region())
 
     def print(self, printer: Printer) -> str:
-        def annotated(texts: list[str], attrs: tuple[Dictionary, ...] | None) -> str:
-            return ", ".join(
-                f"{text} {printer.dictionary(attrs[i])}" if attrs and attrs[i] else text for i, text in enumerate(texts)
-            )
+        def annotated(texts: list[str], attrs: tuple[Dictionary, ...] | None) -> list[str]:
+            return [f"{t} {printer.dictionary(attrs[i])}" if attrs and attrs[i] else t for i, t in enumerate(texts)]
 
         signature, defined = self.function_type, bool(self.body.blocks)
-        inputs = (
-            [printer.arguments([value]) for value in self.body.arguments] if defined else [*map(str, signature.inputs)]
-        )
+        if defined:
+            named = annotated([f"{printer.value(v)}: {v.type}" for v in self.body.arguments], self.arg_attrs)
+            inputs = [text + printer.argument_location(value) for text, value in zip(named, self.body.arguments)]
+        else:
+            inputs = annotated([*map(str, signature.inputs)], self.arg_attrs)
         text = "" if self.visibility == "public" else f" {self.visibility}"
-        text += f" {printer.symbol(self.sym_name)}({annotated(inputs, self.arg_attrs)})"
-        if results := annotated([*map(str, signature.results)], self.res_attrs):
+        text += f" {printer.symbol(self.sym_name)}({', '.join(inputs)})"
+        if results := ", ".join(annotated([*map(str, signature.results)], self.res_attrs)):
             bare = len(signature.results) == 1 and not self.res_attrs and not results.startswith("(")
             text += f" -> {results}" if bare else f" -> ({results})"
         text += printer.attr_dict(self, *self.schema.attrs, keyword=True)

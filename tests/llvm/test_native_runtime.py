@@ -103,12 +103,12 @@ def test_a_forked_process_runs_and_compiles():
             compiled(x)
 
     def run():
-        return (compiled(x) == 96**2).all(), sum(each.name == "pyre-helper" for each in threading.enumerate())
+        return (compiled(x) == 96**2).all(), len(os.listdir("/proc/self/task"))
 
     with ThreadPoolExecutor(1) as pool:
         busy = pool.submit(keep_busy)
         try:
-            assert [in_child(run) for _ in range(10)] == [(True, 2)] * 10
+            assert [in_child(run) for _ in range(10)] == [(True, 3)] * 10
             assert in_child(lambda: (pyre.compile(CUBE, cache=False)(x) == 96**2).all())
         finally:
             done.set()

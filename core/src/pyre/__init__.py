@@ -20,5 +20,7 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'pyre' has no attribute '{name}'")
-    with collector_paused():
-        return getattr(importlib.import_module("pyre.api"), name)
+    from pyre.isolation import isolated
+
+    with collector_paused():  # modules compute constants as they load
+        return getattr(isolated(importlib.import_module)("pyre.api"), name)

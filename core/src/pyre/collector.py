@@ -3,17 +3,37 @@
 from __future__ import annotations
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_pauses: set[object] = set()
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """The cycle collector would walk all the IR, or all the modules being imported, again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
+    """The cycle collector would walk all the IR, or all the modules being imported, again and again.
+
+    Only a pause that finds it on touches it, so pauses that overlap can neither leave it off nor keep it off.
+    """
+    if not gc.isenabled():
+        yield
+        return
+    pause = object()
     try:
+        _pauses.add(pause)
+        gc.disable()
         yield
     finally:
-        if enabled:
-            gc.enable()
+        gc.enable()
+        _pauses.discard(pause)
+
+
+def _after_fork() -> None:
+    """The threads that would have ended the pauses did not come along."""
+    if _pauses:
+        gc.enable()
+        _pauses.clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)

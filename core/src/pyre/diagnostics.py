@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import errno
 import re
+import signal
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FrameType
 
 _TOKEN = re.compile(r'"[^"\n]{0,60}"|[%@^#!]?[\w.$-]{1,60}')
 _CONTEXT = 80  # characters shown on each side of the caret: a line of weights can be gigabytes long
@@ -104,17 +106,53 @@ def _shortened(text: str, limit: int) -> str:
 
 @contextmanager
 def blame(step: str) -> Iterator[None]:
-    """Turn anything but a diagnostic, or a shortage of the machine's, into an `InternalError` that names `step`."""
+    """Turn an exception into an `InternalError` that names `step`.
+
+    Diagnostics, the machine's shortages and what the caller's signal handlers raise are no faults of the step's.
+    """
     try:
         yield
-    except (Error, BrokenPipeError):
-        raise
-    except MemoryError as cause:
-        raise Error(f"{step} ran out of memory") from cause
     except Exception as cause:
+        raise_if_callers(cause)
+        if isinstance(cause, Error | BrokenPipeError):
+            raise
+        if isinstance(cause, MemoryError):
+            raise Error(f"{step} ran out of memory") from cause
         if isinstance(cause, OSError) and cause.errno in _SHORTAGES:
             raise Error(f"{step} cannot go on: {cause.strerror}") from cause
         raise InternalError(f"internal error in {step}: {type(cause).__name__}: {cause}") from cause
+
+
+def raise_if_callers(error: BaseException) -> None:
+    """If a signal handler raised `error`, or the exception that Pyre turned into it, raise that.
+
+    This serves calls, which are too short to be `isolated`.
+    """
+    frames = _frames(error)
+    if any(map(_is_handler, frames[1:])):
+        raise error
+    if (earlier := error.__context__) and earlier.__traceback__ and earlier.__traceback__.tb_frame in frames:
+        raise_if_callers(earlier)
+
+
+def _frames(error: BaseException) -> list[FrameType]:
+    frames, entry = [], error.__traceback__
+    while entry:
+        frames.append(entry.tb_frame)
+        entry = entry.tb_next
+    return frames
+
+
+def _is_handler(frame: FrameType) -> bool:
+    """A handler is given the frame that it interrupts. One that has deleted that argument is known by its code."""
+    given = [each for value in frame.f_locals.values() for each in (value[:4] if type(value) is tuple else [value])]
+    if frame.f_back and any(each is frame.f_back for each in given):
+        return True
+    if set(frame.f_code.co_varnames[: frame.f_code.co_argcount]) <= frame.f_locals.keys():
+        return False
+    handlers = [getattr(each, "func", each) for each in map(signal.getsignal, signal.valid_signals())]  # a partial's
+    functions = [*handlers, *(type(handler).__call__ for handler in handlers)]
+    return any(getattr(function, "__code__", None) is frame.f_code for function in functions)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

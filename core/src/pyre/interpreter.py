@@ -23,6 +23,7 @@ from pyre.ir import (
     compatible_shapes,
     tensor,
 )
+from pyre.isolation import isolated
 
 __all__ = ["Frame"]
 
@@ -62,6 +63,7 @@ class Frame:
 
         return unpacked(self.call(function, [packed(type) for type in function.function_type.inputs]))
 
+    @isolated
     def call(self, function: FunctionLike, arguments: Sequence[Array]) -> list[Array]:
         if not function.body.blocks:
             raise function.error(f"@{function.sym_name} has no body to run")

@@ -14,6 +14,7 @@ from typing import Any
 import pluggy
 
 from pyre.diagnostics import Error, blame, suggest
+from pyre.isolation import isolated
 from pyre.plugin import API_VERSION, Entry, Extension, Hooks, Lowering, Pipeline
 
 __all__ = ["Registry", "registry"]
@@ -59,6 +60,7 @@ class Registry:
         self._manager.add_hookspecs(Hooks)
         self._loaded: dict[tuple[str, str], Any] = {}
 
+    @isolated
     def discover(self) -> None:
         """Load the entry points one by one, so that a broken plugin costs only a warning."""
         for point in sorted(entry_points(group="pyre"), key=lambda p: p.name):

@@ -14,6 +14,7 @@ from pyre.collector import collector_paused
 from pyre.diagnostics import Error, InternalError, blame
 from pyre.ir import Module, verify
 from pyre.ir.verifier import has_wrong_constant
+from pyre.isolation import isolated
 from pyre.plugin import Lowering, Pipeline
 from pyre.registry import registry
 
@@ -101,6 +102,7 @@ class PassManager:
         self.target, self.verify_each = target, verify_each
         self.observers: list[Callable[[Step, Module, float], None]] = []
 
+    @isolated
     def run(self, module: Module, pipeline: str) -> None:
         with collector_paused():
             for step in parse_pipeline(pipeline):

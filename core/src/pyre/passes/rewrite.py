@@ -21,6 +21,7 @@ from pyre.ir import (
     Value,
     compact,
 )
+from pyre.isolation import isolated
 
 _ROUNDS = 100  # rewrites for each op, after which the patterns must be undoing each other
 _SMALL = 1 << 12  # elements that a fold may add to the program's constants
@@ -42,6 +43,7 @@ def canonicalize(
     rewrite(module, canonical=True, fold_broadcasts=fold_broadcasts)
 
 
+@isolated
 @np.errstate(all="ignore")
 def rewrite(
     root: Op, patterns: Patterns | None = None, *, canonical: bool = False, fold_broadcasts: bool = True
@@ -106,6 +108,7 @@ def _replacement(
     return None
 
 
+@isolated
 def fold(op: Op, build: Builder) -> list[Value] | None:
     """Values that equal the op's results without it: existing ones, or constants added through `build`."""
     with np.errstate(all="ignore"):

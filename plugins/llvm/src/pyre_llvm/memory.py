@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
+from pyre import system
 from pyre.diagnostics import Error
 from pyre.ir import Array, Type
 
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
+_WORTH_CHECKING = 16 << 20  # bytes; Python itself takes more, and the limit is read from several files
 _WORTH_ALIGNING = 1 << 13  # bytes of a result; aligning one takes a microsecond
 
 libc = ctypes.CDLL(None)
@@ -28,9 +29,8 @@ def address(memory: memoryview | mmap.mmap) -> int:
 
 def check_room(size: int, what: str) -> None:
     """Refuse what cannot fit, since the system would grant it and then kill the process."""
-    room = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
-    if size > room:
-        raise Error(f"the program needs {size:,} bytes for {what}, and this machine has {room:,}")
+    if size > _WORTH_CHECKING and size > (room := system.memory_bytes()):
+        raise Error(f"the program needs {size:,} bytes for {what}, and this machine has {room:,} for this process")
 
 
 def allocate(size: int, what: str) -> memoryview:

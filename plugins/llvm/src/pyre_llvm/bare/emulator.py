@@ -6,12 +6,12 @@ import struct
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from pyre import system
 from pyre.diagnostics import Error, InternalError
 from pyre.ir import Array, FunctionType
 from pyre_llvm.memory import check_room
@@ -114,19 +114,18 @@ class Emulator:
 
     def _run(self) -> None:
         """On a thread of its own, so that Ctrl-C can stop a program that does not end."""
-        import unicorn
+        failures: list[Exception] = []
 
-        with ThreadPoolExecutor(1) as pool:
-            running = pool.submit(self.cpu.emu_start, self._entry, self._exit)
+        def emulate() -> None:
             try:
-                running.result()
-            except unicorn.UcError as error:
-                at = self.cpu.reg_read(self._core.program_counter)
-                raise InternalError(f"internal error: the emulator stopped at {at:#x}: {error}") from None
-            finally:
-                while not running.done():
-                    self.cpu.emu_stop()
-                    wait([running], 0.01)
+                self.cpu.emu_start(self._entry, self._exit)
+            except Exception as error:
+                failures.append(error)
+
+        system.run_stoppably(emulate, self.cpu.emu_stop)
+        if failures:
+            at = self.cpu.reg_read(self._core.program_counter)
+            raise InternalError(f"internal error: the emulator stopped at {at:#x}: {failures[0]}")
 
 
 def _rounded(size: int, unit: int) -> int:

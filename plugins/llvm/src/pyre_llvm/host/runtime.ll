@@ -16,7 +16,30 @@
 %call = type {
   ptr, ptr,                            ; 0 run and 1 poll, which compiled programs rely on
   ptr, i64,                            ; 2 pool, 3 whether it is interrupted
-  ptr, i64, ptr, ptr                   ; 4 entry, 5 number of arrays, 6 weights, 7 arena
+  ptr, i64, ptr, ptr,                  ; 4 entry, 5 number of arrays, 6 weights, 7 arena
+  ptr, ptr, ptr                        ; from libc: 8 get and 9 set the floating-point mode; 10 the default one
+}                                      ; room for the caller's mode follows
+
+; Put the caller's floating-point mode aside, and take the default one.
+define internal void @enter(ptr %call) #0 {
+  %get.at = getelementptr %call, ptr %call, i32 0, i32 8
+  %set.at = getelementptr %call, ptr %call, i32 0, i32 9
+  %default.at = getelementptr %call, ptr %call, i32 0, i32 10
+  %callers = getelementptr %call, ptr %call, i32 1
+  %get = load ptr, ptr %get.at
+  %set = load ptr, ptr %set.at
+  %default = load ptr, ptr %default.at
+  call i32 %get(ptr %callers)
+  call i32 %set(ptr %default)
+  ret void
+}
+
+define internal void @leave(ptr %call) #0 {
+  %set.at = getelementptr %call, ptr %call, i32 0, i32 9
+  %callers = getelementptr %call, ptr %call, i32 1
+  %set = load ptr, ptr %set.at
+  call i32 %set(ptr %callers)
+  ret void
 }
 
 ; Do the tasks of one's own range, and then what is left of the others'.
@@ -63,6 +86,22 @@ define internal void @locking(ptr %pool, ptr %field) #0 {
   %function = load ptr, ptr %field
   %mutex = getelementptr %pool, ptr %pool, i32 0, i32 24
   call i32 %function(ptr %mutex)
+  ret void
+}
+
+; One turn of a spin loop. Now and then it offers the core to others: there may be more threads than free cores.
+define internal void @relax(ptr %pool, i64 %spins) #0 {
+entry:
+  $pause
+  %phase = and i64 %spins, 63
+  %due = icmp eq i64 %phase, 63
+  br i1 %due, label %yield, label %done
+yield:
+  %yield.at = getelementptr %pool, ptr %pool, i32 0, i32 7
+  %function = load ptr, ptr %yield.at
+  call i32 %function()
+  br label %done
+done:
   ret void
 }
 
@@ -186,9 +225,9 @@ work:
   atomicrmw sub ptr %state.at, i64 1 release
   br label %check
 spin:
-  $pause
+  call void @relax(ptr %pool, i64 %spins)
   %more = add i64 %spins, 1
-  %patient = icmp ult i64 %more, 20000
+  %patient = icmp ult i64 %more, 16000
   br i1 %patient, label %check, label %tired
 tired:
   call void @locking(ptr %pool, ptr %lock.at)
@@ -205,6 +244,15 @@ woken:
   atomicrmw sub ptr %sleepers.at, i64 1 monotonic
   call void @locking(ptr %pool, ptr %unlock.at)
   br label %check
+}
+
+; Python calls this on its main thread, which `threading` cannot name under gevent.
+define hidden i32 @note_main_thread(ptr %pool) #0 {
+  %self.at = getelementptr %pool, ptr %pool, i32 0, i32 8
+  %self = load ptr, ptr %self.at
+  %this = call i64 %self()
+  store i64 %this, ptr %pool
+  ret i32 0
 }
 
 ; Tells whether a signal handler has raised during this call, as Ctrl-C's does. Whoever asked then returns at once.
@@ -244,9 +292,11 @@ look:
   %ensure = load ptr, ptr %ensure.at
   %release = load ptr, ptr %release.at
   %check = load ptr, ptr %check.at
+  call void @leave(ptr %call)
   %held = call i32 %ensure()
   %status = call i32 %check()
   call void %release(i32 %held)
+  call void @enter(ptr %call)
   %raised = icmp ne i32 %status, 0
   br i1 %raised, label %note, label %no
 note:
@@ -292,7 +342,9 @@ run:
   %save = load ptr, ptr %save.at
   %restore = load ptr, ptr %restore.at
   %thread = call ptr %save()
+  call void @enter(ptr %call)
   call void %function(ptr %memories, ptr %weights, ptr %arena, ptr %call)
+  call void @leave(ptr %call)
   call void %restore(ptr %thread)
   %interrupted.at = getelementptr %call, ptr %call, i32 0, i32 3
   %interrupted = load i64, ptr %interrupted.at

@@ -8,12 +8,16 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from pyre import system
 from pyre.ir import Array, FunctionType
+from pyre.isolation import isolated
 from pyre.target import Runner
 from pyre_llvm import memory
 from pyre_llvm.objects import workers
@@ -86,7 +90,8 @@ class Runtime:
         self._at = {name: memory.address(self._code) + offset for name, offset in image.symbols.items()}
         self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._at["help"])
         self._call = _MethodDefinition(b"call", self._at["call"], _ONE_ARGUMENT)
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._call))  # a method reads it when freed, even at exit
+        # Even at exit, helpers spin in its code, and a method reads its definition when freed.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         self._pools: dict[int, memoryview] = {}
         self._orphaned: set[int] = set()  # pools whose helpers did not come along into a forked process
         self._lock = threading.Lock()
@@ -96,6 +101,7 @@ class Runtime:
         self._lock = threading.Lock()
         self._orphaned.update(self._pools)
 
+    @isolated
     def _pool(self, threads: int) -> int:
         """The address of the pool that all programs with this many threads share. It lasts for ever."""
         with self._lock:
@@ -107,15 +113,17 @@ class Runtime:
 
     def _start(self, pool: int, threads: int) -> None:
         functions = [*(memory.libc[name] for name in _LIBC), *(ctypes.pythonapi[name] for name in _PYTHON)]
-        fields = [threading.main_thread().ident or 0, 0, threads]
+        fields = [0, 0, threads]
         fields += [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
         ctypes.memset(pool, 0, _RANGES)
         ctypes.memmove(pool, (ctypes.c_uint64 * len(fields))(*fields), 8 * len(fields))
         ctypes.c_uint64.from_address(pool + _STATE).value = _CLOSED
         memory.libc.pthread_mutex_init(ctypes.c_void_p(pool + _MUTEX), None)
         memory.libc.pthread_cond_init(ctypes.c_void_p(pool + _CONDITION), None)
-        for helper in range(1, threads):
-            threading.Thread(target=self._help, args=(pool, helper), name="pyre-helper", daemon=True).start()
+        ctypes.pythonapi.Py_AddPendingCall(ctypes.c_void_p(self._at["note_main_thread"]), ctypes.c_void_p(pool))
+        with suppress(RuntimeError):  # the system allows no more threads, and the others take their tasks
+            for helper in range(1, threads):
+                system.start_thread(partial(self._help, pool, helper))
 
     def runner(self, call: Call) -> Runner:
         """Calls that overlap in time each get an arena of their own."""
@@ -123,11 +131,12 @@ class Runtime:
         idle: list[_Context] = []
         orphaned, threads = self._orphaned, call.threads
 
+        @isolated
         def prepare() -> _Context:
             arena = memory.allocate(call.arena_bytes, "its intermediate values")
             count = len(call.signature.inputs) + len(makers)
             fields = [self._at["run"], self._at["poll"], self._pool(threads), 0]
-            fields += [call.entry, count, call.weights, memory.address(arena)]
+            fields += [call.entry, count, call.weights, memory.address(arena), *system.native_float_mode()]
             return _new_method(ctypes.addressof(self._call), np.array(fields, np.uint64), None), (arena, call.keep)
 
         def run(arguments: Sequence[Array]) -> list[Array]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import pyre
+from pyre import system
 from pyre.diagnostics import Error
 from pyre.ir import FunctionType, Module, i64, tensor
 from pyre.runtime.forms import check_form, check_keys, damaged
@@ -19,8 +20,6 @@ from pyre_llvm.ir.unit import Unit
 from pyre_llvm.objects import workers
 from pyre_llvm.objects.linker import link
 from pyre_llvm.target import LLVMOptions, LLVMTarget
-
-_MOST_THREADS = 1024
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,8 @@ class HostTarget(LLVMTarget):
 
     def __init__(self, options: Any, machine: Machine) -> None:
         super().__init__(options, machine)
-        if options.threads is not None and not 1 <= options.threads <= _MOST_THREADS:
-            raise Error(f"the option 'threads' must be from 1 to {_MOST_THREADS}, not {options.threads}")
+        if options.threads is not None and not 1 <= options.threads <= system.MOST_THREADS:
+            raise Error(f"the option 'threads' must be from 1 to {system.MOST_THREADS}, not {options.threads}")
         self.pipeline = _pipeline(options, machine.native)
         self._rates: dict[str, tuple[float, float]] = {}
 
@@ -91,7 +90,7 @@ class HostTarget(LLVMTarget):
         return _Native(self, artifact)
 
     def measure_peak(self) -> float:
-        return self._measure(profiling.peak_probe(self.machine, self.options.threads or workers.cores()))[0]
+        return self._measure(profiling.peak_probe(self.machine, self.options.threads or system.default_threads()))[0]
 
     def measure_bandwidth(self, size: int) -> float:
         return self._measure(profiling.bandwidth_probe(profiling.probed_size(size)))[1]
@@ -131,7 +130,7 @@ class _Native(Program):
         code, (start, arena, scratch) = memory.executable(sections["code"]), metadata["entries"][function]
         if start >= len(sections["code"]):
             raise damaged(f"@{function} starts at byte {start} of {len(sections['code'])}")
-        threads = target.options.threads or workers.cores()
+        threads = target.options.threads or system.default_threads()
         call = runtime.Call(
             entry=memory.address(code) + start,
             weights=memory.address(sections["weights"]),

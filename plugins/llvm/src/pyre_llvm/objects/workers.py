@@ -6,8 +6,6 @@ import atexit
 import importlib.util
 import marshal
 import os
-import signal
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -16,18 +14,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from pyre import system
 from pyre.diagnostics import Error, InternalError
 
 _MOST = 8
 _idle: defaultdict[str, list[_Worker]] = defaultdict(list)  # by their flags
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def parallelism() -> int:
-    return min(cores(), _MOST)
+    return min(system.default_threads(), system.cores(), _MOST)
 
 
 def _library() -> str:
@@ -51,12 +46,7 @@ class _Worker:
         self.flags = flags
         self._log = _scratch_file()
         command = [sys.executable, "-S", "-P", str(Path(__file__).with_name("worker.py")), _library(), *flags.split()]
-        # The worker inherits the mask: what Ctrl-C does is for this process to decide.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self.process = system.start_process(command, self._log)
 
     def send(self, request: dict[str, str | bool]) -> None:
         assert self.process.stdin

@@ -13,6 +13,7 @@ from pyre.collector import collector_paused
 from pyre.debug.reproducer import reproducing
 from pyre.diagnostics import Error, Location, Source, blame
 from pyre.ir import FunctionType, Module, verify
+from pyre.isolation import isolated
 from pyre.options import convert, spelled
 from pyre.runtime import cache
 from pyre.runtime.artifact import decode_artifact
@@ -52,6 +53,7 @@ def _read(source: Text) -> Source:
     raise Error(f"a program is MLIR text (str or bytes) or a pathlib.Path, not {kind}{hint}")
 
 
+@isolated
 def parse(source: Text, *, allow_unregistered: bool = False) -> Module:
     """Read and verify MLIR text, given as a string, as bytes or by its path."""
     text = _read(source)
@@ -62,6 +64,7 @@ def parse(source: Text, *, allow_unregistered: bool = False) -> Module:
     return module
 
 
+@isolated
 @collector_paused()
 def compile(source: Text | Module, target: str = "host", **options: Any) -> Executable:
     """Compile a program for a target, with that target's options. A module is left as it is."""
@@ -96,6 +99,7 @@ def _build(module: Module, target: Target) -> Executable:
     return Executable(target, Specializing(module, target), functions, names)
 
 
+@isolated
 def load(path: str | os.PathLike[str], *, mmap: bool = False, **options: Any) -> Executable:
     """Open a `.pyre` file. Options that matter only while running, such as `threads`, can be given again.
 
@@ -111,6 +115,7 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False, **options: Any) ->
         return _open(header, artifact, target_for(name, header["target"], header.get("options"), options), name)
 
 
+@isolated
 def restore(data: bytes, options: dict[str, Any]) -> Executable:
     """Unpickle an executable. Pickles refer to this function by its name."""
     header, artifact = _decode(aligned_copy(data), name := "the pickled executable")

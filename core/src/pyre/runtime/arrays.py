@@ -10,6 +10,7 @@ import numpy as np
 
 from pyre.diagnostics import Error, plural
 from pyre.ir import Array, ComplexType, Module, TensorType, Type, compatible_shapes, finfo, tensor, type_of
+from pyre.isolation import in_default_float_mode
 from pyre.runtime.dlpack import to_numpy
 
 _DYNAMIC_SIZE = 3
@@ -43,6 +44,7 @@ def check_sizes(module: Module) -> None:
                     raise op.error(f"needs {size >> 30:,} GiB of memory for {type}; a tensor may take {limit}")
 
 
+@in_default_float_mode
 def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Array]:
     """The arguments of function `name` as contiguous, aligned arrays of exactly its types."""
     if len(inputs) != len(types):

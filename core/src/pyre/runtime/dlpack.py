@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pyre.diagnostics import raise_if_callers
 from pyre.ir import Array
 
 _CODE = 20  # the offset of the element type's code in a DLTensor, after its data, its device and its rank
@@ -28,11 +29,12 @@ def to_numpy(given: Any) -> Array:
         given = given.resolve_neg()
     try:
         return np.from_dlpack(given)
-    except (BufferError, RuntimeError, TypeError):
-        pass
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise_if_callers(error)
     try:
         return _narrow(given)
     except (BufferError, RuntimeError, TypeError) as error:
+        raise_if_callers(error)
         if not hasattr(given, "__array__"):
             raise TypeError(error) from None
     try:

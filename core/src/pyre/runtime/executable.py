@@ -13,6 +13,7 @@ from numpy import ndarray
 
 from pyre.diagnostics import Error, blame, suggest
 from pyre.ir import Array, FunctionType
+from pyre.isolation import isolated
 from pyre.runtime.arrays import conform, has_spare_bits
 from pyre.runtime.artifact import encode_artifact
 from pyre.runtime.baked import baked_options
@@ -74,6 +75,7 @@ class Executable:
         results = self.run(self.default_function, inputs)
         return results[0] if len(results) == 1 else tuple(results)
 
+    @isolated
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pyre` file, which `pyre.load` reads."""
         if not isinstance(path, str | os.PathLike):
@@ -83,6 +85,7 @@ class Executable:
         with replacing(Path(path)) as file:
             file.writelines(pieces)
 
+    @isolated
     def __reduce__(self) -> tuple[Any, ...]:
         """It pickles as its `.pyre` file and its options, so another process need not compile it again."""
         from pyre.api import restore
@@ -102,6 +105,7 @@ class Executable:
             header["options"] = baked_options(self.target)
         return encode_artifact(header, self.program.store())
 
+    @isolated
     def _bind(self, name: str) -> Callable[[Sequence[Any]], list[Array]]:
         name = choose_function(self.functions, name)
         types = self.functions[name].inputs

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pyre import progress
 from pyre.diagnostics import Source, blame
 from pyre.ir import FunctionLike, FunctionType, Module, TensorType, TupleType, Type, compatible, tensor, verify
+from pyre.isolation import isolated
 from pyre.passes import PassManager
 from pyre.passes.dce import remove_unused_functions
 from pyre.runtime.forms import check_form, check_keys
@@ -68,6 +69,7 @@ def compile_static(
     return Stateful(program, first, state) if first else program
 
 
+@isolated
 def compile_call(
     module: Module,
     name: str,

@@ -10,12 +10,14 @@ from pyre.ir.fields import SEGMENTS
 from pyre.ir.graph import Block, Elementwise, Isolated, Op, Region, Value
 from pyre.ir.kinds import I32Array
 from pyre.ir.types import FunctionType
+from pyre.isolation import isolated
 from pyre.text.attribute_printer import AttributePrinter
 from pyre.text.format import Format
 from pyre.text.names import FunctionLocation
 from pyre.text.repeats import LONGEST_LINE, MOST_LINES, split_at_values, stands_for
 
 
+@isolated
 def print_op(op: Op, *, generic: bool = False, locations: bool = False, elide_above: int | None = None) -> str:
     """The text of `op`: in the generic form, with each op's `loc(...)`, or without large constants, if asked."""
     printer = Printer(generic, locations, elide_above)

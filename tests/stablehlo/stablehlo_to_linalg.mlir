@@ -33,9 +33,9 @@ func.func @holes_of_a_dilated_input_are_skipped(%x: tensor<1x5x2xf32>, %w: tenso
 }
 
 // CHECK-LABEL: @cumulative_sum_takes_one_pass
-// CHECK-NOT: linalg.generic
+// CHECK-NOT: tensor.pad
 // CHECK: scf.for
-// CHECK-NOT: linalg.generic
+// CHECK-NOT: tensor.pad
 // CHECK: return
 func.func @cumulative_sum_takes_one_pass(%x: tensor<50xf32>) -> tensor<50xf32> {
   %zero = stablehlo.constant dense<0.0> : tensor<f32>
@@ -48,7 +48,10 @@ func.func @cumulative_sum_takes_one_pass(%x: tensor<50xf32>) -> tensor<50xf32> {
 }
 
 // CHECK-LABEL: @padding_that_counts_is_summed
-// CHECK: tensor.pad
+// CHECK: scf.for
+// CHECK: scf.if
+// CHECK: scf.for
+// CHECK: (d0) -> (d0 * -1 + 49)
 func.func @padding_that_counts_is_summed(%x: tensor<50xi32>) -> tensor<50xi32> {
   %one = stablehlo.constant dense<1> : tensor<i32>
   %0 = "stablehlo.reduce_window"(%x, %one) ({

@@ -7,12 +7,15 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from pyre.ir import Affine, Builder, Value
+import numpy as np
+
+from pyre.ir import Affine, Builder, Value, compact, i1
 from pyre_stablehlo.lower.nests import lowering, nest
 from pyre_stablehlo.ops.convolution import Convolution
 from pyre_stablehlo.ops.dot import Contraction, DotGeneral
 from pyre_stablehlo.ops.shapes import Reverse
 from pyre_std import structured
+from pyre_std.numerics import native
 from pyre_std.scalar import Scalar
 from pyre_std.structured import Position
 
@@ -58,7 +61,7 @@ class _Phase(NamedTuple):
     """Along one dimension, the outputs of a convolution that meet the elements of a dilated input at the same taps."""
 
     outputs: range
-    taps: range
+    taps: range  # empty if all of them meet holes
     stride: int
     dilation: int
     padding: tuple[int, int]
@@ -68,13 +71,15 @@ def _phases(size: int, taps: int, places: int, stride: int, low: int, base: int,
     """Output `o` has tap `k` at `o * stride + k * dilation - low`, which is a hole unless `base` divides it."""
     period, step, phases = base // math.gcd(base, stride), base // math.gcd(base, dilation), []
     for output in range(min(period, places)):
+        outputs, phase = range(output, places, period), None
         for tap in range(min(step, taps)):
             first, hole = divmod(output * stride + tap * dilation - low, base)
             if not hole:
-                outputs, used = range(output, places, period), range(tap, taps, step)
+                used = range(tap, taps, step)
                 last = (outputs[-1] * stride + used[-1] * dilation - low) // base
                 padding = -first, last + 1 - size
-                phases.append(_Phase(outputs, used, period * stride // base, step * dilation // base, padding))
+                phase = _Phase(outputs, used, period * stride // base, step * dilation // base, padding)
+        phases.append(phase or _Phase(outputs, range(0), 1, 1, (0, 0)))
     return phases
 
 
@@ -84,29 +89,60 @@ def lower_transposed_convolution(op: Convolution, build: Builder) -> Value | Non
     numbers, window, type = op.numbers, op.window, op.result.type
     if not 1 < math.prod(window.base_dilations) <= _MOST_PHASES or 0 in op.lhs.type.sizes + op.rhs.type.sizes:
         return None
+    weights = op.rhs.constant
+    finite = op.accumulator.is_integer or (weights is not None and np.isfinite(native(compact(weights))).all())
+    if not finite and type.is_integer:
+        return None
     tensors = (op.lhs, numbers.input), (op.rhs, numbers.kernel), (op.result, numbers.output)
     spatial = [[value.type.sizes[axis] for axis in axes[2:]] for value, axes in tensors]
     choices = list(map(_phases, *spatial, window.strides, window.pads[0], window.base_dilations, window.dilations))
     kernel = op.rhs
     if flipped := [axis for axis, flag in zip(numbers.kernel[2:], op.reversal or ()) if flag]:
         kernel = build(Reverse, kernel, dimensions=flipped)
+    zeros = None if finite else _times_zero(op, build, kernel)
 
     def box(axes: Sequence[int], whole: Value, ranges: list[range]) -> list[range]:
         return _arranged(axes, [*(range(whole.type.sizes[axis]) for axis in axes[:2]), *ranges])
 
-    covered = all(sum(len(phase.outputs) for phase in phases) == n for phases, n in zip(choices, spatial[2]))
-    result = structured.empty(build, type) if covered else structured.fill(build, 0, type)
+    result = structured.empty(build, type)
     for phases in itertools.product(*choices):
-        outputs, taps, strides, dilations, padding = map(list, zip(*phases))
-        outputs, taps = box(numbers.output, op.result, outputs), box(numbers.kernel, op.rhs, taps)
-        part = structured.extract_slice(
-            build, kernel, [r.start for r in taps], [*map(len, taps)], [r.step for r in taps]
-        )
-        fields = {"strides": strides, "rhs_dilation": dilations, "padding": padding, "numbers": numbers}
-        groups = {"feature_groups": op.feature_groups, "batch_groups": op.batch_groups}
-        dense = build(Convolution, op.lhs, part, **fields, **groups, type=type.with_shape(map(len, outputs)))
+        outputs, used, strides, dilations, padding = map(list, zip(*phases))
+        outputs, taps = box(numbers.output, op.result, outputs), box(numbers.kernel, op.rhs, used)
+        shaped = type.with_shape(map(len, outputs))
+        if all(used):
+            part = structured.extract_slice(
+                build, kernel, [r.start for r in taps], [*map(len, taps)], [r.step for r in taps]
+            )
+            fields = {"strides": strides, "rhs_dilation": dilations, "padding": padding, "numbers": numbers}
+            groups = {"feature_groups": op.feature_groups, "batch_groups": op.batch_groups}
+            dense = build(Convolution, op.lhs, part, **fields, **groups, type=shaped)
+        else:
+            dense = structured.fill(build, 0, shaped)
+        if zeros:
+            holes = _at_holes(build, zeros, used)
+            holes = structured.broadcast(build, holes, shaped.sizes, [numbers.output_feature_dimension])
+            dense = structured.elementwise(build, [dense, holes], shaped, lambda x, hole: x + hole.convert(type))
         result = structured.insert_slice(build, dense, result, [r.start for r in outputs], [r.step for r in outputs])
     return result
+
+
+def _times_zero(op: Convolution, build: Builder, kernel: Value) -> Value:
+    """What each tap of each output feature adds where it meets a hole: NaN if a weight is not finite, and else 0."""
+    axes, wide = op.numbers.kernel, op.accumulator
+    ordered, zero = structured.transpose(build, kernel, axes), Scalar.constant(build, 0, wide)
+    return structured.reduce(build, [ordered], [0], [zero], lambda weight, total: total + weight.convert(wide) * 0)[0]
+
+
+def _at_holes(build: Builder, zeros: Value, used: Sequence[range]) -> Value:
+    """For each output feature, the sum of `zeros` over the taps that a phase does not use."""
+
+    def add(at: list[Scalar], zero: Scalar, total: Scalar) -> Scalar:
+        is_used = Scalar.constant(zero.build, all(used), i1)
+        for tap, taps in zip(at[1:], used):
+            is_used &= tap % taps.step == taps.start
+        return total + is_used.select(0, zero)
+
+    return structured.reduce(build, [zeros], range(1, zeros.type.rank), [0], add, indexed=True)[0]
 
 
 @lowering(Convolution)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from pyre.ir import Builder, Value, i1, index
+from pyre.ir import Builder, Value, i1, i32, index
 from pyre_stablehlo.lower.nests import clamped_index, lowering
-from pyre_stablehlo.lower.scalars import call
+from pyre_stablehlo.lower.sums import SHORT_SUM, Totals
 from pyre_stablehlo.ops.indexing import Gather, Layout, Scatter
 from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_std import structured
@@ -42,13 +42,13 @@ def lower_gather(op: Gather, build: Builder) -> Value:
 
 @lowering(Scatter)
 def lower_scatter(op: Scatter, build: Builder) -> list[Value]:
-    inputs = [structured.convert(build, input, type.element) for input, type in zip(op.inputs, op.result_types)]
-    if op.updates[0].type.count == 0:
-        return inputs
+    if op.updates[0].type.count == 0 or op.inputs[0].type.count == 0:
+        return [structured.convert(build, input, type.element) for input, type in zip(op.inputs, op.result_types)]
     slices = _Slices(op)
-    if math.prod(slices.counts) == 1:  # as for x.at[1:-1].set(y); a constant start then leaves only a slice op
-        return slices.update(build, [Scalar.constant(build, 0, index)] * len(slices.counts), *inputs)
-    return structured.for_each(build, slices.counts, inputs, slices.update)
+    if not slices.totals.compensated or slices.overlap or math.prod(slices.box) < _WIDE_SLICE:
+        return slices.apply(build)
+    # Counting takes a step for each slice, where compensating takes several for each element.
+    return structured.if_else(build, slices.are_crowded(build), slices.apply, _Slices(op, SHORT_SUM).apply)
 
 
 class _Slices:
@@ -57,14 +57,48 @@ class _Slices:
     An element that falls outside writes back what its clamped position held, which needs no branch.
     """
 
-    def __init__(self, op: Scatter) -> None:
+    def __init__(self, op: Scatter, terms: int | None = None) -> None:
+        """`terms` is the most slices that reach one element, if that is known."""
         self.op, self.layout, self.shape = op, Layout.of(op.numbers), op.inputs[0].type.sizes
         extent, window = op.updates[0].type.sizes, self.layout.window
         self.counts = [1 if axis in window else size for axis, size in enumerate(extent)]
         self.sizes = [size if axis in window else 1 for axis, size in enumerate(extent)]  # of a slice, in the updates
         self.box = [self.layout.offsets(self.sizes, len(self.shape)).get(axis, 1) for axis in range(len(self.shape))]
+        self.overlap = any(self.box[axis] > 1 for axis in self.layout.indexed)  # whether slices can, but for equal ones
+        self.drops_slices = op.drops_slices
+        batches = math.prod(self.shape[axis] for axis in self.layout.operand_batching)
+        self.totals = Totals(
+            op.body, terms or (1 if op.unique_indices and not self.overlap else math.prod(self.counts) // batches)
+        )
 
-    def update(self, build: Builder, position: list[Scalar], *results: Value) -> list[Value]:
+    def apply(self, build: Builder) -> list[Value]:
+        state = self.totals.start(build, self.op.inputs)
+        if math.prod(self.counts) == 1:  # as for x.at[1:-1].set(y); a constant start then leaves only a slice op
+            state = self._update(build, [Scalar.constant(build, 0, index)] * len(self.counts), *state)
+        else:
+            state = structured.for_each(build, self.counts, state, self._update)
+        return self.totals.finish(build, state)
+
+    def are_crowded(self, build: Builder) -> Scalar:
+        """Whether some corner may have more slices than a plain sum can take. Corners may share a counter."""
+        axes = sorted(self.layout.indexed + self.layout.operand_batching)
+        needed = min(math.prod(self.shape[axis] for axis in axes), math.prod(self.counts))
+        size = 1 << (needed - 1).bit_length()
+
+        def count(build: Builder, position: list[Scalar], counters: Value) -> list[Value]:
+            corner, slot = self._corner(build, position), Scalar.constant(build, 0, index)
+            for axis in axes:
+                slot = slot * self.shape[axis] + corner[axis]
+            at = [slot & size - 1]
+            return [structured.insert(build, structured.extract(build, counters, at) + 1, counters, at)]
+
+        (counters,) = structured.for_each(
+            build, self.counts, [structured.fill(build, 0, i32.with_shape([size]))], count
+        )
+        (most,) = structured.reduce(build, [counters], [0], [0], Scalar.maximum)
+        return structured.extract(build, most) > SHORT_SUM
+
+    def _update(self, build: Builder, position: list[Scalar], *results: Value) -> list[Value]:
         """`position` is that of the slice's first element in the updates."""
         corner = self._corner(build, position)
 
@@ -75,9 +109,9 @@ class _Slices:
             return by_element(build)
         fits = self._fits(build, corner, self.box)
         whole = partial(self._update_whole, position, corner, results)
-        if math.prod(self.counts) > 1 and all(self.box[axis] == 1 for axis in self.layout.indexed):
-            return whole(build, fits)  # no slice is partly inside
-        return structured.if_else(build, fits, whole, by_element)
+        if math.prod(self.counts) > 1 and (self.drops_slices or not self.overlap):
+            return whole(build, fits)  # no slice applies in part
+        return structured.if_else(build, fits, whole, (lambda _: results) if self.drops_slices else by_element)
 
     def _corner(self, build: Builder, position: Sequence[Any]) -> list[Scalar]:
         """Where in the results the slice begins, though only as far outside of them as matters."""
@@ -101,9 +135,9 @@ class _Slices:
         at, source = list(corner), list(position)
         for axis, window in zip(self.layout.kept(len(at)), self.layout.window):
             at[axis], source[window] = Scalar(build, within[window].value) + corner[axis], within[window]
-        inside = self._fits(build, at, [1] * len(at))
+        inside = self._fits(build, corner, self.box) if self.drops_slices else self._fits(build, at, [1] * len(at))
         olds = [structured.extract(build, result, at) for result in results]
-        news = call(self.op.body, [*olds, *(structured.extract(build, update, source) for update in self.op.updates)])
+        news = self.totals.step(olds, [structured.extract(build, update, source) for update in self.op.updates])
         return [structured.insert(build, inside.select(*pair), into, at) for *pair, into in zip(news, olds, results)]
 
     def _update_whole(
@@ -114,12 +148,12 @@ class _Slices:
         build: Builder,
         fits: Scalar | None = None,
     ) -> list[Value]:
-        """With `fits`, the slice may be all outside."""
-        body, count, dims = self.op.body, len(results), structured.loops(len(self.box))
+        """With `fits`, the slice may be one to drop."""
+        body, count, dims = self.op.body, len(self.op.updates), structured.loops(len(self.box))
 
         def combine(*elements: Scalar) -> list[Scalar]:
             olds = elements[count:]
-            news = call(body, [*olds, *elements[:count]])
+            news = self.totals.step(olds, elements[:count])
             return news if fits is None else [old.like(fits).select(new, old) for new, old in zip(news, olds)]
 
         slices = [structured.extract_slice(build, update, position, self.sizes) for update in self.op.updates]

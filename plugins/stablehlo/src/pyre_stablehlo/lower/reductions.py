@@ -5,29 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from pyre.ir import Affine, Builder, Type, Value, f32, i32, i64
+from pyre.ir import Affine, Builder, Value, i32, i64
 from pyre_stablehlo.lower.nests import lowering, nest
 from pyre_stablehlo.lower.scalars import call, compute, element
+from pyre_stablehlo.lower.scans import lower_scan
+from pyre_stablehlo.lower.sums import Totals
 from pyre_stablehlo.ops.reductions import Reduce, ReduceWindow, Reduction, SelectAndScatter
-from pyre_stablehlo.ops.regions import combiner
+from pyre_stablehlo.ops.regions import accumulator, combiners
 from pyre_stablehlo.ops.windows import Window
 from pyre_std import structured
-from pyre_std.numerics import native
 from pyre_std.scalar import Scalar
 from pyre_std.structured import Position
-
-_NEUTRAL = {"stablehlo.add": 0, "stablehlo.multiply": 1, "stablehlo.xor": 0}  # the other combiners are idempotent
-_LONG_SCAN = 32  # up to this length, vector code over the whole window is faster than one pass of scalar code
 
 
 def _starts(op: Reduction, build: Builder) -> list[Scalar]:
     """The first value of each accumulator."""
-    return [element(build, init).convert(f32 if op.widens else type) for init, type in zip(op.inits, op.result_types)]
+    types = [accumulator(each) for each in combiners(op.body)] or op.result_types
+    return [element(build, init).convert(type) for init, type in zip(op.inits, types)]
 
 
 def _combine(op: Reduction, totals: Sequence[Scalar], elements: Sequence[Scalar]) -> list[Scalar]:
-    if simple := combiner(op.body):
-        return [compute(simple, totals[0], elements[0].convert(totals[0].type))]
+    if ops := combiners(op.body):
+        return [compute(each, total, x.convert(total.type)) for each, total, x in zip(ops, totals, elements)]
     return call(op.body, [*totals, *elements])
 
 
@@ -58,33 +57,9 @@ def _sliding(window: Window, places: Sequence[int], sizes: Sequence[int]) -> tup
 
 
 @lowering(ReduceWindow)
-def lower_running_total(op: ReduceWindow, build: Builder) -> Value | None:
-    """A window that reaches back to one end of a dimension, as for a cumulative sum, needs only one pass."""
-    input, window, simple, init = op.inputs[0], op.window, combiner(op.body), op.inits[0].constant
-    shape, length = input.type.sizes, max(op.sizes, default=1)
-    if not simple or length <= _LONG_SCAN or length != math.prod(op.sizes) or shape != op.results[0].type.sizes:
-        return None
-    axis, edges = op.sizes.index(length), [edge for pair in window.padding for edge in pair if edge]
-    plain = set(window.strides + window.dilations + window.base_dilations) == {1}
-    if not plain or length != shape[axis] or edges != [length - 1]:
-        return None
-    if simple.name in _NEUTRAL and (init is None or native(init) != _NEUTRAL[simple.name]):
-        return None
-    type: Type = op.results[0].type
-
-    def scan(build: Builder, others: list[Scalar], result: Value) -> list[Value]:
-        def step(build: Builder, i: Scalar, total: Scalar, result: Value) -> tuple[Scalar, Value]:
-            at = [*others[:axis], i if window.padding[axis][0] else length - 1 - i, *others[axis:]]
-            (total,) = _combine(op, [total], [structured.extract(build, input, at)])
-            return total, structured.insert(build, total.convert(type), result, at)
-
-        return structured.for_loop(build, 0, length, [*_starts(op, build), result], step)[1:]
-
-    return structured.for_each(build, shape[:axis] + shape[axis + 1 :], [structured.empty(build, type)], scan)[0]
-
-
-@lowering(ReduceWindow)
 def lower_reduce_window(op: ReduceWindow, build: Builder) -> list[Value]:
+    if scan := op.scan(op.inputs[0].type.sizes):
+        return lower_scan(op, scan, build)
     places = op.results[0].type.sizes
     extents, position = _sliding(op.window, places, op.sizes)
     reads = [
@@ -97,16 +72,18 @@ def lower_reduce_window(op: ReduceWindow, build: Builder) -> list[Value]:
 def lower_select_and_scatter(op: SelectAndScatter, build: Builder) -> Value:
     type = op.result.type
     result = structured.fill(build, element(build, op.init).convert(type), type.with_shape([type.count]))
+    overlap = math.prod(-(-size // stride) for size, stride in zip(op.sizes, op.window.strides))
+    totals = Totals(op.scatter, overlap)
 
-    def scatter(build: Builder, at: list[Scalar], result: Value) -> list[Value]:
+    def scatter(build: Builder, at: list[Scalar], *state: Value) -> list[Value]:
         place = structured.extract(build, chosen, at)
-        old = structured.extract(build, result, [place])
-        (new,) = call(op.scatter, [old, structured.extract(build, op.source, at)])
-        return [structured.insert(build, (place < 0).select(old, new), result, [place])]
+        olds = [structured.extract(build, each, [place]) for each in state]
+        news = totals.step(olds, [structured.extract(build, op.source, at)])
+        return [structured.insert(build, (place < 0).select(*pair), x, [place]) for *pair, x in zip(olds, news, state)]
 
     if op.source.type.count:
-        chosen = _chosen(op, build)
-        (result,) = structured.for_each(build, op.source.type.sizes, [result], scatter)
+        chosen, state = _chosen(op, build), totals.start(build, [result])
+        (result,) = totals.finish(build, structured.for_each(build, op.source.type.sizes, state, scatter))
     return structured.reshape(build, result, type.sizes)
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyre.ir import Builder, Commutative, Patterns, Region, Value, i32, i64
+from pyre.ir import Builder, Patterns, Region, Value, i32, i64
 from pyre_stablehlo.lower.scalars import element
-from pyre_stablehlo.ops.elementwise import Compare
 from pyre_stablehlo.ops.reductions import Reduce
+from pyre_stablehlo.ops.regions import computes
 from pyre_stablehlo.ops.shapes import BroadcastInDim, Iota
 from pyre_std import structured
 from pyre_std.numerics import native
@@ -16,13 +16,6 @@ from pyre_std.scalar import Scalar
 patterns = Patterns()
 
 _LONG_ROW = 32  # shorter rows are quicker side by side, one in each lane
-_MOST_OPS = 9
-
-# The reducer keeps `a` at `i` against `b` at `j` if `a` wins, or is a NaN, or is equal and comes first.
-_REDUCER = [
-    "select(or({0}(a, b), NE(a, a)), a, b)",
-    "select(or(and(EQ(a, b), LT(i, j)), or({0}(a, b), NE(a, a))), i, j)",
-]
 _EXTREMES = {"GT": Scalar.maximum, "LT": Scalar.minimum}
 
 
@@ -33,9 +26,9 @@ def lower_search(op: Reduce, build: Builder) -> list[Value] | None:
         return None
     if not all(input.type.static and input.type.count for input in op.inputs):
         return None
-    (x, indices), formulas = op.inputs, _formulas(op.body)
+    x, indices = op.inputs
     shape, axis = x.type.sizes, x.type.rank - 1
-    direction = next((d for d in _EXTREMES if formulas == [formula.format(d) for formula in _REDUCER]), None)
+    direction = next((d for d in _EXTREMES if _searches(op.body, d)), None)
     if not direction or list(op.dimensions) != [axis] or not _LONG_ROW <= shape[axis] < 1 << 31:
         return None
     if indices.type.element not in (i32, i64) or not _counts_along_rows(indices):
@@ -56,17 +49,12 @@ def lower_search(op: Reduce, build: Builder) -> list[Value] | None:
     return [structured.convert(build, best, x.type.element), first]
 
 
-def _formulas(region: Region) -> list[str | None]:
-    """What a small reducer returns, in terms of its four arguments."""
-    *ops, _ = region.block
-    known = dict(zip(region.arguments, "aibj"))
-    for op in ops[:_MOST_OPS]:
-        if op.dialect.name == "stablehlo" and len(op.results) == 1 and all(value in known for value in op.operands):
-            name = op.direction if isinstance(op, Compare) and op.compare_type != "TOTALORDER" else op.name
-            operands = [known[value] for value in op.operands]
-            listed = ", ".join(sorted(operands) if Commutative in op.traits else operands)
-            known[op.result] = f"{name.removeprefix('stablehlo.')}({listed})"
-    return [known.get(value) for value in region.yielded]
+def _searches(reducer: Region, direction: str) -> bool:
+    """Whether it keeps `a` at `i` against `b` at `j` if `a` wins, or is a NaN, or is equal and comes first."""
+    a, i, b, j = reducer.arguments
+    wins = "or", (direction, a, b), ("NE", a, a)
+    stays = "or", wins, ("and", ("EQ", a, b), ("LT", i, j))
+    return all(map(computes, reducer.yielded, [("select", wins, a, b), ("select", stays, i, j)]))
 
 
 def _counts_along_rows(indices: Value) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,7 @@ from pyre_stablehlo.ops.base import differ
 from pyre_stablehlo.ops.constraints import is_quantized, quantized_axis
 from pyre_stablehlo.ops.dot import Contraction
 from pyre_stablehlo.ops.kinds import Axes, I64List, I64Pairs
+from pyre_stablehlo.ops.regions import doubled
 from pyre_stablehlo.ops.windows import Window
 
 
@@ -216,9 +218,16 @@ class Convolution(ConvolutionFields):
         else:
             lhs = lhs.reshape(*lhs.shape[:-1], groups, inputs).swapaxes(-3, -2)
         rhs = rhs.reshape(*sizes, inputs, groups, outputs // groups).swapaxes(-3, -2)
-        total = np.zeros((*counts, groups, batch, outputs // groups), lhs.dtype)
-        for offset, tap in self.window.taps(lhs, 0, sizes):
-            total += tap @ rhs[offset]
+        dtype = lhs.dtype if self.accumulator.is_integer else doubled(self.accumulator).dtype
+        total = np.zeros((*counts, groups, batch, outputs // groups), dtype)
+        if math.prod(sizes) <= math.prod(counts):
+            for offset, tap in self.window.taps(lhs, 0, sizes):
+                total += self.matmul(tap, rhs[offset])
+        else:  # as for the gradient of a kernel; the window's dimensions join those that are summed over
+            depth = math.prod(sizes) * inputs
+            rhs = np.moveaxis(rhs, -3, 0).reshape(groups, depth, outputs // groups)
+            for place, patch in self.window.places(lhs, 0, sizes):
+                total[place] = self.matmul(np.moveaxis(patch, (-3, -2), (0, 1)).reshape(groups, batch, depth), rhs)
         total = total.swapaxes(-3, -2).reshape(*counts, batch, outputs)
         return total.transpose(np.argsort([*numbers.output[2:], *numbers.output[:2]]))
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
 
 from pyre.ir import (
     I64,
@@ -28,7 +31,10 @@ from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import Arithmetic, differ, expressed
 from pyre_stablehlo.ops.constraints import Tensor, is_quantized
 from pyre_stablehlo.ops.kinds import Axes, I64List, Precisions
+from pyre_stablehlo.ops.regions import doubled
 from pyre_std.numerics import convert
+
+_PIECE = 1 << 22  # elements of the operands that the interpreter widens at a time
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,15 @@ class Contraction(Arithmetic):
     def contract(self, lhs: Array, rhs: Array) -> Array:
         raise NotImplementedError
 
+    def matmul(self, lhs: Array, rhs: Array) -> Array:
+        """`lhs @ rhs` for stacks of matrices. Floats are summed in double precision, since BLAS lets sums drift."""
+        if self.accumulator.is_integer:
+            return lhs @ rhs
+        depth, dtype = lhs.shape[-1], doubled(self.accumulator).dtype
+        step = max(_PIECE * depth // (lhs.size + rhs.size + 1), 256)
+        pieces = (slice(start, start + step) for start in range(0, depth or 1, step))
+        return reduce(np.add, (lhs[..., k].astype(dtype) @ rhs[..., k, :].astype(dtype) for k in pieces))
+
 
 @stablehlo.op("dot_general", Pure)
 class DotGeneral(Contraction):
@@ -170,7 +185,7 @@ class DotGeneral(Contraction):
             sizes = [[array.shape[axis] for axis in group] for group in groups]
             matrices.append(array.transpose(sum(groups, ())).reshape([math.prod(group) for group in sizes]))
             shape += sizes[1]
-        return (matrices[0] @ matrices[1].swapaxes(1, 2)).reshape(shape)
+        return self.matmul(matrices[0], matrices[1].swapaxes(1, 2)).reshape(shape)
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:

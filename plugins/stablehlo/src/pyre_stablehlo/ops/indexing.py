@@ -17,6 +17,7 @@ from pyre.ir import (
     Bool,
     EqualVariadics,
     I64Array,
+    Module,
     Operand,
     Operands,
     Pure,
@@ -195,9 +196,21 @@ class Gather(GatherFields):
         return np.broadcast_to(operand[tuple(at)], shape)
 
 
+def _is_from_jax(module: Module) -> bool:
+    """JAX names a module after what it traced, and leaves attributes on it or on a function's arguments and results."""
+    keys = set(module.attrs)
+    for function in module.functions:
+        keys.update(function.attrs, *function.attrs.get("arg_attrs", ()), *function.attrs.get("res_attrs", ()))
+    named = (module.sym_name or "").startswith(("jit_", "pjit_", "pmap_")) and "mhlo.num_replicas" in keys
+    return named or any(key.startswith("jax.") for key in keys)
+
+
 @stablehlo.op("scatter", Pure, EqualVariadics)
 class Scatter(HloOp):
-    """Combine each element of `updates` into `inputs`, slice after slice. One that falls outside is dropped."""
+    """Combine each element of `updates` into `inputs`, slice after slice. One that falls outside is dropped.
+
+    In a program from JAX, so is the rest of its slice.
+    """
 
     inputs = Operands(Tensor)
     indices = Operand(IndexTensor)
@@ -207,6 +220,14 @@ class Scatter(HloOp):
     unique_indices = Attr(Bool, default=False)
     body = Body(RETURN)
     result_count = None
+
+    @property
+    def drops_slices(self) -> bool:
+        """Whether a slice that is partly outside is dropped whole, as in XLA. JAX's gradients depend on that."""
+        scope = self.parent
+        while scope and not (isinstance(scope, Module) and _is_from_jax(scope)):
+            scope = scope.parent
+        return scope is not None
 
     def verify(self) -> None:
         if not self.inputs:  # C5
@@ -237,10 +258,11 @@ class Scatter(HloOp):
         inputs, indices = promoted(operands[:count], self.inputs, self.body), operands[count]
         updates = promoted(operands[count + 1 :], self.updates, self.body)
         shape, extent = inputs[0].shape, updates[0].shape
-        layout = Layout.of(self.numbers)
+        layout, whole = Layout.of(self.numbers), self.drops_slices
         targets, inside = np.zeros(extent, np.int64), np.ones(extent, bool)
         for (start, offset), size in zip(layout.locate(indices, extent, len(shape)), shape):
-            inside &= (start + offset >= 0) & (start + offset < size)
+            first, last = (start, start + offset.max(initial=0)) if whole else (start + offset,) * 2
+            inside &= (first >= 0) & (last < size)
             targets = targets * size + start + offset
         results = [input.flatten() for input in inputs]
         order = sorted(range(len(extent)), key=lambda axis: axis in layout.window)

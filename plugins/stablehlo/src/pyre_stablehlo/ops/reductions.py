@@ -29,7 +29,6 @@ from pyre.ir import (
     TensorType,
     Type,
     compatible_shapes,
-    f32,
     i1,
     op_class,
     tensor,
@@ -37,10 +36,12 @@ from pyre.ir import (
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import RETURN, HloOp, Return, listed
-from pyre_stablehlo.ops.constraints import Rank0Tensor, Tensor, is_quantized
+from pyre_stablehlo.ops.constraints import Rank0Tensor, Tensor
 from pyre_stablehlo.ops.kinds import I64Pairs
-from pyre_stablehlo.ops.regions import apply, combine_at, combiner, promoted
+from pyre_stablehlo.ops.regions import accumulator, apply, combine_at, combiners, doubled, is_float_sum, promoted
+from pyre_stablehlo.ops.scans import Scan
 from pyre_stablehlo.ops.windows import Window
+from pyre_std.numerics import convert
 
 
 class Reduction(HloOp):
@@ -65,33 +66,42 @@ class Reduction(HloOp):
     def reduced(self, shape: Shape) -> Shape:
         raise NotImplementedError
 
-    def terms(self, input: Array, init: Array) -> Iterable[Array]:
-        """The elements that go into the result, as arrays of its shape, in row-major order."""
-        raise NotImplementedError
+    def terms(self, input: Array, init: Array, op: Op | None = None) -> Iterable[Array]:
+        """The elements that go into the result, as arrays of its shape, in row-major order.
 
-    @property
-    def widens(self) -> bool:
-        """Whether it is a sum or a product of narrow floats, which is made in f32 and rounded once."""
-        op, type = combiner(self.body), self.body.arguments[0].type
-        return bool(op and op.name in ("stablehlo.add", "stablehlo.multiply") and type.is_float and type.bits < 32)
+        Given one of the body's `combiners`, it may combine some of them first.
+        """
+        raise NotImplementedError
 
     def execute(self, frame: Frame, *operands: Array) -> list[Array]:
         self.check_sizes(operands)
         count = len(self.inputs)
-        inputs, inits = (
-            promoted(operands[:count], self.inputs, self.body),
-            promoted(operands[count:], self.inits, self.body),
-        )
+        inputs = promoted(operands[:count], self.inputs, self.body)
+        return self.combine(frame, inputs, promoted(operands[count:], self.inits, self.body))
+
+    def combine(self, frame: Frame, inputs: list[Array], inits: list[Array]) -> list[Array]:
         shape = [size or 0 for size in self.reduced(inputs[0].shape)]
         totals = [np.broadcast_to(init, shape) for init in inits]
-        if self.widens and (op := combiner(self.body)):
-            total = totals[0].astype(f32.dtype)
-            for term in self.terms(inputs[0].astype(f32.dtype), inits[0]):
-                total = op.evaluate(total, term)
-            return [total]
+        if ops := combiners(self.body):
+            return list(map(self._total, ops, inputs, inits, totals))
         for terms in zip(*map(self.terms, inputs, inits)):
             totals = apply(frame, self.body, [*totals, *terms])
         return totals
+
+    def _total(self, op: Op, input: Array, init: Array, total: Array) -> Array:
+        type = accumulator(op)
+        total = convert(total, doubled(type) if is_float_sum(op) else type)
+        for term in self.terms(convert(input, type), init, op):
+            total = np.asarray(op.evaluate(total, term), total.dtype)
+        return convert(total, op.result.type.element)
+
+
+def _in_pairs(op: Op, rows: Array) -> Array:
+    """At most one row, into which `op` has combined all. Pairs are both faster and more accurate than a chain."""
+    while half := len(rows) // 2:
+        odd, rows = rows[2 * half :], np.asarray(op.evaluate(rows[:half], rows[half : 2 * half]), rows.dtype)
+        rows = np.concatenate([rows, odd]) if len(odd) else rows
+    return rows
 
 
 @stablehlo.op("reduce", Pure, EqualVariadics)
@@ -107,15 +117,11 @@ class Reduce(Reduction):
     def reduced(self, shape: Shape) -> Shape:
         return tuple(size for axis, size in enumerate(shape) if axis not in self.dimensions)  # C7
 
-    def terms(self, input: Array, init: Array) -> Iterable[Array]:
+    def terms(self, input: Array, init: Array, op: Op | None = None) -> Iterable[Array]:
         count = math.prod(input.shape[axis] for axis in self.dimensions)
         rows = np.moveaxis(input, sorted(self.dimensions), range(len(self.dimensions)))
         rows = rows.reshape(count, *rows.shape[len(self.dimensions) :])
-        op = combiner(self.body)
-        while op and not is_quantized(op.result.type) and len(rows) > 1:
-            half = len(rows) // 2  # in pairs, which is both faster and more accurate
-            pairs = np.asarray(op.evaluate(rows[:half], rows[half : 2 * half]), rows.dtype)
-            rows = np.concatenate([pairs, rows[2 * half :]])
+        rows = _in_pairs(op, rows) if op else rows
         return (rows[i, ...] for i in range(len(rows)))
 
     @classmethod
@@ -150,8 +156,8 @@ class Reduce(Reduction):
         )
         attrs = printer.attr_dict(self, "dimensions")
         rest = f" across dimensions = {list(self.dimensions)}{attrs} : {printer.signature(self)}"
-        op, arguments, count = combiner(self.body), self.body.arguments, len(self.inputs)
-        scalar = tensor((), self.inputs[0].type.element)
+        ops, arguments, count = combiners(self.body), self.body.arguments, len(self.inputs)
+        op, scalar = ops[0] if len(ops) == 1 else None, tensor((), self.inputs[0].type.element)
         if op and not op.attrs and op.operands == tuple(arguments) and {*op.operand_types, op.result.type} == {scalar}:
             return f"{text} applies {op.name}{rest}"
         pairs = " ".join(f"({printer.arguments(pair)})" for pair in zip(arguments, arguments[count:]))
@@ -185,8 +191,21 @@ class ReduceWindow(Reduction):
     def reduced(self, shape: Shape) -> Shape:
         return self.window.count(shape, self.sizes)  # C15
 
-    def terms(self, input: Array, init: Array) -> Iterable[Array]:
-        return (tap for _, tap in self.window.taps(input, init, self.sizes))
+    def scan(self, shape: Sequence[int]) -> Scan | None:
+        return Scan.of(self.window, self.sizes, shape)
+
+    def combine(self, frame: Frame, inputs: list[Array], inits: list[Array]) -> list[Array]:
+        scan = self.scan(inputs[0].shape)
+        return scan.run(frame, self.body, inputs, inits) if scan else super().combine(frame, inputs, inits)
+
+    def terms(self, input: Array, init: Array, op: Op | None = None) -> Iterable[Array]:
+        shape = [size or 0 for size in self.reduced(input.shape)]
+        if not op or math.prod(shape) >= math.prod(self.sizes):
+            return (tap for _, tap in self.window.taps(input, init, self.sizes))
+        totals = np.empty(shape, input.dtype)
+        for place, elements in self.window.places(input, init, self.sizes):
+            (totals[place],) = _in_pairs(op, elements.ravel())
+        return [totals]
 
 
 def _check_window(op: HloOp, window: Window, sizes: Sequence[int], input: Type) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from pyre.ir import Array, Shape
 from pyre_stablehlo.ops.base import HloOp
 from pyre_stablehlo.ops.kinds import Axes, Pairs
 from pyre_stablehlo.ops.slicing import pad, padded_size
+
+_Grid = tuple[Sequence[int], Sequence[int]]  # how many points it has along each dimension, and how far apart
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,19 @@ class Window:
 
         The window moves over the leading dimensions of `array`, which is padded with `value`.
         """
-        rest = (0,) * (array.ndim - len(sizes))
+        return self._boxes(array, value, (sizes, self.dilations), (self._counts(array, sizes), self.strides))
+
+    def places(self, array: Array, value: Array | int, sizes: Sequence[int]) -> Iterator[tuple[Axes, Array]]:
+        """Each place of the window, with the elements that it holds there. Quicker than `taps` if they are fewer."""
+        return self._boxes(array, value, (self._counts(array, sizes), self.strides), (sizes, self.dilations))
+
+    def _counts(self, array: Array, sizes: Sequence[int]) -> list[int]:
+        return [count or 0 for count in self.count(array.shape, tuple(sizes))]
+
+    def _boxes(self, array: Array, value: Array | int, corners: _Grid, box: _Grid) -> Iterator[tuple[Axes, Array]]:
+        rest = (0,) * (array.ndim - len(self.strides))
         padded = pad(array, value, *(amounts + rest for amounts in self.pads))
-        counts = [count or 0 for count in self.count(array.shape, tuple(sizes))]
-        for offset in np.ndindex(*sizes) if all(counts) else ():
-            corner = [position * dilation for position, dilation in zip(offset, self.dilations)]
-            steps = zip(corner, counts, self.strides)
-            box: list[Any] = [slice(start, start + n * stride, stride) for start, n, stride in steps]
-            yield offset, padded[(*box, ...)]
+        for at in np.ndindex(*corners[0]) if all(box[0]) else ():
+            starts = map(operator.mul, at, corners[1])
+            slices: list[Any] = [slice(start, start + n * step, step) for start, n, step in zip(starts, *box)]
+            yield at, padded[(*slices, ...)]

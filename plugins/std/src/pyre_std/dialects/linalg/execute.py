@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from pyre.interpreter import Frame, run_op
-from pyre.ir import AffineMap, Array, Op, Region, Type, compact, f32
+from pyre.ir import AffineMap, Array, Op, Region, Type, compact
 from pyre_std.dialects.linalg.bounds import dims_of
 from pyre_std.dialects.linalg.reductions import Reduction, ordered_loops, reductions
 from pyre_std.lanes import runs_in_lanes
@@ -25,6 +25,7 @@ POSITION = "linalg.index"  # in a frame's context: gives the positions of a loop
 _TILE = 1 << 18  # elements of the largest array that a body makes
 _PRODUCT_TILE = 1 << 22
 _LONG_LOOP = 256
+_FLOAT_SUMS = {"arith.addf": np.float64, "complex.add": np.complex128}
 
 Tile = Sequence[slice]
 
@@ -101,7 +102,7 @@ class _Nest:
             return results
         in_lanes = runs_in_lanes(self.body)
         if found and in_lanes:
-            results = [array.astype(np.float32) if each.widens else array for array, each in zip(results, found)]
+            results = [array.astype(_total_dtype(each), copy=False) for array, each in zip(results, found)]
         self.inputs = [_Access(array, map, self.extents) for array, map in zip(operands[: self.first], self.maps)]
         self.outputs = [_Access(array, map, self.extents) for array, map in zip(results, self.maps[self.first :])]
         if not in_lanes:
@@ -162,7 +163,7 @@ class _Nest:
             for output, each in zip(self.outputs, found):
                 if each.product:
                     lhs, rhs = (self._spread(values[factor], tile) for factor in each.product.operands)
-                    total = _sum_of_products(lhs, rhs, self.reduced, f32 if each.widens else each.term.type)
+                    total = _sum_of_products(lhs, rhs, self.reduced, each.term.type, _total_dtype(each))
                 else:
                     total = self._combine_all(each, self._spread(values[each.term], tile))
                 output.write(tile, self._combine(each, output.read(tile), total))
@@ -184,9 +185,10 @@ class _Nest:
         return np.broadcast_to(array, np.broadcast_shapes(array.shape, shape))
 
     def _combine(self, reduction: Reduction, a: Array, b: Array) -> Array:
-        if reduction.widens:
-            function = np.add if reduction.combiner.name == "arith.addf" else np.multiply
-            return function(a.astype(np.float32, copy=False), b.astype(np.float32, copy=False))
+        if (dtype := _total_dtype(reduction)) != reduction.term.type.dtype:
+            return (np.add if reduction.combiner.name in _FLOAT_SUMS else np.multiply)(
+                a.astype(dtype, copy=False), b.astype(dtype, copy=False)
+            )
         return run_op(reduction.combiner, self.frame, [a, b])[0]
 
     def _combine_all(self, reduction: Reduction, terms: Array) -> Array:
@@ -200,6 +202,13 @@ class _Nest:
         return terms
 
 
+def _total_dtype(reduction: Reduction) -> np.dtype[Any]:
+    """Float sums are made in double precision, in which neither BLAS nor a chain of many tiles drifts."""
+    return np.dtype(
+        _FLOAT_SUMS.get(reduction.combiner.name, np.float32 if reduction.widens else reduction.term.type.dtype)
+    )
+
+
 def _first_change(old: Array, new: Array, dim: int) -> int:
     """The first position along `dim` where some bit differs, or else the last."""
     differs = old.view(f"V{old.itemsize}") != new.view(f"V{new.itemsize}")
@@ -207,7 +216,7 @@ def _first_change(old: Array, new: Array, dim: int) -> int:
     return int(changes.argmax()) if changes.any() else len(changes) - 1
 
 
-def _sum_of_products(lhs: Array, rhs: Array, reduced: Sequence[int], type: Type) -> Array:
+def _sum_of_products(lhs: Array, rhs: Array, reduced: Sequence[int], type: Type, dtype: Any) -> Array:
     """`(lhs * rhs).sum(reduced, keepdims=True)` as one batched matrix product. Integers wrap around."""
     kept = [dim for dim in range(lhs.ndim) if dim not in reduced]
     rows = [dim for dim in kept if rhs.shape[dim] == 1]
@@ -215,7 +224,6 @@ def _sum_of_products(lhs: Array, rhs: Array, reduced: Sequence[int], type: Type)
     batch = [dim for dim in kept if dim not in rows + columns]
     sizes = np.broadcast_shapes(lhs.shape, rhs.shape)
     b, m, n, k = (math.prod(sizes[dim] for dim in dims) for dims in (batch, rows, columns, reduced))
-    dtype: Any = type.dtype
     if type.is_integer:
         largest = math.prod(int(abs(compact(x).astype(np.float64)).max()) for x in (lhs, rhs))
         dtype = np.float64 if largest * k < 1 << 52 else np.int64  # BLAS is exact on such integers

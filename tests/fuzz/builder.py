@@ -48,6 +48,14 @@ class Tensor(NamedTuple):
         return len(self.shape)
 
 
+class Scalar(Tensor):
+    """An argument or a result that is no tensor."""
+
+    @property
+    def type(self):
+        return str(type_of(self.dtype))
+
+
 def names(tensors):
     return ", ".join(t.name for t in tensors)
 
@@ -260,6 +268,19 @@ class Program(Draw):
         self.results = [x for x in dict.fromkeys(self.pool) if x not in self._used or self.chance(0.08)]
         while self.chance(0.12) or not self.results:
             self.results.append(self.one_of(*self.results, *self.arguments, self.any()))
+        if self.chance(0.3):
+            self.results += [self.element_of(x) for x in self.results * self.int(1, 2) if x.count]
+        arguments = [self.as_scalar(x) if x.rank == 0 and self.chance(0.5) else x for x in self.arguments]
         returned = self.results + self.approximate
-        head = f"func.func @main({declared(self.arguments)}) -> ({types(returned)}) {{"
+        head = f"func.func @main({declared(arguments)}) -> ({types(returned)}) {{"
         return "\n".join([head, *self._lines, f"return {names(returned)} : {types(returned)}", "}", ""])
+
+    def element_of(self, x):
+        at = ", ".join(self.scalar(f"arith.constant {self.int(0, n - 1)} : index") for n in x.shape)
+        return Scalar(self.scalar(f"tensor.extract {x.name}[{at}] : {x.type}"), (), x.dtype)
+
+    def as_scalar(self, argument):
+        """What the function takes in the place of a tensor of rank 0."""
+        scalar = Scalar(*self.fresh((), argument.dtype))
+        self._lines.insert(0, f"{argument.name} = tensor.from_elements {scalar.name} : {argument.type}")
+        return scalar

@@ -98,6 +98,14 @@ _RUNNING_MAXIMUM = _function(
     "  scf.yield %next#0, %next#1 : tensor<9xi32>, i32",
     "}",
 )
+_SCALARS = _function(
+    ["f32", "f32", "i8"],
+    ["f32", "f32", "i8", "i1"],
+    "%y0 = arith.addf %x0, %x1 : f32",
+    "%y1 = arith.mulf %x0, %x1 : f32",
+    "%y2 = arith.muli %x2, %x2 : i8",
+    "%y3 = arith.cmpf olt, %x0, %x1 : f32",
+)
 _DYNAMIC = _function(["tensor<?x2xf32>"], ["tensor<?x2xf32>"], "%y0 = arith.mulf %x0, %x0 : tensor<?x2xf32>")
 
 PROGRAMS = {
@@ -114,5 +122,6 @@ PROGRAMS = {
     "movement": _MOVEMENT,
     "gather": _GATHER,
     "loop": _RUNNING_MAXIMUM,
+    "scalars": _SCALARS,
     "dynamic_shape": _DYNAMIC,
 }

@@ -99,7 +99,11 @@ class _Outliner:
 
     def run(self) -> None:
         end = self._body.terminator
-        end.set_operands([v if isinstance(v.type, TensorType) else self._read(end, v) for v in end.operands])
+        scalars = list(dict.fromkeys(value for value in end.operands if not isinstance(value.type, TensorType)))
+        build, slots = Builder.before(end), self._slots([value.type for value in scalars])
+        _send(build, scalars, slots)  # all before the first load, or the arena would give two of them one place
+        read = {value: self._host(build, slot) for value, slot in zip(scalars, slots)}
+        end.set_operands([read.get(value, value) for value in end.operands])
         self._lower(self._body)
         for group in self._gather(self._body, small=False):
             self._spill(group)

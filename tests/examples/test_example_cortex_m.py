@@ -27,7 +27,7 @@ def test_it_writes_a_header_and_an_object_that_needs_nothing(example, tool, tmp_
     run_command("compile", example.parent / "digits.mlir", "--target", "cortex-m", "-o", tmp_path / "model.o")
     facts = subprocess.run([tool("readelf"), "-hs", tmp_path / "model.o"], capture_output=True, text=True).stdout
     assert "ARM" in facts and facts.count(" UND ") == 1  # the null symbol
-    assert "void model_main(const float *" in (tmp_path / "model.h").read_text()
+    assert "int model_main(const float *" in (tmp_path / "model.h").read_text()
 
 
 def test_it_is_short(example):

@@ -159,6 +159,17 @@ func.func @main() -> tensor<2xindex> {
   return %sizes : tensor<2xindex>
 }"""
 
+_DRAWS = """
+func.func @main(%x: !t) -> !t {
+  %low = stablehlo.constant dense<0.0> : tensor<f32>
+  %high = stablehlo.constant dense<NUMBER.0> : tensor<f32>
+  %shape = stablehlo.constant dense<SIZE> : tensor<1xi64>
+  %0 = stablehlo.rng %low, %high, %shape, distribution = UNIFORM : (tensor<f32>, tensor<f32>, tensor<1xi64>) -> !t
+  %1 = stablehlo.rng %low, %high, %shape, distribution = NORMAL : (tensor<f32>, tensor<f32>, tensor<1xi64>) -> !t
+  %2 = stablehlo.clamp %0, %x, %1 : !t
+  return %2 : !t
+}"""
+
 
 @st.composite
 def _filled(draw, text):
@@ -170,4 +181,4 @@ def _filled(draw, text):
     return with_inputs(draw, text)
 
 
-exported, small_dialects, shapes = map(_filled, (_EXPORTED, _SMALL_DIALECTS, _SHAPES))
+exported, small_dialects, shapes, draws = map(_filled, (_EXPORTED, _SMALL_DIALECTS, _SHAPES, _DRAWS))

@@ -13,6 +13,7 @@ from core.programs import refusal
 from fuzz.families import (
     anything,
     convolution,
+    draws,
     elementwise,
     exported,
     factorization,
@@ -50,8 +51,9 @@ WORK = [
     ("", exported, "sdy-remove-sharding chlo-legalize-to-stablehlo stablehlo-flatten-tuples"),
     ("", anything(), "stablehlo-to-linalg"),
     ("", factorization(), "stablehlo-decompose"),
-    ("", small_dialects, "lift-cf-to-scf remove-assertions lower-affine lower-ml-program"),
+    ("", small_dialects, "lift-cf-to-scf lower-assertions remove-assertions lower-affine lower-ml-program"),
     ("", small_dialects, "linalg-generalize-named-ops convert-elementwise-to-linalg"),
+    ("stablehlo-decompose", draws, "lower-random"),
     ("", shapes, "convert-shape-to-std"),
     ("", tosa_graph(), "tosa-attach-target tosa-infer-shapes tosa-layerwise-constant-fold tosa-reduce-transposes"),
     ("", tosa_op("transpose_conv2d"), "tosa-optional-decompositions"),

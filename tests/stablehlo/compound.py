@@ -16,7 +16,7 @@ def run(way, source, *inputs):
     module = pyre.parse(str(pyre.parse(source)))
     if way == "decomposed":
         PassManager().run(module, "chlo-legalize-to-stablehlo,stablehlo-decompose")
-    return pyre.compile(module, "host" if way == "host" else "interpreter", cache=False).run("main", inputs)
+    return pyre.compile(module, "host" if way == "host" else "interpreter", cache=False, seed=0).run("main", inputs)
 
 
 def one_op(name, operands, results, attributes=""):

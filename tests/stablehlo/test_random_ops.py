@@ -1,7 +1,12 @@
+import os
+import pickle
+
 import numpy as np
 import pytest
 
 import pyre
+from pyre.debug.check import run_checked
+from pyre.target import create_target
 from pyre_stablehlo import generators
 from stablehlo.compound import apply, both_ways, every_way, one_op, run
 
@@ -73,9 +78,80 @@ def test_each_turn_of_a_loop_draws_anew():
     }}"""
     want = run("reference", source, 0, 50)
     assert want[0] == 0
-    interpreted = pyre.compile(source, "interpreter")
-    assert interpreted.run("main", [0, 50]) == interpreted.run("main", [0, 50]) == want
     assert run("decomposed", source, 0, 50) == run("host", source, 0, 50) == want
+
+
+# Four draws of a function that is called in a loop, beside a variable and an assertion.
+DRAWS = """
+ml_program.global private mutable @calls(0 : i32) : i32
+func.func private @draw() -> tensor<1xi64> {
+  %a = stablehlo.constant dense<0> : tensor<i64>
+  %b = stablehlo.constant dense<0x7000000000000000> : tensor<i64>
+  %one = stablehlo.constant dense<1> : tensor<1xi64>
+  %0 = stablehlo.rng %a, %b, %one, distribution = UNIFORM : (tensor<i64>, tensor<i64>, tensor<1xi64>) -> tensor<1xi64>
+  return %0 : tensor<1xi64>
+}
+func.func @main(%x: !t) -> (!t, i32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = tensor.dim %x, %c0 : !t
+  %all = scf.for %i = %c0 to %n step %c1 iter_args(%some = %x) -> !t {
+    %drawn = func.call @draw() : () -> tensor<1xi64>
+    %more = tensor.insert_slice %drawn into %some[%i] [1] [1] : tensor<1xi64> into !t
+    scf.yield %more : !t
+  }
+  %one = arith.constant 1 : i32
+  %before = ml_program.global_load @calls : i32
+  %calls = arith.addi %before, %one : i32
+  %counts = arith.cmpi sgt, %calls, %before : i32
+  cf.assert %counts, "too many calls"
+  ml_program.global_store @calls = %calls : i32
+  return %all, %calls : !t, i32
+}"""
+STATIC, DYNAMIC = (f"!t = tensor<{size}xi64>{DRAWS}" for size in "4?")
+
+
+def two_calls(executable):
+    (first, one), (second, two) = (executable(np.zeros(4, np.int64)) for _ in range(2))
+    assert two == one + 1
+    return [*first, *second]
+
+
+@pytest.mark.parametrize("text", [STATIC, DYNAMIC], ids=["static", "dynamic"])
+@pytest.mark.parametrize("target", ["interpreter", "host", "riscv32", "spirv"])
+def test_no_draw_repeats_unless_a_seed_is_given(target, text, runnable, tmp_path):
+    runnable(target)
+    seeded, path = pyre.compile(text, target, seed=7), tmp_path / "draws.pyre"
+    want = two_calls(pyre.compile(text, "interpreter", seed=7))
+    assert two_calls(seeded) == want
+    seeded.save(path)
+    assert two_calls(pyre.load(path, seed=7)) == two_calls(pickle.loads(pickle.dumps(seeded))) == want
+    cached = pyre.compile(text, target)
+    others = cached, pyre.load(path), pyre.load(path, seed=8), pickle.loads(pickle.dumps(cached))
+    assert len({*want, *(number for other in others for number in two_calls(other))}) == 5 * 8
+    assert len(list((tmp_path / "cache").glob("*.pyre"))) <= 2  # with that of `runnable`
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_draws_its_own_numbers():
+    executable, (reading, writing) = pyre.compile(STATIC, threads=1), os.pipe()
+    two_calls(executable)
+    if not (child := os.fork()):
+        try:
+            os.write(writing, np.array(two_calls(executable)).tobytes())
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        assert len({*np.frombuffer(pipe.read(), np.int64), *two_calls(executable)}) == 16
+
+
+@pytest.mark.parametrize("seed", [None, 7])
+def test_each_pass_is_checked_on_the_same_draws(seed, caplog):
+    drawn, _ = run_checked(pyre.parse(STATIC), "main", [np.zeros(4, np.int64)], "", create_target("host", seed=seed))
+    assert drawn.tolist() == two_calls(pyre.compile(STATIC, seed=seed or 0))[:4]
+    assert not caplog.text
 
 
 @both_ways

@@ -119,14 +119,3 @@ func.func @blocks(%x: tensor<3xi32>) -> tensor<3xi32> {
 ^done:
   return %a : tensor<3xi32>
 }
-
-// CHECK-LABEL: @assertions_vanish
-// CHECK-NEXT: return
-func.func @assertions_vanish(%x: i32, %c: i1) -> i32 {
-  %same = arith.cmpi eq, %x, %x : i32
-  cf.assert %same, "a number equals itself"
-  scf.if %c {
-    cf.assert %c, "this branch is taken"
-  }
-  return %x : i32
-}

@@ -6,7 +6,7 @@ import logging
 import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from pyre.diagnostics import Error, InternalError, blame, suggest
@@ -30,6 +30,8 @@ class TargetOptions:
     """The options of every target. A target adds its own in a subclass."""
 
     cache: bool = True
+    # Makes random numbers the same in each run. It matters only while running, so it is no part of the fingerprint.
+    seed: int | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

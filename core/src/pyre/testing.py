@@ -83,9 +83,10 @@ def assert_matches_interpreter(
     **options: Any,
 ) -> None:
     """Check each public function on a target against the interpreter, on `inputs` or on seeded random ones."""
-    reference = pyre.compile(source, "interpreter")
+    options = {"cache": False, "seed": 0} | options
+    reference = pyre.compile(source, "interpreter", seed=options["seed"])
     assert reference.functions, "the program has no public function to check"
-    compiled = pyre.compile(source, target, **{"cache": False} | options)
+    compiled = pyre.compile(source, target, **options)
     for name, signature in reference.functions.items():
         arguments = random_inputs(signature.inputs) if inputs is None else inputs
         pairs = zip(compiled.run(name, arguments), reference.run(name, arguments), strict=True)

@@ -13,7 +13,7 @@ from pyre.isolation import isolated
 from pyre.passes import PassManager
 from pyre.passes.dce import remove_unused_functions
 from pyre.runtime.forms import check_form, check_keys
-from pyre.runtime.state import SHARED, State, Stateful, first_values, outer_signature
+from pyre.runtime.state import SHARED, Hidden, State, Stateful, outer_signature
 from pyre.target import Artifact, Program, Runner, Target, create_target
 from pyre.text import parse_module
 
@@ -63,10 +63,12 @@ def compile_static(
     module: Module, target: Target, passes: PassManager | None = None, state: State | None = None
 ) -> Program:
     target.prepare(module, passes)
-    first = first_values(module)
+    hidden = Hidden.of(module)
+    for name in hidden.attrs:  # to the target they are arguments and results like any other
+        del module.attrs[name]
     with progress.step("generating code"), blame(f"the target {target.name}"):
         program = target.compile(module)
-    return Stateful(program, first, state) if first else program
+    return Stateful(program, hidden, state or State(target.options.seed)) if hidden.attrs else program
 
 
 @isolated
@@ -82,7 +84,7 @@ def compile_call(
     if state:
         module.attrs[SHARED] = True
     if not is_static(outer_signature(isolate(module, name))) and not target.dynamic_shapes:
-        specialize(module, name, [*shapes, *(None for _ in first_values(module))], passes)
+        specialize(module, name, shapes, passes)
     (entry,) = module.entry_points
     signature = outer_signature(entry)
     if not is_static(signature) and not target.dynamic_shapes:
@@ -106,7 +108,7 @@ def load_text(artifact: Artifact) -> Module:
 
 class Specializing(Program):
     def __init__(self, module: Module, target: Target) -> None:
-        self._module, self.target, self._state = module, target, State()
+        self._module, self.target, self._state = module, target, State(target.options.seed)
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
         check_keys([entry.sym_name for entry in self._module.entry_points], "functions", function)
@@ -118,7 +120,8 @@ class Specializing(Program):
         return lambda inputs: compiled(*[array.shape for array in inputs])(inputs)
 
     def store(self) -> Artifact:
-        return Artifact({"options": dataclasses.asdict(self.target.options)}, store_text(self._module))
+        options = {name: value for name, value in dataclasses.asdict(self.target.options).items() if name != "seed"}
+        return Artifact({"options": options}, store_text(self._module))
 
     @staticmethod
     def load(name: str, artifact: Artifact, options: dict[str, object]) -> Specializing:

@@ -8,12 +8,15 @@ from typing import Any, ClassVar
 
 from pyre.ir import Module
 from pyre.passes import PassManager
+from pyre.runtime.state import Hidden
 from pyre.target import Target, TargetOptions
 from pyre_codegen.machine import Machine
 from pyre_llvm.ir.instructions import RULES, Rule
 from pyre_llvm.ir.unit import Unit
-from pyre_llvm.objects import header, workers
+from pyre_llvm.objects import workers
 from pyre_llvm.objects.archive import archive
+from pyre_llvm.objects.header import header
+from pyre_llvm.objects.interface import Interface, check_names
 from pyre_llvm.objects.linker import Image, Relocation, link
 
 
@@ -26,8 +29,7 @@ class LLVMOptions(TargetOptions):
 class Object:
     """A module as one ELF object. Linking it alone, into `image`, has shown that it needs no library."""
 
-    name: str
-    unit: Unit
+    interface: Interface
     text: str  # its LLVM IR
     log: str  # what LLVM printed
     code: bytes
@@ -63,30 +65,36 @@ class LLVMTarget(Target):
 
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
         """One object that needs nothing else and runs on the calling thread, and its C header."""
+        hidden = Hidden.of(module)
         if kind == "llvm":
-            return {"": f'target triple = "{self.target_machine["triple"]}"\n{self._text(module, name)[1]}'.encode()}
+            text = self._text(module, name, hidden)[1]
+            return {"": f'target triple = "{self.target_machine["triple"]}"\n{text}'.encode()}
         if kind == "asm":
-            text = self._text(module, name)[1]
+            text = self._text(module, name, hidden)[1]
             return {"": workers.translate([text], self.target_machine, flags=self.flags, assembly=True)[0]}
         if kind not in ("obj", "lib"):
             return super().emit(module, kind, name)
-        built = self.build(module, name)
+        built = self.build(module, name, hidden)
         self.describe(built)
         return {
             "": archive(name, built.code, built.image.symbols) if kind == "lib" else built.code,
-            ".h": header.header(built.unit, name, module.entry_points).encode(),
+            ".h": header(built.interface, self.needs()).encode(),
         }
 
-    def _text(self, module: Module, name: str) -> tuple[Unit, str]:
-        header.check_names(name, module.entry_points)
-        unit = Unit(module, self, threads=False, prefix=f"{name}.")
-        return unit, header.wrappers(unit, name, module.entry_points) + unit.modules()[0]
+    def _text(self, module: Module, name: str, hidden: Hidden) -> tuple[Interface, str]:
+        check_names(name, module.entry_points, hidden)
+        interface = Interface(Unit(module, self, threads=False, prefix=f"{name}."), name, module.entry_points, hidden)
+        return interface, interface.text() + interface.unit.modules()[0]
 
-    def build(self, module: Module, name: str) -> Object:
-        unit, text = self._text(module, name)
+    def build(self, module: Module, name: str, hidden: Hidden) -> Object:
+        interface, text = self._text(module, name, hidden)
         logs: list[str] = []
         (code,) = workers.translate([text], self.target_machine, flags=self.flags, log=logs.append)
-        return Object(name, unit, text, logs[0], code, link([code], self.relocations))
+        return Object(interface, text, logs[0], code, link([code], self.relocations))
+
+    def needs(self) -> str:
+        """What its code needs of a CPU, in words for a header."""
+        return ""
 
     def describe(self, built: Object) -> None:
         """Tell the user about an object that is about to be written."""

@@ -57,6 +57,10 @@ class Riscv32(BareMetalTarget):
         )
         self.helpers = {} if "m" in has else _WITHOUT_M
 
+    def needs(self) -> str:
+        extensions = " ".join(sorted(self.features)) or "none"
+        return f"Compiled for rv32i with the ABI {self.options.abi}. The extensions that it needs: {extensions}"
+
     def requirements(self) -> list[str]:
         return sorted(self.features)
 

@@ -2,7 +2,7 @@
 
 from pyre.plugin import Entry, Extension, Lowering, hookimpl
 
-_STD = {"arith", "builtin", "complex", "func", "linalg", "math", "scf", "tensor"}
+_STD = {"arith", "builtin", "cf", "complex", "func", "linalg", "math", "random", "scf", "tensor"}
 _TO_STD = (
     "inline",
     "stablehlo-flatten-tuples",

@@ -22,6 +22,7 @@ def pyre_dialects() -> list[Entry]:
             "index": "Arithmetic on indices, read as arith",
             "shape": "Shapes as values, and constraints on them",
             "ml_program": "Global variables",
+            "random": "Keys for random numbers",
             "quant": "Quantized element types",
         }.items()
     ]
@@ -36,8 +37,10 @@ def pyre_passes() -> list[Entry | Pipeline]:
     return [
         _pass("refine-shapes", "refine:refine_shapes", "Carry known shapes through the ops of any dialect"),
         _pass("lift-cf-to-scf", "branches:lift_cf_to_scf", "Turn branches between blocks into scf"),
-        _pass("remove-assertions", "small_dialects:remove_assertions", "Check constant assertions, and drop all"),
-        _pass("lower-affine", "small_dialects:lower_affine", "Turn affine ops into arith"),
+        _pass("lower-assertions", "assertions:lower_assertions", "Turn assertions into a status that is returned"),
+        _pass("remove-assertions", "assertions:remove_assertions", "Check constant assertions, and drop all"),
+        _pass("lower-random", "keys:lower_random", "Count random keys from a seed that is passed"),
+        Entry("lower-affine", "pyre_std.dialects.affine:lower_affine", "Turn affine ops into arith"),
         _pass("convert-shape-to-std", "shapes:convert_shape_to_std", "Remove what is left of refined shape ops"),
         _pass("lower-ml-program", "globals:lower_globals", "Turn globals into constants, or into the program's state"),
         _pass("linalg-generalize-named-ops", "generalize:generalize_named_ops", "Turn named ops into linalg.generic"),
@@ -49,7 +52,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
         _pass("linalg-to-core", "core_form:to_core", "Rewrite tensor, linalg and scf ops of static shape in core form"),
         Pipeline(
             "linalg-core",
-            "lift-cf-to-scf,inline,refine-shapes,remove-assertions,linalg-to-core",
+            "lift-cf-to-scf,inline,refine-shapes,lower-assertions,linalg-to-core",
             "Reduce a program to the core form that back ends compile",
         ),
     ]
@@ -63,9 +66,10 @@ def pyre_extensions() -> list[Extension]:
 @hookimpl
 def pyre_lowerings() -> list[Lowering]:
     return [
-        Lowering("cf", _CORE_DIALECTS, "inline,refine-shapes,remove-assertions,lift-cf-to-scf"),
+        Lowering("cf", _CORE_DIALECTS, "inline,refine-shapes,lift-cf-to-scf,lower-assertions"),
+        Lowering("random", {"arith"}, "inline,refine-shapes,lower-random"),
         Lowering("affine", {"arith"}, "lower-affine"),
-        Lowering("shape", _CORE_DIALECTS, "@specialize,convert-shape-to-std"),
+        Lowering("shape", {"cf", *_CORE_DIALECTS}, "@specialize,convert-shape-to-std"),
         Lowering("ml_program", {"arith"}, "inline,lower-ml-program"),
     ]
 

@@ -63,6 +63,10 @@ class X86(HostTarget):
     def is_host(cls) -> bool:
         return cpus.runs_here()
 
+    def needs(self) -> str:
+        features = " ".join(sorted(self.cpu.features))
+        return f"Compiled for {self.cpu.name}. Nothing checks that the CPU has the features that it needs: {features}"
+
     def requirements(self) -> dict[str, Any]:
         return {"cpu": self.cpu.name, "features": sorted(self.cpu.features)}
 

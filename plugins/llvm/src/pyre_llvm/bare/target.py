@@ -13,6 +13,7 @@ from pyre.diagnostics import Error
 from pyre.ir import Array, FunctionType, Module, Type
 from pyre.passes import PassManager
 from pyre.runtime.forms import check_form, check_keys
+from pyre.runtime.state import Hidden
 from pyre.target import Artifact, Program, Runner
 from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.kernel import Map
@@ -21,7 +22,6 @@ from pyre_codegen.schedule.scalar import rough_instructions
 from pyre_codegen.soft.routines import define
 from pyre_llvm.bare import stack
 from pyre_llvm.bare.emulator import ADDRESSES, Core, Emulator, require_unicorn
-from pyre_llvm.objects import header
 from pyre_llvm.target import LLVMOptions, LLVMTarget, Object
 
 _log = logging.getLogger("pyre")
@@ -90,22 +90,22 @@ class BareMetalTarget(LLVMTarget):
             define(module, name, types, body)
 
     def describe(self, built: Object) -> None:
-        _log.warning(
-            "flash: %s bytes, of which %s are weights", *_figures(len(built.image.code), built.unit.weights.size)
-        )
+        interface = built.interface
+        sizes = _figures(len(built.image.code), interface.unit.weights.size)
+        _log.warning("flash: %s bytes, of which %s are weights", *sizes)
+        if interface.state_bytes:
+            _log.warning("state: %s bytes", *_figures(interface.state_bytes))
         for function, (_, arena, depth) in self._entries(built).items():
-            _log.warning(
-                "%s: arena %s bytes, stack %s bytes", header.symbol(built.name, function), *_figures(arena, depth)
-            )
+            _log.warning("%s: arena %s bytes, stack %s bytes", interface.symbol(function), *_figures(arena, depth))
 
     def _entries(self, built: Object) -> dict[str, tuple[int, int, int]]:
         """The address of each public function, and its bytes of arena and of stack."""
-        depths = stack.stack_bytes(built.text, built.log, self.helpers)
-        symbols = {function: header.symbol(built.name, function) for function in built.unit.entries}
-        return {f: (built.image.symbols[s], built.unit.entries[f].arena_bytes, depths[s]) for f, s in symbols.items()}
+        depths, interface = stack.stack_bytes(built.text, built.log, self.helpers), built.interface
+        symbols = {function: interface.symbol(function) for function in interface.unit.entries}
+        return {f: (built.image.symbols[s], interface.arena_bytes(f), depths[s]) for f, s in symbols.items()}
 
     def compile(self, module: Module) -> Program:
-        built = self.build(module, "model")
+        built = self.build(module, "model", Hidden())  # the core passes what is hidden as it does any tensor
         work = {
             function.sym_name: sum(rough_instructions(op) for op in function.walk() if isinstance(op, Map))
             for function in module.entry_points

@@ -8,6 +8,7 @@ from typing import Any
 from pyre.diagnostics import Error
 from pyre.ir import Block, FunctionLike, Module, Op, TensorType, Value, i32
 from pyre.passes.cse import structure
+from pyre.runtime.state import Hidden
 from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.kernel import Alloc, BufferType, Group, Load, Loops, Map, Output, Store, contents, size_in_bytes
 from pyre_codegen.schedule import Weights
@@ -40,11 +41,15 @@ class Plan:
         self._kernels: Json = {}
         self._names: dict[Hashable, str] = {}
         functions = {function.sym_name: _Function(self, function).describe() for function in module.entry_points}
+        hidden = Hidden.of(module)
         self.manifest: Json = {
             "weights_bytes": self.weights.size,
             "binding_bytes": self.binding_bytes,
             "kernels": self._kernels,
             "functions": functions,
+            "state": [str(value.type) for value in hidden.state],
+            "seeded": hidden.seeded,
+            "assertions": [message for message, _ in hidden.assertions],
         }
 
     def kernel(self, op: Op, schedule: Schedule, views: dict[Value, View], carried: list[Value], bindings: int) -> str:

@@ -13,7 +13,6 @@ _PATTERNS = Patterns(*(part.patterns for part in (batch_norm, collectives, custo
 
 def decompose_all(module: Module) -> None:
     legalize_quant(module)
-    random.number_draws(module)
     unroll_short_loops(module)
     rewrite(module, _PATTERNS)
     collectives.remove_tokens(module)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from pyre.diagnostics import Error
-from pyre.ir import Block, Builder, IntegerType, Module, Op, Patterns, Value
+from pyre.ir import Builder, IntegerType, Patterns, Value, i64
 from pyre_stablehlo import generators, tensors
+from pyre_stablehlo.ops.control_flow import Case, If, While
 from pyre_stablehlo.ops.random import Rng, RngBitGenerator
 from pyre_stablehlo.tensors import Tensor
+from pyre_std import structured
+from pyre_std.dialects.random import Key
 
 patterns = Patterns()
 
@@ -24,42 +26,13 @@ def generate_bits(op: RngBitGenerator, build: Builder) -> list[Value]:
 
 
 @patterns(Rng)
-def refuse_draw(op: Rng, build: Builder) -> None:
-    raise op.error("can be compiled only in a function, in the body of a loop or in a branch")
-
-
-def number_draws(module: Module) -> None:
-    """Replace each `rng`, seeding it with a count of the earlier ones that passes through loops and branches."""
-    for function in module.functions:
-        if len(function.body.blocks) == 1 and _draws(function):
-            block = function.body.block
-            _count_through(block, tensors.constant(Builder(block, block.first, function.loc), 0, _WORD).value)
-
-
-def _draws(op: Op) -> bool:
-    return any(isinstance(inner, Rng) for inner in op.walk())
-
-
-def _count_through(block: Block, count: Value) -> Value:
-    """Seed the draws of a block from `count` on, and return the count after them."""
-    for op in block:
-        if isinstance(op, Rng):
-            seed, a, b = tensors.wrap(Builder.before(op), [count, op.a, op.b])
-            try:
-                shape = op.infer(*op.operand_types).sizes if op.shape.constant is not None else op.result.type.sizes
-            except Error as error:
-                raise op.locate(error) from None
-            count = (seed + 1).value
-            op.replace([generators.draw(tensors, op.distribution, seed, a, b, shape).value])
-        elif op.name in ("stablehlo.while", "stablehlo.if", "stablehlo.case") and _draws(op):
-            branches = [region.block for region in op.regions]
-            if op.name == "stablehlo.while":
-                op.set_operands([*op.operands, count])
-                branches.pop(0).add_argument(count.type)
-                count = branches[0].add_argument(count.type)
-            for branch in branches:
-                after = _count_through(branch, count)
-                branch.terminator.set_operands([*branch.terminator.operands, after])
-            count = Value(count.type, op, len(op.results))
-            op.results += (count,)
-    return count
+def draw(op: Rng, build: Builder) -> Value:
+    holder = op.parent
+    while holder and (holder.dialect is not op.dialect or isinstance(holder, While | If | Case)):
+        holder = holder.parent
+    if holder:
+        raise op.error("can be compiled only in a function, in the body of a loop or in a branch")
+    shape = op.infer(*op.operand_types).sizes if op.shape.constant is not None else op.result.type.sizes
+    key, a, b = tensors.wrap(build, [structured.fill(build, build(Key), i64.with_shape(())), op.a, op.b])
+    drawn: Tensor = generators.draw(tensors, op.distribution, key.astype(_WORD), a, b, shape)
+    return drawn.value

@@ -12,6 +12,7 @@ from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp
 from pyre_stablehlo.ops.constraints import Rank0Tensor, ShapeTensor, tensor_of
 from pyre_std import numerics
+from pyre_std.dialects.random import next_key
 
 Algorithm = Choice("stablehlo rng_algorithm", "DEFAULT THREE_FRY PHILOX")
 Bits = tensor_of("integer", "float")
@@ -19,7 +20,7 @@ Bits = tensor_of("integer", "float")
 
 @stablehlo.op("rng")
 class Rng(HloOp):
-    """Numbers from a uniform distribution over [a, b), or a normal one. The n-th draw of a run has the seed n."""
+    """Numbers from a uniform distribution over [a, b), or a normal one. They are new each time that it runs."""
 
     a = Operand(Rank0Tensor)
     b = Operand(Rank0Tensor)
@@ -46,8 +47,7 @@ class Rng(HloOp):
 
     def execute(self, frame: Frame, *operands: Array) -> Array:
         a, b, shape = operands
-        seed = frame.run_state[Rng] = frame.run_state.get(Rng, -1) + 1
-        return generators.draw(np, self.distribution, np.array(seed, np.uint64), a, b, self._sizes(shape))
+        return generators.draw(np, self.distribution, next_key(frame).astype(np.uint64), a, b, self._sizes(shape))
 
 
 @stablehlo.op("rng_bit_generator", Pure)

@@ -16,6 +16,7 @@ from pyre.ir import (
     Dialect,
     Elementwise,
     MapAttr,
+    Module,
     Op,
     Operands,
     Patterns,
@@ -25,6 +26,7 @@ from pyre.ir import (
     Variable,
     index,
 )
+from pyre.passes import rewrite
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.arith import arith
 from pyre_std.dialects.support import IndexValue
@@ -100,3 +102,7 @@ def expand_map(op: MapOp, build: Builder) -> Value:
     inputs = [Scalar(build, value) for value in op.inputs]
     results = [expand(build, result, inputs[: op.map.dims], inputs[op.map.dims :]) for result in op.map.results]
     return (reduce(getattr(Scalar, op.extreme), results) if op.extreme else results[0]).value
+
+
+def lower_affine(module: Module) -> None:
+    rewrite(module, to_arith)

@@ -37,7 +37,7 @@ cf = Dialect("cf")
 
 @cf.op("assert")
 class Assert(Check, lanes.Lanewise):
-    """Stop with a message unless the condition holds. Compiled code checks only what is known while compiling."""
+    """Stop with a message unless the condition holds."""
 
     condition = Operand(BoolValue)
     message = Attr(String, "msg")

@@ -154,7 +154,11 @@ class OnShapes(Op):
 
 
 class Constraining(Check, OnShapes):
-    """A witness that shapes obey a rule. It fails if they do not."""
+    """A witness that shapes obey a rule. It fails if they do not, whether or not the witness is used."""
+
+    def fold(self, *shapes: Array | None) -> Array | None:
+        sizes = [array.tolist() for array in shapes if array is not None]
+        return np.array(True) if len(sizes) == len(shapes) and type(self).function(sizes) else None
 
 
 FUNCTIONS: list[tuple[str, Type | None, Callable[[Sequence[list[int]]], Any]]] = [
@@ -175,7 +179,7 @@ for name, gives, function in FUNCTIONS:
     syntax = _SYNTAX if gives is i1 else f"{_SYNTAX} -> type($result)"
     shape.define(name, OnShapes, Pure, gives=gives, function=function, syntax=syntax)
 for name, function, complaint in CONSTRAINTS:
-    shape.define(name, Constraining, Pure, gives=witness, function=function, syntax=_SYNTAX, complaint=complaint)
+    shape.define(name, Constraining, gives=witness, function=function, syntax=_SYNTAX, complaint=complaint)
 
 
 class Witnessing(Op):
@@ -194,7 +198,7 @@ class ConstWitness(Witnessing):
         return np.array(self.passing)
 
 
-@shape.op("cstr_require", Pure)
+@shape.op("cstr_require")
 class Require(Check, Witnessing):
     """A witness that a condition holds."""
 
@@ -206,6 +210,9 @@ class Require(Check, Witnessing):
         if not condition:
             raise self.error(f"fails: {self.message}")
         return condition
+
+    def fold(self, condition: Array | None) -> Array | None:
+        return condition or None
 
 
 @shape.op("assuming_all", Pure)

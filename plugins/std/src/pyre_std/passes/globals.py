@@ -5,15 +5,13 @@ Every function takes those last and returns them last. The runtime carries them 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from pyre.ir import Block, Builder, CallLike, Constant, Dictionary, Module, Op, Value
-from pyre.runtime.state import SHARED, STATE
-from pyre_std.dialects import arith, scf
+from pyre.ir import Builder, CallLike, Constant, FunctionLike, Module, Op, Value
+from pyre.runtime.state import SHARED, STATE, Hidden
+from pyre_std.dialects import arith
 from pyre_std.dialects.ml_program import Access, Global, Load, Store
-from pyre_std.dialects.scf.ops import Branching
-
-Held = dict[str, Value]  # what each global holds at some point
+from pyre_std.passes.carrying import Held, carry, carry_through, holds, retype
 
 
 def lower_globals(module: Module) -> None:
@@ -29,46 +27,35 @@ def lower_globals(module: Module) -> None:
         first = [variable.value or Constant(0, variable.type) for variable in stored.values()]
         module.attrs[STATE] = (*module.attrs.get(STATE, ()), *first)
         for function in module.functions:
-            if len(function.body.blocks) != 1:
-                raise function.error(f"@{function.sym_name} needs a body of one block, in a module that stores globals")
-            block = function.body.block
-            _carry(block, {name: block.add_argument(variable.type) for name, variable in stored.items()})
-            function.retype()
-            for key in {"arg_attrs", "res_attrs"} & function.attrs.keys():
-                function.attrs[key] += (Dictionary(),) * len(stored)
+            _hand_on(function, list(stored.values()), Hidden.of(module))
     for variable in [op for op in module.body.block if isinstance(op, Global)]:
         variable.erase()
 
 
-def _carry(block: Block, held: Held) -> None:
-    """Replace the loads and stores in a block, and pass the last values to its terminator."""
-    for op in block:
+def _hand_on(function: FunctionLike, variables: Sequence[Global], hidden: Hidden) -> None:
+    if len(function.body.blocks) != 1:
+        raise function.error(f"@{function.sym_name} needs a body of one block, in a module that stores globals")
+    places = {variable.sym_name: i for i, variable in enumerate(variables)}
+
+    def step(op: Op, held: Held) -> Held:
         if isinstance(op, Load):
-            op.replace([held[op.symbol]])
+            op.replace([held[places[op.symbol]]])
         elif isinstance(op, Store):
-            held = held | {op.symbol: op.value}
+            held = [op.value if i == places[op.symbol] else value for i, value in enumerate(held)]
             op.erase()
-        elif any(isinstance(inner, Access | CallLike) for inner in op.walk()):
-            held = _carry_through(op, held)
-    _append_operands(block.terminator, held.values())
+        elif holds(op, Access, CallLike):
+            held = carry_through(op, held, step, "a call, or a global that changes,")
+        return held
+
+    block = function.body.block
+    taken = [Value(variable.type, block) for variable in variables]
+    given = carry(block, taken, step)
+    block.set_arguments(_inserted(taken, block.arguments, hidden.seeded))
+    block.terminator.set_operands(_inserted(given, block.terminator.operands, bool(hidden.assertions)))
+    retype(function)
 
 
-def _carry_through(op: Op, held: Held) -> Held:
-    if isinstance(op, Branching) and all(len(region.blocks) <= 1 for region in op.regions):
-        for region in op.regions:
-            if not region.blocks:
-                Builder(region.append(Block()), None, op.loc).op(scf.Yield)
-            _carry(region.block, held)
-    elif isinstance(op, CallLike | scf.For | scf.While):
-        _append_operands(op, held.values())
-        for region in op.regions:
-            _carry(region.block, {name: region.block.add_argument(value.type) for name, value in held.items()})
-    else:
-        raise op.error("cannot be compiled with a call, or a global that changes, inside it")
-    results = [Value(value.type, op, i) for i, value in enumerate(held.values(), len(op.results))]
-    op.results += tuple(results)
-    return dict(zip(held, results))
-
-
-def _append_operands(op: Op, values: Iterable[Value]) -> None:
-    op.set_operands([*op.operands, *values])
+def _inserted(state: Held, values: Held, before_last: bool) -> Held:
+    """A seed and a status stay last."""
+    place = len(values) - before_last
+    return [*values[:place], *state, *values[place:]]

@@ -138,7 +138,7 @@ def test_options_are_values_or_strings(toy):
 
 
 def test_bad_options_and_targets(toy):
-    assert "its options are cache, fault, sizes, threads" in refusal(pyre.compile, SUBTRACT, "toy", thread=1)
+    assert "its options are cache, fault, seed, sizes, threads" in refusal(pyre.compile, SUBTRACT, "toy", thread=1)
     assert "must be an integer, not 1.5" in refusal(pyre.compile, SUBTRACT, "toy", threads=1.5)
     assert "must be true or false" in refusal(pyre.compile, SUBTRACT, "toy", cache="maybe")
     start, _, listed = refusal(pyre.compile, SUBTRACT, "gpu").partition(": the installed ones are ")

@@ -118,3 +118,13 @@ def alias(operand):
 def test_diagnostics(source, message):
     with pytest.raises(pyre.Error, match=message):
         pyre.parse(source)
+
+
+@every_way
+def test_a_shape_assertion_on_data_is_checked_in_the_call(way):
+    source = one_op(
+        "stablehlo.custom_call", ["tensor<i1>"], [], 'call_target_name = "shape_assertion", error_message = "no"'
+    )
+    assert run(way, source, True) == []
+    with pytest.raises(pyre.Error, match="@shape_assertion failed: no"):
+        run(way, source, False)

@@ -135,7 +135,7 @@ def _open(header: dict[str, Any], artifact: Artifact, target: Target, path: str)
         program = target.load(artifact)
     except (KeyError, TypeError, ValueError, AttributeError) as error:  # a plugin's target need not check its metadata
         raise Error(f"{path} is damaged: its header does not describe a program for {target.name}") from error
-    return _executable(header, target, Stateful.around(program, artifact))
+    return _executable(header, target, Stateful.around(program, artifact, target.options.seed))
 
 
 def _open_dynamic(header: dict[str, Any], artifact: Artifact, options: dict[str, Any]) -> Executable:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,9 +42,10 @@ class Checker:
         rtol: float | None = None,
         atol: float | None = None,
         inputs: Mapping[str, Sequence[Array]] | None = None,
+        seed: int = 0,
     ) -> None:
         check_sizes(module)
-        self._tolerances = rtol, atol
+        self._tolerances, self._seed = (rtol, atol), seed
         self._before = module.clone()  # the last module that ran
         self._runs: dict[str, tuple[Sequence[Array], list[Array]]] = {}
         for name, function in _functions(module).items():
@@ -51,7 +53,7 @@ class Checker:
                 try:
                     arguments = inputs[name] if inputs else random_inputs(outer_signature(function).inputs)
                     with blame("the interpreter"):
-                        self._runs[name] = arguments, first_call(Frame(), function, arguments)
+                        self._runs[name] = arguments, first_call(Frame(), function, arguments, seed)
                 except Error as error:
                     if type(error) not in (Error, NoSemantics):
                         raise
@@ -66,7 +68,7 @@ class Checker:
                 raise Miscompile(f"removed @{name}", None, str(step))
             try:
                 with blame(f"the interpreter after {step}"):
-                    results = first_call(Frame(), functions[name], inputs)
+                    results = first_call(Frame(), functions[name], inputs, self._seed)
             except NoSemantics as error:
                 _log.warning("note: %s is not checked by itself, since %s", step, error.message)
                 return
@@ -136,7 +138,8 @@ def run_checked(
 ) -> list[Array]:
     """Run a function after each pass of `pipeline` and of the target, then on the target. The module is used up."""
     isolate(module, name)
-    passes, checker = PassManager(target), Checker(module, rtol, atol, {name: inputs})
+    target.options = replace(target.options, seed=target.options.seed or 0)  # every run must draw the same numbers
+    passes, checker = PassManager(target), Checker(module, rtol, atol, {name: inputs}, target.options.seed)
     passes.observers.append(checker)
     passes.run(module, pipeline)
     runner = compile_call(module, name, [array.shape for array in inputs], target, passes)

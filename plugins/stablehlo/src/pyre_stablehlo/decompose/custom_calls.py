@@ -14,7 +14,7 @@ from pyre_stablehlo.decompose import factorizations, jacobi
 from pyre_stablehlo.decompose.factorizations import diagonal, first_failure, grid
 from pyre_stablehlo.decompose.top_k import top_k
 from pyre_stablehlo.ops.base import RETURN
-from pyre_stablehlo.ops.custom_call import FORWARDING, SLOT, CustomCall, settle_assertion, window_of
+from pyre_stablehlo.ops.custom_call import FORWARDING, SLOT, CustomCall, assertion_message, settle_assertion, window_of
 from pyre_stablehlo.ops.lapack import Routine, solve_options
 from pyre_stablehlo.ops.random import Algorithm
 from pyre_stablehlo.tensors import Tensor, values, where
@@ -56,7 +56,8 @@ def _called_region(op: CustomCall, build: Builder) -> Region:
 
 def _assertion(op: CustomCall, build: Builder, types: list[Type], *arguments: Tensor) -> list[Tensor]:
     if settle_assertion(op, build) is None:
-        raise op.error("has a @shape_assertion that does not follow from the shapes of the inputs")
+        message = assertion_message(op, [detail.constant for detail in op.arguments[1:]])
+        build.op("cf.assert", build("tensor.extract", op.arguments[0]), message=message)
     return []
 
 

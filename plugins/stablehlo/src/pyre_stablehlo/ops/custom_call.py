@@ -251,13 +251,16 @@ class CustomCall(HloOp):
         return f" {call}{printer.attr_dict(self, 'call_target_name')} : {printer.signature(self)}"
 
 
+def assertion_message(op: CustomCall, details: Sequence[Array | None]) -> str:
+    """`{0}` in it is the operand after the condition."""
+    shown = {f"{{{i}}}": "?" if detail is None else str(detail) for i, detail in enumerate(details)}
+    message = re.sub(r"\{\d+\}", lambda found: shown.get(found[0], found[0]), str(op.attrs.get("error_message")))
+    return f"@shape_assertion failed: {message}"
+
+
 def _check_assertion(op: CustomCall, operands: Sequence[Array | None]) -> None:
-    """Raise the assertion's message if its condition is known to be false. `{0}` in it is the next operand."""
-    condition, *details = operands
-    if condition is not None and not condition:
-        shown = {f"{{{i}}}": "?" if detail is None else str(detail) for i, detail in enumerate(details)}
-        message = re.sub(r"\{\d+\}", lambda found: shown.get(found[0], found[0]), str(op.attrs.get("error_message")))
-        raise op.error(f"@shape_assertion failed: {message}")
+    if operands[0] is not None and not operands[0]:
+        raise op.error(assertion_message(op, operands[1:]))
 
 
 @stablehlo.canonicalization(CustomCall)

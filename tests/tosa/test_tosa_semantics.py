@@ -177,3 +177,26 @@ def test_shape_arithmetic_is_run_inferred_and_folded(op, operands, want):
     assert interpret(text, np.zeros(1, np.int8)).shape == (want,)
     assert f"-> tensor<{want}xi8>" in str(transformed(text, "tosa-infer-shapes"))
     assert op not in str(transformed(text, "canonicalize"))
+
+
+@pytest.mark.parametrize("target", ["interpreter", "host"])
+@pytest.mark.parametrize("type", ["i8", "i16", "i32", "i64", "f16", "f32"])
+def test_zero_points_that_are_not_constant_count(target, type):
+    x, point, total = f"1x1x2x1x{type}", f"1x{type}", "f32" if "f" in type else "i64" if type == "i64" else "i32"
+    pool = f"kernel([1, 2]) stride([1, 1]) pad([0, 0, 0, 0]) acc_type({total})"
+    for source, want in (
+        (program("negate", [x, point, point], x), [3 + 7 - 5, 3 + 7 - 9]),
+        (program("avg_pool2d", [x, point, point], f"1x1x1x1x{type}", pool), [7 - 3 + 7]),
+        (
+            program(
+                "matmul",
+                [f"1x1x2x{type}", (8.0 if "f" in type else 8, f"1x2x1x{type}"), point, point],
+                f"1x1x1x{total}",
+            ),
+            [8],
+        ),
+    ):
+        executable = pyre.compile(source, target)
+        types = executable.functions["main"].inputs
+        inputs = [np.array(values, t.dtype).reshape(t.shape) for values, t in zip(([5, 9], 3, 7), types)]
+        assert executable(*inputs).ravel().tolist() == want

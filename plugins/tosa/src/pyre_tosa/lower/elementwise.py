@@ -94,8 +94,8 @@ def _mul(op: Mul, a: Scalar, b: Scalar) -> Scalar:
 
 @body(Negate)
 def _negate(op: Negate, x: Scalar) -> Scalar:
-    if op.element.is_float or op.element.bits == 64:
-        return -x
+    if op.element.is_float or op.element.bits == 64:  # these do not saturate
+        return -centred(centred(x, op.input_zp, op.element), op.output_zp, op.element)
     return quantized(-centred(x, op.input_zp, i32 if op.element.bits < 32 else i64), op.output_zp, op.element)
 
 

@@ -84,8 +84,10 @@ def lower_avg_pool(op: AvgPool2d, build: Builder) -> Value:
     total = _pool(build, op, point, 0, element, lambda x, sum: sum + centred(x, op.input_zp, element))
     counts = op.counts(op.input.type.sizes[1:3], type.sizes[1:3])[..., None]
     if element.is_float:
-        divisors = structured.constant(build, counts, element)
-        return structured.elementwise(build, [total, divisors], type, lambda sum, count: (sum / count).convert(type))
+        operands = [total, structured.constant(build, counts, element)]
+        return structured.elementwise(
+            build, operands, type, lambda sum, n: quantized(sum / n, op.output_zp, op.element)
+        )
 
     def mean(sum: Scalar, multiplier: Scalar, shift: Scalar) -> Scalar:
         return quantized(apply_scale(sum, multiplier, shift).convert(element), op.output_zp, op.element)

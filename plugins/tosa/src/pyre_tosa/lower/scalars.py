@@ -32,10 +32,10 @@ def centred(x: Scalar, zero_point: Value, type: Type, *, unsigned: bool = False)
 
 
 def quantized(x: Scalar, zero_point: Value, element: Type, *, unsigned: bool = False) -> Scalar:
-    """`x + zero_point`, saturated as an `element`."""
+    """`x + zero_point`, as an `element`. An integer saturates."""
     if not holds_only(zero_point, 0):
         x += parameter(x.build, zero_point, x.type, unsigned=unsigned)
-    if element.bits < x.type.bits:
+    if element.is_integer and element.bits < x.type.bits:
         x = x.clamp(*limits(element, unsigned=unsigned))
     elif element.is_unsigned:
         x = x.maximum(0)

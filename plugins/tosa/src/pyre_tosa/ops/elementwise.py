@@ -206,7 +206,7 @@ class Negate(Pointwise):
 
     def evaluate(self, x: Array, input_zp: Array, output_zp: Array) -> Array:
         if self.element.is_float:
-            return self.convert(-wide(x))
+            return self.convert(-(wide(self.convert(wide(x) - wide(input_zp)[0])) - wide(output_zp)[0]))
         negated = wide(input_zp)[0] + wide(output_zp)[0] - wide(x)
         return self.convert(np.clip(negated, *limits(self.element)) if self.element.bits < 64 else negated)
 

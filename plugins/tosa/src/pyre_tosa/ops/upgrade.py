@@ -15,10 +15,13 @@ from pyre.diagnostics import Error
 from pyre.ir import (
     F64,
     I64,
+    UNIT,
+    Attribute,
     Bool,
     Builder,
     Constant,
     DialectAttr,
+    Dictionary,
     I32Array,
     I64Array,
     Kind,
@@ -41,7 +44,7 @@ from pyre_tosa.ops.base import UPGRADES, TosaOp, tosa
 from pyre_tosa.ops.data import const, const_shape
 from pyre_tosa.ops.layout import Reshape, Slice
 from pyre_tosa.ops.types import ANY, ShapeType, number
-from pyre_tosa.ops.windows import Conv2d, DepthwiseConv2d
+from pyre_tosa.ops.windows import UNEVEN, Conv2d, DepthwiseConv2d
 
 Upgrade = Callable[[Draft, Builder], None]
 
@@ -100,12 +103,27 @@ def _integers(build: Builder, what: str, values: Any, element: Type) -> Value:
     return const(build, array, tensor(array.shape, element))
 
 
+class _ZeroPoints(Kind[dict[str, int]]):
+    """`#tosa.conv_quant<input_zp = 1, ...>` and its like, or the plain dictionary that came before them."""
+
+    def __init__(self, *keys: str) -> None:
+        self.keys = keys
+
+    def decode(self, attribute: Attribute) -> dict[str, int]:
+        if isinstance(attribute, Dictionary):
+            listed = {key: I64.decode(value) for key, value in attribute.items()}
+        elif isinstance(attribute, DialectAttr):
+            listed = {key: int(value) for key, value in re.findall(r"(\w+)\s*=\s*(-?\d{1,20})", attribute.body or "")}
+        else:
+            raise Error(f"expected zero points, as in {{{self.keys[0]} = 0}}")
+        if unknown := [key for key in listed if key not in self.keys]:
+            raise Error(f"expected {' and '.join(self.keys)}, not {unknown[0]}")
+        return listed
+
+
 def _zero_points(draft: Draft, build: Builder, **types: Type) -> list[Value]:
     """Operands for the zero points that stood in `quantization_info` (to MLIR 19) or in attributes (MLIR 20)."""
-    info = draft.attrs.pop("quantization_info", DialectAttr("", ""))
-    if not isinstance(info, DialectAttr):
-        raise Error("has a wrong 'quantization_info': expected zero points, as in #tosa.conv_quant<input_zp = 0, ...>")
-    listed = {key: int(value) for key, value in re.findall(r"(\w+)\s*=\s*(-?\d{1,20})", info.body or "")}
+    listed = _take(draft, "quantization_info", _ZeroPoints(*types), {})
     return [
         _integers(build, key, [_take(draft, key, I64, listed.get(key, 0))], number(type)) for key, type in types.items()
     ]
@@ -252,9 +270,10 @@ def _convolution(draft: Draft, build: Builder) -> None:
     x, weight, _ = (value.type for value in draft.operands)
     draft.operands += _zero_points(draft, build, input_zp=x, weight_zp=weight)
     draft.attrs.setdefault("acc_type", _accumulator(x, _result(draft)))
-    if "dilation" in draft.attrs and weight.ranked:
-        kernel = weight.shape[:2] if draft.kind is DepthwiseConv2d else weight.shape[1:-1]
+    if "dilation" in draft.attrs:
         gaps = I64Array.decode(draft.attrs["dilation"])
+        sizes = weight.shape if weight.ranked else (None,) * (len(gaps) + 2)
+        kernel = sizes[:2] if draft.kind is DepthwiseConv2d else sizes[1:-1]
         _trim(draft, build, [size and (size - 1) * gap + 1 for size, gap in zip(kernel, gaps)])
 
 
@@ -264,26 +283,34 @@ def _avg_pool(draft: Draft, build: Builder) -> None:
         x = draft.operands[0].type
         draft.operands += _zero_points(draft, build, input_zp=x, output_zp=_result(draft))
         draft.attrs.setdefault("acc_type", _accumulator(x, i32))
-        if "kernel" in draft.attrs:
-            _trim(draft, build, list(I64Array.decode(draft.attrs["kernel"])))
+        _trim(draft, build, list(I64Array.decode(draft.attrs.get("kernel", ()))))
+
+
+@upgrade("max_pool2d")
+def _max_pool(draft: Draft, build: Builder) -> None:
+    """Its operands never changed, so only `nan_mode` tells that it is not old."""
+    if _has_tensors(draft, 1) and "nan_mode" not in draft.attrs:
+        _trim(draft, build, list(I64Array.decode(draft.attrs.get("kernel", ()))))
 
 
 def _trim(draft: Draft, build: Builder, window: list[int | None]) -> None:
     """Drop the padding and the input that no window reaches. MLIR 19 let a stride leave some over."""
     x = draft.operands[0]
-    if "pad" not in draft.attrs or "stride" not in draft.attrs or not x.type.ranked:
+    if "pad" not in draft.attrs or "stride" not in draft.attrs:
         return
     pad, stride = list(I64Array.decode(draft.attrs["pad"])), I64Array.decode(draft.attrs["stride"])
-    shape = list(x.type.shape)
+    shape: list[int | None] = list(x.type.shape) if x.type.ranked else [None] * (len(stride) + 2)
     if not len(pad) / 2 == len(stride) == len(window) == len(shape) - 2 or min(pad, default=-1) < 0:
         return
     for axis, (length, step) in enumerate(zip(window, stride)):
         size, before, after = shape[axis + 1], pad[2 * axis], pad[2 * axis + 1]
-        if size and length and step > 0 and before + size + after >= length:
+        if None in (size, length) and step > 1:
+            draft.attrs[UNEVEN] = UNIT
+        elif size and length and step > 0 and before + size + after >= length:
             spare = (before + size + after - length) % step
             pad[2 * axis + 1], shape[axis + 1] = max(after - spare, 0), size - max(spare - after, 0)
     draft.attrs["pad"] = I64Array.encode(tuple(pad))
-    if tuple(shape) != x.type.shape:
+    if x.type.ranked and tuple(shape) != x.type.shape:
         bounds = const_shape(build, [0] * len(shape)), const_shape(build, shape)
         draft.operands[0] = build(Slice, x, *bounds, type=x.type.with_shape(shape))
 

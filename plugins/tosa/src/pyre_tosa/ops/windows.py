@@ -32,6 +32,7 @@ from pyre_tosa.ops.base import NanMode, TensorOp, tosa
 from pyre_tosa.ops.types import NUMBER, Single, Tensor, number
 
 Tap = tuple[tuple[int, ...], tuple[slice, ...], tuple[slice, ...]]
+UNEVEN = "pyre.uneven"  # marks an op of MLIR 19 with dynamic sizes, whose stride may leave rows over
 _LARGEST = (1 << 31) - 1  # the specification holds a window's numbers as i32
 
 
@@ -89,7 +90,7 @@ class Sliding(TensorOp):
             where = f"dimension {axis + 1}, of padded size {padded}"
             if window > padded:
                 raise self.error(f"has a window of {window}, which does not fit in {where}")
-            if (padded - window) % step:
+            if (padded - window) % step and UNEVEN not in self.attrs:
                 raise self.error(f"has a window of {window} and a stride of {step}, which do not end evenly in {where}")
             counts.append((padded - window) // step + 1)
         return tuple(counts)
@@ -345,6 +346,6 @@ class AvgPool2d(Pool):
             total[within] += x[where]
         counts = self.counts(x.shape[1:3], total.shape[1:3])[..., None]
         if self.element.is_float:
-            return self.convert(total / counts)
+            return self.convert(total / counts + wide(output_zp))
         mean = apply_scale(total, *reciprocal_scale(counts)) + wide(output_zp)
         return self.convert(np.clip(mean, *limits(self.element)))

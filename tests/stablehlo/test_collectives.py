@@ -7,6 +7,12 @@ from stablehlo.compound import both_ways, every_way, normal, one_op, run
 X, TOKEN = "tensor<2x4xf32>", "!stablehlo.token"
 ALONE, PAIR = "replica_groups = dense<0> : tensor<1x1xi64>", "replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>"
 EXCHANGE = "split_dimension = 1, concat_dimension = 0, split_count ="
+ROOTED = ", has_dynamic_root"
+SUM = """({
+^bb0(%p: tensor<f32>, %q: tensor<f32>):
+  %sum = stablehlo.add %p, %q : tensor<f32>
+  stablehlo.return %sum : tensor<f32>
+})"""
 
 
 def channel(type):
@@ -28,6 +34,15 @@ def channel(type):
 def test_a_process_alone_gets_its_own_data(way, name, attributes, factor):
     x = normal((2, 4))
     np.testing.assert_array_equal(run(way, one_op(f"stablehlo.{name}", [X], [X], attributes), x)[0], x * factor)
+
+
+@every_way
+@pytest.mark.parametrize("rooted", [False, True])
+@pytest.mark.parametrize(("name", "body"), [("collective_broadcast", ""), ("collective_reduce", SUM)])
+def test_a_process_alone_is_the_root(way, name, body, rooted):
+    inputs = [normal((2, 4)), normal((2, 4), seed=1), np.zeros(2, np.int32)][: 2 + rooted]
+    source = one_op(f"stablehlo.{name}", [X, X, "tensor<2xi32>"][: 2 + rooted], [X, X], ALONE + ROOTED * rooted)
+    np.testing.assert_array_equal(run(way, source.replace("{replica", body + "{replica"), *inputs), inputs[:2])
 
 
 @every_way
@@ -81,6 +96,7 @@ def test_what_needs_another_party_verifies_but_does_not_run(way, name, operands,
         ("all_to_all", [X], [X], f"{PAIR}, {EXCHANGE} 4", "4 parts for groups of 2"),
         ("all_to_all", [X], [X], f"{PAIR}, {EXCHANGE} 2", "operands give tensor<4x2xf32>"),
         ("collective_permute", [X], [X], "source_target_pairs = dense<0> : tensor<2x2xi64>", "repeats a source"),
+        ("collective_broadcast", [X, "tensor<2xi32>"], [X], ALONE + ROOTED, "an i32 root for each"),
         ("infeed", [TOKEN], [X], "", "and then a token"),
         ("send", [X, TOKEN], [TOKEN], channel(2), "channel type 1 without"),
     ],

@@ -73,6 +73,38 @@ def test_hints_are_ignored(way):
     np.testing.assert_array_equal(run(way, call("Sharding", [X], [X], ', mhlo.sharding = "{replicated}"'), x)[0], x)
 
 
+@every_way
+@pytest.mark.parametrize(
+    ("target", "want"),
+    [("cpu_lgamma_ffi", [0.5723649, 0, 3.1780538]), ("cpu_digamma_ffi", [-1.96351, -0.5772157, 1.5061177])],
+)
+def test_gamma_functions(way, target, want):
+    np.testing.assert_allclose(run(way, call(target, [X], [X]), np.float32([0.5, 1, 5]))[0], want, atol=1e-5)
+
+
+@targets
+@pytest.mark.parametrize(
+    ("test", "positions"),
+    [
+        (None, [1, 3]),
+        ("GT, %a, %b, TOTALORDER : (tensor<f32>, tensor<f32>)", [1, 3]),
+        ("LT, %a, %b : (tensor<f32>, tensor<f32>)", [2, 0]),
+        ("GT, %i, %j : (tensor<i32>, tensor<i32>)", [4, 3]),
+    ],
+)
+def test_top_k_of_xla_follows_its_comparator(way, test, positions):
+    results, x = ["tensor<1x2xf32>", "tensor<1x2xi32>"], np.float32([[2, 7, -1, 7, 3]])
+    comparator = f"""
+    func.func private @before(%a: tensor<f32>, %b: tensor<f32>, %i: tensor<i32>, %j: tensor<i32>) -> tensor<i1> {{
+      %first = stablehlo.compare {test} -> tensor<i1>
+      return %first : tensor<i1>
+    }}"""
+    for types in (results, [f"tuple<{', '.join(results)}>"]):
+        source = call("TopK", ["tensor<?x5xf32>"], types, ", called_computations = [@before]" if test else "")
+        values, found = run(way, source + comparator if test else source, x)
+        assert (values.tolist(), found.tolist()) == (x[:, positions].tolist(), [positions])
+
+
 ASSERTING = """
 func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
   %size = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?xf32>) -> tensor<i32>
@@ -111,6 +143,8 @@ def alias(operand):
         (call("Sharding", [X], ["tensor<4xf32>"]), "operands give tensor<3xf32>"),
         (call("shape_assertion", [X], []), "needs a condition"),
         (call("stablehlo.dynamic_reduce_window", [X], [X]), "five tensors that give a window"),
+        (call("TopK", [X], ["tensor<?xf32>", "tensor<?xi32>"]), "to tell how many elements"),
+        (call("TopK", [X], ["tuple<tensor<4xf32>, tensor<4xi32>>"]), "cannot take 4 elements"),
         (call("mhlo.topk", [X], [X, X], ", mhlo.attributes = {k = 4}"), "cannot take 4 elements"),
     ],
     ids=lambda value: value if len(value) < 50 else "",

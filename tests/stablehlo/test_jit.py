@@ -32,6 +32,33 @@ def test_nested_arguments_and_gradients():
     assert_same(jit(function)(PARAMS, x=jnp.asarray(X)), jax.jit(function)(PARAMS, X))
 
 
+def test_large_closed_over_arrays():
+    weights, table = jnp.linspace(0, 1, 4000).reshape(4, 1000), np.linspace(1, 2, 1000, dtype=np.float32)
+    inner = jax.jit(lambda x: x * table)
+
+    def function(x):
+        return jax.lax.fori_loop(0, 2, lambda _, y: inner(y) + weights[0], x @ weights).mean()
+
+    assert_same(jit(function)(X), function(X))
+    assert_same(jax.grad(jit(function))(X), jax.grad(function)(X))
+
+
+def test_references():
+    def add(total, x):
+        total[...] += x
+        return total[...]
+
+    outer = jax.new_ref(X)
+    assert_same(jit(lambda x: add(jax.new_ref(x), x))(X), 2 * X)
+    for function, arguments in ((add, (outer, X)), (lambda x: add(outer, x), (X,))):
+        with pytest.raises(pyre.Error, match="from outside"):
+            jit(function)(*arguments)
+
+
+def test_a_weakly_typed_result_takes_the_type_of_what_it_meets():
+    assert (jit(lambda rate: rate / 2)(0.5) * X.astype(jnp.bfloat16)).dtype == jnp.bfloat16
+
+
 def test_it_is_traced_once_for_each_shape_and_type():
     traced = []
 
@@ -129,3 +156,9 @@ def test_the_gradient_for_an_integer_is_empty():
 def test_an_unknown_option_is_refused():
     with pytest.raises(pyre.Error, match="did you mean 'threads'"):
         jit(jnp.sin, thread=2)(X)
+
+
+def test_too_old_a_jax_is_named(monkeypatch):
+    monkeypatch.setattr(jax, "__version_info__", (0, 8, 0))
+    with pytest.raises(pyre.Error, match=r"needs JAX 0\.8\.1 or later"):
+        jit(jnp.tanh)

@@ -9,6 +9,7 @@ from stablehlo.drawn import binary, comparison
 TYPES = {
     "v": "tensor<3xf32>",
     "w": "tensor<4xf32>",
+    "f": "tensor<5xf32>",
     "m": "tensor<3x4xf32>",
     "t": "tensor<1x4x6xf32>",
     "k": "tensor<2x3x4xf32>",
@@ -35,6 +36,12 @@ BROKEN = [
     ("add vw v", "", "one shape, but has tensor<3xf32> and tensor<4xf32>"),
     ("add si s", "", "one element type, but has f32 and i32"),
     ("add vb v", "", "(3) is past the bounds"),
+    ("add bb v", "", "bounds allow at most tensor<2xf32>"),
+    ("reverse b v", "{dimensions = array<i64: 0>}", "bounds allow at most tensor<2xf32>"),
+    ("pad bs w", f"{{{PAD} = array<i64: 1>}}", "bounds allow at most tensor<3xf32>"),
+    ("concatenate bb f", "{dimension = 0}", "bounds allow at most tensor<4xf32>"),
+    ("dot_general mb v", f"{{{DOT} = [0]>}}", "needs the size 4 in dimension 0, past the bound"),
+    ("reshape b v", "", "needs the size 3 in dimension 0, past the bound"),
     ("add qq r", "", "along the axis of its operands"),
     ("and ss s", "", "boolean or integer elements, not tensor<f32>"),
     ("compare ss p", f"{{{EQUAL}, compare_type = #stablehlo<comparison_type SIGNED>}}", "compares f32 as SIGNED"),
@@ -90,6 +97,19 @@ def test_broken_constraint(signature, rest, message):
     assert type(caught.value) is pyre.Error
     assert message in caught.value.message
     assert caught.value.loc.line == 2
+
+
+@pytest.mark.parametrize(
+    ("signature", "rest"),
+    [
+        ("concatenate bb w", "{dimension = 0}"),
+        ("concatenate bv w", "{dimension = 0}"),
+        ("pad bs v", f"{{{PAD} = array<i64: 1>}}"),
+        ("broadcast_in_dim b m", "{broadcast_dimensions = array<i64: 1>}"),
+    ],
+)
+def test_sizes_that_a_bounded_operand_can_reach(signature, rest):
+    assert signature.split()[0] in str(pyre.parse(program(signature, rest)))
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,9 @@ class Op:
     def verify(self) -> None:
         """Raise `self.error(...)` if the op is invalid. Its fields and its regions are checked already."""
 
+    def verify_encodings(self) -> None:
+        """The same for what its operands' encodings mean, if one has any. All else is valid already."""
+
     if TYPE_CHECKING:  # each definition names its own operands
         infer: Any
         evaluate: Any

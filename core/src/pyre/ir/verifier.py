@@ -20,7 +20,7 @@ from pyre.ir.graph import (
     Terminator,
     Value,
 )
-from pyre.ir.types import Type, compatible
+from pyre.ir.types import TensorType, Type, compatible
 
 
 def verify(root: Op) -> None:
@@ -140,6 +140,8 @@ def _check_tree(op: Op, visible: set[Value], distinct: set[Op]) -> None:
     try:
         op.verify()
         _check_results(op)
+        if any(isinstance(type, TensorType) and type.encoding for type in op.operand_types):
+            op.verify_encodings()
     except Error as error:
         raise op.locate(error) from None
 

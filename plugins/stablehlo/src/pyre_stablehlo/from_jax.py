@@ -11,6 +11,7 @@ from typing import Any
 import pyre
 
 _KEPT = 64  # compiled versions of each function
+_OLDEST_JAX = "0.8.1"  # .ci/run tests it
 
 
 def jit(
@@ -51,6 +52,11 @@ class _Jitted:
     ) -> None:
         import jax
 
+        if jax.__version_info__ < tuple(map(int, _OLDEST_JAX.split("."))):
+            raise pyre.Error(
+                f"pyre_stablehlo.jit needs JAX {_OLDEST_JAX} or later, not {jax.__version__}: pip install -U jax"
+            )
+
         from pyre_stablehlo.jax_primitive import Program
 
         self._function, self._numbers, self._names, self._compile = function, numbers, names, compile
@@ -71,6 +77,10 @@ class _Jitted:
         captures = len(leaves) < len(traced.jaxpr.in_avals)
         if captures or (traced.jaxpr.effects and any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)):
             return self._traceable(*args, **kwargs)  # it needs a value or an axis of the transformation around it
+        if traced.jaxpr.effects and any(isinstance(x, jax.Ref) for x in (*leaves, *traced.jaxpr.consts)):
+            raise pyre.Error(
+                "pyre_stablehlo.jit cannot use a jax.Ref from outside; pass its value, and return the new one"
+            )
         return traced.out_tree.unflatten(self._program(traced.jaxpr)(*leaves))
 
 

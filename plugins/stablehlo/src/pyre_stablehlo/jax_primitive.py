@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from itertools import compress
@@ -10,12 +11,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Primitive, jaxpr_as_fun
+from jax._src import config
+from jax.extend.core import Primitive, jaxpr_as_fun, primitives
 from jax.interpreters import ad, batching, mlir
 
 import pyre
 
 _COPIED_BYTES = 1 << 17  # up to here, JAX copies a result sooner than it takes one over
+# From 0.12 on, JAX turns larger closed-over arrays into arguments. Its public switch would change that for all threads.
+_embedding_up_to = getattr(config, "embedded_constants_max_bytes", contextlib.nullcontext)
 
 Arrays = Sequence[Any]
 Mask = tuple[bool, ...]
@@ -40,7 +44,8 @@ class Program:
     @functools.cached_property
     def run(self) -> Callable[[Arrays], Arrays]:
         types = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in self.jaxpr.in_avals]
-        lowered = jax.jit(self.function, keep_unused=True).trace(*types).lower(lowering_platforms=("cpu",))
+        with _embedding_up_to(-1):  # any size: as constants, weights are packed once
+            lowered = jax.jit(self.function, keep_unused=True).trace(*types).lower(lowering_platforms=("cpu",))
         executable = self._compile(lowered.as_text())
         readers, writers = list(map(_reader, types)), list(map(_writer, self.jaxpr.out_avals))
 
@@ -58,10 +63,15 @@ def _reader(type: Any) -> Callable[[Any], Any]:
 
 def _writer(type: Any) -> Callable[[Any], Any]:
     if jax.dtypes.issubdtype(type.dtype, jax.dtypes.prng_key):
-        return functools.partial(jax.random.wrap_key_data, dtype=type.dtype)
+        return functools.partial(jax.random.wrap_key_data, impl=jax.random.key_impl(jnp.zeros((), type.dtype)))
     if type.dtype == jax.dtypes.float0:
         return lambda _: np.zeros(type.shape, type.dtype)
-    return jnp.asarray if type.size * type.dtype.itemsize < _COPIED_BYTES else jax.device_put
+    put = jnp.asarray if type.size * type.dtype.itemsize < _COPIED_BYTES else jax.device_put
+    if type.weak_type:  # it takes the type of what it meets, as a Python number does
+        return lambda x: primitives.convert_element_type_p.bind(
+            put(x), new_dtype=type.dtype, weak_type=True, sharding=None
+        )
+    return put
 
 
 def _merged(mask: Mask, chosen: Arrays, others: Arrays) -> list[Any]:

@@ -18,7 +18,7 @@ def remove_tokens(module: Module) -> None:
 @patterns(Collective)
 def exchange_alone(op: Collective, build: Builder) -> list[Value]:
     op.check_alone()
-    kept = [x.astype(type.element) for x, type in zip(tensors.wrap(build, op.inputs), op.result_types)]
+    kept = [x.astype(type.element) for x, type in zip(tensors.wrap(build, op.data), op.result_types)]
     return tensors.values(x if op.receives else tensors.full_like(x, 0) for x in kept)
 
 

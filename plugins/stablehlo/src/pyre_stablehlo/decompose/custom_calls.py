@@ -9,12 +9,15 @@ from typing import Any
 
 from pyre.diagnostics import Error
 from pyre.ir import Builder, Patterns, Region, Type, Value, i32
+from pyre.ir.types import leaves
 from pyre_stablehlo import tensors
+from pyre_stablehlo.chlo import functions
 from pyre_stablehlo.decompose import factorizations, jacobi
 from pyre_stablehlo.decompose.factorizations import diagonal, first_failure, grid
 from pyre_stablehlo.decompose.top_k import top_k
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.custom_call import FORWARDING, SLOT, CustomCall, assertion_message, settle_assertion, window_of
+from pyre_stablehlo.ops.elementwise import Compare
 from pyre_stablehlo.ops.lapack import Routine, solve_options
 from pyre_stablehlo.ops.random import Algorithm
 from pyre_stablehlo.tensors import Tensor, values, where
@@ -39,10 +42,11 @@ def expand(op: CustomCall, build: Builder) -> list[Value]:
         notes = [note for pattern, note in _REFUSED.items() if re.search(pattern, op.target)]
         notes.append(f"a plugin can supply it with a pass in the slot '{SLOT}'")
         raise Error(f"unknown custom call @{op.target}", op.loc, [(note, None) for note in notes])
-    types = op.infer(*op.operand_types) or []
+    types = list(leaves(op.infer(*op.operand_types) or []))
     if routine:
         return values(_call_routine(op, routine, arguments, types, build))
-    return values(_EXPANSIONS[op.target](op, build, types, *arguments))
+    results = values(_EXPANSIONS[op.target](op, build, types, *arguments))
+    return [build("stablehlo.tuple", results)] if op.packs(len(results)) else results
 
 
 def _zeros(op: CustomCall, build: Builder, types: list[Type]) -> list[Tensor]:
@@ -63,6 +67,24 @@ def _assertion(op: CustomCall, build: Builder, types: list[Type], *arguments: Te
 
 def _top_k(op: CustomCall, build: Builder, types: list[Type], x: Tensor, *k: Tensor) -> list[Tensor]:
     return top_k(x, types[0].sizes[-1])
+
+
+def _xla_top_k(op: CustomCall, build: Builder, types: list[Type], x: Tensor) -> list[Tensor]:
+    if not op.computations or _is_greater(body := op.computation().body):
+        return _top_k(op, build, types, x)
+    operands = x, tensors.broadcast_to(tensors.arange(x.shape[-1], like=x), x.shape, [x.ndim - 1])
+    scalars = [operand.type.with_shape(()) for operand in operands for _ in range(2)]
+    comparator = build.region(scalars, lambda inner, *xs: inner.inline(body, xs[: len(body.arguments)]), RETURN)
+    ordered = x.emit_all("stablehlo.sort", operands, dimension=x.ndim - 1, is_stable=True, comparator=comparator)
+    return [result[..., : types[0].sizes[-1]] for result in ordered]
+
+
+def _is_greater(comparator: Region) -> bool:
+    """Whether it is the order of `top_k`, which then needs no sort."""
+    test = comparator.yielded[0].producer(Compare)
+    if not test or test.direction != "GT" or list(test.operands) != list(comparator.arguments[:2]):
+        return False
+    return test.compare_type == "TOTALORDER" or test.lhs.type.is_integer
 
 
 def _approximate_top_k(op: CustomCall, build: Builder, types: list[Type], *arguments: Tensor) -> list[Tensor]:
@@ -90,6 +112,9 @@ _EXPANSIONS: dict[str, Callable[..., list[Tensor]]] = {
     "shape_assertion": _assertion,
     "AllocateBuffer": _zeros,
     "ApproxTopK": _approximate_top_k,
+    "TopK": _xla_top_k,
+    "cpu_digamma_ffi": lambda op, build, types, x: [functions.digamma(x.widened()).astype(x.element)],
+    "cpu_lgamma_ffi": lambda op, build, types, x: [functions.lgamma(x.widened()).astype(x.element)],
     "mhlo.erf": lambda op, build, types, x: [x.emit("math.erf", x)],
     "mhlo.tan": lambda op, build, types, x: [tensors.tan(x)],
     "mhlo.topk": _top_k,

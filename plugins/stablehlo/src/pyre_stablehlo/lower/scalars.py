@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 
@@ -18,6 +19,20 @@ from pyre_std.scalar import Scalar
 
 def _cbrt(x: Scalar) -> Scalar:
     return x ** (1 / 3) if x.type.is_complex else x.math("cbrt")
+
+
+def _exp2(x: Scalar) -> Scalar:
+    if not x.type.is_complex:
+        return x.math("exp2")
+    size, angle = x.real.math("exp2"), x.imag * math.log(2)
+    return (size * angle.cos()).with_imag((angle == 0).select(angle, size * angle.sin()))
+
+
+def _log2(x: Scalar) -> Scalar:
+    if not x.type.is_complex:
+        return x.math("log2")
+    natural = x.log()
+    return (natural.real / math.log(2)).with_imag(natural.imag / math.log(2))
 
 
 def _sign(x: Scalar) -> Scalar:
@@ -66,12 +81,15 @@ _FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     "cosine": Scalar.cos,
     "count_leading_zeros": lambda x: x.math("ctlz"),
     "divide": operator.truediv,
+    "exp2": _exp2,
     "exponential": Scalar.exp,
     "exponential_minus_one": Scalar.expm1,
     "floor": Scalar.floor,
+    "fma": lambda a, b, c: a.math("fma", b, c),
     "imag": lambda x: x.imag,
     "is_finite": lambda x: x.math("isfinite"),
     "log": Scalar.log,
+    "log2": _log2,
     "log_plus_one": Scalar.log1p,
     "logistic": Scalar.logistic,
     "maximum": Scalar.maximum,
@@ -102,7 +120,7 @@ _FUNCTIONS: dict[str, Callable[..., Scalar]] = {
 _WITH_OP: dict[str, Callable[..., Scalar]] = {  # these need attributes or the result's type, and so take the op first
     "bitcast_convert": lambda op, x: x.bitcast(op.result.type),
     "compare": _compare,
-    "convert": lambda op, x: x.convert(op.result.type),
+    "convert": lambda op, x: (x.real if x.type.is_complex and op.result.type.is_bool else x).convert(op.result.type),
     "reduce_precision": _reduce_precision,
 }
 ELEMENTWISE = [f"stablehlo.{name}" for name in (*_FUNCTIONS, *_WITH_OP)]

@@ -26,7 +26,7 @@ from pyre.ir import (
 )
 from pyre.text import Draft
 from pyre_stablehlo.dialect import stablehlo
-from pyre_stablehlo.ops.bounds import largest
+from pyre_stablehlo.ops.bounds import check_bounds, largest
 from pyre_stablehlo.ops.constraints import Tensor, baseline, category, is_quantized, quantized_axis
 
 RETURN = "stablehlo.return"
@@ -54,6 +54,9 @@ class HloOp(Op):
         for key, attribute in draft.attrs.items():
             if key in cls.schema.attrs:
                 draft.attrs[key] = _respelled(attribute)
+
+    def verify_encodings(self) -> None:
+        check_bounds(self)
 
     def execute(self, frame: Frame, *operands: Array) -> Any:
         self.check_sizes(operands)

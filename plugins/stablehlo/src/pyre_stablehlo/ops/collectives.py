@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,9 @@ from pyre.ir import (
     OptionalAttr,
     Pure,
     Type,
+    Value,
+    compatible,
+    i32,
     i64,
     tensor,
 )
@@ -78,6 +82,11 @@ class Collective(HloOp):
     channel = OptionalAttr(ChannelHandle, "channel_handle")
     result_count: ClassVar[int | None] = None
 
+    @property
+    def data(self) -> Sequence[Value]:
+        """The operands that are exchanged. They come first."""
+        return self.inputs
+
     def processes(self) -> list[int]:
         """The ids of those that take part."""
         raise NotImplementedError
@@ -92,11 +101,11 @@ class Collective(HloOp):
             raise self.error(f"involves process {other}, but Pyre runs a program on one device")
 
     def infer(self, *inputs: Type) -> list[Type]:
-        return list(inputs)
+        return list(inputs[: len(self.data)])
 
     def evaluate(self, *inputs: Array) -> Any:
         self.check_alone()
-        results = [array if self.receives else np.zeros_like(array) for array in inputs]
+        results = [array if self.receives else np.zeros_like(array) for array in inputs[: len(self.data)]]
         return results[0] if self.result_count == 1 else results
 
 
@@ -187,7 +196,8 @@ class AllReduce(Grouped):
     padded = True
 
     def infer(self, *inputs: Type) -> list[Type]:
-        return [type.with_element(*self.check_reducer("computation", self.computation, [type])) for type in inputs]
+        types = super().infer(*inputs)
+        return [type.with_element(*self.check_reducer("computation", self.computation, [type])) for type in types]
 
 
 @stablehlo.op("reduce_scatter")
@@ -242,11 +252,30 @@ class AllToAll(Grouped):
         return super().processes() or [self.count - 1]
 
 
-@stablehlo.op("collective_broadcast")
-class CollectiveBroadcast(Grouped):
-    """The operand of the first process of the group. A process that is in no group gets zeros."""
+class Rooted(Grouped):
+    """A collective with a root: the first process of its group, or the one that a last operand names for each other."""
 
-    result_count = 1
+    dynamic_root = Attr(Flag, "has_dynamic_root", default=False)
+
+    @property
+    def data(self) -> Sequence[Value]:
+        return self.inputs[:-1] if self.dynamic_root else self.inputs
+
+    def verify(self) -> None:
+        super().verify()
+        roots = tensor([len(self.data)], i32)
+        if self.dynamic_root and not (self.data and compatible(self.inputs[-1].type, roots)):
+            raise self.error(f"needs data and then an i32 root for each, but has {listed(self.operand_types)}")
+
+
+@stablehlo.op("collective_reduce")
+class CollectiveReduce(Rooted, AllReduce):
+    """`all_reduce`, whose results only the root gets."""
+
+
+@stablehlo.op("collective_broadcast")
+class CollectiveBroadcast(Rooted):
+    """The operands of the root. A process that is in no group gets zeros."""
 
     def check_ids(self, ids: list[int]) -> None:
         if len(set(ids)) != len(ids) or min(ids, default=0) < 0:  # C1, C2

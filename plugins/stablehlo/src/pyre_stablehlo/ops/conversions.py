@@ -18,7 +18,10 @@ _FORMAT = token(r"e\d{1,9}m\d{1,9}")
 
 @stablehlo.op("convert")
 class Convert(ElementwiseOp):
-    """The same numbers as another type. A float rounds toward zero and saturates as an integer, and NaN gives 0."""
+    """The same numbers as another type. A float rounds toward zero and saturates as an integer, and NaN gives 0.
+
+    Only a complex type keeps an imaginary part, so `1j` is false as a boolean.
+    """
 
     operand = Operand(Tensor)
     syntax = Unary.syntax
@@ -27,7 +30,8 @@ class Convert(ElementwiseOp):
         return self.declared.with_shape(operand.shape)  # C1
 
     def evaluate(self, operand: Array) -> Array:
-        return numerics.convert(operand, expressed(self.result.type))
+        type = expressed(self.result.type)
+        return numerics.convert(operand if type.is_complex else operand.real, type)
 
     def fold(self, operand: Array | None) -> Value | None:
         return self.operand if self.operand.type is self.result.type else None

@@ -41,6 +41,7 @@ from pyre.ir import (
     refined,
     tensor,
 )
+from pyre.ir.types import leaves
 from pyre.passes import PassManager
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
@@ -189,9 +190,15 @@ class CustomCall(HloOp):
         if rule is None:
             return types if self.shape_operands else None
         inferred = rule(self, *self.passed(operands))
+        if not routine and self.packs(len(inferred)):
+            inferred = [TupleType(tuple(inferred))]
         if len(inferred) != len(types):
             raise self.error(f"gets {plural(len(inferred), 'result')} from @{self.target}, not {len(types)}")
         return [refined(a, b) if compatible(a, b) else a for a, b in zip(inferred, types)]
+
+    def packs(self, count: int) -> bool:
+        """Whether the target's `count` results come as one tuple, which is how XLA writes them."""
+        return count > 1 and len(self.results) == 1 and isinstance(self.result.type, TupleType)
 
     def sizes(self, value: Value) -> Axes | None:
         """The sizes in an operand of rank 0 or 1, once it is a constant."""
@@ -316,6 +323,19 @@ def _top_k(op: CustomCall, *arguments: Type) -> list[Type]:
     return [values, values.with_element(i32)]
 
 
+def _xla_top_k(op: CustomCall, *arguments: Type) -> list[Type]:
+    """Only the results tell k. A comparator takes two values, and perhaps their positions."""
+    _expect(op, len(arguments) == 1 and Tensor.accepts(arguments[0]), "one tensor")
+    first = next(iter(leaves(op.result_types)), None)
+    if first is None or not Tensor.accepts(first) or not first.rank or first.shape[-1] is None:
+        raise op.error(f"needs its results to tell how many elements @{op.target} takes, not {listed(op.result_types)}")
+    values = _fewer(op, arguments[0], arguments[0].rank - 1, (first.shape[-1],))
+    if op.computations:
+        body, scalars = op.computation().body, [values.with_shape(())] * 2 + [tensor((), i32)] * 2
+        op.check_region("comparator", body, scalars[: 2 if len(body.arguments) == 2 else 4], [tensor((), i1)])
+    return [values, values.with_element(i32)]
+
+
 def _approximate_top_k(op: CustomCall, *arguments: Type) -> list[Type]:
     dynamic = op.target.startswith("stablehlo.")
     fits = len(arguments) == 4 + dynamic and len(op.results) == 2
@@ -368,6 +388,9 @@ _RULES: dict[str, Callable[..., list[Type]]] = {
     "shape_assertion": _assertion,
     "AllocateBuffer": _allocation,
     "ApproxTopK": _approximate_top_k,
+    "TopK": _xla_top_k,
+    "cpu_digamma_ffi": _function,
+    "cpu_lgamma_ffi": _function,
     "mhlo.erf": _function,
     "mhlo.tan": _function,
     "mhlo.topk": _top_k,

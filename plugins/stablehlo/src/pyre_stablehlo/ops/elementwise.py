@@ -180,6 +180,16 @@ def _logistic(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
+def _complex_exp2(z: Array) -> Array:
+    size, angle = np.exp2(z.real), z.imag * np.log(2)
+    return numerics.make_complex(size * np.cos(angle), np.where(angle == 0, angle, size * np.sin(angle)))
+
+
+def _complex_log2(z: Array) -> Array:
+    natural = np.log(z)
+    return numerics.make_complex(natural.real / np.log(2), natural.imag / np.log(2))
+
+
 _maximum = _either(numerics.maximum, partial(_choose, operator.gt))
 _minimum = _either(numerics.minimum, partial(_choose, operator.lt))
 
@@ -195,12 +205,14 @@ UNARY: list[tuple[Any, ...]] = [
     ("ceil", Unary, FloatTensor, np.ceil),
     ("cosine", Approximate, INEXACT, widened(np.cos)),
     ("count_leading_zeros", Unary, IntegerTensor, numerics.count_leading_zeros),
+    ("exp2", Approximate, INEXACT, widened(_either(np.exp2, _complex_exp2))),
     ("exponential", Approximate, INEXACT, widened(np.exp)),
     ("exponential_minus_one", Approximate, INEXACT, widened(_either(np.expm1, cx.expm1))),
     ("floor", Unary, FloatTensor, np.floor),
     ("imag", RealValued, tensor_of("float", "complex"), lambda x: native(x).imag),
     ("is_finite", Predicate, FloatTensor, np.isfinite),
     ("log", Approximate, INEXACT, widened(np.log)),
+    ("log2", Approximate, INEXACT, widened(_either(np.log2, _complex_log2))),
     ("log_plus_one", Approximate, INEXACT, widened(_either(np.log1p, cx.log1p))),
     ("logistic", Approximate, INEXACT, widened(_logistic)),
     ("negate", Unary, NUMBER, np.negative),
@@ -238,6 +250,17 @@ BINARY: list[tuple[Any, ...]] = [
 ]
 for name, elements, function, *traits in BINARY:
     stablehlo.define(name, Binary, *traits, lhs=Operand(elements), rhs=Operand(elements), function=function)
+
+
+@stablehlo.op("fma")
+class Fma(Function):
+    """`a * b + c`, rounded once."""
+
+    a = Operand(FloatTensor)
+    b = Operand(FloatTensor)
+    c = Operand(FloatTensor)
+    syntax = "$a, $b, $c attr-dict : short-signature"
+    function = numerics.fma
 
 
 @stablehlo.op("complex")

@@ -251,6 +251,26 @@ def test_constraints_on_sizes_that_are_data(name, fitting, other, message):
     assert [outcome(executable, [2, 3], b) for b in (fitting, other)] == [[2], f"the shapes {message}"]
 
 
+SUM = "iter_args(%y = %c0) -> index { %z = arith.addi %y, %i : index  scf.yield %z : index }"
+
+
+@pytest.mark.parametrize(
+    ("body", "want", "message"),
+    [
+        (f"%r = scf.for %i = %c0 to %c4 step %n {SUM}", 6, "needs a positive step"),
+        ("%r = tensor.dim %m, %n : tensor<2x3xi32>", 3, "dimension"),
+    ],
+)
+def test_data_that_an_op_does_not_take(body, want, message, target):
+    executable, m = (
+        pyre.compile(function("%n: index, %m: tensor<2x3xi32>", "index", body), target),
+        np.eye(2, 3, 0, "i"),
+    )
+    with pytest.raises(pyre.Error, match=message):
+        executable(-1, m)
+    assert executable(1, m) == want
+
+
 def test_a_failed_call_leaves_the_state(target):
     body = "%old = ml_program.global_load @sum : i32  %r = arith.addi %old, %x : i32\n"
     body += "ml_program.global_store @sum = %r : i32\n" + positive("%x")

@@ -37,6 +37,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
     return [
         _pass("refine-shapes", "refine:refine_shapes", "Carry known shapes through the ops of any dialect"),
         _pass("lift-cf-to-scf", "branches:lift_cf_to_scf", "Turn branches between blocks into scf"),
+        _pass("assert-preconditions", "preconditions:assert_preconditions", "Assert what ops need of their data"),
         _pass("lower-assertions", "assertions:lower_assertions", "Turn assertions into a status that is returned"),
         _pass("remove-assertions", "assertions:remove_assertions", "Check constant assertions, and drop all"),
         _pass("lower-random", "keys:lower_random", "Count random keys from a seed that is passed"),
@@ -52,7 +53,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
         _pass("linalg-to-core", "core_form:to_core", "Rewrite tensor, linalg and scf ops of static shape in core form"),
         Pipeline(
             "linalg-core",
-            "lift-cf-to-scf,inline,refine-shapes,lower-assertions,linalg-to-core",
+            "lift-cf-to-scf,inline,refine-shapes,assert-preconditions,lower-assertions,linalg-to-core",
             "Reduce a program to the core form that back ends compile",
         ),
     ]

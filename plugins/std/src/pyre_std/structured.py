@@ -399,3 +399,8 @@ def if_else(build: Builder, condition: Scalar | Value, then: Body, otherwise: Bo
     second = build.region((), lambda inner: _values(inner, otherwise(inner), types), scf.Yield)
     op = build.op(scf.If, _scalar(build, condition, i1), then=first, otherwise=second, types=types)
     return _wrapped(build, op.results)
+
+
+def require(condition: Scalar, message: str) -> None:
+    """Make the call fail with this message unless the condition holds."""
+    condition.build.op("cf.assert", condition.value, message=message)

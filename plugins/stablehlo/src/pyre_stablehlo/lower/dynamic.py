@@ -1,11 +1,16 @@
-"""Lowers the dynamic ops whose sizes are known only at run time, where their results still have static shapes."""
+"""Lowers the dynamic ops whose sizes are known only at run time, where their results still have static shapes.
+
+The call fails if the sizes turn out to give another shape.
+"""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
 
-from pyre.ir import Builder, Type, Value, i1
-from pyre_stablehlo.lower.nests import clamped_index, lowering
+from pyre.ir import Builder, Op, Type, Value, i1, index
+from pyre_stablehlo.lower.nests import lowering
 from pyre_stablehlo.lower.scalars import element
 from pyre_stablehlo.ops.convolution import Convolution
 from pyre_stablehlo.ops.dynamic import DynamicConv, DynamicPad, RealDynamicSlice
@@ -17,18 +22,30 @@ _FAR = 1 << 30  # an offset beyond any that can matter, and to which another may
 
 
 def _entries(build: Builder, numbers: Value, *column: int) -> list[Scalar]:
-    rows = range(numbers.type.sizes[0])
-    return [clamped_index(structured.extract(build, numbers, [row, *column]), -_FAR, _FAR) for row in rows]
+    return [structured.extract(build, numbers, [row, *column]).convert(index) for row in range(numbers.type.sizes[0])]
+
+
+def _near(offsets: Sequence[Scalar]) -> list[Scalar]:
+    return [offset.clamp(-_FAR, _FAR) for offset in offsets]
+
+
+def _require(op: Op, conditions: Sequence[Scalar], what: str) -> None:
+    if conditions:
+        structured.require(reduce(operator.and_, conditions), f"{op.name} needs {what} {op.result.type}")
 
 
 @lowering(RealDynamicSlice)
 def lower_real_dynamic_slice(op: RealDynamicSlice, build: Builder) -> Value:
-    starts, sizes = _entries(build, op.start_indices), op.result.type.sizes
+    (starts, limits, steps), sizes = (_entries(build, x) for x in op.operands[1:]), op.result.type.sizes
+    fits = [
+        (start >= 0) & (start < limit) & (limit <= whole) & (step > 0) & ((limit - start - 1) / step == size - 1)
+        for start, limit, step, whole, size in zip(starts, limits, steps, op.operand.type.sizes, sizes)
+    ]
+    _require(op, fits, f"bounds inside {op.operand.type} that give")
     strides = op.strides.constant
     if strides is not None and (strides == 1).all():
         check_fits(op, sizes, op.operand.type)
         return structured.extract_slice(build, op.operand, starts, sizes)
-    steps = _entries(build, op.strides)
 
     def read(build: Builder, position: list[Scalar]) -> Scalar:
         return structured.extract(
@@ -58,8 +75,14 @@ def _pad(
 
 @lowering(DynamicPad)
 def lower_dynamic_pad(op: DynamicPad, build: Builder) -> Value:
-    low, steps = _entries(build, op.edge_padding_low), [gap + 1 for gap in _entries(build, op.interior_padding)]
-    return _pad(build, op.operand, element(build, op.value), low, steps, op.result.type)
+    lows, highs, gaps = (_entries(build, x) for x in op.operands[2:])
+    fits = [
+        (gap >= 0) & (low + gap * max(size - 1, 0) + size + high == padded)
+        for low, high, gap, size, padded in zip(lows, highs, gaps, op.operand.type.sizes, op.result.type.sizes)
+    ]
+    _require(op, fits, "padding that gives")
+    steps = [gap + 1 for gap in _near(gaps)]
+    return _pad(build, op.operand, element(build, op.value), _near(lows), steps, op.result.type)
 
 
 @lowering(DynamicConv)
@@ -68,9 +91,14 @@ def lower_dynamic_conv(op: DynamicConv, build: Builder) -> Value:
     numbers, window = op.numbers, op.window
     shape, steps = list(op.lhs.type.sizes), [1] * op.lhs.type.rank
     low: list[Scalar | int] = [0] * len(shape)
-    for i, (axis, edge) in enumerate(zip(numbers.input_spatial_dimensions, _entries(build, op.padding, 0))):
+    befores, afters, fits = _entries(build, op.padding, 0), _entries(build, op.padding, 1), []
+    for i, (axis, edge) in enumerate(zip(numbers.input_spatial_dimensions, _near(befores))):
         places, size = op.result.type.sizes[numbers.output[2 + i]], op.rhs.type.sizes[numbers.kernel[2 + i]]
-        shape[axis] = (places - 1) * window.strides[i] + max(padded_size(size, 0, 0, window.dilations[i] - 1), 1)
+        span = padded_size(size, 0, 0, window.dilations[i] - 1)
+        padded = befores[i] + padded_size(shape[axis], 0, 0, window.base_dilations[i] - 1) + afters[i]
+        fits.append((padded - span) // window.strides[i] == places - 1)
+        shape[axis] = (places - 1) * window.strides[i] + max(span, 1)
         low[axis], steps[axis] = edge, window.base_dilations[i]
+    _require(op, fits, "padding that gives")
     lhs = _pad(build, op.lhs, Scalar.constant(build, 0, op.lhs.type.element), low, steps, op.lhs.type.with_shape(shape))
     return build(Convolution, lhs, op.rhs, **op.attributes(Convolution) | {"lhs_dilation": None}, type=op.result.type)

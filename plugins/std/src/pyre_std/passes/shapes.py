@@ -7,22 +7,22 @@ from itertools import combinations
 from pyre.ir import Builder, Module, Op, Patterns, Value, i1
 from pyre.passes import fold, rewrite
 from pyre_std import structured
-from pyre_std.dialects import arith, cf, shape
+from pyre_std.dialects import arith, shape
 from pyre_std.dialects.scf.canonicalize import splice
 from pyre_std.scalar import Scalar
 
 _shapes = Patterns()
 
 
-def _asserted(build: Builder, condition: Value, message: str) -> Value:
+def _asserted(build: Builder, condition: Scalar, message: str) -> Value:
     """A constraint fails where it stands, so its witness always holds."""
-    build.op(cf.Assert, condition, message=message)
+    structured.require(condition, message)
     return build(shape.ConstWitness, passing=True)
 
 
 @_shapes(shape.Require)
 def _require(op: shape.Require, build: Builder) -> Value:
-    return _asserted(build, op.condition, op.message)
+    return _asserted(build, Scalar(build, op.condition), op.message)
 
 
 @_shapes(shape.Constraining)
@@ -36,7 +36,7 @@ def _constrain(op: shape.Constraining, build: Builder) -> Value | None:
     for first, second in combinations(shapes, 2):
         for m, n in zip(first, second):
             fits &= (m == n) | (m == 1) | (n == 1) if stretches else m == n
-    return _asserted(build, fits.value, f"the shapes {op.complaint}")
+    return _asserted(build, fits, f"the shapes {op.complaint}")
 
 
 @_shapes(shape.AssumingAll)
@@ -49,7 +49,7 @@ def _assume(op: shape.Assuming, build: Builder) -> list[Value] | None:
     if (passing := op.proof.constant) is None:
         return None
     if not passing:
-        _asserted(build, arith.constant(build, False, i1), "a region relies on a constraint that does not hold")
+        _asserted(build, Scalar.constant(build, False, i1), "a region relies on a constraint that does not hold")
     return splice(build, op.body)
 
 

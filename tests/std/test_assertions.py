@@ -259,6 +259,13 @@ SUM = "iter_args(%y = %c0) -> index { %z = arith.addi %y, %i : index  scf.yield 
     [
         (f"%r = scf.for %i = %c0 to %c4 step %n {SUM}", 6, "needs a positive step"),
         ("%r = tensor.dim %m, %n : tensor<2x3xi32>", 3, "dimension"),
+        (
+            "%p = tensor.pad %m low[0, %n] high[0, 0] { ^bb0(%i: index, %j: index): tensor.yield %i4 : i32 }"
+            " : tensor<2x3xi32> to tensor<2x4xi32>  %e = tensor.extract %p[%c0, %c0] : tensor<2x4xi32>\n"
+            "%r = arith.index_cast %e : i32 to index",
+            4,
+            "tensor.pad .*give",
+        ),
     ],
 )
 def test_data_that_an_op_does_not_take(body, want, message, target):

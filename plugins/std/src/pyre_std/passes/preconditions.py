@@ -20,6 +20,18 @@ def assert_preconditions(module: Module) -> None:
         elif isinstance(op, tensor.Dim) and known(op.axis) is None and op.source.type.ranked:
             axis, rank = Scalar(Builder.before(op), op.axis), op.source.type.rank
             require(axis.compare("ult", rank), f"tensor.dim needs a dimension below {rank}")
+        elif isinstance(op, tensor.Pad) and op.source.type.ranked and op.result.type.ranked:
+            _check_edges(op)
+
+
+def _check_edges(op: tensor.Pad) -> None:
+    build = Builder.before(op)
+    for axis, (low, high, padded) in enumerate(zip(op.low, op.high, op.result.type.shape)):
+        if padded is not None and None in (known(low), known(high)):
+            size = op.source.type.shape[axis]
+            whole = build(tensor.Dim, op.source, index_value(build, axis)) if size is None else size
+            found = Scalar(build, index_value(build, whole)) + low + high
+            require(found == padded, f"tensor.pad needs edges that give {op.result.type}")
 
 
 def _check_step(op: Op, lower: Mixed, upper: Mixed, step: Mixed, less: str = "slt") -> None:

@@ -79,7 +79,7 @@ def test_a_native_target_takes_no_written_kernel():
         ("(%empty) :", "(%empty) {panel = array<i64: 0>} :", "needs a dimension and a width"),
         ("%more =", f"{STORE}\n%more =", "must stand directly in its kernel.map"),
         ("%first =", "%e = tensor.empty() : tensor<2xf32>\n%first =", "tensor.empty cannot stand in a kernel.map"),
-        ("4x24xf32", "?x24xf32", "a tensor of static shape"),
+        ("4x24xf32", "?x24xf32", "a tensor of known sizes"),
         ("buffer<4 x f32>", "buffer<-4 x f32>", "a buffer cannot hold -4 elements"),
         ("buffer<4 x f32>", "buffer<4 x tensor<f32>>", "a buffer cannot hold 4 elements of type tensor<f32>"),
     ],

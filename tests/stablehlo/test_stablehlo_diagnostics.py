@@ -126,13 +126,23 @@ def test_broken_type(type, message):
         pyre.parse(f"func.func private @f({type})")
 
 
-@pytest.mark.parametrize("target", ["interpreter", "host"])
-def test_dynamic_sizes_that_disagree(target):
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("interpreter", "one shape, but has tensor<1xf32> and tensor<3xf32>"),
+        (
+            "x86",
+            "add needs arg0_0 = arg1_0, where arg0_0 = 1 is dimension 0 of input 0.* arg1_0 = 3 is dimension 0 of input 1",
+        ),
+    ],
+)
+def test_dynamic_sizes_that_disagree(target, message, runnable):
+    runnable(target)
     text = """func.func @main(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
       %0 = stablehlo.add %x, %y : tensor<?xf32>
       return %0 : tensor<?xf32>
     }"""
-    with pytest.raises(pyre.Error, match="one shape, but has tensor<1xf32> and tensor<3xf32>"):
+    with pytest.raises(pyre.Error, match=message):
         pyre.compile(text, target)(np.ones(1, np.float32), np.ones(3, np.float32))
 
 

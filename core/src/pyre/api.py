@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import Any
 from pyre import progress
 from pyre.collector import collector_paused
 from pyre.debug.reproducer import reproducing
-from pyre.diagnostics import Error, Location, Source, blame
+from pyre.diagnostics import Error, InternalError, Location, Source, blame
 from pyre.ir import FunctionType, Module, verify
 from pyre.isolation import isolated
 from pyre.options import convert, spelled
@@ -21,12 +22,13 @@ from pyre.runtime.baked import target_for
 from pyre.runtime.executable import Executable
 from pyre.runtime.files import aligned_copy, decode, read_file, read_program
 from pyre.runtime.forms import check_form
-from pyre.runtime.specialize import Specializing, compile_static, is_static
+from pyre.runtime.specialize import Specializing, compile_prepared, compile_static, is_static, name_sizes
 from pyre.runtime.state import Stateful, outer_signature
 from pyre.target import Artifact, Program, Target, create_target
 from pyre.text import AttributeParser, parse_module
 from pyre.text.names import names_in
 
+_log = logging.getLogger("pyre")
 Text = str | bytes | os.PathLike[str] | Source
 _NAMES = {"inputs": {str: int}, "results": {str: int}}
 _HEADER = {"target": str, "functions": {str: str}, "names": {str: _NAMES}, "options": dict}
@@ -96,6 +98,18 @@ def _build(module: Module, target: Target) -> Executable:
     names = names_in(module)
     if target.dynamic_shapes or all(map(is_static, functions.values())):
         return Executable(target, compile_static(module, target), functions, names)
+    if target.symbolic_sizes:
+        try:
+            name_sizes(named := module.clone())
+            target.prepare(named)
+            refined = {function.sym_name: outer_signature(function) for function in named.entry_points}
+            static = {name: signature for name, signature in refined.items() if is_static(signature)}
+            return Executable(target, compile_prepared(named, target), functions | static, names)
+        except InternalError:
+            raise
+        except Error as error:
+            place = f"{error.loc}: " if error.loc else ""
+            _log.warning("%s%s; so the program is compiled at the call, for each shape", place, error.message)
     return Executable(target, Specializing(module, target), functions, names)
 
 

@@ -88,6 +88,10 @@ class Error(Exception):
         return type(self), (f"{self.loc}: {self.message}" if self.loc else self.message,)
 
 
+class Undecided(Error):
+    """Code that needs a number met a size that is known only at run time."""
+
+
 class InternalError(Error):
     """A bug in Pyre or in a plugin. `reproducer` is the command that shows it again, once one is saved."""
 

@@ -23,6 +23,7 @@ from pyre.ir import (
     compatible_shapes,
     tensor,
 )
+from pyre.ir.symbolic import instance, symbol_places
 from pyre.isolation import isolated
 
 __all__ = ["Frame"]
@@ -44,6 +45,7 @@ class Frame:
 
     In `context` an op leaves word for the ops in its regions. `state` outlives the call, for dialects with variables.
     `run_state` is shared with the calls that this one makes, and ends with the outermost.
+    `sizes` has the values of the symbols in symbolic sizes.
     `watch` is called after each op, with the frame that holds its operands and results.
     """
 
@@ -51,6 +53,7 @@ class Frame:
         self.values: dict[Value, Any] = {}
         self.context: dict[Any, Any] = {}
         self.run_state: dict[Any, Any] = {}
+        self.sizes: dict[str, int] = {}
         self.state = {} if state is None else state
         self._depth, self._watch = depth, watch
 
@@ -71,6 +74,9 @@ class Frame:
             raise function.error(f"@{function.sym_name} is called more than {_DEEPEST_CALL} calls deep")
         callee = Frame(self.state, self._depth + 1, self._watch)
         callee.run_state = self.run_state
+        if function.function_type.symbolic:
+            places = symbol_places(function.function_type.inputs).items()
+            callee.sizes = {name: np.shape(arguments[i])[axis] for name, (i, axis) in places}
         try:
             with np.errstate(all="ignore"):
                 return callee.run(function.body, arguments)
@@ -108,6 +114,7 @@ def unpacked(values: Sequence[Any]) -> list[Array]:
 def run_op(op: Op, frame: Frame, operands: Sequence[Any]) -> list[Any]:
     """The op's results, each with its declared element type."""
     try:
+        op = instance(op, frame.sizes) if frame.sizes else op
         results = op.execute(frame, *operands)
         results = [results] if op.result_count == 1 else () if results is None else results
         results = [_cast(result, value.type) for result, value in zip(results, op.results, strict=True)]

@@ -33,7 +33,7 @@ _RECORDS: dict[str, Any] = {
 
 # Only for the hint in a message: the core never imports these. A pass goes by the first word of its name.
 _PACKAGES = {
-    "pyre-plugin-std": "func arith math complex tensor linalg scf cf affine index shape ml_program quant",
+    "pyre-plugin-std": "func arith math complex tensor linalg scf cf affine index shape size ml_program random quant",
     "pyre-plugin-stablehlo": "stablehlo chlo mhlo sdy",
     "pyre-plugin-tosa": "tosa .tflite .tosa",
     "pyre-plugin-codegen": "kernel view",

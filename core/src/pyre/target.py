@@ -74,6 +74,7 @@ class Target(ABC):
     accepts: ClassVar[frozenset[str] | None] = None  # besides builtin; None for any dialect
     pipeline: str = ""
     emits: ClassVar[tuple[str, ...]] = ()  # the kinds that `emit` takes, to name them when it is asked for another
+    symbolic_sizes: ClassVar[bool] = False  # whether it compiles dynamic dimensions, once the core has named them
     dynamic_shapes: ClassVar[bool] = False  # if not, the core compiles a function again for each call's shapes
 
     def __init__(self, options: Any) -> None:

@@ -71,10 +71,13 @@ from pyre.ir.kinds import (
     ListOf,
     MapAttr,
     Record,
+    SizeArray,
+    SizeAttr,
     String,
     Symbol,
     TypeAttr,
 )
+from pyre.ir.sizes import Size
 from pyre.ir.types import (
     ComplexType,
     FloatType,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pyre.diagnostics import Error
+from pyre.ir.sizes import Size, Symbolic, is_symbolic
 
 _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "*": lambda a, b: a * b,
@@ -42,13 +43,16 @@ Atom = Variable | Compound
 
 
 class Affine:
-    """`constant` plus each atom of `terms` times its factor. Python's arithmetic operators work on it."""
+    """`constant` plus each atom of `terms` times its factor. Python's arithmetic operators work on it.
+
+    The constant and the factors may be symbolic sizes.
+    """
 
     __slots__ = ("_hash", "constant", "terms")
 
-    def __init__(self, constant: int = 0, terms: Mapping[Atom, int] | None = None) -> None:
-        self.constant = int(constant)
-        self.terms: Mapping[Atom, int] = terms or {}
+    def __init__(self, constant: Size = 0, terms: Mapping[Atom, Size] | None = None) -> None:
+        self.constant = constant if type(constant) is Symbolic else int(constant)
+        self.terms: Mapping[Atom, Size] = terms or {}
         self._hash: int | None = None
 
     @staticmethod
@@ -87,7 +91,7 @@ class Affine:
             if other.terms:
                 return Affine(0, {Compound("*", self, other): 1}) if self.terms else other * self.constant
             other = other.constant
-        scale = int(other)
+        scale = other if type(other) is Symbolic else int(other)
         return Affine(self.constant * scale, {atom: f * scale for atom, f in self.terms.items()} if scale else None)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -110,7 +114,7 @@ class Affine:
     def divide(self, kind: str, other: Affine | int) -> Affine:
         divisor = Affine.of(other)
         if not divisor.terms:
-            if divisor.constant <= 0:
+            if not is_symbolic(divisor.constant) and divisor.constant <= 0:
                 raise Error(f"an affine {kind} needs a positive divisor, not {divisor}")
             if not self.terms:
                 return Affine(_OPERATIONS[kind](self.constant, divisor.constant))
@@ -129,6 +133,11 @@ class Affine:
     @property
     def linear(self) -> bool:
         return all(isinstance(atom, Variable) for atom in self.terms)
+
+    @property
+    def symbolic(self) -> bool:
+        sides = (side for atom in self.terms if isinstance(atom, Compound) for side in (atom.lhs, atom.rhs))
+        return is_symbolic(self.constant, *self.terms.values()) or any(side.symbolic for side in sides)
 
     def variables(self) -> Iterator[Variable]:
         for atom in self.terms:
@@ -158,14 +167,18 @@ class Affine:
         terms = [(min(Affine(0, {atom: 1}).variables()), str(atom), atom, f) for atom, f in self.terms.items()]
         text = ""
         for _, name, atom, factor in sorted(terms, key=lambda term: term[:2]):
-            size = abs(factor) if text else factor
+            sign, size = _signed(factor) if text else ("", factor)
             part = name if size == 1 else f"{name if isinstance(atom, Variable) else f'({name})'} * {size}"
-            text += f" {'+' if factor > 0 else '-'} {part}" if text else part
+            text += f" {sign} {part}" if text else part
         if text and self.constant:
-            text += f" {'+' if self.constant > 0 else '-'} {abs(self.constant)}"
+            text += " {} {}".format(*_signed(self.constant))
         return text or str(self.constant)
 
     __repr__ = __str__
+
+
+def _signed(number: Size) -> tuple[str, Size]:
+    return ("+", number) if is_symbolic(number) or number > 0 else ("-", -number)
 
 
 @dataclass(frozen=True, slots=True)

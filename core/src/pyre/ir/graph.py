@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from pyre.diagnostics import Error, Location
+from pyre.diagnostics import Error, Location, Undecided
 from pyre.ir.attributes import Array
 from pyre.ir.types import Type
 
@@ -196,8 +196,8 @@ class Op:
 
     def locate(self, error: Error) -> Error:
         """`error`, placed at this op if it has no place yet."""
-        if error.loc is None and self.loc and type(error) is Error:
-            return Error(f"{self.name}: {error.message}".replace(": needs", " needs", 1), self.loc, error.notes)
+        if error.loc is None and self.loc and type(error) in (Error, Undecided):
+            return type(error)(f"{self.name}: {error.message}".replace(": needs", " needs", 1), self.loc, error.notes)
         return error
 
     @property

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from pyre.diagnostics import Error, Source, suggest
 from pyre.ir.affine import AffineMap
 from pyre.ir.attributes import UNIT, Attribute, Constant, DenseArray, DialectAttr, Dictionary, SymbolRef
+from pyre.ir.sizes import Size, Symbolic
 from pyre.ir.types import Type, f32, f64, i1, i32, i64
 
 if TYPE_CHECKING:
@@ -99,6 +100,22 @@ class Integer(Kind[int]):
         return str(value)
 
 
+class _Size(Integer):
+    """An i64, or a symbolic size."""
+
+    def decode(self, attribute: Attribute) -> Size:
+        return attribute if isinstance(attribute, Symbolic) else super().decode(attribute)
+
+    def encode(self, value: Size) -> Attribute:
+        return value if isinstance(value, Symbolic) else super().encode(value)
+
+    def coerce(self, value: Any) -> Size:
+        return value if isinstance(value, Symbolic) else super().coerce(value)
+
+    def parse(self, parser: AttributeParser) -> Size:
+        return self.coerce(parser.size())
+
+
 class Float(Kind[float]):
     description = "a float"
 
@@ -163,7 +180,8 @@ class ArrayOf(ListOf[T]):
         return super().decode(attribute)
 
     def encode(self, value: tuple[T, ...]) -> Attribute:
-        return DenseArray(self.element, value)
+        symbolic = any(isinstance(item, Symbolic) for item in value)
+        return super().encode(value) if symbolic else DenseArray(self.element, value)
 
     def parse(self, parser: AttributeParser) -> tuple[T, ...]:
         return super().parse(parser) if parser.at("[") else self.decode(parser.attribute())
@@ -282,3 +300,5 @@ ConstantAttr = Instance(Constant, "a number or a dense tensor")
 I32, I64 = Integer(i32), Integer(i64)
 F32, F64 = Float(f32), Float(f64)
 I32Array, I64Array, BoolArray = ArrayOf(I32, i32), ArrayOf(I64, i64), ArrayOf(Bool, i1)
+SizeAttr = _Size(i64)
+SizeArray = ArrayOf(SizeAttr, i64)

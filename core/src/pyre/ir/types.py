@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, dataclass_transform
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre.diagnostics import Error, Undecided
+from pyre.ir.sizes import Size, Symbolic, agree
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-Shape = tuple[int | None, ...]  # None is a dynamic size
+Shape = tuple[Size | None, ...]  # None is a dynamic size that has no name
 MAX_RANK = 32
 TOO_MANY_ELEMENTS = 1 << 56  # a tensor has fewer
 
@@ -69,17 +70,26 @@ class Type(metaclass=_Interned):
 
     @cached_property
     def static(self) -> bool:
+        return self.sized and not self.symbolic
+
+    @cached_property
+    def sized(self) -> bool:
+        """Whether each of its sizes is a number or symbolic."""
         return self.ranked and None not in self.shape
 
     @cached_property
-    def sizes(self) -> tuple[int, ...]:
-        """The shape, for code that needs it static."""
-        if not self.static:
-            raise Error(f"needs a static shape, but has {self}")
+    def symbolic(self) -> bool:
+        return _holds_symbols(self.__reduce__()[1])
+
+    @cached_property
+    def sizes(self) -> tuple[Size, ...]:
+        """The shape, for code that needs it `sized`."""
+        if not self.sized:
+            raise Undecided(f"needs a static shape, but has {self}")
         return self.shape  # type: ignore[return-value]
 
     @property
-    def count(self) -> int:
+    def count(self) -> Size:
         return math.prod(self.sizes)
 
     @cached_property
@@ -126,6 +136,12 @@ class Type(metaclass=_Interned):
 
     def with_shape(self, shape: Iterable[int | None]) -> TensorType:
         return TensorType(tuple(shape), self.element)
+
+
+def _holds_symbols(field: object) -> bool:
+    if isinstance(field, tuple):
+        return any(map(_holds_symbols, field))
+    return isinstance(field, Symbolic) or (isinstance(field, Type) and field.symbolic)
 
 
 class IntegerType(Type):
@@ -224,7 +240,7 @@ class TensorType(Type):
 
     def __post_init__(self) -> None:
         if self.dims:  # numpy's integers overflow, and must not reach the intern table
-            object.__setattr__(self, "dims", tuple(n if n is None else int(n) for n in self.dims))
+            object.__setattr__(self, "dims", tuple(int(n) if isinstance(n, np.generic) else n for n in self.dims))
 
     def __str__(self) -> str:
         return self._text
@@ -333,10 +349,10 @@ def _library(dtype_name: str) -> Any:
 
 
 def compatible_shapes(a: Type, b: Type) -> bool:
-    """Whether some static shape fits both."""
+    """Whether some static shape fits both. Symbolic sizes are assumed to agree."""
     if not (a.ranked and b.ranked):
         return True
-    return a.rank == b.rank and all(m is None or n is None or m == n for m, n in zip(a.shape, b.shape))
+    return a.rank == b.rank and all(map(agree, a.shape, b.shape))
 
 
 def compatible(a: Type, b: Type) -> bool:
@@ -352,5 +368,10 @@ def refined(a: Type, b: Type) -> Type:
     """`a`, with whatever more the compatible type `b` knows of the shape."""
     if not isinstance(a, TensorType) or not b.ranked:
         return a
-    shape = tuple(n if m is None else m for m, n in zip(a.shape, b.shape)) if a.ranked else b.shape
+    shape = tuple(map(better_known, a.shape, b.shape)) if a.ranked else b.shape
     return TensorType(shape, a.of, a.encoding if None in shape else None)
+
+
+def better_known(a: Size | None, b: Size | None) -> Size | None:
+    """Of two sizes that agree, a number rather than a symbolic one, and either rather than None."""
+    return b if a is None or (isinstance(a, Symbolic) and isinstance(b, int)) else a

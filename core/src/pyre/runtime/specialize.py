@@ -3,12 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
 from pyre import progress
 from pyre.diagnostics import Source, blame
-from pyre.ir import FunctionLike, FunctionType, Module, TensorType, TupleType, Type, compatible, tensor, verify
+from pyre.ir import (
+    FunctionLike,
+    FunctionType,
+    Module,
+    Size,
+    TensorType,
+    TupleType,
+    Type,
+    compatible,
+    sizes,
+    tensor,
+    verify,
+)
+from pyre.ir.symbolic import axis_name, resize, symbol_places
+from pyre.ir.types import leaves
 from pyre.isolation import isolated
 from pyre.passes import PassManager
 from pyre.passes.dce import remove_unused_functions
@@ -18,6 +33,7 @@ from pyre.target import Artifact, Program, Runner, Target, create_target
 from pyre.text import parse_module
 
 Shapes = Sequence[Sequence[int] | None]
+_LARGE_SAMPLE = 1 << 13  # elements, of which a leading dimension typically has few
 _KEPT = 16  # specializations of each function
 
 
@@ -39,6 +55,39 @@ def specialize(module: Module, name: str, shapes: Shapes, passes: PassManager | 
     """Give function `name` these argument shapes, and let plugins carry them through the module."""
     function = module.symbol(name)
     assert isinstance(function, FunctionLike)
+    places = symbol_places(leaves(function.function_type.inputs)).items()
+    values = {
+        name: shape[axis]
+        for name, (i, axis) in places
+        if i < len(shapes) and (shape := shapes[i]) and axis < len(shape)
+    }
+    for op in function.walk() if function.function_type.symbolic else ():
+        resize(op, lambda size: sizes.substitute(size, {s: values.get(s.name, s.size) for s in sizes.symbols(size)}))
+    _reshape_arguments(function, shapes)
+    _carry_shapes(module, passes)
+
+
+def name_sizes(module: Module, passes: PassManager | None = None) -> None:
+    """Give each dynamic dimension of each argument a symbol, and let plugins carry those through the module."""
+    for function in module.entry_points:
+        types = leaves(function.function_type.inputs)
+        _reshape_arguments(function, [_named_shape(i, type) for i, type in enumerate(types)])
+    _carry_shapes(module, passes)
+
+
+def _named_shape(position: int, type: Type) -> Sequence[Size] | None:
+    if not isinstance(type, TensorType) or not type.ranked:
+        return None
+    shape = [sizes.Symbol(axis_name(position, axis)).size if n is None else n for axis, n in enumerate(type.shape)]
+    is_batched = sizes.typical(math.prod(shape[1:])) >= _LARGE_SAMPLE or (
+        type.is_integer and sizes.is_symbolic(*shape[1:])
+    )
+    if is_batched and type.shape[0] is None:
+        shape[0] = sizes.Symbol(axis_name(position, 0), typical=2).size
+    return shape
+
+
+def _reshape_arguments(function: FunctionLike, shapes: Shapes) -> None:
     given = enumerate(shapes)
 
     def settled(type: Type) -> Type:
@@ -47,12 +96,15 @@ def specialize(module: Module, name: str, shapes: Shapes, passes: PassManager | 
         position, shape = next(given, (0, None))
         static = tensor(shape, type.element) if shape is not None and isinstance(type, TensorType) else type
         if not compatible(static, type):
-            raise function.error(f"@{name} cannot take {static} as argument {position}, which is {type}")
+            raise function.error(f"@{function.sym_name} cannot take {static} as argument {position}, which is {type}")
         return static
 
     for argument in function.body.arguments:
         argument.type = settled(argument.type)
     function.retype()
+
+
+def _carry_shapes(module: Module, passes: PassManager | None) -> None:
     unverified = PassManager(passes.target if passes else None, verify_each=False)
     unverified.observers = passes.observers if passes else []
     unverified.run(module, "@specialize")
@@ -63,6 +115,10 @@ def compile_static(
     module: Module, target: Target, passes: PassManager | None = None, state: State | None = None
 ) -> Program:
     target.prepare(module, passes)
+    return compile_prepared(module, target, state)
+
+
+def compile_prepared(module: Module, target: Target, state: State | None = None) -> Program:
     hidden = Hidden.of(module)
     for name in hidden.attrs:  # to the target they are arguments and results like any other
         del module.attrs[name]

@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from pyre.diagnostics import Error, Source
-from pyre.ir import types
+from pyre.ir import sizes, types
 from pyre.ir.affine import Affine, AffineMap, Compound
 from pyre.ir.attributes import UNIT, Attribute, Constant, DenseArray, DialectAttr, Dictionary, OpaqueAttr, SymbolRef
+from pyre.ir.kinds import I64
 from pyre.ir.types import (
     MAX_RANK,
     TOO_MANY_ELEMENTS,
@@ -35,6 +36,8 @@ _LONGEST_EXPANSION = 1 << 24  # characters of other aliases in one alias: each l
 _PLAIN_TYPE = token(r"tensor<[\w?*]{1,200}>|\w{1,16}+(?!\s*<)")
 _INTEGER_TYPE = re.compile(r"([su]?)i([1-9]\d{0,4})")
 _DIMENSION = token(r"(?:\d{1,19}|\?)\s*x")
+_TIMES = token("x")
+_MOST_TERMS = 1024  # of a product in a symbolic size
 _VECTOR_LENGTH = token(r"<\s*\d{1,9}\s*x(?=\s*[A-Za-z])")
 _UNRANKED = token(r"\*\s*x")
 _NUMBER = token(elements.NUMBER)
@@ -128,11 +131,11 @@ class AttributeParser(Scanner):
     def _tensor(self) -> TensorType:
         self.expect("<")
         start, shape = self.position, []
-        while size := self.match(_DIMENSION):
-            shape.append(None if size[0] == "?" else int(size[:-1]))
+        while (size := self.match(_DIMENSION)) or self.at("{"):
+            shape.append(self._symbolic_dimension() if not size else None if size[0] == "?" else int(size[:-1]))
             if len(shape) > MAX_RANK:
                 raise self.error(f"a tensor may have at most {MAX_RANK} dimensions", start)
-        if math.prod(n or 1 for n in shape) >= TOO_MANY_ELEMENTS:
+        if math.prod(n for n in shape if n and not sizes.is_symbolic(n)) >= TOO_MANY_ELEMENTS:
             raise self.error("a tensor must have fewer than 2^56 elements", start)
         unranked = not shape and self.match(_UNRANKED)
         start, element = self.position, self.type()
@@ -146,6 +149,45 @@ class AttributeParser(Scanner):
         if check := checker(encoding, "encodings"):
             self.placed(start, lambda: check(type))
         return type
+
+    def _symbolic_dimension(self) -> sizes.Size:
+        start, size = self.position, self.size()
+        if sizes.at_most(size, -1):
+            raise self.error(f"a dimension cannot have the size {size}", start)
+        self.require(_TIMES, "'x'")
+        return size
+
+    def size(self) -> sizes.Size:
+        """An integer, or a symbolic size in braces."""
+        if not self.accept("{"):
+            return self.integer()
+        size = self._polynomial()
+        self.expect("}")
+        return size
+
+    def _polynomial(self) -> sizes.Size:
+        """It has no parentheses, so a short text cannot stand for a long sum."""
+        total, sign = 0, -1 if self.accept("-") else 1
+        while sign:
+            start, factors = self.position, [self._size_factor()]
+            while self.accept("*"):
+                factors.append(self._size_factor())
+                if len(factors) > 2 * MAX_RANK or sizes.term_count(*factors) > _MOST_TERMS:
+                    raise self.error("this product is too long", start)
+            total, sign = total + math.prod(factors, start=sign), self.accept("+") or -self.accept("-")
+        return total
+
+    def _size_factor(self) -> sizes.Size:
+        start, name = self.position, self.optional_word()
+        if name is None:
+            return self.integer()
+        if not self.at("("):
+            return sizes.Symbol(name).size
+        operands = self.delimited("(", self._polynomial, ")")
+        count = {"floor": 2, "natural": 1, "zero": 1}.get(name, len(operands) or 1)
+        if name not in sizes.FUNCTIONS or len(operands) != count:
+            raise self.error(f"there is no function {name} of {len(operands)} sizes", start)
+        return self.placed(start, lambda: sizes.FUNCTIONS[name](*operands))
 
     def _dialect_type(self) -> Type:
         start, name = self.position, self.require(_DIALECT_NAME, "a type")
@@ -217,6 +259,10 @@ class AttributeParser(Scanner):
             return self.placed(start, self._dense if word == "dense" else self._resource)
         if word == "array":
             return self.placed(start, self._array)
+        if word == "size" and self.accept("<"):
+            size = self._polynomial()
+            self.expect(">")
+            return size if sizes.is_symbolic(size) else self.placed(start, lambda: I64.encode(I64.coerce(size)))
         if word == "affine_map":
             return self.placed(start, self._affine_map)
         if word in _CARRIED:
@@ -332,7 +378,7 @@ class AttributeParser(Scanner):
 
     def _bounded(self, expression: Affine) -> Affine:
         self._reach(_depth(expression), self.position)
-        if any(abs(number) >= 1 << 63 for number in (expression.constant, *expression.terms.values())):
+        if any(abs(sizes.typical(number)) >= 1 << 63 for number in (expression.constant, *expression.terms.values())):
             raise self.error("a number of this affine expression does not fit in 64 bits")
         return expression
 
@@ -346,7 +392,7 @@ class AttributeParser(Scanner):
             return value
         name = self.optional_word()
         if name is None:
-            return Affine(self.integer())
+            return Affine(self.size())
         if name not in names:
             raise self.error(f"'{name}' is not a dimension or a symbol here", start)
         return names[name]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from pyre.ir.affine import AffineMap
 from pyre.ir.attributes import UNIT, Attribute, Constant, DenseArray, DialectAttr, OpaqueAttr, SymbolRef
+from pyre.ir.sizes import Symbolic
 from pyre.ir.types import Type, i1
 from pyre.text.elements import constant_text, number_text
 
@@ -61,6 +62,8 @@ class AttributePrinter:
                 return f"#{name}" if body is None else f"#{name}<{body}>"
             case OpaqueAttr(text):
                 return text
+            case Symbolic():
+                return f"size<{attribute.text}>"
             case Type() | AffineMap():
                 return str(attribute)
         if attribute == UNIT:

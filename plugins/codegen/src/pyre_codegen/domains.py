@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyre.ir import Affine, Variable
+from pyre.ir.sizes import quotient, typical
 from pyre_codegen.indexing import compounds, dims, stride, substitute
 from pyre_codegen.kernel import Map
 
@@ -36,9 +37,13 @@ class Domain:
         for expression in self.expressions:
             for compound in compounds(expression):
                 for atom, factor in compound.lhs.terms.items():
-                    if isinstance(atom, Variable) and atom.kind == "d" and compound.rhs.constant % factor == 0:
-                        size, extent = abs(compound.rhs.constant // factor), self.extents[atom.position]
-                        if 1 < size < extent and extent % size == 0:
+                    if (
+                        isinstance(atom, Variable)
+                        and atom.kind == "d"
+                        and (size := quotient(compound.rhs.constant, factor))
+                    ):
+                        size, extent = -size if typical(size) < 0 else size, self.extents[atom.position]
+                        if size not in (1, extent) and quotient(extent, size):
                             return atom.position, size
         return None
 

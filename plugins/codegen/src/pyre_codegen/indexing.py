@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pyre.ir import Affine, Array, Compound, Variable
+from pyre.ir import Affine, Array, Compound, Size, Variable
+from pyre.ir.sizes import at_most, common_factor, is_symbolic, long_division, quotient, typical
 
-Extents = Sequence[int]
+Extents = Sequence[Size]
 _UNBOUNDED = 1 << 62
 
 
@@ -17,7 +17,7 @@ def dims(count: int, first: int = 0) -> list[Affine]:
     return [Affine.dim(first + i) for i in range(count)]
 
 
-def bounds(expression: Affine, extents: Extents) -> tuple[int, int]:
+def bounds(expression: Affine, extents: Extents) -> tuple[Size, Size]:
     """The least and the greatest value that it may have."""
     least = most = expression.constant
     for atom, factor in expression.terms.items():
@@ -26,12 +26,27 @@ def bounds(expression: Affine, extents: Extents) -> tuple[int, int]:
         elif atom.kind == "mod" and not atom.rhs.terms:
             low, high = 0, atom.rhs.constant - 1
         elif atom.kind == "floordiv" and not atom.rhs.terms:
-            low, high = (bound // atom.rhs.constant for bound in bounds(atom.lhs, extents))
+            low, high = _divided_bounds(*bounds(atom.lhs, extents), atom.rhs.constant)
         else:
             low, high = -_UNBOUNDED, _UNBOUNDED
-        least += factor * (low if factor > 0 else high)
-        most += factor * (high if factor > 0 else low)
+        if not (rises := at_most(0, factor)) and not at_most(factor, 0):
+            return -_UNBOUNDED, _UNBOUNDED
+        least += factor * (low if rises else high)
+        most += factor * (high if rises else low)
     return least, most
+
+
+def _divided_bounds(low: Size, high: Size, divisor: Size) -> tuple[Size, Size]:
+    if not is_symbolic(divisor):
+        return low // divisor, high // divisor
+    whole = quotient(high + 1, divisor)
+    return 0 if at_most(0, low) else -_UNBOUNDED, _UNBOUNDED if whole is None else whole - 1
+
+
+def lies_within(expression: Affine, extents: Extents, size: Size) -> bool:
+    """Whether it is sure to be in `range(size)`."""
+    low, high = bounds(expression, extents)
+    return at_most(0, low) and at_most(high + 1, size)
 
 
 def substitute(expression: Affine, values: Sequence[Affine], extents: Extents) -> Affine:
@@ -53,29 +68,36 @@ def substitute(expression: Affine, values: Sequence[Affine], extents: Extents) -
     return total
 
 
-def divide(expression: Affine, divisor: int, extents: Extents) -> tuple[Affine, Affine]:
+def divide(expression: Affine, divisor: Size, extents: Extents) -> tuple[Affine, Affine]:
     """The quotient, rounded down, and the remainder."""
     whole, rest = _multiples(expression, divisor)
-    low, high = bounds(rest, extents)
-    if low // divisor == high // divisor:
-        return whole + low // divisor, rest - low // divisor * divisor
-    for step in sorted({math.gcd(factor, divisor) for factor in rest.terms.values()} - {1}, reverse=True):
+    if is_symbolic(divisor):
+        for carry in (0, -1):
+            if lies_within(rest - divisor * carry, extents, divisor):
+                return whole + carry, rest - divisor * carry
+    else:
+        low, high = bounds(rest, extents)
+        if low // divisor == high // divisor:
+            return whole + low // divisor, rest - low // divisor * divisor
+    steps = {common_factor(factor, divisor) for factor in rest.terms.values()} - {1}
+    for step in sorted(steps, key=lambda step: (typical(step), str(step)), reverse=True):
         coarse, fine = _multiples(rest, step)
-        low, high = bounds(fine, extents)
-        if low >= 0 and high < step:  # `fine` never carries
-            quotient, remainder = divide(coarse, divisor // step, extents)
-            return whole + quotient, remainder * step + fine
+        if lies_within(fine, extents, step):  # it never carries
+            more, remainder = divide(coarse, divisor // step, extents)
+            return whole + more, remainder * step + fine
     match list(rest.terms.items()):
         case [(Compound("floordiv", lhs, rhs), 1)] if not rest.constant and not rhs.terms:
             return whole + lhs // (rhs.constant * divisor), rest % divisor
     return whole + rest // divisor, rest % divisor
 
 
-def _multiples(expression: Affine, divisor: int) -> tuple[Affine, Affine]:
+def _multiples(expression: Affine, divisor: Size) -> tuple[Affine, Affine]:
     """`whole` and `rest` such that the expression is `whole * divisor + rest`."""
-    whole = {atom: factor // divisor for atom, factor in expression.terms.items() if factor % divisor == 0}
+    whole = {atom: part for atom, factor in expression.terms.items() if (part := quotient(factor, divisor))}
     rest = {atom: factor for atom, factor in expression.terms.items() if atom not in whole}
-    return Affine(expression.constant // divisor, whole), Affine(expression.constant % divisor, rest)
+    split = long_division if is_symbolic(expression.constant, divisor) else divmod
+    constants = split(expression.constant, divisor)
+    return Affine(constants[0], whole), Affine(constants[1], rest)
 
 
 def linearize(indices: Sequence[Affine], shape: Extents, extents: Extents) -> Affine:
@@ -113,7 +135,7 @@ def compounds(expression: Affine) -> Iterator[Compound]:
             yield atom
 
 
-def stride(expression: Affine, dim: int) -> int | None:
+def stride(expression: Affine, dim: int) -> Size | None:
     """How much it grows with each step along `dim`, or None if that varies."""
     variable = Variable("d", dim)
     for atom in expression.terms:

@@ -14,7 +14,6 @@ import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import (
-    I64,
     Affine,
     AffineMap,
     AnyTensor,
@@ -37,6 +36,9 @@ from pyre.ir import (
     Operands,
     OptionalAttr,
     Pure,
+    Size,
+    SizeArray,
+    SizeAttr,
     String,
     Terminator,
     Type,
@@ -47,6 +49,7 @@ from pyre.ir import (
     index,
     tensor,
 )
+from pyre.ir.sizes import agree, at_most, is_symbolic, natural
 from pyre.text import AttributeParser
 from pyre_codegen.indexing import bounds, compounds
 from pyre_std.dialects.support import IndexValue
@@ -65,7 +68,7 @@ COMBINERS = frozenset(
 class BufferType(Type):
     """Memory for `length` elements, which stores change."""
 
-    length: int
+    length: Size
     of: Type
 
     def __str__(self) -> str:
@@ -78,11 +81,11 @@ class BufferType(Type):
     @staticmethod
     def parse(parser: AttributeParser) -> BufferType:
         parser.expect("<")
-        length = parser.integer()
+        length = parser.size()
         parser.expect("x")
         element = parser.type()
         parser.expect(">")
-        if length < 0 or not _is_element(element):
+        if at_most(length, -1) or not _is_element(element):
             raise parser.error(f"a buffer cannot hold {length} elements of type {element}")
         return BufferType(length, element)
 
@@ -94,7 +97,7 @@ def _is_element(type: Type) -> bool:
 kernel.types["buffer"] = BufferType.parse
 Buffer = Constraint("a buffer", lambda type: isinstance(type, BufferType))
 Element = Constraint("a number", _is_element)
-Static = Constraint("a tensor of static shape", lambda t: AnyTensor.accepts(t) and t.static and _is_element(t.element))
+Sized = Constraint("a tensor of known sizes", lambda t: AnyTensor.accepts(t) and t.sized and _is_element(t.element))
 
 
 def contents(memory: Value) -> BufferType:
@@ -102,7 +105,7 @@ def contents(memory: Value) -> BufferType:
     return memory.type if isinstance(memory.type, BufferType) else BufferType.holding(memory.type)
 
 
-def size_in_bytes(memory: Value) -> int:
+def size_in_bytes(memory: Value) -> Size:
     held = contents(memory)
     return held.length * held.of.dtype.itemsize
 
@@ -139,7 +142,7 @@ class Access(Lanewise):
         """Refuse an offset that is sure to leave `memory`."""
         length, known = contents(memory).length, self.offset.linear and not self.symbols
         least, most = bounds(self.offset, domain(self)) if known else (0, 0)
-        if least < 0 or most >= length:
+        if not is_symbolic(least, most, length, *domain(self)) and (least < 0 or most >= length):
             raise self.error(f"reaches from {least} to {most} in {length} elements")
 
     def at(self, frame: Frame, symbols: Sequence[Array]) -> Array:
@@ -190,7 +193,7 @@ class Index(Access):
 class Load(Access):
     """One element of a tensor or a buffer."""
 
-    memory = Operand(Static | Buffer)
+    memory = Operand(Sized | Buffer)
     symbols = Operands(IndexValue)
     syntax = "$memory, $offset [$symbols] attr-dict : signature"
 
@@ -297,14 +300,14 @@ class Yield(Op):
 
 
 class Loops(Op):
-    """An op that runs its body at each point of a domain."""
+    """An op that runs its body at each point of a domain. A symbolic extent may turn out to be 0."""
 
-    extents = Attr(I64Array)
+    extents = Attr(SizeArray)
     body = Body("kernel.yield")
     result_count = None
 
     def verify(self) -> None:
-        if any(extent <= 0 for extent in self.extents):
+        if any(at_most(extent, 0) for extent in self.extents):
             raise self.error(f"needs positive extents, not {list(self.extents)}")
 
     def check_body(self, takes: Sequence[Type], yields: Sequence[Type]) -> None:
@@ -313,8 +316,13 @@ class Loops(Op):
                 raise self.error(f"needs its body to {what} ({', '.join(map(str, types))})")
 
     @property
-    def points(self) -> int:
+    def points(self) -> Size:
         return math.prod(self.extents)
+
+    @property
+    def has_points(self) -> Size:
+        """1 or 0."""
+        return math.prod(natural(extent - 1) for extent in self.extents)
 
 
 @kernel.op("map")
@@ -325,7 +333,7 @@ class Map(Loops):
     `panel` is set where an operand is packed: the dimension to vectorize, and how many of its steps a tile takes.
     """
 
-    dests = Operands(Static)
+    dests = Operands(Sized)
     panel = OptionalAttr(I64Array)
     syntax = "$extents ($dests) attr-dict : signature $body"
 
@@ -346,7 +354,8 @@ class Map(Loops):
     def execute(self, frame: Frame, *dests: Array) -> list[Array]:
         buffers = [dest.flatten() for dest in dests]
         frame.context[_POSITION] = np.indices(self.extents, sparse=True)
-        frame.run(self.body, buffers)
+        if self.points:
+            frame.run(self.body, buffers)
         frame.context[_POSITION] = ()
         return [buffer.reshape(dest.shape) for buffer, dest in zip(buffers, dests)]
 
@@ -420,7 +429,7 @@ def needed(ops: Sequence[Op], values: Iterable[Value], roots: Sequence[Op] = ())
 class Group(Op):
     """Run the body for each index below `count`, in any order. What the body allocates is private to that run."""
 
-    count = Attr(I64)
+    count = Attr(SizeAttr)
     body = Body("kernel.yield")
     result_count = 0
     syntax = "$count $body attr-dict"
@@ -428,7 +437,7 @@ class Group(Op):
     def verify(self) -> None:
         if [value.type for value in self.body.arguments] != [index]:
             raise self.error("needs its body to take one index")
-        if self.count <= 0 or self.body.yielded:
+        if at_most(self.count, 0) or self.body.yielded:
             raise self.error(f"needs a positive count, not {self.count}, and a body that yields nothing")
 
     def execute(self, frame: Frame) -> None:
@@ -440,7 +449,7 @@ class Group(Op):
 class Alloc(Op):
     """A new buffer with any contents. `place` is its offset in the arena, in bytes."""
 
-    place = OptionalAttr(I64)
+    place = OptionalAttr(SizeAttr)
     syntax = "attr-dict : type($result)"
 
     def verify(self) -> None:
@@ -460,7 +469,8 @@ class Output(Op):
     syntax = "$buffer attr-dict : signature"
 
     def verify(self) -> None:
-        if not Static.accepts(self.result.type) or self.buffer.type is not BufferType.holding(self.result.type):
+        held, type = contents(self.buffer), self.result.type
+        if not Sized.accepts(type) or held.of is not type.element or not agree(held.length, type.count):
             raise self.error(f"cannot give {self.buffer.type} as {self.result.type}")
 
     def evaluate(self, buffer: Array) -> Array:

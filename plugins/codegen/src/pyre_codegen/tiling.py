@@ -5,24 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
-from pyre.ir import ConstantLike, Op, Terminator, Value
-from pyre_codegen.indexing import stride
-from pyre_codegen.kernel import Access, Dot, Load, Map, Store, contents
-from pyre_codegen.machine import Machine
-from pyre_std.dialects import scf
+from pyre.ir import Op
+from pyre.ir.sizes import is_symbolic
+from pyre_codegen.analysis import DENSE_STRIDE, PORTS, Analysis, is_work
+from pyre_codegen.kernel import Load, Store, contents
 
-DENSE_STRIDE = 4  # up to it, moving all elements and shuffling them is faster than gathering or scattering some
 _LATENCY = 4  # cycles until an accumulator can be used again
-_PORTS = 2  # vector operations, and also loads, that start in a cycle
 _GATHER, _SCATTER = 0.7, 1.5  # cycles for each lane
 _TRANSPOSING = 12  # cycles for each vector of a packed copy
 _L2_BYTES_PER_CYCLE = 20
 _TILE_OPS = 160  # the most that unrolling may put into one loop
 _LONG_CHAIN = 12  # ops
-_WORTH_PACKING = 8  # uses of each element, for an operand that is not constant
 
 
 @dataclass(frozen=True)
@@ -34,92 +30,6 @@ class Tiling:
     width: int = 1
     across: int | None = None
     height: int = 1
-
-
-class Analysis:
-    """How a map's loads and stores move with each of its dimensions."""
-
-    def __init__(self, op: Map, machine: Machine) -> None:
-        self.op, self.machine, self.reduction = op, machine, op.reduction
-        self.extents, self.parallel = op.all_extents, len(op.extents)
-        self.steps = self.reduction.points if self.reduction else 1
-        self._ops = op.walk()[1:]
-        inside = set(self.reduction.walk()) if self.reduction else set()
-        self.inner = [each for each in self._ops if isinstance(each, Load) and each in inside]
-        self.outer = [each for each in self._ops if isinstance(each, Load | Store) and each not in inside]
-        self.inner_work = sum(_is_work(each) for each in inside)
-        self.outer_work = sum(map(_is_work, self._ops)) - self.inner_work
-        self._dims: dict[Op, frozenset[int]] = {}
-
-    def dims(self, op: Op) -> frozenset[int]:
-        """The dimensions that an access's offset, or any other op's values, vary with."""
-        pending = [op]  # a chain of ops may be too long for recursion
-        while op not in self._dims:
-            last = pending[-1]
-            inputs = last.symbols if isinstance(last, Access) else [*last.operands, *last.captures()]
-            makers = [value.owner for value in inputs if isinstance(value.owner, Op)]
-            if unknown := [maker for maker in makers if maker in self._members and maker not in self._dims]:
-                pending.append(unknown[0])
-                continue
-            inside = [each for each in last.walk() if isinstance(each, Access)]
-            own = {v.position for each in inside for v in each.offset.variables() if v.kind == "d"}
-            self._dims[pending.pop()] = frozenset(own).union(*map(self._varies, inputs))
-        return self._dims[op]
-
-    def _varies(self, value: Value) -> frozenset[int]:
-        if isinstance(value.owner, Op):
-            return self.dims(value.owner) if value.owner in self._members else frozenset()
-        return frozenset(range(len(self.extents)) if value.block and value.block.parent in self._members else ())
-
-    @cached_property
-    def _members(self) -> set[Op]:
-        return set(self._ops)
-
-    def stride(self, access: Access, dim: int) -> int | None:
-        if any(dim in self._varies(symbol) for symbol in access.symbols):
-            return None
-        return stride(access.offset, dim)
-
-    def reuse(self, access: Access) -> int:
-        """How many points of the map have the same elements."""
-        dims = self.dims(access)
-        return math.prod(n for dim, n in enumerate(self.op.extents) if dim not in dims)
-
-    def packable(self, load: Load, along: int) -> bool:
-        """Whether a copy in the order of its use is possible, no larger than it should be, and worth making."""
-        dims = self.dims(load)
-        if load.symbols or not load.offset.linear or along not in dims or max(dims) < self.parallel:
-            return False
-        if math.prod(self.extents[dim] for dim in dims) > contents(load.memory).length:
-            return False
-        return load.memory.constant is not None or self.reuse(load) >= _WORTH_PACKING
-
-    @cached_property
-    def lanes(self) -> int:
-        for op in self._ops:
-            counted = isinstance(op, scf.For) and all(bound.constant is not None for bound in op.operands[:3])
-            if isinstance(op, scf.While | scf.For) and not counted:
-                return 0  # each lane would need its own number of steps
-        sizes = [contents(access.memory).of.dtype.itemsize for access in (*self.inner, *self.outer)]
-        sizes += [value.type.dtype.itemsize for value in (self.reduction.results if self.reduction else ())]
-        lanes = self.machine.vector_bytes // max(*sizes, 4 if self.inner_work + self.outer_work else 1, 1)
-        return lanes if lanes > 1 else 0
-
-    @cached_property
-    def adds_apart(self) -> bool:
-        """Whether the machine takes a `kernel.dot` as a product and then a sum, which needs a register more."""
-        return "dot4" not in self.machine.native and any(isinstance(op, Dot) for op in self._ops)
-
-    @property
-    def cycles(self) -> float:
-        """A rough guess at the time of the whole map."""
-        work = self.steps * (self.inner_work + len(self.inner)) + self.outer_work + 2 * len(self.outer)
-        return self.op.points * work / (self.lanes or 1) / _PORTS
-
-
-def _is_work(op: Op) -> bool:
-    free = isinstance(op, Load | Store) or op.regions or op.dialect.name == "builtin"
-    return not (free or ConstantLike in op.traits or Terminator in op.traits)
 
 
 def choose_tiling(analysis: Analysis, *, packing: bool = False) -> Tiling:
@@ -154,7 +64,7 @@ def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
             return 1 if dim is None or step in (0, 1) else 2 if _interleaves(analysis, dim) else _SCATTER * lanes
         # A tile along a parallel dimension shares the loads of both operands, and another those of one at best.
         shared = access in analysis.inner and analysis.reuse(access) > 2 and dim is not None
-        plain = (0.05 if dim is not None and dim < analysis.parallel else 0.25) if shared else 1 / _PORTS
+        plain = (0.05 if dim is not None and dim < analysis.parallel else 0.25) if shared else 1 / PORTS
         if step in (0, 1):
             return plain
         if packing and dim is not None and analysis.packable(access, dim):
@@ -166,11 +76,11 @@ def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
 
     def cycles(dim: int | None) -> float:
         sideways = dim is not None and dim >= analysis.parallel
-        inner = analysis.inner_work / _PORTS + sum(access_cycles(load, dim) for load in analysis.inner)
-        outer = analysis.outer_work / _PORTS + sum(access_cycles(a, None if sideways else dim) for a in analysis.outer)
+        inner = analysis.inner_work / PORTS + sum(access_cycles(load, dim) for load in analysis.inner)
+        outer = analysis.outer_work / PORTS + sum(access_cycles(a, None if sideways else dim) for a in analysis.outer)
         if dim is None:
             return analysis.steps * inner + outer
-        share = math.ceil(analysis.extents[dim] / lanes) / analysis.extents[dim]
+        share = math.ceil(analysis.room(dim) / lanes) / analysis.room(dim)
         if sideways:
             return share * analysis.steps * inner + outer + math.log2(lanes) * (1 + analysis.inner_work / 4)
         return share * (analysis.steps * inner + outer)
@@ -185,15 +95,16 @@ def _interleaves(analysis: Analysis, along: int) -> bool:
     """Whether a short last dimension lies between the lanes, so that a tile with all of it stores a dense run."""
     last, stores = analysis.parallel - 1, [access for access in analysis.outer if isinstance(access, Store)]
     dense = all((analysis.stride(s, along), analysis.stride(s, last)) == (analysis.extents[last], 1) for s in stores)
-    return dense and along != last and analysis.extents[last] <= DENSE_STRIDE and not analysis.reduction
+    short = not is_symbolic(analysis.sizes[last]) and analysis.extents[last] <= DENSE_STRIDE
+    return dense and along != last and short and not analysis.reduction
 
 
 def _transposed_dim(analysis: Analysis, along: int) -> int | None:
     """The dimension in which a load is contiguous, if it is not `along` and tiles can be transposed."""
     for load in analysis.outer:
         if isinstance(load, Load) and analysis.stride(load, along) not in (0, 1, None):
-            for dim, extent in enumerate(analysis.op.extents):
-                if analysis.stride(load, dim) == 1 and min(extent, analysis.extents[along]) > DENSE_STRIDE:
+            for dim in range(analysis.parallel):
+                if analysis.stride(load, dim) == 1 and min(analysis.room(dim), analysis.room(along)) > DENSE_STRIDE:
                     return dim if analysis.lanes <= 16 and analysis.outer_work * analysis.lanes <= _TILE_OPS else None
     return None
 
@@ -203,7 +114,7 @@ def _along_reduction(analysis: Analysis, along: int) -> Tiling:
     lanes, across = analysis.lanes, analysis.parallel - 1
     room = max(1, min(analysis.machine.registers // 4, _TILE_OPS // (2 * analysis.inner_work + 1)))
     if across >= 0 and any(across not in analysis.dims(load) for load in analysis.inner):
-        rows = min(room, analysis.extents[across])
+        rows = min(room, analysis.room(across))
         return Tiling(along, lanes, lanes * max(1, min(room // rows, analysis.extents[along] // lanes)), across, rows)
     return Tiling(along, lanes, lanes * min(room, 8 if analysis.extents[along] >= 32 * lanes else 4))
 
@@ -232,14 +143,14 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
         if analysis.lanes or not analysis.parallel:
             return Tiling()
         along, lanes = analysis.parallel - 1, 1
-    length, totals, panel = analysis.extents[along], len(analysis.reduction.results), analysis.op.panel
+    length, totals, panel = analysis.room(along), len(analysis.reduction.results), analysis.op.panel
     widths = [math.ceil(panel[1] / lanes)] if panel else range(1, min(math.ceil(length / lanes), 8) + 1)
-    work = [op for op in analysis.reduction.walk() if _is_work(op)]
+    work = [op for op in analysis.reduction.walk() if is_work(op)]
     options: list[tuple[float, int, int | None, int]] = []
     others: list[int | None] = [dim for dim in reversed(range(analysis.parallel)) if dim != along]
     for across in others or [None]:
         loads, ops = (_Step.of(each, analysis, along, across) for each in (analysis.inner, work))
-        rows = 1 if across is None else analysis.extents[across]
+        rows = 1 if across is None else analysis.room(across)
         for vectors in widths:
             for height in range(1, min(rows, _tallest(analysis, across)) + 1):
                 kept = (
@@ -264,7 +175,7 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
 def _step_cycles(loads: _Step, ops: _Step, height: int, vectors: int, vector_bytes: int) -> float:
     count = loads.needed(height, vectors)
     streaming = (count - loads.tall * height) * vector_bytes / _L2_BYTES_PER_CYCLE
-    return max(ops.needed(height, vectors) / _PORTS, count / _PORTS, streaming, _LATENCY) + 0.05 * count + 0.2
+    return max(ops.needed(height, vectors) / PORTS, count / PORTS, streaming, _LATENCY) + 0.05 * count + 0.2
 
 
 def _pieces(extent: int, size: int) -> list[tuple[int, int]]:

@@ -10,6 +10,8 @@ import numpy as np
 
 from pyre.diagnostics import Error
 from pyre.ir import Block, Builder, Constant, Region, Shape, Type, Value, f32, i1, i32, tensor, type_of
+from pyre.ir.sizes import broadcast as broadcast_sizes
+from pyre.ir.sizes import is_symbolic
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.constraints import category
 from pyre_stablehlo.ops.dot import DotDimensions
@@ -282,7 +284,7 @@ def broadcast(*tensors: Tensor, axes: Sequence[Sequence[int]] | None = None) -> 
     axes = axes or [range(rank - x.ndim, rank) for x in tensors]
     sources = [[(x, list(own).index(axis)) for x, own in zip(tensors, axes) if axis in own] for axis in range(rank)]
     shape = tuple(broadcast_size(x.type.shape[axis] for x, axis in along) for along in sources)
-    if all(x.type.static for x in tensors):
+    if all(x.type.sized for x in tensors):
         sizes = tensor(shape, i1).sizes
         return [x if x.shape == sizes else broadcast_to(x, sizes, own) for x, own in zip(tensors, axes)]
     extents = stack([_dynamic_size(along) for along in sources])
@@ -295,7 +297,9 @@ def broadcast(*tensors: Tensor, axes: Sequence[Sequence[int]] | None = None) -> 
 def broadcast_size(sizes: Iterable[int | None]) -> int | None:
     """The size that these broadcast to, if they do."""
     others: Shape = tuple(size for size in sizes if size != 1)
-    return next((size for size in others if size is not None), None) if others else 1
+    known = [size for size in others if size is not None]
+    size = broadcast_sizes(*known)
+    return None if None in others and (not known or is_symbolic(size)) else size
 
 
 def _dynamic_size(sources: Sequence[tuple[Tensor, int]]) -> Tensor:

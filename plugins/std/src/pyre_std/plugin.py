@@ -21,6 +21,7 @@ def pyre_dialects() -> list[Entry]:
             "affine": "Indices computed by affine maps",
             "index": "Arithmetic on indices, read as arith",
             "shape": "Shapes as values, and constraints on them",
+            "size": "Symbolic sizes as values, and conditions on them",
             "ml_program": "Global variables",
             "random": "Keys for random numbers",
             "quant": "Quantized element types",

@@ -17,9 +17,11 @@ import numpy as np
 
 from pyre.diagnostics import Error
 from pyre.ir import Builder, IntegerType, Type, UnrealizedCast, Value, f32, i64, index
+from pyre.ir.sizes import is_symbolic
 from pyre_std import numerics
 from pyre_std.dialects import arith
 from pyre_std.dialects.complex import part_type
+from pyre_std.dialects.size import size_value
 
 __all__ = ["Scalar"]
 
@@ -77,6 +79,8 @@ class Scalar:
     @staticmethod
     def constant(build: Builder, number: Any, type: Type) -> Scalar:
         """`number` as a `type`. An integer that does not fit wraps around, so masks may be written in hex."""
+        if is_symbolic(number):
+            return Scalar(build, size_value(build, number)).convert(type)
         if isinstance(number, int):
             number = float(number) if not type.is_integer else np.uint64(number % (1 << 64))
         with np.errstate(all="ignore"):

@@ -1,7 +1,7 @@
 """Builders of loop nests, reshapes and loops: what every lowering to linalg is written with.
 
-Each takes a `Builder` first and needs static shapes. A body is a Python function on `Scalar`s, which returns one
-or a sequence of them; where the type is clear, a plain number will do. Tensors are always `Value`s.
+Each takes a `Builder` first, and sizes that are numbers or symbolic. A body is a Python function on `Scalar`s, which
+returns one or a sequence of them; where the type is clear, a plain number will do. Tensors are always `Value`s.
 
     m, n, k = loops(3)
     zeros = fill(build, 0, tensor((8, 4), f32))
@@ -18,9 +18,11 @@ import numpy as np
 
 from pyre.diagnostics import Error
 from pyre.ir import Affine, AffineMap, Block, Builder, Constant, Region, TensorType, Type, Value, i1, index
+from pyre.ir.sizes import agree, at_most, is_symbolic, largest, natural, smallest
 from pyre_std.dialects import arith, linalg, scf, tensor
 from pyre_std.dialects.linalg.bounds import dims_of
 from pyre_std.dialects.mixed import Mixed, index_value
+from pyre_std.dialects.size import SizeValue, known_sizes
 from pyre_std.scalar import Scalar
 
 __all__ = [
@@ -68,7 +70,7 @@ def _value(build: Builder, item: Item, type: Type) -> Value:
 def _index(build: Builder, item: Index) -> Mixed:
     if isinstance(item, Scalar | Value):
         return Scalar(build, _value(build, item, index)).convert(index).value
-    return int(item)
+    return item if is_symbolic(item) else int(item)
 
 
 def _indices(build: Builder, items: Sequence[Index]) -> list[Value]:
@@ -93,6 +95,10 @@ def _wrapped(build: Builder, values: Sequence[Value]) -> list[Any]:
 def constant(build: Builder, array: Any, type: Type) -> Value:
     """A constant of this type. If that is only an element type, the array gives the shape."""
     shaped = type if isinstance(type, TensorType) else type.with_shape(np.shape(array))
+    if shaped.symbolic:
+        return fill(build, array, shaped)
+    if (numbers := np.asarray(array)).dtype == object and is_symbolic(*numbers.flat):
+        return build(SizeValue, values=np.broadcast_to(numbers, shaped.sizes).flat, type=shaped)
     return build(arith.Constant, value=Constant(array, shaped))
 
 
@@ -109,8 +115,11 @@ def _scalar(build: Builder, item: Item, type: Type) -> Value:
     value = _value(build, item, type)
     if not isinstance(value.type, TensorType):
         return value
-    number = value.constant
-    return build(tensor.Extract, value) if number is None else arith.constant(build, number, value.type.element)
+    if (number := known_sizes(value)) is None:
+        return build(tensor.Extract, value)
+    if value.producer(SizeValue):
+        return Scalar.constant(build, number.item(), value.type.element).value
+    return arith.constant(build, number, value.type.element)
 
 
 # Loop nests
@@ -186,9 +195,11 @@ def convert(build: Builder, source: Value, element: Type) -> Value:
 
 
 def _broadcast_position(value: Value, shape: Sequence[int], axes: Sequence[int]) -> Position:
-    if any(size not in (1, shape[axis]) for size, axis in zip(value.type.sizes, axes)):
+    """A symbolic size that is not known to be the result's may turn out to be 1."""
+    pairs = [(size, shape[axis]) for size, axis in zip(value.type.sizes, axes)]
+    if any(size not in (1, full) and not is_symbolic(size, full) for size, full in pairs):
         raise Error(f"cannot broadcast {value.type} to the shape {list(shape)}")
-    return [Affine.dim(axis) if size == shape[axis] else 0 for size, axis in zip(value.type.sizes, axes)]
+    return [Affine.dim(axis) * (1 if size == full else natural(size - 2)) for (size, full), axis in zip(pairs, axes)]
 
 
 def generate(build: Builder, type: Type, body: Callable[[Builder, list[Scalar]], Any]) -> Value:
@@ -259,7 +270,7 @@ def reshape(build: Builder, source: Value, shape: Sequence[int]) -> Value:
     type = source.type.with_shape(after)
     if before == after:
         return source
-    if math.prod(before) != math.prod(after):
+    if not agree(math.prod(before), math.prod(after)):
         raise Error(f"cannot give {source.type} the shape {list(after)}")
     if 0 in after:
         return empty(build, type)
@@ -267,6 +278,9 @@ def reshape(build: Builder, source: Value, shape: Sequence[int]) -> Value:
         return build(tensor.CollapseShape, source, groups=groups)
     if (groups := _runs(after, before)) is not None:
         return build(tensor.ExpandShape, source, groups=groups, static_sizes=after, type=type)
+    if not (type.static and source.type.static):
+        flat = build(tensor.CollapseShape, source, groups=[range(len(before))]) if len(before) > 1 else source
+        return build(tensor.ExpandShape, flat, groups=[range(len(after))], static_sizes=after, type=type)
     return build(tensor.Reshape, source, constant(build, after, index), type=type)
 
 
@@ -276,7 +290,7 @@ def _runs(long: Sequence[int], short: Sequence[int]) -> list[list[int]] | None:
     axis = 0
     for size in short:
         start = axis
-        while axis < len(long) and (axis == start or math.prod(long[start:axis]) < size):
+        while axis < len(long) and (axis == start or math.prod(long[start:axis]) != size):
             axis += 1
         if axis == start or math.prod(long[start:axis]) != size:
             return None
@@ -291,23 +305,22 @@ def pad(
 ) -> Value:
     """Put a scalar around the elements of `source`, and `interior` times between them. A negative edge crops."""
     sizes, steps = source.type.sizes, [gap + 1 for gap in interior or [0] * source.type.rank]
-    shape = [a + max(size - 1, 0) * step + min(size, 1) + b for a, size, step, b in zip(low, sizes, steps, high)]
+    shape = [a + size + largest(size - 1, 0) * (step - 1) + b for a, size, step, b in zip(low, sizes, steps, high)]
     type = source.type.with_shape(shape)
-    kept = [
-        range(max(-(a // step), 0), min((total - 1 - a) // step + 1, size))
-        for a, size, step, total in zip(low, sizes, steps, shape)
-    ]
+    starts = [smallest(largest(-(a // step), 0), size) for a, size, step in zip(low, sizes, steps)]
+    stops = [smallest((total - 1 - a) // step + 1, size) for a, size, step, total in zip(low, sizes, steps, shape)]
+    kept = [largest(stop - start, 0) for start, stop in zip(starts, stops)]
     if not all(kept):
         return fill(build, value, type)
-    source = extract_slice(build, source, [part.start for part in kept], [len(part) for part in kept])
-    low = [a + part.start * step for a, part, step in zip(low, kept, steps)]
-    if any(step > 1 and len(part) > 1 for step, part in zip(steps, kept)):
+    source = extract_slice(build, source, starts, kept)
+    low = [a + start * step for a, start, step in zip(low, starts, steps)]
+    if any(step != 1 and not at_most(count, 1) for step, count in zip(steps, kept)):
         return insert_slice(build, source, fill(build, value, type), low, steps)
     if source.type is type:
         return source
     scalar = _scalar(build, value, type.element)
     body = build.region([index] * type.rank, lambda *_: scalar, tensor.Yield)
-    high = [total - a - len(part) for total, a, part in zip(shape, low, kept)]
+    high = [total - a - count for total, a, count in zip(shape, low, kept)]
     return build(tensor.Pad, source, static_low=low, static_high=high, body=body)
 
 

@@ -8,17 +8,19 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from pyre.ir import Block, Module, Op, Value
+from pyre.ir import Block, Module, Op, Size, Value
+from pyre.ir.sizes import ceiling, is_symbolic, largest, typical
 from pyre.target import Target
 from pyre_codegen.kernel import Alloc, Group, Output, size_in_bytes
 from pyre_codegen.machine import machine_of
 
+_END = "arena_bytes"  # the attribute of a function or a group that has buffers of symbolic size
 _PAGE = 4096  # bytes; prefetchers stay inside one, and so would pass it to and fro between two cores
 
 
 class Life(NamedTuple):
     alloc: Alloc
-    size: int
+    size: Size
     first: int
     last: int
 
@@ -27,7 +29,10 @@ def plan(module: Module, target: Target) -> None:
     alignment = machine_of(target).line_bytes
     for function in module.functions:
         for owner in (function, *(op for op in function.walk() if isinstance(op, Group))):
-            _place(lives_of(owner, alignment))
+            lives = lives_of(owner, alignment)
+            end = _place([life for life in lives if not is_symbolic(life.size)])
+            if varying := [life for life in lives if is_symbolic(life.size)]:
+                owner.attrs[_END] = _place_in_slots(varying, end, alignment)
 
 
 def temporaries(owner: Op) -> list[Alloc]:
@@ -40,21 +45,23 @@ def is_output(buffer: Value) -> bool:
     return any(isinstance(user, Output) for user in buffer.uses)
 
 
-def arena_bytes(owner: Op) -> int:
-    return max(((op.place or 0) + size_in_bytes(op.result) for op in temporaries(owner)), default=0)
+def arena_bytes(owner: Op) -> Size:
+    return owner.attrs.get(_END) or max(
+        ((op.place or 0) + size_in_bytes(op.result) for op in temporaries(owner)), default=0
+    )
 
 
-def scratch_of(function: Op) -> tuple[int, int]:
+def scratch_of(function: Op) -> tuple[Size, Size]:
     """Where the scratch memory for its groups starts in the arena, and how many bytes each thread takes there."""
     start, size = (
         arena_bytes(function),
-        max((arena_bytes(g) for g in function.walk() if isinstance(g, Group)), default=0),
+        largest(0, *(arena_bytes(g) for g in function.walk() if isinstance(g, Group))),
     )
     return (_rounded_up(start, _PAGE), _rounded_up(size, _PAGE)) if size else (start, 0)
 
 
-def _rounded_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
+def _rounded_up(size: Size, unit: int) -> Size:
+    return ceiling(size, unit) * unit
 
 
 def lives_of(owner: Op, alignment: int) -> list[Life]:
@@ -69,7 +76,8 @@ def lives_of(owner: Op, alignment: int) -> list[Life]:
     lives = []
     for alloc in temporaries(owner):
         users = [_within(user, alloc.block) for user in alloc.result.uses] or [alloc]
-        size = _rounded_up(size_in_bytes(alloc.result), alignment)
+        size = size_in_bytes(alloc.result)
+        size = size if is_symbolic(size) else _rounded_up(size, alignment)
         lives.append(Life(alloc, size, min(starts[user] for user in users), max(map(end, users))))
     return lives
 
@@ -80,7 +88,25 @@ def _within(op: Op, block: Block | None) -> Op:
     return op
 
 
-def _place(lives: list[Life]) -> None:
+def _place_in_slots(lives: list[Life], end: Size, alignment: int) -> Size:
+    """Buffers take turns in a slot that is as large as the largest of them, so few offsets depend on the sizes."""
+    slots: list[tuple[list[int], list[Life]]] = []  # the edges of the times at which each is taken, and by whom
+    for life in sorted(lives, key=lambda life: -typical(life.size)):
+        free = (
+            s for s in slots if (at := bisect_right(s[0], life.first)) % 2 == 0 and at == bisect_right(s[0], life.last)
+        )
+        if not (slot := next(free, None)):
+            slots.append(slot := ([], []))
+        _join(slot[0], life.first, life.last + 1)
+        slot[1].append(life)
+    for _, members in slots:
+        for life in members:
+            life.alloc.place = end
+        end += _rounded_up(largest(0, *(life.size for life in members)), alignment)
+    return end
+
+
+def _place(lives: list[Life]) -> int:
     """Largest first is best as a rule. A chain of layers does better taking turns at the two ends of the arena."""
     changes = sorted([(life.first, life.size) for life in lives] + [(life.last + 1, -life.size) for life in lives])
     peak = max(accumulate(change for _, change in changes), default=0)
@@ -89,6 +115,7 @@ def _place(lives: list[Life]) -> None:
         best = min(best, _fit(sorted(lives, key=lambda life: life.first), peak), key=_end)
     for place, life in best:
         life.alloc.place = place
+    return _end(best)
 
 
 def _end(placed: list[tuple[int, Life]]) -> int:

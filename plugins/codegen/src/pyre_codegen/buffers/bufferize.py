@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, TensorType, Value
+from pyre_codegen.builder import is_reshape
 from pyre_codegen.domains import simplify_domain
-from pyre_codegen.fusion.drafts import is_reshape
 from pyre_codegen.kernel import Alloc, BufferType, Load, Map, Output, Store, Yield, contents
 from pyre_std.dialects import arith, scf, tensor
 
@@ -75,7 +75,7 @@ class _Bufferizer:
         build = Builder.before(end)
         for value, type in zip(end.operands, self._function.function_type.results):
             if isinstance(type, TensorType):
-                if not type.static:
+                if not type.sized:
                     raise end.error(f"needs a static shape, but returns {type}")
                 buffer = value if value in owned else _copy(build, value, _allocate(build, value))
                 owned.discard(value)

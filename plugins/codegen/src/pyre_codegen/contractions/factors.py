@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pyre.ir import Affine, Builder, Op, Value, tensor
-from pyre_codegen.fusion.drafts import Draft, after_definition, empty, erase_unused
+from pyre.ir.sizes import typical
+from pyre_codegen.analysis import Analysis
+from pyre_codegen.builder import Draft, after_definition, empty, erase_unused
 from pyre_codegen.kernel import Index, Load, contents
-from pyre_codegen.tiling import Analysis
 
 _WORTH_WIDENING = 64  # uses of each element
 
@@ -53,7 +54,7 @@ def widen_broadcast(analysis: Analysis, along: int) -> None:
         if not factor or len(factor.ops) == 1 or along in analysis.dims(factor.load):
             continue
         source, length = factor.load.memory, contents(factor.load.memory).length
-        if analysis.op.points * analysis.steps >= _WORTH_WIDENING * length:
+        if analysis.points * analysis.steps >= _WORTH_WIDENING * typical(length):
             build = after_definition(source, analysis.op)
             draft = Draft(build, [length], [empty(build, tensor([length], value.type))])
             draft.store_at(factor.at(draft.scope.front(), Affine.dim(0)), Affine.dim(0))

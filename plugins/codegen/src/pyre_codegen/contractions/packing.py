@@ -5,20 +5,20 @@ A constant is packed while compiling, and any other operand by a kernel of its o
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from pyre.ir import Affine, Builder, Module, Op, tensor
+from pyre.ir import Affine, Builder, Module, Op, Size, tensor
+from pyre.ir.sizes import ceiling, quotient, typical
 from pyre.target import Target
+from pyre_codegen.analysis import Analysis
+from pyre_codegen.builder import Draft, after_definition, empty
 from pyre_codegen.contractions.factors import widen_broadcast
 from pyre_codegen.contractions.pairing import pair_up
 from pyre_codegen.contractions.splitting import split_in_turn, split_side_by_side
-from pyre_codegen.fusion.drafts import Draft, after_definition, empty
 from pyre_codegen.indexing import dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Load, Map, Reduce
 from pyre_codegen.machine import Machine, machine_of
-from pyre_codegen.tiling import Analysis, Tiling, choose_tiling
+from pyre_codegen.tiling import Tiling, choose_tiling
 from pyre_std.dialects import arith
 
 _FAR = 256  # bytes between the steps of a broadcast operand, from which it is worth packing
@@ -51,7 +51,7 @@ def _lay_out(analysis: Analysis, tiling: Tiling) -> None:
     if along >= analysis.parallel:
         for load in analysis.inner:
             if analysis.stride(load, along) != 1 and analysis.packable(load, along):
-                _pack(load, analysis, along, analysis.extents[along])
+                _pack(load, analysis, along, analysis.sizes[along])
         return
     if analysis.inner_work > 1:
         widen_broadcast(analysis, along)
@@ -75,7 +75,7 @@ def _pack_operands(analysis: Analysis, tiling: Tiling) -> None:
     op, along, across = analysis.op, tiling.along, tiling.across
     if along is None or along >= analysis.parallel or not tiling.lanes:
         return
-    width = min(tiling.width, op.extents[along])
+    width = min(tiling.width, analysis.room(along))
     for load in analysis.inner:
         if analysis.packable(load, along) and not _is_well_placed(load, analysis, along, width):
             # What is read once comes from main memory, which is a third faster in several streams than in one.
@@ -102,17 +102,20 @@ def _is_well_placed(load: Load, analysis: Analysis, along: int, width: int) -> b
     if analysis.stride(load, along) != 1:
         return False
     span = width + sum(
-        abs(load.offset.factor(dim)) * (n - 1) for dim, n in enumerate(analysis.extents) if dim >= analysis.parallel
+        abs(typical(load.offset.factor(dim))) * (n - 1)
+        for dim, n in enumerate(analysis.extents)
+        if dim >= analysis.parallel
     )
     return span <= width * analysis.steps or span * load.result.type.dtype.itemsize <= analysis.machine.l1_bytes // 2
 
 
-def _pack(load: Load, analysis: Analysis, along: int, width: int) -> None:
+def _pack(load: Load, analysis: Analysis, along: int, width: Size) -> None:
     """The copy's dimensions are the other parallel ones, the panel, those of the reduction, and the lane."""
     used = sorted(analysis.dims(load) - {along})
     order = [*(dim for dim in used if dim < analysis.parallel), along, *(d for d in used if d >= analysis.parallel)]
-    length, at = analysis.extents[along], order.index(along)
-    shape = [math.ceil(length / width) if dim == along else analysis.extents[dim] for dim in order] + [width]
+    length, at = analysis.sizes[along], order.index(along)
+    count = quotient(length, width) or ceiling(length, width)
+    shape = [count if dim == along else analysis.sizes[dim] for dim in order] + [width]
     source, type = load.memory, tensor(shape, load.result.type)
 
     # Each piece is some panels, all with one number of lanes: where it goes, its extents, and what it loads.
@@ -143,8 +146,8 @@ def _pack(load: Load, analysis: Analysis, along: int, width: int) -> None:
             packed = draft.op.result
 
     indices = [Affine.dim(dim) // width if dim == along else Affine.dim(dim) for dim in order]
-    offset = linearize([*indices, Affine.dim(along) % width], shape, analysis.extents)
-    load.offset = substitute(offset, dims(len(analysis.extents)), analysis.extents)
+    offset = linearize([*indices, Affine.dim(along) % width], shape, analysis.sizes)
+    load.offset = substitute(offset, dims(len(analysis.sizes)), analysis.sizes)
     load.set_operands([packed])
     if isinstance(source.owner, Op) and source.owner.dead:
         source.owner.erase()

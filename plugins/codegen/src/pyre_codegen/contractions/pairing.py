@@ -11,12 +11,12 @@ import numpy as np
 
 from pyre.interpreter import Frame, run_op
 from pyre.ir import Affine, Array, Builder, Op, Value, i32, tensor
+from pyre_codegen.analysis import Analysis
+from pyre_codegen.builder import Draft, after_definition, empty, erase_unused
+from pyre_codegen.clamping import interval
 from pyre_codegen.contractions.factors import Factor
-from pyre_codegen.fusion.clamping import interval
-from pyre_codegen.fusion.drafts import Draft, after_definition, empty, erase_unused
 from pyre_codegen.indexing import dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Dot, Dot4, Load, contents
-from pyre_codegen.tiling import Analysis
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 
@@ -26,7 +26,12 @@ _WORTH_PAIRING = 4  # uses of each element, for an operand that is not constant
 def pair_up(analysis: Analysis) -> None:
     """Rewrite `total + a * b` with `kernel.dot4` or `kernel.dot`, if the operands are narrow enough."""
     reduction = analysis.reduction
-    if not reduction or reduction.combiners != ("arith.addi",) or reduction.result_types != [i32]:
+    if (
+        not reduction
+        or not analysis.is_static
+        or reduction.combiners != ("arith.addi",)
+        or reduction.result_types != [i32]
+    ):
         return
     (total,), add = reduction.body.arguments, reduction.body.yielded[0].made_by("arith.addi")
     product = add and add.operands[add.operands[0] is total].made_by("arith.muli")

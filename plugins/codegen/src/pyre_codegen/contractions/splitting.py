@@ -5,18 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from pyre.ir import Affine, Builder, Value, tensor
+from pyre.ir import Affine, Builder, Size, Value, tensor
+from pyre.ir.sizes import is_symbolic, largest
+from pyre_codegen.analysis import Analysis, if_large
+from pyre_codegen.builder import Draft, empty, erase_unused
 from pyre_codegen.domains import simplify_domain
-from pyre_codegen.fusion.drafts import Draft, empty, erase_unused
-from pyre_codegen.indexing import dims, linearize, substitute
+from pyre_codegen.indexing import dims, linearize, stride, substitute
 from pyre_codegen.kernel import Access, Load, Map, Reduce, Store, Yield, neutral, size_in_bytes
 from pyre_codegen.sums import float_sums
-from pyre_codegen.tiling import Analysis, Tiling
+from pyre_codegen.tiling import Tiling
 from pyre_std.scalar import Scalar
 
 _FEWEST_TILES = 3  # that share a panel; with fewer, little is read twice
 _STREAMS = 16  # rows of a matrix that hardware prefetchers follow at once
 _PAGE = 4096  # bytes
+_WIDE, _LONG = 1 << 11, 1 << 24  # the sizes to allow for, in a matrix and in a vector of symbolic sizes
 _PARTS = 32  # of a reduction that has too few results for threads to share
 _MOST_TURNS = 32  # stretches that follow each other; each is a kernel to compile
 _WORTH_PARTS = 50_000  # cycles
@@ -30,11 +33,11 @@ def split_side_by_side(analysis: Analysis, tiling: Tiling) -> list[Map]:
         not reduction
         or not reduction.combiners
         or len(reduction.results) != 1
-        or not 0 < size <= reduction.extents[0] // 3
+        or not 0 < size <= if_large(reduction.extents[0], _LONG) // 3
     ):
         return [op]
     build, type, (combiner,) = Builder.before(op), reduction.result.type, reduction.combiners
-    parts = (reduction.extents[0] - 1) // size  # the last stretch stays where it is
+    parts = largest(reduction.extents[0] - 1, 0) // size  # the last stretch stays where it is
 
     first, copy = _copy_reduction(op, [parts, *op.extents])
     copy.extents = (size, *copy.extents[1:])
@@ -66,14 +69,21 @@ def _stretch(analysis: Analysis, tiling: Tiling) -> int:
     if n == len(analysis.extents) or not tiling.lanes:
         return 0
     for load in analysis.inner:
-        step = abs(analysis.stride(load, n) or 0) * load.result.type.dtype.itemsize
+        step = (
+            abs(if_large(stride(load.offset, n) or 0, _WIDE) if analysis.stride(load, n) else 0)
+            * load.result.type.dtype.itemsize
+        )
         columns = n + 1 == len(analysis.extents) and step > 2 * tiling.width * load.result.type.dtype.itemsize
-        large = size_in_bytes(load.memory) > machine.l2_bytes and load.memory.constant is None  # or it is packed
+        large = (
+            if_large(size_in_bytes(load.memory), _WIDE) > machine.l2_bytes and load.memory.constant is None
+        )  # or it is packed
         if columns and large and analysis.reuse(load) <= 2:
             # Tiles that went down whole columns would jump from page to page.
             return _STREAMS * (4 if step <= _PAGE else analysis.reuse(load))
     sizes = {tiling.along: tiling.width, tiling.across: tiling.height}
-    tiles = math.prod(math.ceil(extent / sizes.get(dim, 1)) for dim, extent in enumerate(analysis.op.extents))
+    tiles = math.prod(math.ceil(extent / sizes.get(dim, 1)) for dim, extent in enumerate(analysis.extents[:n]))
+    if tiles < 4 and is_symbolic(analysis.sizes[n]) and not is_symbolic(*analysis.sizes[:n]):
+        return math.ceil(_WORTH_PARTS / 8 / analysis.cycles * analysis.extents[n] / sizes.get(n, 1)) * sizes.get(n, 1)
     if tiles >= 4 or analysis.cycles < _WORTH_PARTS:
         return 0
     return math.ceil(analysis.extents[n] / _PARTS / sizes.get(n, 1)) * sizes.get(n, 1)
@@ -87,9 +97,9 @@ def split_in_turn(analysis: Analysis, tiling: Tiling) -> list[Map]:
         return [op]
     if tiling.along >= analysis.parallel or analysis.reuse(wide[0]) < _FEWEST_TILES * tiling.height:
         return [op]
-    panel_bytes = analysis.steps * min(tiling.width, op.extents[tiling.along]) * wide[0].result.type.dtype.itemsize
+    panel_bytes = analysis.steps * min(tiling.width, analysis.room(tiling.along)) * wide[0].result.type.dtype.itemsize
     parts = min(math.ceil(panel_bytes / max(analysis.machine.l2_bytes // 4, 1)), _MOST_TURNS)
-    if parts < 2 or not reduction.extents:
+    if parts < 2 or not reduction.extents or is_symbolic(reduction.extents[0]):
         return [op]
     length, maps = reduction.extents[0], list[Map]()
     size = math.ceil(length / parts)
@@ -121,13 +131,13 @@ def _store_totals(op: Map, reduction: Reduce) -> None:
     erase_unused(op.walk()[1:])
 
 
-def _take_stretch(reduction: Reduce, start: int, size: int, partial: Value | None) -> None:
+def _take_stretch(reduction: Reduce, start: Size, size: Size, partial: Value | None) -> None:
     """Leave it `size` steps of its first dimension from `start` on, going on from the totals in `partial`."""
     op = reduction.parent
     assert isinstance(op, Map)
     reduction.extents = (size, *reduction.extents[1:])
     values = dims(len(op.all_extents))
-    values[len(op.extents)] = values[len(op.extents)] + start if size > 1 else Affine(start)
+    values[len(op.extents)] = values[len(op.extents)] + start if size != 1 else Affine(start)
     for access in reduction.walk():
         if isinstance(access, Access):
             access.offset = substitute(access.offset, values, op.all_extents)

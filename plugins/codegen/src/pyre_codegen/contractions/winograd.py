@@ -17,12 +17,12 @@ import numpy as np
 
 from pyre.ir import Affine, Array, Builder, Module, Op, Value, f32, tensor
 from pyre.target import Target
+from pyre_codegen.analysis import Analysis
+from pyre_codegen.builder import Draft, after_definition, empty, erase_unused
 from pyre_codegen.domains import simplify_domain
-from pyre_codegen.fusion.drafts import Draft, after_definition, empty, erase_unused
 from pyre_codegen.indexing import delinearize, dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Access, Load, Map, Reduce, Yield
 from pyre_codegen.machine import Machine, machine_of
-from pyre_codegen.tiling import Analysis
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 
@@ -94,7 +94,12 @@ def winograd(module: Module, target: Target) -> None:
 
 def _match(analysis: Analysis) -> _Convolution | None:
     op, reduction, n = analysis.op, analysis.reduction, analysis.parallel
-    if not reduction or reduction.combiners != ("arith.addf",) or reduction.result_types != [f32]:
+    if (
+        not reduction
+        or reduction.combiners != ("arith.addf",)
+        or reduction.result_types != [f32]
+        or not analysis.is_static
+    ):
         return None
     if sorted(each.name for each in reduction.body.block)[:4] != ["arith.addf", "arith.mulf", *["kernel.load"] * 2]:
         return None

@@ -7,22 +7,29 @@ of its own, which turns the reads into loads. Ops always enter a kernel at its f
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from pyre.ir import Affine, Block, Builder, Module, Op, TensorType, UnrealizedCast, Value, compact
-from pyre_codegen.fusion.clamping import Indexer
-from pyre_codegen.fusion.drafts import Draft, Point, Scope, empty, erase_unused, identity, is_reshape, lower_extract
+from pyre.ir import Affine, Block, Builder, Module, Op, Size, TensorType, UnrealizedCast, Value, compact
+from pyre.ir.sizes import largest, natural, smallest, typical
+from pyre_codegen.builder import Draft, Point, Scope, empty, erase_unused, identity, is_reshape, lower_extract
+from pyre_codegen.clamping import Indexer
 from pyre_codegen.fusion.generics import inline_generic, local, loop_point, output_axes
 from pyre_codegen.fusion.layouts import Layout, minor_dims, minor_for_reader
 from pyre_codegen.fusion.policy import should_inline
 from pyre_codegen.indexing import delinearize, linearize
 from pyre_std.dialects import arith, linalg, scf, tensor
-from pyre_std.dialects.tensor.slices import Slicing
+from pyre_std.dialects.tensor.slices import Slicing, offset_range
 from pyre_std.scalar import Scalar
 
 View = Callable[[Scope, Point], Value]  # gives one element of a tensor
 _ROW_MAJOR = Layout()
+
+
+class _Span(NamedTuple):
+    start: Size
+    length: Size
 
 
 def fuse(module: Module) -> None:
@@ -171,16 +178,16 @@ class Fuser:
             return self._read(op.source, scope, _in_whole(op, op.source, op.result, scope.draft, indices))
 
         # A read that waited for its consumer could come after an update, which then could not be in place.
-        small = op.result.type.count * 4 <= op.source.type.count
+        small = typical(op.result.type.count) * 4 <= typical(op.source.type.count)
         self._view(op, view, stored=small and op.source in self._updated)
 
     # Ops that write pieces into one tensor
 
-    def _write(self, op: Op, dest: Value, layout: Layout, box: Sequence[range], view: View) -> Value:
+    def _write(self, op: Op, dest: Value, layout: Layout, box: Sequence[_Span], view: View) -> Value:
         """Fill a box of `dest`. `view` gets indices from the box's corner."""
-        if not all(box):
+        if not all(span.length for span in box):
             return dest
-        draft = self._draft(op, layout.stored([len(span) for span in box]), dest)
+        draft = self._draft(op, layout.stored([span.length for span in box]), dest)
         point = layout.logical(identity(draft.op.extents))
         draft.store(view(draft.scope, point), layout.stored([i + span.start for i, span in zip(point, box)]))
         return draft.op.result
@@ -207,9 +214,9 @@ class Fuser:
         """The source's producer writes the inside, and small kernels write the borders."""
         (value,) = Builder.before(op).inline(op.body, op.body.arguments)  # in the core form, it uses none of them
         (padded, layout), sizes = self._allocate(op, op.result), op.result.type.sizes
-        box = [range(size) for size in sizes]
+        box = [_Span(0, size) for size in sizes]
         for axis, inside in enumerate(_overlap(op.static_low, op.source.type.sizes, sizes)):
-            for border in (range(inside.start), range(inside.stop, sizes[axis])):
+            for border in (_Span(0, inside.start), _Span(sum(inside), sizes[axis] - sum(inside))):
                 slab = [*box[:axis], border, *box[axis + 1 :]]
                 padded = self._write(op, padded, layout, slab, lambda scope, at: local(scope.front(), value))
             box[axis] = inside
@@ -226,7 +233,8 @@ class Fuser:
     def _insert(self, op: tensor.Insert) -> None:
         symbols: list[Value] = []
         offset = Indexer(Builder.before(op), (), symbols).offset(op.indices, op.dest.type.sizes)
-        draft = self._draft(op, (), op.dest)
+        filled = math.prod(natural(size - 1) for size in op.dest.type.sizes)
+        draft = self._draft(op, () if filled == 1 else [filled], op.dest)
         draft.symbols = symbols
         draft.store_at(op.scalar, offset)
         self._become(op, draft.op.result)
@@ -238,12 +246,13 @@ class Fuser:
         self._become(op, draft.op.result)
 
 
-def _overlap(shifts: Sequence[int], sizes: Sequence[int], limits: Sequence[int]) -> list[range]:
+def _overlap(shifts: Sequence[Size], sizes: Sequence[Size], limits: Sequence[Size]) -> list[_Span]:
     """The part of a tensor with the sizes `limits` that one with `sizes` covers, if it starts at `shifts`."""
-    return [
-        range(min(max(shift, 0), limit), min(max(shift + size, 0), limit))
-        for shift, size, limit in zip(shifts, sizes, limits)
-    ]
+    spans = []
+    for shift, size, limit in zip(shifts, sizes, limits):
+        start, stop = (smallest(largest(edge, 0), limit) for edge in (shift, shift + size))
+        spans.append(_Span(start, stop - start))
+    return spans
 
 
 def _in_whole(op: Slicing, whole: Value, part: Value, draft: Draft, indices: Point) -> Point:
@@ -253,10 +262,7 @@ def _in_whole(op: Slicing, whole: Value, part: Value, draft: Draft, indices: Poi
     for axis, (offset, size, stride, limit) in enumerate(zip(op.offsets, op.sizes, op.strides, whole.type.sizes)):
         if isinstance(size, Value) or isinstance(stride, Value):
             raise op.error("cannot be compiled with sizes or strides that depend on data")
-        span = (size - 1) * stride
-        start = (
-            indexer.clamped(offset, max(-span, 0), limit - 1 - max(span, 0)) if isinstance(offset, Value) else offset
-        )
+        start = indexer.clamped(offset, *offset_range(size, stride, limit)) if isinstance(offset, Value) else offset
         placed.append(steps.get(axis, Affine()) * stride + start)
     return tuple(placed)
 

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyre.ir import Affine, Block, Builder, Op, Region, UnrealizedCast, Value
-from pyre_codegen.fusion.drafts import Point, Scope, identity, lower_extract
+from pyre.ir.sizes import agree
+from pyre_codegen.builder import Point, Scope, identity, lower_extract
 from pyre_codegen.indexing import substitute
 from pyre_codegen.kernel import COMBINERS, Reduce, Yield
 from pyre_std.dialects import arith, linalg, tensor
+from pyre_std.dialects.size import SizeValue
 
 Reader = Callable[[Value, Scope, Point], Value]
 
@@ -23,10 +25,10 @@ def output_axes(op: linalg.Generic, result: Value) -> list[int | None]:
     indices, found = op.maps[len(op.inputs) + result.index].results, list[int | None]()
     extents = op.extents
     for index, size in zip(indices, result.type.sizes):
-        if size > 1 and not (index.variable and extents[index.variable.position] == size):
+        if size != 1 and not (index.variable and agree(extents[index.variable.position], size)):
             raise op.error(f"cannot be compiled with the index {index} in an output")
-        found.append(index.variable.position if index.variable and size > 1 else None)
-    if sorted(a for a in found if a is not None) != [a for a in axes(op, "parallel") if extents[a] > 1]:
+        found.append(index.variable.position if index.variable and size != 1 else None)
+    if sorted(a for a in found if a is not None) != [a for a in axes(op, "parallel") if extents[a] != 1]:
         raise op.error("can be compiled only if each output is indexed by just its parallel loops")
     return found
 
@@ -69,7 +71,7 @@ def inline_generic(op: linalg.Generic, scope: Scope, point: Point, read: Reader)
 
 def local(build: Builder, scalar: Value) -> Value:
     """A value from outside. A constant is copied in, so that equal kernels look alike."""
-    constant = scalar.producer(arith.Constant)
+    constant = scalar.producer(arith.Constant) or scalar.producer(SizeValue)
     return build.insert(constant.clone()).result if constant and scalar.type is scalar.type.element else scalar
 
 

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from pyre.ir import Affine, Block, Op, Value, Variable
-from pyre_codegen.fusion.drafts import Point, Scope, is_reshape
+from pyre.ir.sizes import typical
+from pyre_codegen.builder import Point, Scope, is_reshape
 from pyre_codegen.fusion.generics import axes
 from pyre_std.dialects import linalg, tensor
 
@@ -73,8 +74,8 @@ def _channel_loop(op: linalg.Generic) -> int | None:
     windows = [index for map in op.maps for index in map.results if len(index.terms) > 1]
     sliding = {variable.position for index in windows for variable in index.variables()}
     loops = [index.variable.position for index in op.maps[-1].results if index.variable]
-    channels = [loop for loop in loops[1:] if loop not in sliding and op.extents[loop] > 1]
-    if not channels or loops[-1] not in sliding or op.extents[channels[-1]] < _FEWEST_CHANNELS:
+    channels = [loop for loop in loops[1:] if loop not in sliding and typical(op.extents[loop]) > 1]
+    if not channels or loops[-1] not in sliding or typical(op.extents[channels[-1]]) < _FEWEST_CHANNELS:
         return None
     return channels[-1]
 
@@ -84,17 +85,19 @@ def _is_fine_by_rows(op: linalg.Generic, channel: int) -> bool:
     row, indices = op.maps[-1].results[-1].variable, op.maps[0].results
     if not row or not indices:
         return False
-    summed = [op.extents[dim] for dim in axes(op, "reduction") if op.extents[dim] > 1]
+    summed = [typical(op.extents[dim]) for dim in axes(op, "reduction") if typical(op.extents[dim]) > 1]
     planar = Affine.dim(channel) in indices and max(summed, default=1) < _FEWEST_CHANNELS
     shortest = _PLANE_ROW if planar else _LONG_ROW if len(summed) <= 2 else math.inf  # Winograd's method needs channels
-    return indices[-1].factor(row.position) == 1 and op.extents[row.position] >= shortest
+    return indices[-1].factor(row.position) == 1 and typical(op.extents[row.position]) >= shortest
 
 
 def _pull_pad(op: linalg.Generic, minors: dict[Value, int]) -> None:
     """A padded image is a copy anyway, and so can have its channels innermost at no cost."""
     indices, image = op.maps[0].results, op.inputs[0]
     channels = [
-        i for i, index in enumerate(indices) if i and index.variable and image.type.sizes[i] >= _FEWEST_CHANNELS
+        i
+        for i, index in enumerate(indices)
+        if i and index.variable and typical(image.type.sizes[i]) >= _FEWEST_CHANNELS
     ]
     dim: int | None = channels[-1] if channels else None
     while dim is not None and (reshape := image.producer(Op)) and is_reshape(reshape):
@@ -105,7 +108,7 @@ def _pull_pad(op: linalg.Generic, minors: dict[Value, int]) -> None:
 
 def _inherited_loop(op: linalg.Generic, minors: dict[Value, int]) -> int | None:
     for value, map in zip(op.inputs, op.maps):
-        if value in minors and value.type.count >= op.results[0].type.count:
+        if value in minors and typical(value.type.count) >= typical(op.results[0].type.count):
             loops = [variable.position for variable in map.results[minors[value]].variables()]
             if len(loops) == 1:
                 return loops[0]
@@ -116,6 +119,6 @@ def _carried(op: Op, known: Value, other: Value, dim: int) -> int | None:
     """The dimension of `other` that `dim` of `known` corresponds to."""
     if is_reshape(op):
         step, sizes = math.prod(known.type.sizes[dim + 1 :]), other.type.sizes
-        return next((i for i, size in enumerate(sizes) if size > 1 and math.prod(sizes[i + 1 :]) == step), None)
+        return next((i for i, size in enumerate(sizes) if size != 1 and math.prod(sizes[i + 1 :]) == step), None)
     keeps = isinstance(op, tensor.Pad | tensor.Concat | tensor.ExtractSlice) and other.type.rank == known.type.rank
     return dim if keeps else None

@@ -7,8 +7,9 @@ import re
 from collections.abc import Collection, Iterable
 
 from pyre.ir import ConstantLike, Op, Terminator, Value
+from pyre.ir.sizes import typical
+from pyre_codegen.builder import Point, Scope
 from pyre_codegen.domains import becomes_linear
-from pyre_codegen.fusion.drafts import Point, Scope
 from pyre_codegen.fusion.generics import axes
 from pyre_codegen.indexing import compounds
 from pyre_std.dialects import linalg
@@ -20,12 +21,18 @@ _COMPLEX_FUNCTION = re.compile(r"complex\.(?:a?(?:sin|cos|tan)|exp|log|pow|r?sqr
 _LONGEST_EPILOGUE = 6  # ops
 _MOST_DIVISIONS = 64  # in the indices of a read; each reshape that a transpose parts from the next can double them
 _CHEAP = 2  # work that is better repeated than stored
-_COSTS = {"linalg.index": 0, "builtin.unrealized_conversion_cast": 0, "arith.bitcast": 0, "tensor.extract": 4}
+_COSTS = {
+    "linalg.index": 0,
+    "size.value": 0,
+    "builtin.unrealized_conversion_cast": 0,
+    "arith.bitcast": 0,
+    "tensor.extract": 4,
+}
 _SLOW = ("math.", "complex.", "scf.", "arith.div", "arith.rem")
 
 
 def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]]) -> bool:
-    count = op.results[0].type.count
+    count = typical(op.results[0].type.count)
     if are_intricate(sites):
         return False
     if axes(op, "reduction"):
@@ -48,7 +55,7 @@ def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]]) ->
     if len(sites) == 1:
         return True
     # Repeating it must not make its readers load more, nor push the problem up to its operand.
-    large = {value for value in op.inputs if value.type.count == count and not _is_broadcast(value)}
+    large = {value for value in op.inputs if typical(value.type.count) == count and not _is_broadcast(value)}
     return work <= _CHEAP and len(large) <= 1 and all(_is_stored_anyway(value) for value in large)
 
 
@@ -83,7 +90,9 @@ def _functions(op: Op) -> int:
 
 def _is_broadcast(value: Value) -> bool:
     if op := value.producer(linalg.Generic):
-        return len(op.walk()) == 2 and all(source.type.count < math.prod(op.extents) for source in op.inputs)
+        return len(op.walk()) == 2 and all(
+            typical(source.type.count) < typical(math.prod(op.extents)) for source in op.inputs
+        )
     return value.producer(linalg.Fill) is not None
 
 

@@ -7,10 +7,10 @@ from itertools import permutations
 import numpy as np
 
 from pyre.ir import Array, Builder, Module, Op, Value, tensor
-from pyre_codegen.fusion.drafts import element, erase_unused, identity
+from pyre_codegen.builder import element, erase_unused, identity
+from pyre_codegen.constants import known
 from pyre_codegen.indexing import linearize
 from pyre_codegen.kernel import Load, Map, Reduce
-from pyre_codegen.known import known
 from pyre_std.dialects import arith
 
 _WORTH_A_TABLE = 16  # uses of each start, where the starts do not take the place of a bias

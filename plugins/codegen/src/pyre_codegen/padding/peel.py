@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Builder, Module, Value
+from pyre.ir.symbolic import symbols_in
 from pyre.target import Target
-from pyre_codegen.fusion.drafts import Draft
+from pyre_codegen.analysis import Analysis
+from pyre_codegen.builder import Draft
 from pyre_codegen.indexing import bounds, dims, linearize, substitute
 from pyre_codegen.kernel import Load, Map, size_in_bytes
 from pyre_codegen.machine import machine_of
 from pyre_codegen.padding.windows import Padded, Piece, Window, as_padded
-from pyre_codegen.tiling import Analysis
 
 _CYCLES_PER_BYTE = 1.5  # of a window, above which the copy of its image is a tenth of the time or less
 
@@ -23,6 +24,8 @@ def peel(module: Module, target: Target) -> None:
     machine = machine_of(target)
     for op in module.walk():
         if not isinstance(op, Map) or not op.block or len(op.results) != 1 or not op.result.uses:
+            continue
+        if op.result.type.symbolic or symbols_in(user.parent or user for user in op.result.uses):
             continue
         padded = as_padded(op.result) if size_in_bytes(op.result) > machine.l2_bytes // 2 else None
         if not padded or not (source := padded.source()) or not (window := Window.on(padded)):

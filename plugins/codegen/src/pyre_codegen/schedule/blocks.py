@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-from pyre.ir import f32, i1
+from pyre.ir import Size, f32, i1
+from pyre.ir.sizes import at_most, ceiling, is_symbolic, natural
 from pyre_codegen.kernel import Reduce
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.sums import BLOCK, float_sums
@@ -18,22 +19,32 @@ _PLAIN_BLOCKS = 32  # with more, what an addition of a block loses goes into the
 class Blocks(Generic[K]):
     """For one tile, whose `totals` take `terms` terms each."""
 
-    def __init__(self, emitter: Emitter, reduction: Reduce, totals: Totals[K], terms: int) -> None:
-        self._emitter, self._terms = emitter, terms
-        positions = float_sums(reduction) if terms > BLOCK else []
+    def __init__(self, emitter: Emitter, reduction: Reduce, totals: Totals[K], terms: Size) -> None:
+        self._emitter, self._terms, self._are_many = emitter, terms, natural(terms - BLOCK - 1)
+        positions = float_sums(reduction) if self._are_many else []
         sums = {(key, i): registers[i].lanes for key, registers in totals.items() for i in positions}
         self._places = {key: emitter.stack(4 * (lanes or 1)) for key, lanes in sums.items()}
-        for key, place in self._places.items():
-            emitter.store(place, self._zero(sums[key]))
+
+        def clear(part: Register, place: Register) -> Register:
+            emitter.store(place, self._zero(part.lanes))
+            return part
+
+        self._if_many(totals, lambda: self._each(totals, clear))
 
     def carry(
-        self, count: int, each: int, totals: Totals[K], turn: Callable[[Register, Totals[K]], Totals[K]]
+        self,
+        count: Size,
+        each: Size,
+        totals: Totals[K],
+        turn: Callable[[Register, Totals[K]], Totals[K]],
+        *,
+        outermost: bool,
     ) -> Totals[K]:
         """`Emitter.carry`, for a loop that adds `each` terms to a total in a turn."""
         emitter = self._emitter
-        if not self._places or each > BLOCK or count * each <= BLOCK:
+        if not self._places or is_symbolic(each) or each > BLOCK or (not is_symbolic(count) and count * each <= BLOCK):
             return emitter.carry(count, totals, turn)
-        size = -(-count // -(-count // (BLOCK // each)))
+        size = BLOCK // each if is_symbolic(count) else ceiling(count, ceiling(count, BLOCK // each))
         group, flat = emitter.grouping(totals)
 
         def block(values: Registers) -> tuple[Register, Registers]:
@@ -46,11 +57,22 @@ class Blocks(Generic[K]):
         def between(values: Registers) -> Registers:
             return [values[0], *flat(self._move(group(values[1:])))]
 
-        totals = group(emitter.repeat([emitter.index(0), *flat(totals)], block, between)[1:])
-        return totals if 2 * count * each > self._terms else self._move(totals)  # unless it is the outermost loop
+        def blocks() -> Registers:
+            return emitter.repeat([emitter.index(0), *flat(totals)], block, between)[1:]
+
+        parts = group(emitter.when(natural(count - 1), blocks, lambda: flat(totals)))
+        return parts if outermost else self._if_many(parts, lambda: self._move(parts))
 
     def finish(self, totals: Totals[K]) -> Totals[K]:
-        return self._each(totals, lambda part, place: self._add(self._emitter.load(place, f32, part.lanes), part))
+        def whole(part: Register, place: Register) -> Register:
+            return self._add(self._emitter.load(place, f32, part.lanes), part)
+
+        return self._if_many(totals, lambda: self._each(totals, whole))
+
+    def _if_many(self, totals: Totals[K], change: Callable[[], Totals[K]]) -> Totals[K]:
+        group, flat = self._emitter.grouping(totals)
+        test = self._are_many if self._places else 0
+        return group(self._emitter.when(test, lambda: flat(change()), lambda: flat(totals)))
 
     def _move(self, totals: Totals[K]) -> Totals[K]:
         emitter = self._emitter
@@ -58,7 +80,7 @@ class Blocks(Generic[K]):
         def move(part: Register, place: Register) -> Register:
             before, zero = emitter.load(place, f32, part.lanes), self._zero(part.lanes)
             emitter.store(place, after := self._add(before, part))
-            if self._terms <= _PLAIN_BLOCKS * BLOCK:
+            if at_most(self._terms, _PLAIN_BLOCKS * BLOCK):
                 return zero
             lost = emitter.compute("arith.subf", part, emitter.compute("arith.subf", after, before))
             size, infinity = emitter.compute("math.absf", lost), emitter.constant(float("inf"), f32)

@@ -7,15 +7,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from pyre.ir import Affine, Block, Op, Type, Value, Variable, i1, i8, index
+from pyre.ir import Affine, Block, Op, Size, Type, Value, Variable, i1, i8, index
+from pyre.ir.sizes import at_most, is_symbolic, limits
+from pyre_codegen.analysis import DENSE_STRIDE
 from pyre_codegen.indexing import bounds, dims, substitute
 from pyre_codegen.kernel import Access, Index, Load, Lookup, Loops, Map, Store, contents
-from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
-from pyre_codegen.tiling import DENSE_STRIDE
 from pyre_std.dialects import arith, func, scf
 from pyre_std.dialects.scalar_op import ScalarOp
+from pyre_std.dialects.size import Bind, SizeValue
 
 T = TypeVar("T")
 LANE, ROW = Variable("d", 0), Variable("d", 1)
@@ -31,15 +34,15 @@ class Place:
     """
 
     dims: tuple[Affine, ...] = ()
-    extents: tuple[int, ...] = (1, 1)
+    extents: tuple[Size, ...] = (1, 1)
     registers: tuple[Register, ...] = ()
 
-    def counting(self, dim: int, register: Register, count: int, step: int = 1) -> Place:
+    def counting(self, dim: int, register: Register, count: Size, step: int = 1) -> Place:
         """With `register`, which is below `count`, telling how many times `step` to go along `dim`."""
         moved = self.moved(dim, Affine.dim(len(self.extents)) * step)
         return Place(moved.dims, (*self.extents, count), (*self.registers, register))
 
-    def moved(self, dim: int, distance: Affine | int) -> Place:
+    def moved(self, dim: int, distance: Affine | Size) -> Place:
         return replace(self, dims=(*self.dims[:dim], self.dims[dim] + distance, *self.dims[dim + 1 :]))
 
     def spanning(self, dim: int, variable: Variable, extent: int) -> Place:
@@ -57,6 +60,7 @@ class Vector:
     row: int = 0
     first: int = 0
     lanes: int = 0
+    mask: Mask | None = None
 
     @property
     def position(self) -> tuple[tuple[Variable, int], ...]:
@@ -101,7 +105,9 @@ class Body:
             case Load():
                 offset = self.offset(op)
                 row, first = (at if not offset.linear or v in offset.terms else 0 for v, at in vector.position)
-                return [self._once(op, (row, first, vector.lanes, *operands), lambda: self._load(op, vector))]
+                return [
+                    self._once(op, (row, first, vector.lanes, vector.mask, *operands), lambda: self._load(op, vector))
+                ]
             case Store():
                 self._store(op, vector)
                 return []
@@ -109,6 +115,11 @@ class Body:
                 return [self.evaluate(self.offset(op), op, vector)]
             case arith.Constant():
                 return [self._once(op, (), lambda: emitter.constant(op.value.array, op.result.type))]
+            case SizeValue():
+                return [emitter.index(op.values[0])]
+            case Bind():
+                emitter.bind(op.symbol, operands[0])
+                return []
             case Lookup():
                 table = self._once(op, (), lambda: emitter.constant(op.table.array, op.result.type))
                 return [emitter.lookup(table, operands[0])]
@@ -183,7 +194,7 @@ class Body:
             self._offsets[access] = substitute(access.offset, self.place.dims, self.place.extents)
         return self._offsets[access]
 
-    def locate(self, access: Load | Store, vector: Vector, type: Type) -> tuple[Register, int]:
+    def locate(self, access: Load | Store, vector: Vector, type: Type) -> tuple[Register, Size]:
         """The address of the first lane and the distance between lanes; or an address for each lane."""
         emitter, offset = self.emitter, self.offset(access)
         if vector.lanes and not offset.linear:  # a division may be settled for these lanes, if not for the tile's
@@ -203,31 +214,52 @@ class Body:
         base = emitter.address(vector.values[access.memory], type, start)
         return emitter.address(base, type, offset.constant + vector.row * row_stride + vector.first * stride), stride
 
-    def _spread(self, address: Register, type: Type, stride: int, lanes: int) -> Register:
-        return self.emitter.address(address, type, self.emitter.constant(np.arange(lanes) * stride, index))
+    def _spread(self, address: Register, type: Type, stride: Size, lanes: int) -> Register:
+        return self.emitter.address(address, type, self._scaled(np.arange(lanes), stride))
+
+    def _scaled(self, steps: ArrayLike, factor: Size) -> Register:
+        if is_symbolic(factor):
+            return self.emitter.compute("arith.muli", self.emitter.constant(steps, index), self.emitter.index(factor))
+        return self.emitter.constant(np.multiply(steps, factor), index)
 
     def _load(self, op: Load, vector: Vector) -> Register:
         emitter, type, lanes = self.emitter, op.result.type, vector.lanes
         address, stride = self.locate(op, vector, type)
         if not stride or not lanes:
-            return emitter.load(address, type)
+            return emitter.load(address, type, 0, vector.mask if address.lanes else None)
         if stride == 1:
             if op in self.traffic.ahead:
                 self._prefetch(op, vector, self.traffic.ahead[op])
-            return emitter.load(address, type, lanes)
+            return emitter.load(address, type, lanes, vector.mask)
+        if limits(stride) == (0, 1):  # a dimension that may be broadcast
+            return emitter.when(
+                stride,
+                lambda: [emitter.load(address, type, lanes, vector.mask)],
+                lambda: [emitter.splat(emitter.load(address, type), lanes)],
+            )[0]
         offset, height = self.offset(op), self.place.extents[ROW.position]
         fixed = not any(symbol.block and isinstance(symbol.block.parent, Loops) for symbol in op.symbols)
         if min(lanes, height) > DENSE_STRIDE and offset.linear and offset.terms.get(ROW) == 1 and fixed:
             if vector.row == 0 and isinstance(op.parent, Loops):
-                columns = [emitter.load(emitter.address(address, type, i * stride), type, height) for i in range(lanes)]
+                starts = [self._lane_address(address, type, i, stride, vector.mask) for i in range(lanes)]
+                columns = [emitter.load(start, type, height) for start in starts]
                 self._transposed[op, vector.first] = self._transpose(columns)
             if (op, vector.first) in self._transposed:
                 return self._transposed[op, vector.first][vector.row]
-        if abs(stride) <= DENSE_STRIDE:
+        if not is_symbolic(stride) and abs(stride) <= DENSE_STRIDE and not vector.mask:
             lowest = min(0, stride * (lanes - 1))
             dense = emitter.load(emitter.address(address, type, lowest), type, abs(stride) * (lanes - 1) + 1)
             return emitter.shuffle(dense, dense, [i * stride - lowest for i in range(lanes)])
-        return emitter.load(self._spread(address, type, stride, lanes), type)
+        return emitter.load(self._spread(address, type, stride, lanes), type, 0, vector.mask)
+
+    def _lane_address(self, first: Register, type: Type, lane: int, stride: Size, mask: Mask | None) -> Register:
+        """A lane outside the mask repeats the last one inside it."""
+        emitter = self.emitter
+        if not mask or not lane:
+            return emitter.address(first, type, lane * stride)
+        last = emitter.compute("arith.subi", mask.active, emitter.index(1))
+        inside = emitter.compute("arith.minui", last, emitter.index(lane))
+        return emitter.address(first, type, emitter.compute("arith.muli", inside, emitter.index(stride)))
 
     def _transpose(self, columns: list[Register]) -> list[Register]:
         """Fill up to a square, and swap its off-diagonal blocks at each size of block."""
@@ -255,7 +287,9 @@ class Body:
         offset, height = self.offset(op), self.place.extents[ROW.position]
         if (
             vector.lanes
-            and 1 < stride == height <= DENSE_STRIDE
+            and not vector.mask
+            and 1 < height <= DENSE_STRIDE
+            and stride == height
             and offset.linear
             and offset.terms.get(ROW) == 1
             and isinstance(op.parent, Loops)
@@ -267,10 +301,15 @@ class Body:
             return
         if vector.lanes and not address.lanes and stride != 1:
             address = self._spread(address, value.type, stride, vector.lanes)
-        streaming = stride == 1 and op in self.traffic.streamed and self._fills_lines(op)
+        streaming = self.traffic.streamed.get(op, 0) if stride == 1 and not vector.mask and self._fills_lines(op) else 0
         if op in self.traffic.ahead and not streaming:
             self._prefetch(op, vector, self.traffic.ahead[op])
-        emitter.store(address, value, streaming=streaming)
+
+        def store(streaming: bool) -> Registers:
+            emitter.store(address, value, vector.mask, streaming=streaming)
+            return ()
+
+        emitter.when(streaming, lambda: store(True), lambda: store(False))
 
     def _interleave(self, rows: list[Register]) -> Register:
         lanes, picks = rows[0].lanes, range(2 * rows[0].lanes)
@@ -286,11 +325,11 @@ class Body:
     def evaluate(self, expression: Affine, access: Access, vector: Vector) -> Register:
         """Sums what changes least often first, so that the partial sums can leave the loops."""
         emitter, constant = self.emitter, expression.constant + expression.terms.get(ROW, 0) * vector.row
-        parts: list[tuple[float, Register, int]] = []
+        parts: list[tuple[float, Register, Size]] = []
         for atom, factor in expression.terms.items():
             if atom == LANE:
                 steps = vector.first + np.arange(vector.lanes) if vector.lanes else vector.first
-                parts.append((np.inf, emitter.constant(steps * factor, index), 1))
+                parts.append((np.inf, self._scaled(steps, factor), 1))
             elif isinstance(atom, Variable):
                 if atom.kind == "s":
                     parts.append((0, vector.values[access.symbols[atom.position]], factor))
@@ -298,7 +337,7 @@ class Body:
                     parts.append((atom.position, self.place.registers[atom.position - 2], factor))
             else:
                 lhs, rhs = (self.evaluate(side, access, vector) for side in (atom.lhs, atom.rhs))
-                natural = bounds(atom.lhs, self.place.extents)[0] >= 0
+                natural = at_most(0, bounds(atom.lhs, self.place.extents)[0])
                 parts.append((1, self._compound(atom.kind, lhs, rhs, natural), factor))
         terms = [
             register if factor == 1 else emitter.compute("arith.muli", register, emitter.index(factor))

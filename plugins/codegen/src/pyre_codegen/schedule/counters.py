@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from pyre.ir import Op, Value, i64, index
+from pyre.ir.sizes import typical
 from pyre_codegen.kernel import Access, Group, Load, Loops, Map, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Register
 from pyre_std.dialects import scf
@@ -96,7 +97,7 @@ def _runs(op: Op, kernel: Op) -> int:
     while op is not kernel and op.parent:
         op = op.parent
         if isinstance(op, Loops | Group):
-            runs *= op.points if isinstance(op, Loops) else op.count
+            runs *= typical(op.points if isinstance(op, Loops) else op.count)
         elif isinstance(op, scf.For):
             bounds = [int(bound) for value in op.operands[:3] if (bound := value.constant) is not None]
             runs *= len(range(*bounds)) if len(bounds) == 3 and bounds[2] > 0 else 1
@@ -111,5 +112,6 @@ def _bytes(kernel: Op) -> dict[tuple[Value, type[Access]], int]:
             key = op.memory, type(op)
             elements[key] = elements.get(key, 0) + _runs(op, kernel)
     return {
-        key: min(count, contents(key[0]).length) * contents(key[0]).of.dtype.itemsize for key, count in elements.items()
+        key: min(count, typical(contents(key[0]).length)) * contents(key[0]).of.dtype.itemsize
+        for key, count in elements.items()
     }

@@ -6,10 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from pyre.diagnostics import Error
-from pyre.ir import OpaqueType, Type, index
+from pyre.ir import OpaqueType, Size, Type, i1, i32
+from pyre.ir.sizes import natural
 
 K = TypeVar("K")
 POINTER = OpaqueType("pointer")
@@ -24,6 +26,13 @@ class Register(NamedTuple):
 
 
 Registers = Sequence[Register]
+
+
+class Mask(NamedTuple):
+    """The first `active` lanes of a vector, at least one: those that are true in `lanes`."""
+
+    active: Register
+    lanes: Register
 
 
 class Emitter(ABC):
@@ -50,15 +59,15 @@ class Emitter(ABC):
         """Whether some lane is true."""
 
     @abstractmethod
-    def address(self, pointer: Register, type: Type, offset: Register | int) -> Register:
+    def address(self, pointer: Register, type: Type, offset: Register | Size) -> Register:
         """`offset` elements after `pointer`. A vector of offsets gives a vector of addresses."""
 
     @abstractmethod
-    def load(self, address: Register, type: Type, lanes: int = 0) -> Register:
-        """Consecutive elements, or one from each lane of `address`."""
+    def load(self, address: Register, type: Type, lanes: int = 0, mask: Mask | None = None) -> Register:
+        """Consecutive elements, or one from each lane of `address`. Lanes outside `mask` are zero, and not read."""
 
     @abstractmethod
-    def store(self, address: Register, value: Register, *, streaming: bool = False) -> None:
+    def store(self, address: Register, value: Register, mask: Mask | None = None, *, streaming: bool = False) -> None:
         """The reverse of `load`. A streaming store fills aligned lines that will not be read soon."""
 
     @abstractmethod
@@ -99,8 +108,20 @@ class Emitter(ABC):
         """Define a function that does the tasks in a range, given parameters of these types. Returns its name."""
 
     @abstractmethod
-    def launch(self, name: str, arguments: Registers, tasks: int) -> None:
+    def launch(self, name: str, arguments: Registers, tasks: Size) -> None:
         """Have an outlined function do all its tasks, on several threads if there are several tasks."""
+
+    @abstractmethod
+    def bind(self, symbol: str, value: Register) -> None:
+        """From here on, a symbol of symbolic sizes has this value."""
+
+    @abstractmethod
+    def index(self, value: Size) -> Register:
+        """A symbolic size is computed once, where the last of its symbols is bound."""
+
+    @abstractmethod
+    def leave(self, condition: Register, last: Callable[[], object]) -> None:
+        """If the condition holds, which is rare, do `last` and return."""
 
     def call(self, name: str, arguments: Registers, types: Sequence[Type]) -> Registers:
         """The results of a routine: a private function of the module, on scalars and without effects."""
@@ -119,12 +140,30 @@ class Emitter(ABC):
         raise Error("this target has no clock")
 
     def carry(
-        self, count: int, totals: dict[K, Registers], step: Callable[[Register, dict[K, Registers]], dict[K, Registers]]
+        self,
+        count: Size,
+        totals: dict[K, Registers],
+        step: Callable[[Register, dict[K, Registers]], dict[K, Registers]],
     ) -> dict[K, Registers]:
         """A loop of `count` turns that carries equally many values under each key."""
         group, flat = self.grouping(totals)
-        start, stop = self.index(0), self.index(count)
-        return group(self.loop(start, stop, flat(totals), lambda i, now: flat(step(i, group(now)))))
+
+        def loop() -> Registers:
+            return self.loop(self.index(0), self.index(count), flat(totals), lambda i, now: flat(step(i, group(now))))
+
+        return group(self.when(natural(count - 1), loop, lambda: flat(totals)))
+
+    def when(self, test: Size, then: Callable[[], Registers], otherwise: Callable[[], Registers] = tuple) -> Registers:
+        """`branch`, on a size that is 1 or 0. If it is a number, only one side is written."""
+        if test in (0, 1):
+            return then() if test else otherwise()
+        holds = self.compute("arith.cmpi", self.index(test), self.index(0), type=i1, predicate="ne")
+        return self.branch(holds, then, otherwise)
+
+    def mask(self, count: Register, lanes: int) -> Mask:
+        """`count` may be more than `lanes`."""
+        positions, narrow = self.constant(np.arange(lanes), i32), self.compute("arith.index_cast", count, type=i32)
+        return Mask(count, self.compute("arith.cmpi", positions, narrow, type=i1, predicate="slt"))
 
     @staticmethod
     def grouping(
@@ -137,6 +176,3 @@ class Emitter(ABC):
             return {key: registers[i * size : (i + 1) * size] for i, key in enumerate(totals)}
 
         return group, lambda grouped: [register for key in totals for register in grouped[key]]
-
-    def index(self, value: int) -> Register:
-        return self.constant(value, index)

@@ -9,9 +9,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 from pyre.ir import Value, i8
+from pyre_codegen.analysis import Analysis
 from pyre_codegen.kernel import size_in_bytes
 from pyre_codegen.schedule.emitter import POINTER, Emitter, Register
-from pyre_codegen.tiling import Analysis
 
 _BURST = 8  # lines that may be asked for at once
 
@@ -43,5 +43,5 @@ class Lookahead:
             emitter.store(values[cursor], emitter.address(address, i8, share))
 
     def _share(self, memory: Value, stage: Analysis, points: int) -> int:
-        cycles = stage.cycles * points / (stage.op.points * stage.steps)
+        cycles = stage.cycles * points / (stage.points * stage.steps)
         return math.ceil(size_in_bytes(memory) / self._runs * cycles / self._cycles)

@@ -6,14 +6,17 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from pyre.ir import Affine, Value, i1
-from pyre_codegen.kernel import Load, Map, Store, contents, size_in_bytes
+from pyre.ir import Affine, Size, Value
+from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, smallest, typical
+from pyre_codegen.analysis import Analysis, typical_bytes
+from pyre_codegen.kernel import Load, Map, Store, contents
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import LANE, Body, Place, Vector
+from pyre_codegen.schedule.edges import Edges, below
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.tile import StepHook, Tile
 from pyre_codegen.schedule.traffic import Traffic, can_stream
-from pyre_codegen.tiling import Analysis, choose_tiling
+from pyre_codegen.tiling import choose_tiling
 
 WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it takes about a tenth of that
 _ENOUGH_TASKS = 64
@@ -30,8 +33,8 @@ class _Loop(NamedTuple):
     """Takes `steps` of `scale` tiles each along an axis."""
 
     axis: Axis
-    steps: int
-    scale: int = 1
+    steps: Size
+    scale: Size = 1
 
 
 class Nest:
@@ -41,27 +44,33 @@ class Nest:
         self._sizes = [
             {tiling.along: tiling.width, tiling.across: tiling.height}.get(d, 1) for d in range(len(op.extents))
         ]
-        self._counts = [math.ceil(extent / size) for extent, size in zip(op.extents, self._sizes)]
+        self._counts = [largest(ceiling(extent, size), 0) for extent, size in zip(op.extents, self._sizes)]
         self._panel: Load | None = None
-        self._loops = [loop for loop in self._order() if loop.steps > 1]
+        self._loops = [loop for loop in self._order() if not at_most(loop.steps, 1)]
         self._shared = 0  # how many of the loops make up the tasks
-        while (
-            threads and analysis.cycles > WORTH_THREADS and self.tasks < _ENOUGH_TASKS and self._loops[self._shared :]
-        ):
+        worth = threads and (analysis.cycles > WORTH_THREADS or is_symbolic(*analysis.sizes))
+        while worth and typical(self.tasks) < _ENOUGH_TASKS and self._loops[self._shared :]:
+            if self._shared and self._is_along_rows(self._loops[self._shared]):
+                break
             self._shared += 1
 
     @property
-    def tasks(self) -> int:
+    def tasks(self) -> Size:
         return math.prod(loop.steps for loop in self._loops[: self._shared])
 
-    def _tiles(self, axis: Axis) -> int:
+    def _is_along_rows(self, loop: _Loop) -> bool:
+        """Whether its steps are too light to be tasks, whose numbers would take a division by a symbolic size."""
+        return is_symbolic(self.tasks) and loop is self._loops[-1] and not self._analysis.reduction
+
+    def _tiles(self, axis: Axis) -> Size:
         return math.prod(self._counts[dim] for dim in axis)
 
-    def _blocked(self, axis: Axis, most: int) -> tuple[_Loop, _Loop]:
+    def _blocked(self, axis: Axis, most: Size) -> tuple[_Loop, _Loop]:
         """Equal blocks of at most `most` tiles, and the tiles in one."""
-        blocks = math.ceil(self._tiles(axis) / max(most, 1))
-        size = math.ceil(self._tiles(axis) / blocks)
-        return _Loop(axis, math.ceil(self._tiles(axis) / size), size), _Loop(axis, size)
+        tiles = self._tiles(axis)
+        blocks = 1 if most == tiles else ceiling(tiles, max(most, 1))
+        size = largest(ceiling(tiles, blocks), 1)
+        return _Loop(axis, blocks if is_symbolic(tiles) else ceiling(tiles, size), size), _Loop(axis, size)
 
     def _order(self) -> list[_Loop]:
         analysis, along, across = self._analysis, self._tiling.along, self._tiling.across
@@ -72,7 +81,7 @@ class Nest:
             return plain if analysis.reduction or along != analysis.parallel - 1 else self._copy_order(plain)
         if not analysis.reduction:
             # Streaming stores go anywhere at no cost, so the loads can then follow their rows to the end.
-            streams = all(can_stream(s, analysis) for s in analysis.outer if isinstance(s, Store))
+            streams = all(typical(can_stream(s, analysis)) for s in analysis.outer if isinstance(s, Store))
             a, i = self._blocked((across,), self._counts[across] if streams else _TRANSPOSED_BLOCK[0])
             b, j = self._blocked((along,), 1 if streams else _TRANSPOSED_BLOCK[1])
             return [*(loop for loop in plain if loop.axis[0] not in (across, along)), a, b, i, j]
@@ -86,7 +95,7 @@ class Nest:
         """Where short pieces are taken down the columns of a large matrix, follow a few of its rows instead."""
         analysis, along = self._analysis, len(plain) - 1
         for load in analysis.outer if along >= 2 else ():
-            if isinstance(load, Load) and size_in_bytes(load.memory) > analysis.machine.l2_bytes // 2:
+            if isinstance(load, Load) and typical_bytes(load.memory) > analysis.machine.l2_bytes // 2:
                 steps = [analysis.stride(load, dim) for dim in range(along + 1)]
                 piece = analysis.extents[along]
                 if steps[along] == 1 and piece <= _SHORT_PIECE and piece in steps[: along - 1]:
@@ -102,25 +111,25 @@ class Nest:
         columns = tuple(dim for dim in dims if dim not in analysis.dims(tall) and dim not in rows)
         batch = [_Loop((dim,), self._counts[dim]) for dim in dims if dim not in rows + columns]
         batches = math.prod(loop.steps for loop in batch)
+        row_tiles, column_tiles = typical(self._tiles(rows)), typical(self._tiles(columns))
         tile_bytes = min(
             analysis.steps * self._tiling.height * contents(tall.memory).of.dtype.itemsize,
-            size_in_bytes(tall.memory) // (batches * self._tiles(rows)) + 1,
+            typical_bytes(tall.memory) // max(typical(batches) * row_tiles, 1) + 1,
         )
         panel_bytes = analysis.steps * self._tiling.width * contents(wide.memory).of.dtype.itemsize
         # Where all panels stay, a tile's rows can too. But the first rows wait for the panels, so there must be many.
-        long = self._tiles(rows) >= _MANY_TILES or (
-            wide.memory.constant is None and size_in_bytes(wide.memory) < machine.l2_bytes
-        )
-        if long and panel_bytes * self._tiles(columns) <= machine.l2_bytes // 4:
+        many = at_most(_MANY_TILES, self._tiles(rows))
+        long = many or (wide.memory.constant is None and typical_bytes(wide.memory) < machine.l2_bytes)
+        if long and panel_bytes * column_tiles <= machine.l2_bytes // 4:
             return [*batch, _Loop(rows, self._tiles(rows)), _Loop(columns, self._tiles(columns))]
-        large = any(isinstance(a, Store) and size_in_bytes(a.memory) > machine.l2_bytes for a in analysis.outer)
+        large = any(isinstance(a, Store) and typical_bytes(a.memory) > machine.l2_bytes for a in analysis.outer)
         if large and analysis.steps <= _SHORT_REDUCTION and wide.memory.constant is None:
             # Storing takes as long as multiplying, and is quicker along the rows.
             blocks, within = self._blocked(columns, machine.l2_bytes // 4 // panel_bytes)
             return [*batch, blocks, _Loop(rows, self._tiles(rows)), within]
         room = max(machine.l2_bytes * 3 // 4 - 2 * panel_bytes, machine.l2_bytes // 3)
         blocks, within = self._blocked(rows, max(room // tile_bytes, 4))
-        if analysis.op.panel:
+        if analysis.op.panel and not is_symbolic(*analysis.sizes[analysis.parallel :]):
             self._panel = wide
         return [*batch, blocks, _Loop(columns, self._tiles(columns)), within]
 
@@ -167,7 +176,7 @@ class Nest:
         return known.values
 
     def _leaf(self, tile: Tile, indices: list[Register]) -> None:
-        emitter, positions, reach = tile.emitter, dict[Axis, Register](), dict[Axis, int]()
+        emitter, positions, reach = tile.emitter, dict[Axis, Register](), dict[Axis, Size]()
         for loop, i in zip(self._loops, indices):
             i = i if loop.scale == 1 else emitter.compute("arith.muli", i, emitter.index(loop.scale))
             positions[loop.axis] = (
@@ -181,44 +190,29 @@ class Nest:
             at: dict[int, Register] = {}
             for axis, position in positions.items():
                 at |= dict(zip(axis, _digits(emitter, position, [self._counts[dim] for dim in axis])))
-            return self._edges(tile, Place((Affine(),) * len(self._analysis.extents)), at, [])
+            return Edges(tile, self._sizes, at).emit(Place((Affine(),) * len(self._analysis.extents)))
 
         for axis, position in positions.items():
-            if reach[axis] >= self._tiles(axis):  # the last block is not full
+            if not at_most(reach[axis] + 1, self._tiles(axis)):  # the last block is not full
                 run = _guarded(emitter, position, self._tiles(axis), run)
         run()
 
-    def _edges(self, tile: Tile, place: Place, at: Mapping[int, Register], sizes: list[int]) -> Registers:
-        """Dimension by dimension, choose between a whole tile and the smaller last one."""
-        dim, emitter = len(sizes), tile.emitter
-        if dim == len(self._sizes):
-            tiling, found = self._tiling, dict[int | None, int](enumerate(sizes))
-            tile.emit(place, found.get(tiling.across, 1), found.get(tiling.along, 1))
-            return ()
-        size = self._sizes[dim]
-        count, rest = divmod(self._analysis.extents[dim], size)
-
-        def whole() -> Registers:
-            return self._edges(
-                tile, place.counting(dim, at[dim], count, size) if count > 1 else place, at, [*sizes, size]
-            )
-
-        def last() -> Registers:
-            return self._edges(tile, place.moved(dim, count * size), at, [*sizes, rest])
-
-        if count and rest:
-            return emitter.branch(_below(emitter, at[dim], count), whole, last)
-        return whole() if count else last()
-
-    def _next_panel(self, load: Load, turn: Register, turns: int) -> StepHook:
+    def _next_panel(self, load: Load, turn: Register, turns: Size) -> StepHook:
         """Each of the `turns` tiles that use a panel fetches its share of the next one."""
         width, steps, type = self._tiling.width, self._analysis.steps, load.result.type
-        share = math.ceil(width / turns)
-        line = self._analysis.machine.line_bytes // type.dtype.itemsize
+        line, share = self._analysis.machine.line_bytes // type.dtype.itemsize, ceiling(width, turns)
+        share, reach = (smallest(share, line), line) if is_symbolic(turns) else (share, share)
 
         def fetch(body: Body, vector: Vector) -> None:
             offset = body.offset(load)
-            if vector.row or vector.first or load.symbols or not offset.linear or offset.terms.get(LANE) != 1:
+            if (
+                vector.row
+                or vector.first
+                or load.symbols
+                or not offset.linear
+                or offset.symbolic
+                or offset.terms.get(LANE) != 1
+            ):
                 return
             # Steps of the reduction are the terms below a panel's size: they advance by `share`, not by `width`.
             terms = {a: f * share // width if f < steps * width else f for a, f in offset.terms.items() if a != LANE}
@@ -229,21 +223,17 @@ class Nest:
                 vector.values[load.memory], type, emitter.compute("arith.muli", turn, emitter.index(steps * share))
             )
             address = emitter.address(base, type, body.evaluate(ahead, load, vector))
-            for distance in range(0, share, line):
+            for distance in range(0, reach, line):
                 emitter.prefetch(emitter.address(address, type, distance))
 
         return fetch
 
 
-def _below(emitter: Emitter, value: Register, limit: int) -> Register:
-    return emitter.compute("arith.cmpi", value, emitter.index(limit), type=i1, predicate="ult")
+def _guarded(emitter: Emitter, value: Register, limit: Size, run: Callable[[], Registers]) -> Callable[[], Registers]:
+    return lambda: emitter.branch(below(emitter, value, limit), run, tuple)
 
 
-def _guarded(emitter: Emitter, value: Register, limit: int, run: Callable[[], Registers]) -> Callable[[], Registers]:
-    return lambda: emitter.branch(_below(emitter, value, limit), run, tuple)
-
-
-def _digits(emitter: Emitter, number: Register, counts: list[int]) -> list[Register]:
+def _digits(emitter: Emitter, number: Register, counts: list[Size]) -> list[Register]:
     digits = []
     for count in reversed(counts[1:]):
         digits.append(emitter.compute("arith.remui", number, emitter.index(count)))

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+import math
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
 from pyre.diagnostics import Error
-from pyre.ir import FunctionLike, Op, TensorType, Value, i8
+from pyre.ir import FunctionLike, Op, Size, TensorType, Value, i8, index
+from pyre.ir.sizes import Atom, Symbol, at_most, is_symbolic, natural, substitute, symbols, text
+from pyre.ir.symbolic import symbols_in
 from pyre.passes.cse import structure
+from pyre_codegen.analysis import Analysis
 from pyre_codegen.buffers.arena import scratch_of
+from pyre_codegen.grouping import RUN_ROWS
 from pyre_codegen.kernel import Alloc, Group, Map, Output
 from pyre_codegen.machine import Machine
+from pyre_codegen.schedule import nest as nests
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.counters import Counters
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.nest import Nest
 from pyre_codegen.schedule.scalar import ScalarNest
+from pyre_codegen.schedule.symbols import SizeTable
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
 from pyre_codegen.schedule.weights import Weights
-from pyre_codegen.tiling import Analysis
 from pyre_std.dialects import arith
+from pyre_std.dialects.size import Bind, Require
 
 
 class Plan:
@@ -29,12 +36,18 @@ class Plan:
         self.machine, self.threads, self._counters = machine, threads, counters
         self.weights = Weights(machine.line_bytes)
         self._outputs: set[Value] = set()  # the buffers that are results
-        self._outlined: dict[Hashable, tuple[str, int]] = {}
+        self._outlined: dict[Hashable, tuple[str, Size]] = {}
 
     def emit(
-        self, emitter: Emitter, function: FunctionLike, memories: Registers, weights: Register, arena: Register
+        self,
+        emitter: Emitter,
+        function: FunctionLike,
+        memories: Registers,
+        weights: Register,
+        arena: Register,
+        sizes: SizeTable | None = None,
     ) -> None:
-        """`memories` has the address of each argument, and then of each result."""
+        """`memories` has the address of each argument, and then of each result. Symbolic sizes need `sizes`."""
         block, values = function.body.block, dict[Value, Register]()
         for argument, address in zip(block.arguments, memories):
             values[argument] = (
@@ -44,7 +57,7 @@ class Plan:
         buffers = {output.buffer: address for value, address in outputs if (output := value.producer(Output))}
         values |= buffers
         self._outputs |= buffers.keys()
-        _Host(self, emitter, weights, arena, scratch_of(function)).run(list(block)[:-1], [Vector(values)])
+        _Host(self, emitter, weights, arena, scratch_of(function), sizes).run(list(block)[:-1], [Vector(values)])
         for value, address in outputs:
             if not isinstance(value.type, TensorType):
                 emitter.store(address, values[value])
@@ -63,8 +76,12 @@ class Plan:
             runs = op.count if isinstance(op, Group) else 1
             traffic = plan_traffic(stages, runs, aligned=self.threads)
 
+            tasks = nest.tasks if nest else runs
+            shared = _is_worth_sharing(stages, runs) if tasks != 1 else 1
+
             def body(inner: Emitter, first: Register, stop: Register, parameters: Registers) -> None:
                 known = {value: values[value] for value in fixed} | dict(zip(passed, parameters))
+                (stop,) = inner.when(shared, lambda: [stop], lambda: [inner.index(tasks)])
                 if nest:
                     nest.emit(inner, known, traffic, (first, stop))
                     return
@@ -78,14 +95,52 @@ class Plan:
 
                 inner.loop(first, stop, (), run)
 
-            name = emitter.outline([argument.type for argument in arguments], body)
-            self._outlined[key] = name, nest.tasks if nest else runs
+            self._outlined[key] = _outline(emitter, op, arguments, body), 1 + shared * (tasks - 1)
         name, tasks = self._outlined[key]
-        launch = partial(emitter.launch, name, arguments, tasks)
+        launch = partial(emitter.launch, name, [*arguments, *map(emitter.index, _sizes_for(op))], tasks)
         if self._counters:
             self._counters.count(emitter, name, op, launch)
         else:
             launch()
+
+
+def _sizes_for(op: Map | Group) -> list[Size]:
+    """The symbols that a kernel is given after its other arguments."""
+    own = {inner.symbol for inner in op.walk() if isinstance(inner, Bind)}
+    return [Symbol(name).size for name in sorted({symbol.name for symbol in symbols_in(op.walk())} - own)]
+
+
+def _outline(
+    emitter: Emitter,
+    op: Map | Group,
+    arguments: Registers,
+    body: Callable[[Emitter, Register, Register, Registers], None],
+) -> str:
+    """A function that takes these arguments and then its symbols, and runs `body` if the kernel has any points."""
+    sizes = _sizes_for(op)
+
+    def guarded(inner: Emitter, first: Register, stop: Register, parameters: Registers) -> None:
+        for size, value in zip(sizes, parameters[len(arguments) :]):
+            inner.bind(text(size), value)
+
+        def run() -> Registers:
+            body(inner, first, stop, parameters[: len(arguments)])
+            return ()
+
+        inner.when(op.has_points if isinstance(op, Map) else natural(op.count - 1), run)
+
+    return emitter.outline([*(argument.type for argument in arguments), *[index] * len(sizes)], guarded)
+
+
+def _is_worth_sharing(stages: list[Analysis], runs: Size) -> Size:
+    """1 if a launch has enough work for threads, and otherwise 0. For static sizes, its number of tasks has said so."""
+    heaviest = max(stages, key=lambda stage: stage.cycles)
+    own: dict[Atom, Size] = {symbol: symbol.typical for symbol in symbols(*heaviest.sizes) if symbol.name == RUN_ROWS}
+    work = substitute(math.prod(heaviest.sizes), own) * runs
+    if not is_symbolic(work):
+        return 1
+    cycles_each = sum(stage.cycles for stage in stages) / (heaviest.points * heaviest.steps)
+    return natural(work - math.ceil(nests.WORTH_THREADS / max(cycles_each, 1e-3)))
 
 
 def _is_fixed(value: Value) -> bool:
@@ -94,7 +149,8 @@ def _is_fixed(value: Value) -> bool:
 
 
 def _nest(op: Map, machine: Machine, *, threads: bool) -> Nest | ScalarNest:
-    return Nest(op, machine, threads=threads) if machine.vector_bytes or threads else ScalarNest(op, machine)
+    general = machine.vector_bytes or threads or symbols_in(op.walk())
+    return Nest(op, machine, threads=threads) if general else ScalarNest(op, machine)
 
 
 class _Grouped(Body):
@@ -116,7 +172,12 @@ class _Grouped(Body):
     def _run(self, op: Map, values: dict[Value, Register]) -> None:
         nest, analysis = _nest(op, self._machine, threads=False), Analysis(op, self._machine)
         if not any(analysis.reuse(load) > 1 for load in analysis.inner):
-            nest.emit(self.emitter, values, self.traffic, None)
+
+            def run() -> Registers:
+                nest.emit(self.emitter, values, self.traffic, None)
+                return ()
+
+            self.emitter.when(op.has_points, run)
             return
         # A contraction's tile needs all registers, which LLVM may fail to give it in a function with other stages.
         passed = {value: register for value, register in values.items() if not _is_fixed(value)}
@@ -125,17 +186,24 @@ class _Grouped(Body):
             nest.emit(inner, values | dict(zip(passed, parameters)), self.traffic, None)
 
         arguments = list(passed.values())
-        self.emitter.launch(self.emitter.outline([argument.type for argument in arguments], body), arguments, 1)
+        name = _outline(self.emitter, op, arguments, body)
+        self.emitter.launch(name, [*arguments, *map(self.emitter.index, _sizes_for(op))], 1)
 
 
 class _Host(_Grouped):
     """A function's own code. Only kernels of a single point stay in it."""
 
     def __init__(
-        self, plan: Plan, emitter: Emitter, weights: Register, arena: Register, scratch: tuple[int, int]
+        self,
+        plan: Plan,
+        emitter: Emitter,
+        weights: Register,
+        arena: Register,
+        scratch: tuple[Size, Size],
+        sizes: SizeTable | None,
     ) -> None:
         super().__init__(plan.machine, emitter, arena, Traffic())
-        self._plan, self._weights, self._scratch = plan, weights, scratch
+        self._plan, self._weights, self._scratch, self._sizes = plan, weights, scratch, sizes
 
     def turn_cycles(self, loop: Op) -> int:
         maps = [op for op in loop.walk() if isinstance(op, Map)]
@@ -148,7 +216,10 @@ class _Host(_Grouped):
                 scratch = self.emitter.address(self._arena, i8, start), self.emitter.index(size)
                 self._plan.launch(self.emitter, op, vector.values, scratch)
                 return []
-            if isinstance(op, Map) and op.all_extents:
+            if isinstance(op, Bind | Require) and self._sizes:
+                self._sizes.emit(op, [vector.values[value] for value in op.operands])
+                return []
+            if isinstance(op, Map) and not all(at_most(extent, 1) for extent in op.all_extents):
                 self._plan.launch(self.emitter, op, vector.values, ())
                 return []
             if isinstance(op, Output):

@@ -11,12 +11,12 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import combinations, product
 
 from pyre.ir import Affine, ConstantLike, Op, Terminator, Value
+from pyre_codegen.analysis import Analysis
 from pyre_codegen.kernel import Load, Map, Reduce, Store, needed
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.blocks import Blocks
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
-from pyre_codegen.tiling import Analysis
 
 _UNROLLED = 160  # the most instructions that unrolling may put into one loop or one epilogue
 _WORTH_TILING = 256  # steps of the whole kernel
@@ -193,9 +193,11 @@ class _Tile:
         extent, unrolled = extents[dim], self._unrolling[dim - len(self._sizes)]
         turns = extent // unrolled
         each = -(-extent // turns) * math.prod(extents[dim + 1 :])  # with its share of the steps left over
-        totals = self._blocks.carry(
-            turns, each, totals, lambda i, now: steps(_counting(place, dim, i, turns, unrolled), unrolled, now)
-        )
+
+        def turn(i: Register, now: Totals) -> Totals:
+            return steps(_counting(place, dim, i, turns, unrolled), unrolled, now)
+
+        totals = self._blocks.carry(turns, each, totals, turn, outermost=dim == len(self._sizes))
         return steps(place.moved(dim, turns * unrolled), extent % unrolled, totals)
 
     def _finish(self, reduction: Reduce, epilogue: Sequence[Op], place: Place, totals: Totals) -> None:

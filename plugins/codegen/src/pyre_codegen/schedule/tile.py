@@ -6,13 +6,15 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from pyre.ir import Op, Value
+from pyre.ir import Op, Size, Value
+from pyre.ir.sizes import ceiling, is_symbolic, largest
+from pyre_codegen.analysis import Analysis
 from pyre_codegen.kernel import Reduce, needed, neutral
 from pyre_codegen.schedule.blocks import Blocks
 from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Vector
-from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
-from pyre_codegen.tiling import Analysis, Tiling
+from pyre_codegen.tiling import Tiling
 
 _UNROLLED_EPILOGUE = 200  # instructions; a longer one loops over the rows
 _UNROLLED_STEPS = 3  # a reduction loop this short is unrolled, if its body is small
@@ -37,8 +39,8 @@ class Tile:
     _fetches_by_step: bool = False
     _blocks: Blocks[tuple[int, int, int]] = field(init=False)
 
-    def emit(self, place: Place, height: int, width: int) -> None:
-        """`place` is the tile's first point. At an edge, it is smaller than the tiling says."""
+    def emit(self, place: Place, height: int, width: int, mask: Mask | None = None) -> None:
+        """`place` is the tile's first point. At an edge it is smaller, and its last vector may have a mask."""
         along, across, reduction = self.tiling.along, self.tiling.across, self.analysis.reduction
         *ops, _ = self.analysis.op.body.block
         sideways = along is not None and along >= self.analysis.parallel
@@ -46,7 +48,9 @@ class Tile:
             place = place.spanning(along, LANE, width)
         tall = place if across is None else place.spanning(across, ROW, height)
         vectors = (
-            [Vector(dict(self.values), row) for row in range(height)] if sideways else self._vectors(height, width)
+            [Vector(dict(self.values), row) for row in range(height)]
+            if sideways
+            else self._vectors(height, width, mask)
         )
         # Only a sideways tile is long enough to need its prefetches spread, and has time for them in its steps.
         points = height * (1 if sideways else width) * self.analysis.steps
@@ -73,10 +77,10 @@ class Tile:
     def _look_ahead(self, points: int) -> None:
         self.traffic.lookahead.advance(self.emitter, self.values, self.analysis, points)
 
-    def _vectors(self, height: int, width: int) -> list[Vector]:
+    def _vectors(self, height: int, width: int, mask: Mask | None = None) -> list[Vector]:
         lanes = self.tiling.lanes
         return [
-            Vector(dict(self.values), row, first, min(lanes, width - first))
+            Vector(dict(self.values), row, first, min(lanes, width - first), mask if first + lanes >= width else None)
             for row in range(height)
             for first in range(0, width, lanes or 1)
         ]
@@ -103,7 +107,7 @@ class Tile:
                 common.append(op)
             else:
                 varying.update(op.results)
-        fresh = [Vector(dict(self.values), 0, v.first, v.lanes) for v in vectors if v.row == 0]
+        fresh = [Vector(dict(self.values), 0, v.first, v.lanes, v.mask) for v in vectors if v.row == 0]
         self._body(place).run(common, fresh)
 
         def row(i: Register, _: Registers) -> Registers:
@@ -125,8 +129,8 @@ class Tile:
         """Run `inner`, which has about `ops` instructions, at each point of these dimensions."""
         if not dims:
             return inner(place, totals)
-        extent = self.analysis.extents[dims[0]]
-        if extent <= _UNROLLED_STEPS and ops * math.prod(self.analysis.extents[dims[0] : dims.stop]) <= _UNROLLED_OPS:
+        extent, steps = self.analysis.sizes[dims[0]], math.prod(self.analysis.sizes[dims[0] : dims.stop])
+        if not is_symbolic(steps) and extent <= _UNROLLED_STEPS and ops * steps <= _UNROLLED_OPS:
             for step in range(extent):
                 totals = self._loops(place.moved(dims[0], step), dims[1:], totals, inner, ops)
             return totals
@@ -139,12 +143,13 @@ class Tile:
                 now = self._loops(at, dims[1:], now, inner, ops)
             return now
 
-        return self._blocks.carry(extent // size, size * self._terms(dims[0] + 1), totals, turn)
+        each, outermost = size * self._terms(dims[0] + 1), dims[0] == self.analysis.parallel
+        return self._blocks.carry(extent // size, each, totals, turn, outermost=outermost)
 
-    def _terms(self, first: int) -> int:
+    def _terms(self, first: int) -> Size:
         """How many terms a total takes in the loops from this dimension on."""
-        extents, along, width = self.analysis.extents, self.tiling.along, self.tiling.width
-        return math.prod(max(extents[d] // width, 1) if d == along else extents[d] for d in range(first, len(extents)))
+        sizes, along, width = self.analysis.sizes, self.tiling.along, self.tiling.width
+        return math.prod(largest(sizes[d] // width, 1) if d == along else sizes[d] for d in range(first, len(sizes)))
 
     def _is_hot(self, totals: Totals) -> bool:
         """Counting takes issue slots from a full tile's products, most of all where two threads share a core."""
@@ -181,8 +186,9 @@ class Tile:
         """The lanes go along the reduction's last dimension, and are combined at the end."""
         emitter, along, width = self.emitter, len(self.analysis.extents) - 1, self.tiling.width
         combiners = list(zip(reduction.combiners or (), reduction.result_types))
-        count, rest = divmod(self.analysis.extents[along], width)
-        whole, edge = self._vectors(len(rows), width if count else 0), self._vectors(len(rows), rest)
+        count, rest = divmod(self.analysis.sizes[along], width)
+        whole = self._vectors(len(rows), width if count or is_symbolic(rest) else 0)
+        edge = [] if is_symbolic(rest) else self._vectors(len(rows), rest)
         for vector in whole + edge:
             vector.values.update(rows[vector.row].values)
         starts = [emitter.constant(neutral(*combiner), combiner[1]) for combiner in combiners]
@@ -190,15 +196,16 @@ class Tile:
         self._blocks = Blocks(emitter, reduction, totals, self._terms(self.analysis.parallel))
 
         def sweep(at: Place, now: Totals) -> Totals:
-            spanned = at.spanning(along, LANE, width)
+            spanned, end = at.spanning(along, LANE, width), at.moved(along, count * width)
+
+            def turn(i: Register, now: Totals) -> Totals:
+                return self._step(reduction, spanned.counting(along, i, count, width), whole, now)
+
             if count:
-                now = self._blocks.carry(
-                    count,
-                    1,
-                    now,
-                    lambda i, t: self._step(reduction, spanned.counting(along, i, count, width), whole, t),
-                )
-            return self._step(reduction, at.spanning(along, LANE, rest).moved(along, count * width), edge, now)
+                now = self._blocks.carry(count, 1, now, turn, outermost=along == self.analysis.parallel)
+            if is_symbolic(rest):
+                return self._masked_steps(reduction, end, rest, rows, now)
+            return self._step(reduction, end.spanning(along, LANE, rest), edge, now)
 
         totals = self._loops(place, range(self.analysis.parallel, along), totals, sweep, _UNROLLED_OPS)
         totals = self._blocks.finish(totals)
@@ -209,6 +216,23 @@ class Tile:
             ]
             for row in rows
         ]
+
+    def _masked_steps(self, reduction: Reduce, place: Place, count: Size, rows: list[Vector], totals: Totals) -> Totals:
+        """Take fewer steps than the tile is wide, a vector at a time."""
+        emitter, along, lanes = self.emitter, len(self.analysis.sizes) - 1, self.tiling.lanes
+
+        def turn(i: Register, now: Totals) -> Totals:
+            mask = mask_of_turn(emitter, count, i, lanes)
+            vectors = [Vector(dict(row.values), row.row, 0, lanes, mask) for row in rows]
+            at = place.spanning(along, LANE, lanes).counting(along, i, self.tiling.width // lanes, lanes)
+            after = self._step(reduction, at, vectors, now)
+            return {
+                key: [emitter.compute("arith.select", mask.lanes, *pair) for pair in zip(after[key], now[key])]
+                for key in now
+            }
+
+        firsts = {key: registers for key, registers in totals.items() if key[1] == 0}
+        return totals | emitter.carry(ceiling(count, lanes), firsts, turn)
 
     def _combine(self, name: str, filler: Register, init: Register, parts: list[Register]) -> Register:
         emitter = self.emitter
@@ -224,6 +248,12 @@ class Tile:
             total = emitter.compute(name, total, emitter.shuffle(total, total, [i ^ distance for i in range(lanes)]))
         total = emitter.compute(name, init, total)
         return emitter.shuffle(total, total, 0)
+
+
+def mask_of_turn(emitter: Emitter, count: Size, turn: Register, lanes: int) -> Mask:
+    """For a loop that takes `count` steps, a vector in each turn."""
+    taken = emitter.compute("arith.muli", turn, emitter.index(lanes))
+    return emitter.mask(emitter.compute("arith.subi", emitter.index(count), taken), lanes)
 
 
 def _key(vector: Vector) -> tuple[int, int, int]:

@@ -6,11 +6,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pyre.ir import Value
+from pyre.ir import Size, Value
+from pyre.ir.sizes import is_symbolic, natural
+from pyre_codegen.analysis import Analysis, if_large, typical_bytes
 from pyre_codegen.buffers.arena import is_output
-from pyre_codegen.kernel import Index, Load, Store, contents, size_in_bytes
+from pyre_codegen.kernel import Alloc, Index, Load, Store, contents, size_in_bytes
 from pyre_codegen.schedule.lookahead import Lookahead
-from pyre_codegen.tiling import Analysis
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
 _LONGEST_STEP = 512  # bytes
@@ -22,25 +23,31 @@ _STORES_AHEAD = 512  # bytes
 
 @dataclass
 class Traffic:
-    """Accesses that prefetch so many bytes ahead, and stores that pass the caches by.
+    """Accesses that prefetch so many bytes ahead, and stores that pass the caches by if a size is 1.
 
     What a group takes slab by slab is left to its `lookahead`.
     """
 
     ahead: dict[Load | Store, int] = field(default_factory=dict)
     lookahead: Lookahead = field(default_factory=lambda: Lookahead({}, (), 1))
-    streamed: set[Store] = field(default_factory=set)
+    streamed: dict[Store, Size] = field(default_factory=dict)
 
 
-def can_stream(store: Store, stage: Analysis) -> bool:
+def can_stream(store: Store, stage: Analysis) -> Size:
     """Whether its rows start on lines, and nothing of them would be left in the cache by the time they are read."""
     machine, size = stage.machine, store.value.type.dtype.itemsize
     steps = [store.offset.constant, *(factor for factor in store.offset.terms.values() if factor != 1)]
-    large = is_output(store.memory) and size_in_bytes(store.memory) >= 2 * machine.l2_bytes > 0
-    return large and all(step * size % machine.line_bytes == 0 for step in steps)
+    lined = machine.l2_bytes and is_output(store.memory) and all(s * size % machine.line_bytes == 0 for s in steps)
+    return natural(size_in_bytes(store.memory) - 2 * machine.l2_bytes) if lined else 0
 
 
-def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Traffic:
+def _expected_bytes(memory: Value) -> int:
+    """An argument or a result is likelier to be in main memory than a temporary of the same symbolic size."""
+    is_temporary = memory.producer(Alloc) and not is_output(memory)
+    return typical_bytes(memory) if is_temporary else if_large(size_in_bytes(memory), 1 << 20)
+
+
+def plan_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Traffic:
     """For one kernel, or for the stages of a group. `aligned` says that results start on a line."""
     traffic, l2_bytes = Traffic(), stages[0].machine.l2_bytes
     accesses = [(stage, access) for stage in stages for access in (*stage.inner, *stage.outer)]
@@ -49,13 +56,13 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
     fetcher, slabs = dict[Value, Analysis](), dict[Value, int]()
     for stage, access in accesses:
         memory = access.memory
-        if not size_in_bytes(memory) > l2_bytes > 0:
+        if not _expected_bytes(memory) > l2_bytes > 0:
             continue
         slab = _slab(access, stage, runs)
         # Streaming stores that came in a burst after a long computation would wait for memory that was idle.
         steady = not slab or _BURST * stage.cycles > sum(each.cycles for each in stages)
         if isinstance(access, Store) and aligned and steady and memory not in loaded and can_stream(access, stage):
-            traffic.streamed.add(access)
+            traffic.streamed[access] = can_stream(access, stage)
         elif slab:
             slabs[memory] = slab
         elif isinstance(access, Store):
@@ -71,12 +78,14 @@ def plan_traffic(stages: Sequence[Analysis], runs: int, *, aligned: bool) -> Tra
                 and fetcher.setdefault(memory, stage) is stage
             ):
                 traffic.ahead[access] = _AHEAD
-    traffic.lookahead = Lookahead(slabs, stages, runs)
+    traffic.lookahead = Lookahead(slabs, stages, runs if slabs else 1)
     return traffic
 
 
-def _slab(access: Load | Store, stage: Analysis, runs: int) -> int:
+def _slab(access: Load | Store, stage: Analysis, runs: Size) -> int:
     """The bytes that it takes in one run of a group, if they are side by side; or else 0."""
+    if is_symbolic(runs) or not stage.is_static:
+        return 0
     if runs == 1 or not access.offset.linear or not all(symbol.producer(Index) for symbol in access.symbols):
         return 0
     steps = {dim: abs(access.offset.factor(dim)) for dim in stage.dims(access)}

@@ -119,7 +119,8 @@ start:
   %busy.at = getelementptr %pool, ptr %pool, i32 0, i32 22
   %state.at = getelementptr %pool, ptr %pool, i32 0, i32 16
   %threads = load i64, ptr %threads.at
-  %single = icmp eq i64 %threads, 1
+  %sharers = call i64 @llvm.umin(i64 %threads, i64 %tasks)
+  %single = icmp eq i64 %sharers, 1
   br i1 %single, label %alone, label %try
 try:
   %busy = atomicrmw xchg ptr %busy.at, i64 1 acquire

@@ -9,17 +9,20 @@ from typing import Any, ClassVar
 import pyre
 from pyre import system
 from pyre.diagnostics import Error
-from pyre.ir import FunctionType, Module, i64, tensor
+from pyre.ir import FunctionType, Module, i8, i64, tensor
 from pyre.runtime.forms import check_form, check_keys, damaged
 from pyre.target import Artifact, KernelTime, Program, Runner
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.counters import Counters
 from pyre_llvm import memory
 from pyre_llvm.host import profiling, runtime
+from pyre_llvm.host.sized import SizedFunction
 from pyre_llvm.ir.unit import Unit
 from pyre_llvm.objects import workers
 from pyre_llvm.objects.linker import link
 from pyre_llvm.target import LLVMOptions, LLVMTarget
+
+_MEMORY = tensor([None], i8)
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class HostTarget(LLVMTarget):
     """Runs kernels on a pool of threads. Its code must be position-independent."""
 
     Options = HostOptions
+    symbolic_sizes = True
     pause: ClassVar[str] = ""  # the instruction for a spin loop, in LLVM's syntax
 
     def __init__(self, options: Any, machine: Machine) -> None:
@@ -78,14 +82,19 @@ class HostTarget(LLVMTarget):
             meanwhile=lambda: unit.weights.write(weights),
         )
         image = link(objects, self.relocations)
-        entries = {name: [image.symbols[e.symbol], e.arena_bytes, e.scratch_bytes] for name, e in unit.entries.items()}
-        metadata = {"requires": self.requirements(), "entries": entries}
+        entries, sized = {}, dict[str, Any]()
+        for name, entry in unit.entries.items():
+            arena = [entry.arena_bytes, entry.scratch_bytes]
+            entries[name] = [image.symbols[entry.symbol], *([0, 0] if entry.sizes else arena)]
+            sized |= {name: entry.sizes | {"arena": [*map(str, arena)]}} if entry.sizes else {}
+        metadata = {"requires": self.requirements(), "entries": entries} | ({"sized": sized} if sized else {})
         metadata |= {"kernels": list(counters.kernels.values())} if counters else {}
         return _Native(self, Artifact(metadata, {"code": memoryview(image.code), "weights": weights}))
 
     def load(self, artifact: Artifact) -> Program:
         check_form(artifact.metadata, {"requires": object, "entries": {str: (int, int, int)}}, "metadata")
         check_form(artifact.metadata.get("kernels", []), [(str, str, float, float, float)], "metadata.kernels")
+        check_form(artifact.metadata.get("sized", {}), dict, "metadata.sized")
         check_keys(artifact.sections, "sections", "code", "weights")
         return _Native(self, artifact)
 
@@ -131,6 +140,9 @@ class _Native(Program):
         if start >= len(sections["code"]):
             raise damaged(f"@{function} starts at byte {start} of {len(sections['code'])}")
         threads = target.options.threads or system.default_threads()
+        description = metadata.get("sized", {}).get(function)
+        if sized := description and SizedFunction(function, description, threads):
+            signature = FunctionType((*signature.inputs, *signature.results, _MEMORY, _MEMORY), ())
         call = runtime.Call(
             entry=memory.address(code) + start,
             weights=memory.address(sections["weights"]),
@@ -139,7 +151,8 @@ class _Native(Program):
             signature=signature,
             keep=(code, sections),
         )
-        return runtime.load(self._runtime_object(), target.relocations).runner(call)
+        native = runtime.load(self._runtime_object(), target.relocations).runner(call)
+        return sized.runner(native) if sized else native
 
     def store(self) -> Artifact:
         sections = {name: self._artifact.sections[name] for name in ("code", "weights")}

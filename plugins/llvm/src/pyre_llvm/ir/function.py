@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyre.diagnostics import Error
-from pyre.ir import IntegerType, Type, i1, i8, i64, index
+from pyre.ir import IntegerType, Size, Type, i1, i8, i64, index
+from pyre.ir.sizes import Symbolic
 from pyre_codegen.schedule import POINTER, Emitter, Register
-from pyre_codegen.schedule.emitter import Registers
+from pyre_codegen.schedule.emitter import Mask, Registers
 from pyre_llvm.ir import syntax
 from pyre_llvm.ir.instructions import compare
+from pyre_llvm.ir.sizes import Binding, compute_size
 
 if TYPE_CHECKING:
     from pyre_llvm.ir.unit import Unit
@@ -48,6 +50,8 @@ class Function(Emitter):
         self._splats: dict[str, Register] = {}
         self._derived: dict[Register, Register] = {}
         self._places: dict[str, str] = {}  # the instructions that give fixed offsets from parameters
+        self._bindings: dict[str, Binding] = {}  # by the symbol's name
+        self._marks: dict[str, Binding] = {}  # by the line that their instructions take the place of
         self._slots = 0
         self._budget: Register | None = None  # the cycles until the next poll
         self._result = ("void", "")  # its type and its name
@@ -59,7 +63,10 @@ class Function(Emitter):
         parameters = ", ".join(map(self.typed, self._parameters))
         # A list of launches has nothing to optimize, and LLVM is four times as quick when it does not try.
         quick = " noinline optnone" if self._call and not self._is_kernel and self._label == "entry" else ""
-        lines = [*self._entry, *slots, *(_in_blocks(self._lines) if quick else self._lines)]
+        lines = self._lines
+        if self._marks:
+            lines = [each for line in lines for each in (self._marks[line].lines if line in self._marks else [line])]
+        lines = [*self._entry, *slots, *(_in_blocks(lines) if quick else lines)]
         body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in lines)
         type, result = self._result
         head = f"define {self._unit.linkage} {type} @{self.name}({parameters}){quick} #0"
@@ -104,6 +111,22 @@ class Function(Emitter):
         if not array.ndim:
             return Register(syntax.literal(array, scalar), type)
         return Register(f"<{', '.join(f'{scalar} {syntax.literal(x, scalar)}' for x in array)}>", type, len(array))
+
+    def bind(self, symbol: str, value: Register) -> None:
+        self._bindings[symbol] = binding = Binding(value, next(self._ids))
+        self._marks[mark := f"; {binding.order}"] = binding
+        self._lines.append(mark)
+
+    def index(self, value: Size) -> Register:
+        if not isinstance(value, Symbolic):
+            return self.constant(int(value), index)
+        binding = max((self._bindings[symbol.name] for symbol in value.symbols), key=lambda each: each.order)
+        if value not in binding.sizes:
+            around = self._lines, self._known
+            self._lines, self._known = binding.lines, binding.known
+            binding.sizes[value] = compute_size(self, value, self._bindings)
+            self._lines, self._known = around
+        return binding.sizes[value]
 
     def compute(self, name: str, *operands: Register, type: Type | None = None, predicate: str = "") -> Register:
         lanes = max([operand.lanes for operand in operands])
@@ -162,8 +185,8 @@ class Function(Emitter):
 
     # Memory
 
-    def address(self, pointer: Register, type: Type, offset: Register | int) -> Register:
-        offset = Register(str(offset), index) if isinstance(offset, int) else offset
+    def address(self, pointer: Register, type: Type, offset: Register | Size) -> Register:
+        offset = offset if isinstance(offset, Register) else self.index(offset)
         if offset.name == "0":
             return pointer
         text = f"getelementptr {syntax.stored_type(type)}, {self.typed(pointer)}, {self.typed(offset)}"
@@ -177,24 +200,27 @@ class Function(Emitter):
         same = type is POINTER or self.spelled(type) == syntax.stored_type(type)
         return type if same else IntegerType(8 * type.dtype.itemsize)
 
-    def _masked_lanes(self, stored: Type, lanes: int) -> tuple[int, str]:
+    def _masked_lanes(self, stored: Type, lanes: int, given: Mask | None) -> tuple[int, str]:
         """The lanes of the vector that a mask cuts down to `lanes`, and that mask; or 0, if none is used."""
+        if given and lanes:
+            return lanes, self.typed(given.lanes)
         if not lanes & lanes - 1 or not 0 < self._machine.masked_bits <= stored.bits <= 64:
             return 0, ""
         whole = 1 << lanes.bit_length()
         return whole, self.typed(self.constant(np.arange(whole) < lanes, i1))
 
-    def load(self, address: Register, type: Type, lanes: int = 0) -> Register:
+    def load(self, address: Register, type: Type, lanes: int = 0, mask: Mask | None = None) -> Register:
         stored, align, lanes = self._stored(type), syntax.alignment(type), lanes or address.lanes
-        whole, mask = self._masked_lanes(stored, lanes)
+        whole, where = self._masked_lanes(stored, lanes, mask)
         if address.lanes:
             whole, pointers = 0, f"<{lanes} x ptr> align {align} {address.name}"
-            vector, mask = self.spelled(stored, lanes), f"<{lanes} x i1> splat (i1 true)"
-            text = f"call {vector} @llvm.masked.gather({pointers}, {mask}, {vector} poison)"
+            vector = self.spelled(stored, lanes)
+            where, others = (where, "zeroinitializer") if mask else (f"<{lanes} x i1> splat (i1 true)", "poison")
+            text = f"call {vector} @llvm.masked.gather({pointers}, {where}, {vector} {others})"
         elif whole:
             vector = self.spelled(stored, whole)
             text = (
-                f"call {vector} @llvm.masked.load(ptr align {align} {address.name}, {mask}, {vector} zeroinitializer)"
+                f"call {vector} @llvm.masked.load(ptr align {align} {address.name}, {where}, {vector} zeroinitializer)"
             )
         else:
             text = f"load {self.spelled(stored, lanes)}, ptr {address.name}{f', align {align}' * (type is not POINTER)}"
@@ -204,17 +230,20 @@ class Function(Emitter):
         value = self.shuffle(value, value, range(lanes)) if whole else value
         return value if stored is type else self.compute("arith.trunci", value, type=type)
 
-    def store(self, address: Register, value: Register, *, streaming: bool = False) -> None:
+    def store(self, address: Register, value: Register, mask: Mask | None = None, *, streaming: bool = False) -> None:
         type, stored, lanes = value.type, self._stored(value.type), value.lanes
         if stored is not type:
             value = self.compute("arith.extsi" if type.dtype.kind == "i" else "arith.extui", value, type=stored)
-        align, (whole, mask) = syntax.alignment(type), self._masked_lanes(stored, lanes)
+        align, (whole, where) = syntax.alignment(type), self._masked_lanes(stored, lanes, mask)
         if address.lanes:
-            pointers, mask = f"<{lanes} x ptr> align {align} {address.name}", f"<{lanes} x i1> splat (i1 true)"
-            self._effect(f"call void @llvm.masked.scatter({self.typed(value)}, {pointers}, {mask})")
+            pointers = f"<{lanes} x ptr> align {align} {address.name}"
+            where = where if mask else f"<{lanes} x i1> splat (i1 true)"
+            self._effect(f"call void @llvm.masked.scatter({self.typed(value)}, {pointers}, {where})")
         elif whole:
             value = self.shuffle(value, value, [*range(lanes), *[-1] * (whole - lanes)])
-            self._effect(f"call void @llvm.masked.store({self.typed(value)}, ptr align {align} {address.name}, {mask})")
+            self._effect(
+                f"call void @llvm.masked.store({self.typed(value)}, ptr align {align} {address.name}, {where})"
+            )
         elif streaming and lanes:
             size = lanes * type.dtype.itemsize
             self._effect(f"store {self.typed(value)}, ptr {address.name}, align {size}, !nontemporal !{{i32 1}}")
@@ -322,6 +351,15 @@ class Function(Emitter):
             for (a, x), (b, y) in zip(*ends, strict=True)
         ]
 
+    def leave(self, condition: Register, last: Callable[[], object]) -> None:
+        leave, stay = self._labels("leave", "stay")
+        self._lines.append(f"br i1 {condition.name}, label %{leave}, label %{stay}")
+        self._start(leave)
+        with self._scope():
+            last()
+        self._lines.append("ret void")
+        self._start(stay)
+
     def poll(self, cycles: int) -> None:
         if not self._call:
             return
@@ -377,17 +415,17 @@ class Function(Emitter):
     def thread(self) -> Register:
         return _THREAD if self._call else super().thread()
 
-    def launch(self, name: str, arguments: Registers, tasks: int) -> None:
+    def launch(self, name: str, arguments: Registers, tasks: Size) -> None:
         self.callees.add(name)
         self._slots = max(self._slots, len(arguments))
         for i, argument in enumerate(arguments):
             if argument.name in self._places:  # anew, since LLVM's time grows with the square of the live registers
                 argument = argument._replace(name=self._assign(self._places[argument.name]))
             self.store(self.address(Register("%slots", POINTER), i8, i * _SLOT), argument)
-        word = self.spelled(index)
-        if tasks > 1 and self._call:
+        word, count = self.spelled(index), self.index(tasks).name
+        if tasks != 1 and self._call:
             run = self.load(self._call, POINTER)
-            self._effect(f"call void {run.name}(ptr {self._call.name}, ptr @{name}, ptr %slots, {word} {tasks})")
+            self._effect(f"call void {run.name}(ptr {self._call.name}, ptr @{name}, ptr %slots, {word} {count})")
         else:
             call = f", ptr {self._call.name}, {word} 0" if self._call else ""
-            self._effect(f"call void @{name}(ptr %slots, {word} 0, {word} {tasks}{call})")
+            self._effect(f"call void @{name}(ptr %slots, {word} 0, {word} {count}{call})")

@@ -2,6 +2,7 @@
 
 Each public function becomes `void entry(void **memories, void *weights, void *arena, void *call)`, where
 `memories` has the address of each argument and then of each result. If it counts, the counters come first.
+With symbolic sizes, the table of their values and an arena that suits them come last.
 """
 
 from __future__ import annotations
@@ -10,13 +11,14 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pyre.ir import FunctionLike, Module
+from pyre.ir import FunctionLike, Module, Size
 from pyre_codegen.buffers.arena import scratch_of
 from pyre_codegen.schedule import POINTER, Plan, Register
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.counters import Counters
+from pyre_codegen.schedule.symbols import SizeTable
 from pyre_llvm.ir import syntax
 from pyre_llvm.ir.function import Function
 
@@ -31,8 +33,9 @@ class EntryPoint:
     """It needs `arena_bytes` on one thread, and `scratch_bytes` after those for each further one."""
 
     symbol: str
-    arena_bytes: int
-    scratch_bytes: int
+    arena_bytes: Size
+    scratch_bytes: Size
+    sizes: dict[str, Any] | None  # see `SizeTable.description`
 
 
 class Unit:
@@ -70,11 +73,14 @@ class Unit:
         memories, weights, arena, call = (Register(f"%{n}", POINTER) for n in ("memories", "weights", "arena", "call"))
         f = self.function(f"entry{number}", [memories, weights, arena, call], call if self._plan.threads else None)
         count = len(source.function_type.inputs) + len(source.function_type.results)
-        addresses = [f.load(f.address(memories, POINTER, i), POINTER) for i in range(count + bool(self._counters))]
+        count += bool(self._counters) + 2 * (is_sized := SizeTable.is_needed(source))
+        addresses, table = [f.load(f.address(memories, POINTER, i), POINTER) for i in range(count)], None
+        if is_sized:
+            arena, table = addresses.pop(), SizeTable(source, f, addresses.pop())
         with self._counters.function(f, addresses.pop(0)) if self._counters else nullcontext():
-            self._plan.emit(f, source, addresses, weights, arena)
+            self._plan.emit(f, source, addresses, weights, arena, table)
         start, scratch = scratch_of(source)
-        return EntryPoint(f.name, start + scratch, scratch)
+        return EntryPoint(f.name, start + scratch, scratch, table.description() if table else None)
 
     def _routine(self, source: FunctionLike) -> None:
         parameters = [Register(f"%p{i}", type) for i, type in enumerate(source.function_type.inputs)]

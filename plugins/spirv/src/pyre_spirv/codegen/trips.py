@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable
 
 from pyre.ir import Op
-from pyre_codegen.fusion.clamping import interval
+from pyre_codegen.clamping import interval
 from pyre_codegen.kernel import Loops, Map
 from pyre_std.dialects import scf
 

@@ -36,9 +36,10 @@ from pyre.ir import (
     type_of,
     verify,
 )
+from pyre.ir.sizes import stretches
 from pyre_stablehlo.chlo import reference
 from pyre_stablehlo.ops import stablehlo
-from pyre_stablehlo.ops.base import HloOp, differ
+from pyre_stablehlo.ops.base import HloOp
 from pyre_stablehlo.ops.constraints import BoolTensor, IntegerTensor, tensor_of
 from pyre_stablehlo.tensors import broadcast_size
 from pyre_std import numerics
@@ -138,7 +139,7 @@ class Broadcasting(HloOp):
     def infer(self, *operands: Type) -> Type:
         placed = [dict(zip(axes, x.shape)) for axes, x in zip(self.axes(*(x.rank for x in operands)), operands)]
         shape = [broadcast_size(sizes.get(axis, 1) for sizes in placed) for axis in range(max(map(len, placed)))]
-        if any(size != 1 and differ(size, shape[axis]) for sizes in placed for axis, size in sizes.items()):
+        if not all(stretches(size, shape[axis]) for sizes in placed for axis, size in sizes.items()):
             raise self.error(f"cannot broadcast {' and '.join(map(str, operands))} to one shape")
         return self.on_scalars().result.type.with_shape(shape)
 

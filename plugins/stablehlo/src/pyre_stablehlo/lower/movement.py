@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from pyre.ir import Builder, Value
+from pyre.ir.sizes import largest, smallest
 from pyre_stablehlo.lower.nests import clamped_index, lowering
 from pyre_stablehlo.lower.scalars import element
 from pyre_stablehlo.ops.shapes import (
@@ -19,6 +22,7 @@ from pyre_stablehlo.ops.shapes import (
 from pyre_stablehlo.ops.slicing import DynamicSlice, DynamicUpdateSlice, Pad, Slice
 from pyre_std import structured
 from pyre_std.dialects import arith
+from pyre_std.dialects.size import known_sizes
 from pyre_std.scalar import Scalar
 
 
@@ -82,7 +86,9 @@ def _corner(build: Builder, starts: Sequence[Value], sizes: Sequence[int], opera
     """The nearest corner at which a box of these sizes fits, with plain numbers wherever they are known."""
     corner: list[Scalar | int] = []
     for start, size, room in zip(starts, sizes, operand.type.sizes):
-        known = 0 if size == room else start.constant
+        known = np.zeros((), int) if size == room else known_sizes(start)
         last = room - size
-        corner.append(clamped_index(element(build, start), 0, last) if known is None else min(max(int(known), 0), last))
+        corner.append(
+            clamped_index(element(build, start), 0, last) if known is None else smallest(largest(known.item(), 0), last)
+        )
     return corner

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from pyre.ir import Affine, Builder, Patterns, Region, Value, i32, i64, index
+from pyre.ir import Affine, Builder, IntegerType, Patterns, Region, Value, i32, i64, index
+from pyre.ir.sizes import is_symbolic
 from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_std import structured
 from pyre_std.scalar import Scalar
@@ -15,7 +16,9 @@ lowering = Patterns()
 
 def clamped_index(x: Scalar, low: int, high: int) -> Scalar:
     """An integer of any type as an index from `low`, which is not positive, to `high`."""
-    if max(-low, high) >> x.type.bits - 1:
+    if is_symbolic(low, high):
+        x = x.convert(IntegerType(64, "u") if x.type.is_unsigned else index)
+    elif max(-low, high) >> x.type.bits - 1:
         x = x.convert(i64 if max(-low, high) >> 31 else i32)
     return (x.minimum(high) if x.type.is_unsigned else x.clamp(low, high)).convert(index)
 

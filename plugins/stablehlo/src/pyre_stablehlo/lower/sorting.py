@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from pyre.ir import Builder, Value, index
+from pyre.ir import Builder, Value, i64, index
+from pyre.ir.sizes import is_symbolic, largest
 from pyre_stablehlo.lower.nests import lowering
 from pyre_stablehlo.lower.scalars import call
 from pyre_stablehlo.ops.sorting import Sort
@@ -22,7 +23,9 @@ def lower_sort(op: Sort, build: Builder) -> list[Value]:
         width, results = 1 << level, [structured.empty(build, source.type) for source in sources]
         return structured.for_each(build, shape[:axis] + shape[axis + 1 :], results, merge_row)
 
-    return structured.for_loop(build, 0, (shape[axis] - 1).bit_length(), op.inputs, merge_all)
+    last = largest(shape[axis] - 1, 0)
+    levels = 64 - Scalar.constant(build, last, i64).math("ctlz") if is_symbolic(last) else last.bit_length()
+    return structured.for_loop(build, 0, levels, op.inputs, merge_all)
 
 
 def _merge_runs(

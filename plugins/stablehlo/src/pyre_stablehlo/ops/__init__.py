@@ -10,6 +10,7 @@ from pyre_stablehlo.ops import (  # importing a module adds its ops to the diale
     elementwise,
     reductions,
     shapes,
+    size_rules,
     slicing,
 )
 

@@ -24,6 +24,7 @@ from pyre.ir import (
     refined,
     tensor,
 )
+from pyre.ir.sizes import agree, fits
 from pyre.text import Draft
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.bounds import check_bounds, largest
@@ -38,8 +39,8 @@ def listed(items: Iterable[object]) -> str:
 
 
 def differ(a: int | None, b: int | None) -> bool:
-    """Whether two sizes are known to be unequal."""
-    return a is not None and b is not None and a != b
+    """Whether two sizes are known to be unequal. Symbolic ones are assumed not to be."""
+    return not agree(a, b)
 
 
 class HloOp(Op):
@@ -76,7 +77,7 @@ class HloOp(Op):
 
     @property
     def declared_static(self) -> Type:
-        if not self.declared.static:
+        if not self.declared.sized:
             raise self.error(f"needs its result to have a static shape, not {self.declared}")
         return self.declared
 
@@ -100,7 +101,7 @@ class HloOp(Op):
                 if not compatible_shapes(merged, type):
                     raise self.error(f"needs operands of one shape, but has {merged} and {type}")
                 merged = refined(merged, type)
-        for type in (type for type in types if not type.static):
+        for type in (type for type in types if not type.sized):
             if any(most is not None and (size or 0) > most for size, most in zip(merged.shape, largest(type))):
                 raise self.error(
                     f"needs operands of one shape, but {listed(merged.shape)} is past the bounds of {type}"
@@ -128,7 +129,7 @@ class HloOp(Op):
             raise self.error(f"repeats a dimension in {name}: {list(axes)}")
 
     def check_at_least(self, name: str, values: Sequence[int], least: int) -> None:
-        if any(value < least for value in values):
+        if not all(fits(least, value) for value in values):
             raise self.error(f"needs {name} to be at least {least}, not {list(values)}")
 
     def check_region(self, name: str, region: Region, takes: Sequence[Type], gives: Sequence[Type]) -> None:

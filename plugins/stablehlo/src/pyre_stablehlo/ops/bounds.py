@@ -29,7 +29,7 @@ def bounds(type: Type) -> Shape:
 
 def largest(type: Type) -> Shape:
     """The shape, with each dynamic size at its bound if it has one."""
-    if type.static:
+    if type.sized:
         return type.shape
     return tuple(limit if size is None else size for size, limit in zip(type.shape, bounds(type)))
 

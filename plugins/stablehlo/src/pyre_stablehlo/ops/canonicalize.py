@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pyre.ir import Builder, Commutative, FunctionLike, Op, Value, compact
+from pyre.ir.sizes import at_most
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.constraints import is_quantized
@@ -69,7 +70,7 @@ def drop_idle_reverse(op: Reverse, build: Builder) -> Value | None:
 
 @canonicalization(Slice, DynamicSlice)
 def drop_whole_slice(op: Slice | DynamicSlice, build: Builder) -> Value | None:
-    return _standing_for(op, op.operand) if op.operand.type.static else None
+    return _standing_for(op, op.operand) if op.operand.type.sized else None
 
 
 @canonicalization(DynamicSlice)
@@ -84,7 +85,7 @@ def slice_at_constant_start(op: DynamicSlice, build: Builder) -> Value | None:
 
 @canonicalization(DynamicUpdateSlice)
 def drop_whole_update(op: DynamicUpdateSlice, build: Builder) -> Value | None:
-    return _standing_for(op, op.update) if op.update.type.static else None
+    return _standing_for(op, op.update) if op.update.type.sized else None
 
 
 @canonicalization(Concatenate)
@@ -106,7 +107,7 @@ def merge_pads(outer: Pad, build: Builder) -> Value | None:
     inner = outer.operand.producer(Pad)
     if inner is None or inner.value is not outer.value or any(outer.interior):
         return None
-    if any(edge < 0 for edge in (*inner.low, *inner.high)):
+    if not all(at_most(0, edge) for edge in (*inner.low, *inner.high)):
         return None  # elements that the inner op cropped would come back
     low, high = np.add(inner.low, outer.low), np.add(inner.high, outer.high)
     return build(Pad, inner.operand, inner.value, low=low, high=high, interior=inner.interior, type=outer.result.type)

@@ -183,7 +183,7 @@ class ConvolutionFields(Contraction):
             ("input features", features, self.feature_groups),  # C11
             ("output features", outputs, self.batch_groups * self.feature_groups),  # C15, C16
         ):
-            if size is not None and size % groups:
+            if size is not None and differ(size % groups, 0):
                 raise self.error(f"cannot split its {what} of size {size} into {groups} groups")
         if differ(features and features // self.feature_groups, inputs):  # C14
             groups_text = plural(self.feature_groups, "group")

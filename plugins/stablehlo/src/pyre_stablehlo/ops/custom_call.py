@@ -50,6 +50,7 @@ from pyre_stablehlo.ops.constraints import IndexScalar, PaddingTensor, ShapeTens
 from pyre_stablehlo.ops.kinds import Axes, I64List
 from pyre_stablehlo.ops.lapack import Routine
 from pyre_stablehlo.ops.windows import Window
+from pyre_std.dialects.size import Require, known_sizes
 
 SLOT = "stablehlo-custom-calls"
 _TYPED_FFI = 4
@@ -273,8 +274,13 @@ def _check_assertion(op: CustomCall, operands: Sequence[Array | None]) -> None:
 @stablehlo.canonicalization(CustomCall)
 def settle_assertion(op: CustomCall, build: Builder) -> list[Value] | None:
     """Refinement gets here before the mismatch that a failed assertion explains."""
-    if op.target != "shape_assertion" or op.arguments[0].constant is None:
+    known = [known_sizes(value) for value in op.arguments] if op.target == "shape_assertion" else [None]
+    if known[0] is None:
         return None
+    if op.arguments[0].constant is None:
+        shown = [0 if array is None or array.size != 1 else array.item() for array in known[1:]]
+        build.op(Require, condition=known[0].item(), message=str(op.attrs.get("error_message")), shown=shown)
+        return []
     _check_assertion(op, [value.constant for value in op.arguments])
     return []
 

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre.interpreter import Frame
 from pyre.ir import Array, Block, Builder, Op, Region, Type, Value, compatible
+from pyre.ir.sizes import is_symbolic
 from pyre.ir.types import TOO_MANY_ELEMENTS
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp, Return
+from pyre_std.dialects.size import known_sizes
 
 
 class Derived(HloOp):
@@ -33,13 +35,13 @@ class Derived(HloOp):
 
     def sizes(self) -> list[Any] | None:
         """What the operands that hold sizes hold, if that is known before running."""
-        arrays = [value.constant for value in self.operands[self.data :]]
+        arrays = [known_sizes(value) for value in self.operands[self.data :]]
         return None if any(array is None for array in arrays) else [a.tolist() for a in arrays if a is not None]
 
     def infer(self, *operands: Type) -> Type | None:
         outline = self.outline(*operands)  # also for its checks
         sizes, data = self.sizes(), operands[: self.data]
-        if sizes is None or not all(type.static for type in data):
+        if sizes is None or not all(type.sized for type in data):
             return outline
         return self.expansion(data, sizes).yielded[0].type
 
@@ -68,7 +70,7 @@ class Derived(HloOp):
     def shaped(self, shape: Sequence[int]) -> Type:
         """The result's type, if it has this shape."""
         self.check_at_least("its result's sizes", shape, 0)
-        if math.prod(size or 1 for size in shape) >= TOO_MANY_ELEMENTS:
+        if math.prod(size for size in shape if size and not is_symbolic(size)) >= TOO_MANY_ELEMENTS:
             raise self.error(f"asks for the shape {list(shape)}, which is too large")
         return self.declared.with_shape(shape)
 
@@ -77,7 +79,7 @@ class Derived(HloOp):
 def expand_derived(op: Derived, build: Builder) -> Value | None:
     """The canonicalization of every derived op."""
     sizes, data = op.sizes(), op.operands[: op.data]
-    if sizes is None or not all(value.type.static for value in data):
+    if sizes is None or not all(value.type.sized for value in data):
         return None
     result = op.expand(build, *data, *sizes)
     op.check_result(result)

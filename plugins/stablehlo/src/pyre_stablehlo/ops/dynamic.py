@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pyre.ir import I64, Attr, Builder, I64Array, Op, Operand, OptionalAttr, Pure, Type, Value, i32, tensor
+from pyre.ir.sizes import agree, ceiling, is_symbolic
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.constraints import PaddingTensor, Rank0Tensor, ShapeTensor, Tensor, exactly
 from pyre_stablehlo.ops.convolution import Convolution, ConvolutionFields
@@ -12,6 +13,7 @@ from pyre_stablehlo.ops.derived import Derived
 from pyre_stablehlo.ops.indexing import Gather, GatherFields, Layout
 from pyre_stablehlo.ops.shapes import BroadcastInDim, Iota, Reshape, check_broadcast
 from pyre_stablehlo.ops.slicing import Pad, Slice
+from pyre_std.dialects.size import known_sizes
 
 Sizes = list[int]
 
@@ -41,7 +43,7 @@ class Shaping(Dynamic):
         self.check_lengths(self.declared.rank)
 
     def sizes(self) -> list[Any] | None:
-        return super().sizes() or ([self.declared.sizes] if self.declared.static else None)
+        return super().sizes() or ([self.declared.sizes] if self.declared.sized else None)
 
 
 @stablehlo.op("dynamic_iota")
@@ -97,6 +99,9 @@ class DynamicBroadcastInDim(Shaping):
         self.check_axes("the known expanding and nonexpanding dimensions", hints, self.operand.type.rank)  # C8-C10
 
     def expand(self, build: Builder, operand: Value, shape: Sizes) -> Value:
+        for axis in self.nonexpanding or ():
+            if is_symbolic(size := operand.type.sizes[axis], target := shape[self.dimensions[axis]]):
+                agree(size, target)
         return self.checked(build, BroadcastInDim, operand, dimensions=self.dimensions, type=self.shaped(shape))
 
 
@@ -148,9 +153,9 @@ class RealDynamicSlice(RankKeeping):
         """JAX slices at a computed start by adding known sizes to it."""
         sum, strides = self.limit_indices.made_by("stablehlo.add"), self.strides.constant
         if sum and self.start_indices in sum.operands and strides is not None and (strides > 0).all():
-            lengths = sum.operands[sum.operands[0] is self.start_indices].constant
-            if lengths is not None:
-                return self.shaped([-(-int(length) // int(stride)) for length, stride in zip(lengths, strides)])
+            lengths = sum.operands[sum.operands[0] is self.start_indices]
+            if (known := known_sizes(lengths)) is not None:
+                return self.shaped(list(map(ceiling, known.tolist(), strides.tolist())))
         return super().outline(operand)
 
     def expand(self, build: Builder, operand: Value, start: Sizes, limit: Sizes, strides: Sizes) -> Value:

@@ -16,16 +16,17 @@ from pyre.ir import (
     Body,
     Bool,
     EqualVariadics,
-    I64Array,
     Module,
     Operand,
     Operands,
     Pure,
     Record,
     Shape,
+    SizeArray,
     TensorType,
     Type,
 )
+from pyre.ir.sizes import fits
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import RETURN, HloOp, differ, listed
 from pyre_stablehlo.ops.constraints import IndexTensor, IntegerTensor, Tensor
@@ -172,7 +173,7 @@ class GatherFields(HloOp):
         self.check_at_least("slice_sizes", [size or 0 for size in sizes], 0)  # C21
         check_fits(self, sizes, operand)  # C20, C21
         for axis in layout.collapsed + layout.operand_batching:
-            if (sizes[axis] or 0) > 1:  # C9, C12
+            if not fits(sizes[axis], 1):  # C9, C12
                 raise self.error(f"cannot drop dimension {axis} of its slices, which has the size {sizes[axis]}")
         return self.like(operand, layout.slices_shape(indices.shape, sizes))  # C22, C23
 
@@ -181,7 +182,7 @@ class GatherFields(HloOp):
 class Gather(GatherFields):
     """Take a slice of `sizes` at each start in `indices`. A start moves as far as it must for its slice to fit."""
 
-    sizes = Attr(I64Array, "slice_sizes")
+    sizes = Attr(SizeArray, "slice_sizes")
 
     def infer(self, operand: Type, indices: Type) -> TensorType:
         return self.gathered(operand, indices, self.sizes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from math import prod
 
 import numpy as np
@@ -27,6 +28,8 @@ from pyre.ir import (
     i32,
     tensor,
 )
+from pyre.ir.sizes import is_symbolic, stretches
+from pyre.ir.types import better_known
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import Arithmetic, HloOp, differ, expressed, stored
@@ -131,7 +134,7 @@ def check_broadcast(op: HloOp, operand: Type, dimensions: tuple[int, ...], resul
     op.check_count("broadcast_dimensions", dimensions, operand.rank)  # C2
     op.check_axes("broadcast_dimensions", dimensions, result.rank)  # C3, C4
     for axis, (size, target) in enumerate(zip(operand.shape, dimensions)):
-        if size != 1 and differ(size, result.shape[target]):  # C5
+        if not stretches(size, result.shape[target]):  # C5
             raise op.error(f"cannot broadcast dimension {axis} of size {size} to size {result.shape[target]}")
     _check_quantized_axis(op, operand, result, lambda before, after: dimensions[before] == after)  # C6
 
@@ -146,7 +149,7 @@ class Reshape(HloOp):
     def infer(self, operand: Type) -> Type:
         result = self.declared_static
         self.check_elements(operand, result)  # C1
-        if operand.static and operand.count != result.count:  # C2
+        if operand.sized and differ(operand.count, result.count):  # C2
             raise self.error(
                 f"cannot make the {result.count} elements of {result} from the {operand.count} of {operand}"
             )
@@ -161,7 +164,7 @@ class Reshape(HloOp):
         """A large constant is folded only if that needs no copy of it."""
         if self.operand.type is self.result.type:
             return self.operand
-        if operand is None:
+        if operand is None or not self.result.type.static:
             return None
         if compact(operand).size == 1:
             return compact(operand).reshape(())
@@ -234,10 +237,10 @@ class Concatenate(HloOp):
             known = [size for size in sizes if size is not None]
             if other == axis:
                 shape.append(sum(known) if len(known) == len(sizes) else None)  # C6
-            elif len(set(known)) > 1:  # C2
+            elif any(differ(known[0], size) for size in known[1:]):  # C2
                 raise self.error(f"joins along dimension {axis}, but has the sizes {known} in dimension {other}")
             else:
-                shape.append(known[0] if known else None)
+                shape.append(reduce(better_known, known, None))
         return self.like(inputs[0], shape)  # C5
 
     def evaluate(self, *inputs: Array) -> Array:
@@ -263,4 +266,4 @@ class GetDimensionSize(HloOp):
 
     def fold(self, operand: Array | None) -> Array | None:
         size = self.operand.type.shape[self.dimension]
-        return None if size is None else np.asarray(size)
+        return None if size is None or is_symbolic(size) else np.asarray(size)

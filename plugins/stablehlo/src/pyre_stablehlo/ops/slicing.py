@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyre.ir import Array, Attr, I64Array, Operand, Operands, Pure, Shape, TensorType, Type, Value
+from pyre.ir import Array, Attr, Operand, Operands, Pure, Shape, SizeArray, TensorType, Type, Value, sizes
+from pyre.ir.sizes import ceiling, fits
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp, listed
@@ -20,9 +21,9 @@ class Slice(HloOp):
     """Take the elements from `start` up to `limit`, in steps of `strides`."""
 
     operand = Operand(Tensor)
-    start = Attr(I64Array, "start_indices")
-    limit = Attr(I64Array, "limit_indices")
-    strides = Attr(I64Array)
+    start = Attr(SizeArray, "start_indices")
+    limit = Attr(SizeArray, "limit_indices")
+    strides = Attr(SizeArray)
 
     def verify(self) -> None:
         for key in self.schema.attrs:
@@ -31,9 +32,9 @@ class Slice(HloOp):
 
     def infer(self, operand: Type) -> TensorType:
         for axis, (start, limit, size) in enumerate(zip(self.start, self.limit, largest(operand))):
-            if not 0 <= start <= limit <= (limit if size is None else size):  # C3
+            if not (fits(0, start) and fits(start, limit) and fits(limit, size)):  # C3
                 raise self.error(f"cannot take {start}:{limit} from dimension {axis} of {operand}", self.operand)
-        return self.like(operand, [len(range(*bounds)) for bounds in self.bounds])  # C1, C5
+        return self.like(operand, [ceiling(limit - start, stride) for start, limit, stride in self.bounds])  # C1, C5
 
     @property
     def bounds(self) -> list[tuple[int, int, int]]:
@@ -45,9 +46,9 @@ class Slice(HloOp):
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
         def bounds() -> tuple[int, int, int]:
-            start = parser.integer()
+            start = parser.size()
             parser.expect(":")
-            return start, parser.integer(), parser.integer() if parser.accept(":") else 1
+            return start, parser.size(), parser.size() if parser.accept(":") else 1
 
         draft.operands = [parser.operand()]
         ranges = parser.delimited("[", bounds, "]")
@@ -69,7 +70,7 @@ class DynamicSlice(HloOp):
 
     operand = Operand(Tensor)
     starts = Operands(IndexScalar)
-    sizes = Attr(I64Array, "slice_sizes")
+    sizes = Attr(SizeArray, "slice_sizes")
     syntax = "$operand{{, $starts}}, sizes = $sizes attr-dict : signature"
 
     def verify(self) -> None:
@@ -115,7 +116,7 @@ def _check_starts(op: HloOp, operand: Value, starts: Sequence[Value]) -> None:
 
 def check_fits(op: HloOp, box: Shape, operand: Type) -> None:
     """Check that a box of this shape fits into `operand`."""
-    if len(box) != operand.rank or any(size is not None and (n or 0) > size for n, size in zip(box, largest(operand))):
+    if len(box) != operand.rank or not all(map(fits, box, largest(operand))):
         raise op.error(f"has a slice of the shape {listed(box)}, which does not fit into {operand}")
 
 
@@ -134,9 +135,9 @@ class Pad(HloOp):
 
     operand = Operand(Tensor)
     value = Operand(Rank0Tensor)
-    low = Attr(I64Array, "edge_padding_low")
-    high = Attr(I64Array, "edge_padding_high")
-    interior = Attr(I64Array, "interior_padding")
+    low = Attr(SizeArray, "edge_padding_low")
+    high = Attr(SizeArray, "edge_padding_high")
+    interior = Attr(SizeArray, "interior_padding")
     syntax = "$operand, $value, low = $low, high = $high, interior = $interior attr-dict : signature"
 
     def verify(self) -> None:
@@ -149,7 +150,7 @@ class Pad(HloOp):
         shape = []
         for axis, (n, *amounts) in enumerate(zip(largest(operand), self.low, self.high, self.interior)):
             size = None if n is None else padded_size(n, *amounts)  # C4
-            if size is not None and size < 0:
+            if not fits(0, size):
                 raise self.error(f"crops dimension {axis} from size {n} to {size}", self.operand)
             shape.append(None if operand.shape[axis] is None else size)
         return self.like(operand, shape)
@@ -159,7 +160,7 @@ class Pad(HloOp):
 
 
 def padded_size(size: int, low: int, high: int, interior: int) -> int:
-    return low + size + max(size - 1, 0) * interior + high
+    return low + size + sizes.largest(size - 1, 0) * interior + high
 
 
 def surviving(size: int, low: int, high: int, interior: int) -> tuple[range, range]:

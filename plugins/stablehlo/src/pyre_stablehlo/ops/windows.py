@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyre.ir import Array, Shape
+from pyre.ir.sizes import at_most, largest, natural
 from pyre_stablehlo.ops.base import HloOp
 from pyre_stablehlo.ops.kinds import Axes, Pairs
 from pyre_stablehlo.ops.slicing import pad, padded_size
@@ -63,7 +64,8 @@ class Window:
                 counts.append(None)
             else:
                 room, span = padded_size(n, *pads), padded_size(size, 0, 0, dilation - 1)
-                counts.append(0 if room <= 0 or span > room else (room - span) // stride + 1)
+                count = largest((room - span) // stride + 1, 0)
+                counts.append(count if at_most(1, span) else count * natural(room - 1))
         return tuple(counts)
 
     def taps(self, array: Array, value: Array | int, sizes: Sequence[int]) -> Iterator[tuple[Axes, Array]]:

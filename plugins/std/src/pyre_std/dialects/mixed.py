@@ -6,16 +6,16 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pyre.diagnostics import plural
-from pyre.ir import Builder, Op, Value, index
+from pyre.ir import Builder, Op, Size, Value, index, sizes
 from pyre.text import Parser, Printer
-from pyre_std.dialects import arith
+from pyre_std.dialects.size import SizeValue, size_value
 
-Mixed = int | Value  # a size or an offset: known, or computed by the program
+Mixed = Size | Value  # a size or an offset: known, or computed by the program
 DYNAMIC = -(1 << 63)  # in a list of static indices, stands for the next operand
 
 
 def index_value(build: Builder, item: Mixed) -> Value:
-    return item if isinstance(item, Value) else arith.constant(build, item, index)
+    return item if isinstance(item, Value) else size_value(build, item)
 
 
 def known(item: Mixed) -> int | None:
@@ -24,6 +24,12 @@ def known(item: Mixed) -> int | None:
         return item
     constant = item.constant
     return None if constant is None else int(constant)
+
+
+def known_size(item: Mixed) -> Size | None:
+    """`known`, or else the symbolic size that it is."""
+    op = item.producer(SizeValue) if isinstance(item, Value) else None
+    return op.values[0] if op else known(item)
 
 
 def split(items: Iterable[Mixed]) -> tuple[list[int], list[Value]]:
@@ -52,8 +58,8 @@ def parse_mixed(parser: Parser, brackets: str = "[]") -> tuple[list[int], list[V
     def item() -> Mixed:
         if parser.at("%"):
             return parser.operand()
-        start, number = parser.position, parser.integer()
-        if not DYNAMIC < number < -DYNAMIC:
+        start, number = parser.position, parser.size()
+        if not DYNAMIC < sizes.typical(number) < -DYNAMIC:
             raise parser.error(f"{number} does not fit in an index", start)
         return number
 

@@ -29,7 +29,7 @@ def _check(op: Op) -> None:
         *(argument for region in op.regions for block in region.blocks for argument in block.arguments),
     ):
         type = value.type
-        if not type.static:
+        if not type.sized:
             raise op.error(f"cannot be compiled: the shape of {type} does not follow from those of the inputs")
         if type.dtype.kind == "O":
             raise op.error(f"cannot be compiled: compiled code has no values of type {type}")

@@ -1,4 +1,4 @@
-"""Rewrites the ops that the core form lacks as ops that it has. All shapes are static here."""
+"""Rewrites the ops that the core form lacks as ops that it has. All sizes are numbers or symbolic here."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from pyre.ir import Builder, Patterns, Region, Type, Value, f32, index
+from pyre.ir.sizes import at_most
 from pyre_std import structured
 from pyre_std.dialects import linalg, scf, tensor
 from pyre_std.dialects.linalg.named import cast
-from pyre_std.dialects.mixed import Mixed, index_value, known
+from pyre_std.dialects.mixed import Mixed, index_value, known, known_size
 from pyre_std.dialects.scf.canonicalize import splice
+from pyre_std.dialects.size import SizeValue
 from pyre_std.dialects.tensor.indexed import Indexed
 from pyre_std.scalar import Scalar
 
@@ -28,8 +30,19 @@ def _run_body(build: Builder, body: Region, position: Sequence[Scalar]) -> Value
 
 
 @patterns(tensor.Cast)
-def _cast(op: tensor.Cast, build: Builder) -> Value:
-    return op.source
+def _cast(op: tensor.Cast, build: Builder) -> Value | None:
+    """One stays between symbolic sizes that are equal, but not written alike."""
+    return op.source if op.source.type.sizes == op.result.type.sizes else None
+
+
+@patterns(SizeValue)
+def _sizes(op: SizeValue, build: Builder) -> Value | None:
+    """What stays is a scalar index."""
+    type = op.result.type
+    if type is index:
+        return None
+    scalars = [Scalar.constant(build, size, type.element).value for size in op.values]
+    return scalars[0] if type is type.element else build(tensor.FromElements, scalars, type=type)
 
 
 @patterns(tensor.Rank)
@@ -58,12 +71,12 @@ def _generate(op: tensor.Generate, build: Builder) -> Value:
 @patterns(tensor.Pad)
 def _pad(op: tensor.Pad, build: Builder) -> Value | None:
     """What stays has static edges that do not crop, and a body that only yields a value from outside."""
-    edges = [edge for edge in map(known, (*op.low, *op.high)) if edge is not None]
+    edges = [edge for edge in map(known_size, (*op.low, *op.high)) if edge is not None]
     if len(edges) == 2 * op.source.type.rank:
         op.padded(op.source.type.sizes, edges)
     if len(op.operands) > 1 or any(argument.uses for argument in op.body.arguments):
         return structured.generate(build, op.result.type, lambda inner, position: _padded_element(op, inner, position))
-    plain = op.body.block.first is op.body.block.last and min(op.static_low + op.static_high, default=0) >= 0
+    plain = op.body.block.first is op.body.block.last and all(at_most(0, edge) for edge in edges)
     if plain and op.source.type.count:
         return None
     (value,) = build.inline(op.body, op.body.arguments)

@@ -1,4 +1,4 @@
-"""Brings each `linalg.generic` into the core form. All shapes are static here."""
+"""Brings each `linalg.generic` into the core form. All sizes are numbers or symbolic here."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from pyre.ir import Affine, AffineMap, Builder, ConstantLike, Op, Patterns, Tens
 from pyre_std import structured
 from pyre_std.dialects import affine, linalg, tensor
 from pyre_std.dialects.linalg import Generic
-from pyre_std.dialects.linalg.bounds import dims_of, reach_outside
+from pyre_std.dialects.linalg.bounds import dims_of, stays_inside
 from pyre_std.dialects.linalg.reductions import reductions
-from pyre_std.dialects.mixed import known
+from pyre_std.dialects.mixed import known_size
 from pyre_std.scalar import Scalar
 
 patterns = Patterns()
@@ -62,7 +62,7 @@ def _read_through_maps(op: Generic, build: Builder) -> Op | None:
         position = [at for at in map(_as_affine, read.indices) if at is not None]
         if len(position) < len(read.indices) or 0 in (extents := op.extents):
             continue
-        if all(reach_outside(at, extents, n) is None for at, n in zip(position, read.source.type.sizes)):
+        if all(stays_inside(at, extents, n) == 1 for at, n in zip(position, read.source.type.sizes)):
             found.append((read, position))
     if not found:
         return None
@@ -79,7 +79,7 @@ def _as_affine(value: Value, depth: int = 8) -> Affine | None:
     """An index as a linear expression in the loops, if a few ops compute it so."""
     if loop := value.producer(linalg.Index):
         return Affine.dim(loop.dim)
-    if (number := known(value)) is not None:
+    if (number := known_size(value)) is not None:
         return Affine(number)
     op = value.made_by(*_LINEAR)
     if op is None or depth == 0:

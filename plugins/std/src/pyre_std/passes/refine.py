@@ -2,6 +2,7 @@
 
 An op takes part through its `infer`, its `fold` and its canonicalizations. One that hands whole values to blocks
 or gets them back, such as a loop or a branch, also has a method `flows`: see `Flows`.
+Symbolic sizes travel like numbers, and what an op's checks assume of them becomes a `size.require`.
 """
 
 from __future__ import annotations
@@ -27,11 +28,14 @@ from pyre.ir import (
     inferred_types,
     refined,
 )
+from pyre.ir.sizes import assumptions
 from pyre.passes import fold
+from pyre_std.dialects.size import Require
 from pyre_std.dialects.support import Check
 from pyre_std.dialects.tensor import Cast
+from pyre_std.passes.constraints import Constraints
+from pyre_std.passes.size_rules import SMALL, fold_sizes
 
-_SMALL = 64  # elements of the largest tensor that counts as part of a shape computation
 _MOST_REWRITES = 100_000  # in a row, after which the patterns must be undoing each other
 
 
@@ -105,6 +109,7 @@ class _Refiner:
     def __init__(self, kept: set[str], simplify: bool) -> None:
         self.kept, self.simplify = kept, simplify
         self.declared: dict[Value, Type] = {}  # for each value that is known better now, what its users expected
+        self.constraints: Constraints | None = None  # of the function being visited
 
     def visit_block(self, block: Block) -> None:
         op, rewrites = block.first, 0
@@ -120,17 +125,36 @@ class _Refiner:
 
     def _visit(self, op: Op) -> bool:
         """Refine one op. Returns whether it was rewritten, so that what now stands in its place needs a visit."""
+        if isinstance(op, FunctionLike):
+            self.constraints = Constraints(op)
+        if self.constraints:
+            self.constraints.settle(op)
+            if isinstance(op, Require):
+                self.constraints.adopt(op)
+                return False
         if stale := any(value in self.declared for value in op.operands):
             self._restore_operands(op)
-            op.verify()
-        if (stale or not all(type.static for type in op.result_types)) and not hasattr(op, "flows"):
-            for result, type in zip(op.results, inferred_types(op, op.operand_types) or ()):
-                self._narrow(op, result, type)
+        if hasattr(op, "flows"):
+            if stale:
+                op.verify()
+        elif stale or not all(value.type.static for value in (*op.operands, *op.results)):
+            self._check(op)
         if (self.simplify or isinstance(op, Cast)) and self._rewrite(op):
             return True
         if op.regions and not _only_scalars_inside(op):
             self._visit_regions(op)
         return False
+
+    def _check(self, op: Op) -> None:
+        """Apply its rules to what is known now."""
+        with assumptions() as conditions:
+            op.verify()
+            for result, type in zip(op.results, inferred_types(op, op.operand_types) or ()):
+                self._narrow(op, result, type)
+        if self.constraints and conditions:
+            for condition in dict.fromkeys(conditions):
+                self.constraints.need(op, condition)
+            self.constraints.settle(op)
 
     def _narrow(self, op: Op, value: Value, type: Type) -> None:
         if not compatible(value.type, type):
@@ -166,8 +190,10 @@ class _Refiner:
         if isinstance(op, Check):
             run_if_certain(op)  # its message says more than the mismatch that it guards against
         build = Builder.before(op)
-        shape_like = all(not type.static or type.count <= _SMALL for type in op.result_types)
-        replacement: Any = fold(op, build) if shape_like or isinstance(op, Cast) else None
+        shape_like = all(not type.static or type.count <= SMALL for type in op.result_types)
+        replacement: Any = fold_sizes(op, build)
+        if replacement is None and (shape_like or isinstance(op, Cast)):
+            replacement = fold(op, build)
         for pattern in op.dialect.canonicalization.of(type(op)) if self.simplify else ():
             if replacement is None:
                 replacement = pattern(op, build)
@@ -185,17 +211,24 @@ class _Refiner:
         op.erase()
 
     def _visit_regions(self, op: Op) -> None:
-        if any(isinstance(target.owner, Block) and not target.type.static for target in _sources(op)):
+        if any(isinstance(target.owner, Block) and not target.type.sized for target in _sources(op)):
             op = self._settle_arguments(op)
         else:
             for block in _blocks(op):
                 self.visit_block(block)
+        if self.constraints and hasattr(op, "flows"):
+            self.constraints.settle_all(op)
         sources = _sources(op)
         for result in op.results:
             if result in sources:
                 self._narrow(op, result, reduce(_join, (source.type for source in sources[result])))
         if sources:
             self._widen_sources(op)
+            if any(source.type.symbolic for each in sources.values() for source in each):
+                self._check(op)
+        if isinstance(op, FunctionLike) and self.constraints:
+            self.constraints.settle_all(op)
+            self.constraints = None
         if isinstance(op, FunctionLike) and op.body.blocks and op.sym_name not in self.kept:
             op.retype()
 
@@ -213,6 +246,8 @@ class _Refiner:
                     if seen:
                         self._narrow(trial, argument, reduce(_join, seen))
                 self.visit_block(block)
+            if self.constraints:
+                self.constraints.settle_all(trial)
             sources, settled = _sources(trial), True
             for position, block in enumerate(blocks):
                 for argument in block.arguments:

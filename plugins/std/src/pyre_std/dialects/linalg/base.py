@@ -26,6 +26,7 @@ from pyre.ir import (
     Value,
     index,
 )
+from pyre.ir.sizes import agree
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.arith import arith
 from pyre_std.dialects.linalg.bounds import is_affine, reach_outside
@@ -72,7 +73,7 @@ class LoopNest(Op):
                 extent, first, first_axis = found.get(loop.position, (None, 0, 0))
                 if extent is None:
                     found[loop.position] = size, operand, axis
-                elif size not in (extent, None):
+                elif not agree(size, extent):
                     raise self.error(
                         f"needs dimension {axis} of operand {operand} to have size {extent},"
                         f" as dimension {first_axis} of operand {first} has, but it has {size}",

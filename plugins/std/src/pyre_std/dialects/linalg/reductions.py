@@ -35,7 +35,7 @@ def ordered_loops(stores: Sequence[AffineMap], extents: Sequence[int]) -> list[i
     return [
         dim
         for dim, extent in enumerate(extents)
-        if extent > 1 and not all(any(r.variable == ("d", dim) for r in map.results) for map in stores)
+        if extent not in (0, 1) and not all(any(r.variable == ("d", dim) for r in map.results) for map in stores)
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pyre.diagnostics import Error
 from pyre.ir import Builder, Op, Type, Value, compatible, inferred_types, refined
-from pyre_std.dialects.mixed import Mixed, known, split
+from pyre_std.dialects.mixed import Mixed, known, known_size, split
 from pyre_std.dialects.tensor.dialect import tensor
 from pyre_std.dialects.tensor.elements import Cast, Dim, Empty, Generate, Sized, Splat, check_sizes
 from pyre_std.dialects.tensor.reshapes import CollapseShape, ExpandShape, Reshape
@@ -18,7 +18,7 @@ def _as(build: Builder, value: Value, type: Type) -> Value:
 
 
 def _static(items: Sequence[Mixed]) -> tuple[Mixed, ...]:
-    return tuple(item if (number := known(item)) is None else number for item in items)
+    return tuple(item if (number := known_size(item)) is None else number for item in items)
 
 
 def _swap_in(op: Op, new: Op, build: Builder) -> Value | None:
@@ -37,7 +37,7 @@ def _swap_in(op: Op, new: Op, build: Builder) -> Value | None:
 
 @tensor.canonicalization(Empty, Splat, Generate)
 def static_sizes(op: Sized, build: Builder) -> Value | None:
-    if all(known(size) is None for size in op.dynamic_sizes):
+    if all(known_size(size) is None for size in op.dynamic_sizes):
         return None
     sizes = _static(op.filled_shape(op.dynamic_sizes))
     try:
@@ -54,7 +54,7 @@ def static_sizes(op: Sized, build: Builder) -> Value | None:
 def static_box(op: Slicing, build: Builder) -> Value | None:
     sizes, strides, offsets = _static(op.sizes), _static(op.strides), list(op.offsets)
     for axis, box in enumerate(zip(_static(offsets), sizes, strides, op.tensors[-1].type.shape)):
-        numbers = [number for number in box if isinstance(number, int)]
+        numbers = [number for number in box if number is not None and not isinstance(number, Value)]
         if len(numbers) == len(box) and (start := clamped_offset(*numbers)) is not None:
             offsets[axis] = start  # a static offset does not clamp
     if (tuple(offsets), sizes, strides) == (op.offsets, op.sizes, op.strides):
@@ -64,7 +64,7 @@ def static_box(op: Slicing, build: Builder) -> Value | None:
 
 @tensor.canonicalization(Pad)
 def static_edges(op: Pad, build: Builder) -> Value | None:
-    if all(known(edge) is None for edge in op.operands[1:]):
+    if all(known_size(edge) is None for edge in op.operands[1:]):
         return None
     (low, dynamic_low), (high, dynamic_high) = split(_static(op.low)), split(_static(op.high))
     fields = {"static_low": low, "static_high": high, "nofold": op.nofold, "body": op.body.clone()}
@@ -73,7 +73,7 @@ def static_edges(op: Pad, build: Builder) -> Value | None:
 
 @tensor.canonicalization(ExpandShape)
 def static_expansion(op: ExpandShape, build: Builder) -> Value | None:
-    if all(known(size) is None for size in op.dynamic_sizes):
+    if all(known_size(size) is None for size in op.dynamic_sizes):
         return None
     static, dynamic = split(_static(op.sizes))
     new = build.op(ExpandShape, op.source, dynamic, groups=op.groups, static_sizes=static, type=op.result.type)
@@ -85,7 +85,7 @@ def undo_reshape(op: Op, build: Builder) -> Value | None:
     """Reshapes that come back to the first shape do nothing."""
     inner = op.operands[0].made_by(CollapseShape.name, ExpandShape.name, Reshape.name)
     type = op.result.type
-    return inner.operands[0] if inner and type.static and inner.operands[0].type is type else None
+    return inner.operands[0] if inner and type.sized and inner.operands[0].type is type else None
 
 
 @tensor.canonicalization(Dim)

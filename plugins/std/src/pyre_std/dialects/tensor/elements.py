@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,7 @@ from pyre.ir import (
     index,
     refined,
 )
+from pyre.ir.sizes import fits, is_symbolic
 from pyre.ir.types import TOO_MANY_ELEMENTS
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
@@ -42,8 +44,9 @@ from pyre_std.dialects.tensor.dialect import tensor
 
 def check_sizes(op: Op, sizes: Sequence[Any]) -> tuple[int, ...]:
     """Sizes that the program computed, once it is clear that a tensor can have them."""
-    shape = tuple(map(int, sizes))
-    if any(size < 0 for size in shape) or np.prod([size or 1 for size in shape], dtype=object) >= TOO_MANY_ELEMENTS:
+    shape = tuple(size if is_symbolic(size) else int(size) for size in sizes)
+    numbers = [size for size in shape if size and not is_symbolic(size)]
+    if not all(fits(0, size) for size in shape) or math.prod(numbers) >= TOO_MANY_ELEMENTS:
         raise op.error(f"cannot make a tensor of shape {list(shape)}")
     return shape
 
@@ -237,7 +240,7 @@ class Dim(lanes.Lanewise):
         shape: Shape = self.source.type.shape if self.source.type.ranked else ()
         position = known(self.axis)
         size = shape[position] if position is not None and 0 <= position < len(shape) else None
-        return None if size is None else np.array(size)
+        return None if size is None or is_symbolic(size) else np.array(size)
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:

@@ -14,7 +14,6 @@ from pyre.ir import (
     Attr,
     Builder,
     Constraint,
-    I64Array,
     ListOf,
     Op,
     Operand,
@@ -22,14 +21,17 @@ from pyre.ir import (
     Pure,
     RankedTensor,
     Shape,
+    SizeArray,
     TensorType,
     Type,
     Value,
     compact,
 )
+from pyre.ir.sizes import agree
 from pyre.ir.types import MAX_RANK
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, index_value, merge, parse_mixed, print_mixed
+from pyre_std.dialects.size import known_sizes
 from pyre_std.dialects.support import IndexValue
 from pyre_std.dialects.syntax import parse_type_of
 from pyre_std.dialects.tensor.dialect import tensor
@@ -50,7 +52,7 @@ def _collapsed(shape: Shape, groups: Sequence[Sequence[int]]) -> Shape:
 
 def _check_groups(op: Op, groups: Sequence[Sequence[int]], shape: Shape) -> None:
     """Check that `groups` cuts the dimensions of the longer shape into runs."""
-    if not groups and all(size in (1, None) for size in shape):
+    if not groups and all(agree(size, 1) for size in shape):
         return
     if not all(groups) or [axis for group in groups for axis in group] != list(range(len(shape))):
         raise op.error(f"needs groups that list {len(shape)} dimensions in order, but has {[*map(list, groups)]}")
@@ -91,7 +93,7 @@ class ExpandShape(Op):
     source = Operand(RankedTensor)
     dynamic_sizes = Operands(IndexValue)
     groups = Attr(Groups, "reassociation")
-    static_sizes = Attr(I64Array, "static_output_shape")
+    static_sizes = Attr(SizeArray, "static_output_shape")
 
     @property
     def sizes(self) -> tuple[Mixed, ...]:
@@ -107,7 +109,7 @@ class ExpandShape(Op):
         if len(self.groups) != source.rank:
             raise self.error(f"has {len(self.groups)} groups for {source}", self.source)
         for axis, (size, product) in enumerate(zip(source.shape, _collapsed(shape, self.groups))):
-            if size != product and None not in (size, product):
+            if not agree(size, product):
                 parts = [shape[i] for i in self.groups[axis]]
                 raise self.error(f"cannot split dimension {axis}, of size {size}, into {parts}", self.source)
         return source.with_shape(shape)
@@ -162,7 +164,7 @@ class Reshape(Op):
     syntax = "$source($shape) attr-dict : signature"
 
     def infer(self, source: Type, shape: Type) -> Type:
-        sizes, (rank,) = self.shape.constant, shape.shape
+        sizes, (rank,) = known_sizes(self.shape), shape.shape
         if rank is not None and rank > MAX_RANK:
             raise self.error(f"cannot make a tensor of rank {rank}")
         if sizes is not None:
@@ -170,7 +172,7 @@ class Reshape(Op):
         else:
             result = TensorType(None if rank is None else (None,) * rank, source.element)
         for type in (result, *self.result_types):
-            if source.static and type.static and source.count != type.count:
+            if source.sized and type.sized and not agree(source.count, type.count):
                 raise self.error(f"cannot turn the {source.count} elements of {source} into {type}", self.source)
         return result
 
@@ -179,4 +181,4 @@ class Reshape(Op):
         return _reshaped(self, source, type.sizes if type.static else shape.tolist())
 
     def fold(self, source: Array | None, shape: Array | None) -> Value | None:
-        return self.source if self.source.type is self.result.type and self.source.type.static else None
+        return self.source if self.source.type is self.result.type and self.source.type.sized else None

@@ -15,17 +15,20 @@ from pyre.ir import (
     Body,
     Builder,
     Flag,
-    I64Array,
     Op,
     Operand,
     Operands,
     Pure,
     RankedTensor,
     Shape,
+    Size,
+    SizeArray,
     Type,
     Value,
     compatible,
 )
+from pyre.ir.sizes import agree, at_most, fits, largest, natural, smallest
+from pyre.ir.types import better_known
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, merge, parse_mixed, print_mixed, split
@@ -37,11 +40,16 @@ from pyre_std.dialects.tensor.elements import check_element_body, check_sizes
 _LISTS = ("offsets", "sizes", "strides")
 
 
-def clamped_offset(offset: int, size: int, stride: int, whole: int) -> int | None:
-    """The nearest offset at which a slice lies inside a dimension, if there is one."""
-    span = (size - 1) * stride
-    first, last = (max(-span, 0), whole - 1 - max(span, 0)) if size else (0, whole)
-    return min(max(offset, first), last) if first <= last else None
+def offset_range(size: Size, stride: Size, whole: Size) -> tuple[Size, Size]:
+    """The first and the last offset at which a slice lies inside a dimension."""
+    span, backward = (size - 1) * stride, natural(-stride - 1)
+    return (-span * backward, whole - 1 - span * (1 - backward)) if size else (0, whole)
+
+
+def clamped_offset(offset: Size, size: Size, stride: Size, whole: Size) -> Size | None:
+    """The nearest offset at which a slice lies inside a dimension, if there may be one."""
+    first, last = offset_range(size, stride, whole)
+    return None if at_most(last + 1, first) else smallest(largest(offset, first), last)
 
 
 class Slicing(Op):
@@ -50,9 +58,9 @@ class Slicing(Op):
     Dynamic offsets clamp so that the box lies inside.
     """
 
-    static_offsets = Attr(I64Array)
-    static_sizes = Attr(I64Array)
-    static_strides = Attr(I64Array)
+    static_offsets = Attr(SizeArray)
+    static_sizes = Attr(SizeArray)
+    static_strides = Attr(SizeArray)
     dynamic_offsets: Any
     dynamic_sizes: Any
     dynamic_strides: Any
@@ -90,8 +98,8 @@ class Slicing(Op):
         box = zip(self.static_offsets, self.static_sizes, self.static_strides, whole.shape)
         for axis, (offset, size, stride, limit) in enumerate(box):
             if limit is not None and DYNAMIC not in (size, stride):
-                nearest = clamped_offset(offset, size, stride, limit)
-                if nearest is None or offset not in (nearest, DYNAMIC):
+                first, last = offset_range(size, stride, limit)
+                if not (fits(first, last) if offset == DYNAMIC else fits(first, offset) and fits(offset, last)):
                     raise self._outside(axis, "?" if offset == DYNAMIC else offset, size, stride, limit)
         self.kept_axes(part.shape)
 
@@ -107,7 +115,7 @@ class Slicing(Op):
             surplus = len(sizes) - axis - (len(part) - len(kept))
             if size != 1 or surplus <= 0 or (part[len(kept) :][:1] == (1,) and sizes[axis + 1 :].count(1) >= surplus):
                 kept.append(axis)
-        if len(kept) != len(part) or any(sizes[a] not in (n, DYNAMIC) and n is not None for a, n in zip(kept, part)):
+        if len(kept) != len(part) or any(sizes[a] != DYNAMIC and not agree(sizes[a], n) for a, n in zip(kept, part)):
             shown = ", ".join("?" if size == DYNAMIC else str(size) for size in sizes)
             raise self.error(f"has the sizes [{shown}], but the slice has the shape {list(part)}".replace("None", "?"))
         return kept
@@ -240,8 +248,8 @@ class Pad(Op):
     source = Operand(RankedTensor)
     dynamic_low = Operands(IndexValue)
     dynamic_high = Operands(IndexValue)
-    static_low = Attr(I64Array)
-    static_high = Attr(I64Array)
+    static_low = Attr(SizeArray)
+    static_high = Attr(SizeArray)
     nofold = Attr(Flag, default=False)
     body = Body("tensor.yield")
 
@@ -324,10 +332,14 @@ class Concat(Op):
         shape = list(inputs[0].shape)
         for type in inputs[1:]:
             pairs = [pair for axis, pair in enumerate(zip(shape, type.shape)) if axis != self.dim and None not in pair]
-            if type.element is not inputs[0].element or type.rank != len(shape) or any(m != n for m, n in pairs):
+            if (
+                type.element is not inputs[0].element
+                or type.rank != len(shape)
+                or not all(agree(*pair) for pair in pairs)
+            ):
                 raise self.error(f"cannot join {inputs[0].with_shape(shape)} and {type} along dimension {self.dim}")
             total, more = shape[self.dim], type.shape[self.dim]
-            shape = [n if m is None else m for m, n in zip(shape, type.shape)]
+            shape = list(map(better_known, shape, type.shape))
             shape[self.dim] = None if total is None or more is None else total + more
         return inputs[0].with_shape(shape)
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pyre.ir import Affine, Block, Builder, Op, Region, Type, Value
+from pyre.ir import Affine, Block, Builder, FunctionLike, Op, Region, Type, Value, index
+from pyre.ir.sizes import is_symbolic, natural, typical
+from pyre.ir.symbolic import symbol_places, symbols_in
+from pyre_codegen.clamping import Indexer
 from pyre_codegen.domains import simplify_domain
-from pyre_codegen.fusion.clamping import Indexer
 from pyre_codegen.indexing import linearize
 from pyre_codegen.kernel import BufferType, Index, Load, Map, Store, Yield, build_access
-from pyre_std.dialects import arith, tensor
+from pyre_std.dialects import arith, scf, tensor
+from pyre_std.scalar import Scalar
 
 Point = tuple[Affine, ...]
 
@@ -26,7 +29,7 @@ class Scope:
 
     def __init__(self, draft: Draft, block: Block, extents: tuple[int, ...]) -> None:
         self.draft, self.block, self.extents = draft, block, extents
-        self.points = math.prod(extents)
+        self.points = typical(math.prod(extents))
 
     def front(self) -> Builder:
         """A builder for ops that come before all those so far."""
@@ -88,7 +91,14 @@ def lower_extract(op: tensor.Extract, extents: Sequence[int] = ()) -> None:
     build, symbols = Builder.before(op), list[Value]()
     sizes = op.source.type.sizes
     offset = Indexer(build, extents, symbols).offset(op.indices, sizes) if 0 not in sizes else Affine()
-    op.replace([element(build, op.source, offset, symbols)])
+    filled = math.prod(natural(size - 1) for size in sizes if size not in extents)
+    if not is_symbolic(filled):
+        op.replace([element(build, op.source, offset, symbols)])
+        return
+    then = build.region((), lambda inner: element(inner, op.source, offset, symbols), scf.Yield)
+    otherwise = build.region((), lambda inner: zero(inner, op.result.type), scf.Yield)
+    test = Scalar.constant(build, filled, index) != 0
+    op.replace(build.op(scf.If, test.value, then=then, otherwise=otherwise, types=op.result_types).results)
 
 
 def empty(build: Builder, type: Type) -> Value:
@@ -98,8 +108,16 @@ def empty(build: Builder, type: Type) -> Value:
 def after_definition(source: Value, user: Op) -> Builder:
     """Where to prepare `source` for `user`: while it is in the cache, outside loops, and not amid a chain."""
     assert source.block
+    function = next(op for op in _around(user) if isinstance(op, FunctionLike))
+    if {symbol.name for symbol in symbols_in(user.walk())} - symbol_places(function.function_type.inputs).keys():
+        return Builder.before(user)  # a size that comes from data may not be known earlier
     anchor = source.owner.next if isinstance(source.owner, Op) else source.block.first
     return Builder(source.block, anchor, user.loc)
+
+
+def _around(op: Op) -> Iterator[Op]:
+    while op.parent:
+        yield (op := op.parent)
 
 
 def is_reshape(op: Op) -> bool:

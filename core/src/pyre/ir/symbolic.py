@@ -1,0 +1,93 @@
+"""The symbolic sizes inside types, attributes and ops: finding them, changing them and giving them values."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from pyre.ir.affine import Affine, AffineMap, Compound
+from pyre.ir.graph import Op, OpT, Value
+from pyre.ir.sizes import Size, Symbol, Symbolic, as_atom, evaluate
+from pyre.ir.types import Type
+
+T = TypeVar("T")
+Change = Callable[[Size], Size]
+
+
+def resized(thing: T, change: Change) -> T:
+    """A type or an attribute, with each of its symbolic sizes changed."""
+    made: Any = thing
+    match thing:
+        case Symbolic():
+            made = change(thing)
+        case Type() if thing.symbolic:
+            kind, fields = thing.__reduce__()
+            made = kind(*resized(fields, change))
+        case Affine() if thing.symbolic:
+            made = Affine(resized(thing.constant, change))
+            for atom, factor in thing.terms.items():
+                made += _resized_atom(atom, change) * resized(factor, change)
+        case AffineMap():
+            made = AffineMap(thing.dims, resized(thing.results, change), thing.symbols)
+        case _ if type(thing) is tuple:
+            made = tuple([resized(item, change) for item in made])
+    return made
+
+
+def _resized_atom(atom: Any, change: Change) -> Affine:
+    if not isinstance(atom, Compound):
+        return Affine(0, {atom: 1})
+    lhs, rhs = resized(atom.lhs, change), resized(atom.rhs, change)
+    return lhs * rhs if atom.kind == "*" else lhs.divide(atom.kind, rhs if rhs.terms or rhs.constant else 1)
+
+
+def _defined(op: Op) -> list[Value]:
+    return [*op.results, *(value for region in op.regions for block in region.blocks for value in block.arguments)]
+
+
+def resize(op: Op, change: Change) -> None:
+    """Change the sizes in its attributes, and in the types of the values that it defines."""
+    op.attrs = {key: resized(value, change) for key, value in op.attrs.items()}
+    for value in _defined(op):
+        value.type = resized(value.type, change)
+
+
+def symbols_in(ops: Iterable[Op]) -> frozenset[Symbol]:
+    """Those in their attributes, and in the types of what they use and define."""
+    found = set[Symbol]()
+
+    def note(size: Any) -> Size:
+        found.update(size.symbols)
+        return size
+
+    for op in ops:
+        resized((*op.attrs.values(), *(v.type for v in (*op.operands, *_defined(op)) if v.type.symbolic)), note)
+    return frozenset(found)
+
+
+def instance(op: OpT, values: Mapping[str, int]) -> OpT:
+    """A stand-in for the op, with numbers for the symbols in `values`. It shares the op's regions."""
+
+    def change(size: Any) -> Size:
+        return evaluate(size, values) if all(symbol.name in values for symbol in size.symbols) else size
+
+    def settled(value: Value) -> Value:
+        return Value(resized(value.type, change), value.owner, value.index) if value.type.symbolic else value
+
+    other = copy.copy(op)
+    other.attrs = {key: resized(value, change) for key, value in op.attrs.items()}
+    other.operands, other.results = tuple(map(settled, op.operands)), tuple(map(settled, op.results))
+    return other
+
+
+def axis_name(argument: int, axis: int) -> str:
+    """The symbol that any dimension of an argument has, whatever else its type calls it."""
+    return f"arg{argument}_{axis}"
+
+
+def symbol_places(types: Sequence[Type]) -> dict[str, tuple[int, int]]:
+    """For each symbol that a function's arguments give a value, the argument and the axis that do."""
+    axes = [(i, axis, size) for i, type in enumerate(types) if type.ranked for axis, size in enumerate(type.shape)]
+    named = {atom.name: (i, axis) for i, axis, size in reversed(axes) if isinstance(atom := as_atom(size), Symbol)}
+    return named | {axis_name(i, axis): (i, axis) for i, axis, _ in axes}

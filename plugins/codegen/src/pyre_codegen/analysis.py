@@ -1,0 +1,138 @@
+"""What passes and schedules ask about a kernel: its strides, its reuse and its work.
+
+The numbers here are for cost models, so a symbolic size counts with its typical value. `Analysis.sizes` is exact.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+from pyre.ir import ConstantLike, Op, Size, Terminator, Value
+from pyre.ir.sizes import at_most, evaluate, is_symbolic, limits, symbols, typical
+from pyre.ir.symbolic import symbols_in
+from pyre_codegen.indexing import bounds, stride
+from pyre_codegen.kernel import Access, Dot, Load, Map, Store, contents, size_in_bytes
+from pyre_codegen.machine import Machine
+from pyre_std.dialects import scf
+
+DENSE_STRIDE = 4  # up to it, moving all elements and shuffling them is faster than gathering or scattering some
+PORTS = 2  # vector operations, and also loads, that start in a cycle
+_WORTH_PACKING = 8  # uses of each element, for an operand that is not constant
+_MANY_STEPS = 96  # that a tile is chosen for, along a dimension of symbolic extent
+
+
+def typical_bytes(memory: Value) -> int:
+    return typical(size_in_bytes(memory))
+
+
+def if_large(size: Size, value: int) -> int:
+    """What it is where each symbol has this value, or as near to it as may be."""
+    return evaluate(size, {symbol.name: int(min(max(value, symbol.least), symbol.most)) for symbol in symbols(size)})
+
+
+class Analysis:
+    """How a map's loads and stores move with each of its dimensions."""
+
+    def __init__(self, op: Map, machine: Machine) -> None:
+        self.op, self.machine, self.reduction = op, machine, op.reduction
+        self.sizes, self.parallel = op.all_extents, len(op.extents)
+        self.extents = tuple(max(typical(size), 1) for size in self.sizes)
+        self.points, self.steps = math.prod(self.extents[: self.parallel]), math.prod(self.extents[self.parallel :])
+        self._ops = op.walk()[1:]
+        inside = set(self.reduction.walk()) if self.reduction else set()
+        self.inner = [each for each in self._ops if isinstance(each, Load) and each in inside]
+        self.outer = [each for each in self._ops if isinstance(each, Load | Store) and each not in inside]
+        self.inner_work = sum(is_work(each) for each in inside)
+        self.outer_work = sum(map(is_work, self._ops)) - self.inner_work
+        self._dims: dict[Op, frozenset[int]] = {}
+
+    @cached_property
+    def is_static(self) -> bool:
+        return not symbols_in(self.op.walk())
+
+    def room(self, dim: int) -> int:
+        """The extent to choose a tile for. Where a symbolic one turns out short, a smaller tile takes over."""
+        size = self.sizes[dim]
+        return int(min(limits(size)[1], _MANY_STEPS)) if is_symbolic(size) else size
+
+    def dims(self, op: Op) -> frozenset[int]:
+        """The dimensions that an access's offset, or any other op's values, vary with."""
+        pending = [op]  # a chain of ops may be too long for recursion
+        while op not in self._dims:
+            last = pending[-1]
+            inputs = last.symbols if isinstance(last, Access) else [*last.operands, *last.captures()]
+            makers = [value.owner for value in inputs if isinstance(value.owner, Op)]
+            if unknown := [maker for maker in makers if maker in self._members and maker not in self._dims]:
+                pending.append(unknown[0])
+                continue
+            inside = [each for each in last.walk() if isinstance(each, Access)]
+            own = {v.position for each in inside for v in each.offset.variables() if v.kind == "d"}
+            self._dims[pending.pop()] = frozenset(own).union(*map(self._varies, inputs))
+        return self._dims[op]
+
+    def _varies(self, value: Value) -> frozenset[int]:
+        if isinstance(value.owner, Op):
+            return self.dims(value.owner) if value.owner in self._members else frozenset()
+        return frozenset(range(len(self.extents)) if value.block and value.block.parent in self._members else ())
+
+    @cached_property
+    def _members(self) -> set[Op]:
+        return set(self._ops)
+
+    def stride(self, access: Access, dim: int) -> int | None:
+        if any(dim in self._varies(symbol) for symbol in access.symbols):
+            return None
+        step = stride(access.offset, dim)
+        if step is None or not is_symbolic(step):
+            return step
+        return 1 if limits(step) == (0, 1) else max(abs(typical(step)), DENSE_STRIDE + 1)  # a broadcast, or a row
+
+    def reuse(self, access: Access) -> int:
+        """How many points of the map have the same elements."""
+        dims = self.dims(access)
+        return math.prod(n for dim, n in enumerate(self.extents[: self.parallel]) if dim not in dims)
+
+    def packable(self, load: Load, along: int) -> bool:
+        """Whether a copy in the order of its use is possible, no larger than it should be, and worth making."""
+        dims = self.dims(load)
+        if load.symbols or not load.offset.linear or along not in dims or max(dims) < self.parallel:
+            return False
+        length, (low, high) = contents(load.memory).length, bounds(load.offset, self.sizes)
+        if math.prod(self.extents[dim] for dim in dims) > typical(length):
+            return False
+        if is_symbolic(length, low, high, *(self.sizes[dim] for dim in dims)):
+            return (
+                load.memory.constant is None
+                and at_most(0, low)
+                and at_most(high + 1, length)
+                and self.reuse(load) >= _WORTH_PACKING
+            )
+        return load.memory.constant is not None or self.reuse(load) >= _WORTH_PACKING
+
+    @cached_property
+    def lanes(self) -> int:
+        for op in self._ops:
+            counted = isinstance(op, scf.For) and all(bound.constant is not None for bound in op.operands[:3])
+            if isinstance(op, scf.While | scf.For) and not counted:
+                return 0  # each lane would need its own number of steps
+        sizes = [contents(access.memory).of.dtype.itemsize for access in (*self.inner, *self.outer)]
+        sizes += [value.type.dtype.itemsize for value in (self.reduction.results if self.reduction else ())]
+        lanes = self.machine.vector_bytes // max(*sizes, 4 if self.inner_work + self.outer_work else 1, 1)
+        return lanes if lanes > 1 else 0
+
+    @cached_property
+    def adds_apart(self) -> bool:
+        """Whether the machine takes a `kernel.dot` as a product and then a sum, which needs a register more."""
+        return "dot4" not in self.machine.native and any(isinstance(op, Dot) for op in self._ops)
+
+    @property
+    def cycles(self) -> float:
+        """A rough guess at the time of the whole map."""
+        work = self.steps * (self.inner_work + len(self.inner)) + self.outer_work + 2 * len(self.outer)
+        return self.points * work / (self.lanes or 1) / PORTS
+
+
+def is_work(op: Op) -> bool:
+    free = isinstance(op, Load | Store) or op.regions or op.dialect.name in ("builtin", "size")
+    return not (free or ConstantLike in op.traits or Terminator in op.traits)

@@ -1,0 +1,158 @@
+"""Collects what a function needs of its symbolic sizes, and rewrites them by what that tells.
+
+Each condition becomes a `size.require`. One that stands right after the place where its symbols get their values
+holds wherever they are used, so equal sizes can then be written alike, and a symbol can have a narrower range.
+"""
+
+from __future__ import annotations
+
+import math
+
+from pyre.ir import Block, Builder, FunctionLike, Op, Size, sizes
+from pyre.ir.sizes import Atom, Function, Symbol, Symbolic
+from pyre.ir.symbolic import resize, resized
+from pyre_std.dialects.size import Bind, Require
+
+
+class Constraints:
+    def __init__(self, function: FunctionLike) -> None:
+        self._function = function
+        self._equal: dict[Atom, Size] = {}
+        self._settled: dict[Size, Size] = {}
+        self._binds: dict[str, Bind] = {}
+        self._stated: dict[tuple[Block | None, Size], Require] = {}
+
+    def settled(self, size: Size) -> Size:
+        if size not in self._settled:
+            self._settled[size] = sizes.substitute(size, self._equal)
+        return self._settled[size]
+
+    def settle(self, op: Op) -> None:
+        """Write its sizes, and its operands', by all that is known so far."""
+        if isinstance(op, Bind):
+            self._binds[op.symbol] = op
+        self._rewrite(op)
+
+    def settle_all(self, root: Op) -> None:
+        for op in root.walk() if self._equal else ():
+            self._rewrite(op)
+
+    def _rewrite(self, op: Op) -> None:
+        if self._equal and not isinstance(op, Require):
+            resize(op, self.settled)
+            for value in op.operands:
+                value.type = resized(value.type, self.settled)
+
+    def need(self, op: Op, condition: Size) -> None:
+        """Make sure that `op` runs only if the condition holds."""
+        for part in _conjuncts(self.settled(condition)):
+            if not part:
+                raise op.error(f"needs {_describe(condition)}, which other ops rule out")
+            while op.parent and op.parent is not self._function and not hasattr(op.parent, "flows"):
+                op = op.parent
+            made = Builder.before(op).op(Require, condition=part, message=f"{op.name} needs {_describe(part)}")
+            # Sizes that a loop or a branch takes for equal are so everywhere, as those of a static program are.
+            self.adopt(made, everywhere=_kind(part) == "zero" and not self._latest(part))
+
+    def adopt(self, op: Require, *, everywhere: bool = False) -> None:
+        """Check it as early as possible if it is sure to be reached, and learn from it."""
+        condition, latest = self.settled(op.condition), self._latest(op.condition, *op.shown)
+        home = latest.block if latest else self._function.body.block
+        everywhere |= op.block is home
+        first = self._stated.setdefault((home if everywhere else op.block, op.condition), op)
+        if op.condition == 1 or (first is not op and first.block):
+            op.erase()
+        elif everywhere and home:
+            anchor = latest.next if latest else home.first
+            while isinstance(anchor, Require) and anchor is not op:
+                anchor = anchor.next
+            if anchor is not op:
+                home.insert(op, anchor)
+            for part in _conjuncts(condition):
+                self._learn(self.settled(part))
+
+    def _latest(self, *conditions: Size) -> Bind | None:
+        names = {symbol.name for symbol in sizes.symbols(*conditions)}
+        return next((op for name, op in reversed(self._binds.items()) if name in names), None)
+
+    def _learn(self, condition: Size) -> None:
+        test = sizes.as_atom(condition)
+        if isinstance(test, Function) and test.is_test:
+            (self._eliminate if test.kind == "zero" else self._bound)(test.operands[0])
+            if sizes.as_atom(self.settled(condition)) == test:
+                self._replace(test, 1)
+        other = sizes.as_atom(1 - condition)
+        if isinstance(other, Function) and other.kind == "zero" and sizes.at_most(0, other.operands[0]):
+            self._bound(other.operands[0] - 1)
+
+    def _bound(self, size: Size) -> None:
+        """It is not negative."""
+        atom = next(iter(size.atoms)) if isinstance(size, Symbolic) and len(size.atoms) == 1 else None
+        parts = atom and sizes.linear_in(size, atom)
+        if not atom or not parts:
+            return
+        factor, rest = parts
+        least, most = (-(rest // factor), math.inf) if factor > 0 else (0, rest // -factor)
+        if isinstance(atom, Symbol):
+            if max(least, atom.least) <= min(most, atom.most):
+                self._replace(atom, atom.within(least, most).size)
+        elif atom.kind == "floor" and not sizes.is_symbolic(step := atom.operands[1]):
+            self._bound(
+                atom.operands[0] - least * step if factor > 0 else (int(most) + 1) * step - 1 - atom.operands[0]
+            )
+        elif atom.kind == "max" and factor > 0:
+            open = [operand for operand in atom.operands if not sizes.at_most(operand, least - 1)]
+            if len(open) == 1:
+                self._bound(open[0] - least)
+
+    def _eliminate(self, size: Size) -> None:
+        """It is 0. Write one of its atoms in terms of the others: the most intricate or the latest."""
+        options = []
+        for atom in size.atoms if isinstance(size, Symbolic) else ():
+            factor, rest = sizes.linear_in(size, atom) or (0, 0)
+            if factor in (1, -1) and sizes.substitute(rest, {atom: 0}) == rest and self._is_in_scope(atom, rest):
+                options.append((atom, -factor * rest))
+        if options:
+            atom, value = max(options, key=lambda o: (sizes.at_most(0, o[1]), isinstance(o[0], Function), o[0].name))
+            self._replace(atom, value)
+            if isinstance(atom, Symbol):
+                self._bound(self.settled(value) - atom.least)
+                if atom.most < math.inf:
+                    self._bound(int(atom.most) - self.settled(value))
+
+    def _is_in_scope(self, atom: Atom, size: Size) -> bool:
+        """Whether the symbols of `size` have their values wherever the atom's do."""
+        return self._latest(atom.size, size) is self._latest(atom.size)
+
+    def _replace(self, atom: Atom, value: Size) -> None:
+        if value != atom.size:
+            change = {atom: value}
+            equal = {old: sizes.substitute(new, change) for old, new in self._equal.items()}
+            for old, new in list(equal.items()):  # a function is written anew when its operands are
+                if isinstance(renamed := sizes.as_atom(sizes.substitute(old.size, change)), Function) and old != atom:
+                    equal.setdefault(renamed, new)
+            self._equal = {old: new for old, new in equal.items() if old.size != new} | change
+            self._settled = {}
+
+
+def _kind(condition: Size) -> str:
+    atom = sizes.as_atom(condition)
+    return atom.kind if isinstance(atom, Function) else ""
+
+
+def _conjuncts(condition: Size) -> list[Size]:
+    """The conditions that it is the product of."""
+    if not isinstance(condition, Symbolic):
+        return [] if condition else [0]
+    match list(condition.terms.items()):
+        case [(monomial, 1)]:
+            return [atom.size for atom in monomial]
+    return [condition]
+
+
+def _describe(condition: Size) -> str:
+    atom = sizes.as_atom(condition)
+    if not isinstance(atom, Function) or not atom.is_test or not isinstance(gap := atom.operands[0], Symbolic):
+        return f"{sizes.text(condition)} = 1"
+    left = sum(math.prod((atom.size for atom in monomial), start=max(f, 0)) for monomial, f in gap.terms.items())
+    return f"{sizes.text(left)} {'=' if atom.kind == 'zero' else '>='} {sizes.text(left - gap)}"

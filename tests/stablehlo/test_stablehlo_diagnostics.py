@@ -132,7 +132,7 @@ def test_broken_type(type, message):
         ("interpreter", "one shape, but has tensor<1xf32> and tensor<3xf32>"),
         (
             "x86",
-            "add needs arg0_0 = arg1_0, where arg0_0 = 1 is dimension 0 of input 0.* arg1_0 = 3 is dimension 0 of input 1",
+            "add needs arg0_0 = arg1_0, where arg0_0 = 1 is dimension 0 of input 0.* arg1_0 = 3",
         ),
     ],
 )

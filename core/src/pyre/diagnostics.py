@@ -152,7 +152,7 @@ def _is_handler(frame: FrameType) -> bool:
     given = [each for value in frame.f_locals.values() for each in (value[:4] if type(value) is tuple else [value])]
     if frame.f_back and any(each is frame.f_back for each in given):
         return True
-    if set(frame.f_code.co_varnames[: frame.f_code.co_argcount]) <= frame.f_locals.keys():
+    if set(frame.f_code.co_varnames[: frame.f_code.co_argcount]) <= set(frame.f_locals):
         return False
     handlers = [getattr(each, "func", each) for each in map(signal.getsignal, signal.valid_signals())]  # a partial's
     functions = [*handlers, *(type(handler).__call__ for handler in handlers)]

@@ -32,6 +32,10 @@ def _library() -> str:
     return str(Path(package.origin).parent / "binding" / f"libllvmlite.{'dylib' if sys.platform == 'darwin' else 'so'}")
 
 
+if not hasattr(os, "memfd_create"):
+    tempfile.gettempdir()  # now: under gevent, a thread and a greenlet can hang on the lock of its first call
+
+
 def _scratch_file() -> BinaryIO:
     """In memory where the system can, so that compiling needs no room on a disk."""
     if hasattr(os, "memfd_create"):

@@ -244,7 +244,7 @@ class Scatter(HloOp):
         layout.check(self, input, indices)
         largest = layout.slices_shape(indices.shape, input.shape)
         if len(updates) != len(largest) or any(
-            differ(size, most) and (axis not in layout.window or (size or 0) > (most or 0))
+            not fits(size, most) if axis in layout.window else differ(size, most)
             for axis, (size, most) in enumerate(zip(updates, largest))
         ):  # C4
             raise self.error(

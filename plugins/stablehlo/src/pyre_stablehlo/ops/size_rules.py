@@ -40,7 +40,7 @@ _RULES: dict[str, size_rules.Rule] = {
     "select": each(size_rules.select, size_rules.select),
     "compare": _compare,
     "convert": each(lambda x: x, lambda x: 1 - sizes.zero(x)),
-    **dict.fromkeys(("broadcast_in_dim", "concatenate", "reshape", "reverse", "slice", "transpose"), moving),
 }
+_RULES |= dict.fromkeys(("broadcast_in_dim", "concatenate", "reshape", "reverse", "slice", "transpose"), moving)
 size_rules.RULES |= {f"stablehlo.{name}": rule for name, rule in _RULES.items()}
 size_rules.QUERIES[GetDimensionSize.name] = _dimension

@@ -1,5 +1,7 @@
 """Helpers for the tests of several distributions."""
 
+import unittest
+
 import pyre
 from pyre.passes import PassManager
 
@@ -13,3 +15,9 @@ def transformed(text, pipeline):
     module = pyre.parse(text)
     PassManager().run(module, pipeline)
     return module
+
+
+def symbolic_executable(source, target="x86", **options):
+    """Compiled once for all shapes: it fails where Pyre would compile at the call instead."""
+    with unittest.TestCase().assertNoLogs("pyre", "WARNING"):
+        return pyre.compile(source, target, cache=False, **options)

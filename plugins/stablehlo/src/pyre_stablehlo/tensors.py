@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyre.diagnostics import Error
-from pyre.ir import Block, Builder, Constant, Region, Shape, Type, Value, f32, i1, i32, tensor, type_of
+from pyre.ir import Block, Builder, Constant, Region, Shape, Size, Type, Value, f32, i1, i32, i64, tensor, type_of
+from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, natural, smallest
 from pyre.ir.sizes import broadcast as broadcast_sizes
-from pyre.ir.sizes import is_symbolic
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.constraints import category
 from pyre_stablehlo.ops.dot import DotDimensions
 from pyre_stablehlo.ops.indexing import GatherDimensions
 from pyre_std import numerics
+from pyre_std.dialects.size import SizeValue
 
 Operand = Any  # a Tensor, or a number or an array that takes the element type of the tensor beside it
 
@@ -34,7 +35,7 @@ def _unary(name: str) -> Callable[[Tensor], Tensor]:
 
 
 class Tensor:
-    """A value with numpy's operators and broadcasting. Only elementwise work may have dynamic sizes."""
+    """A value with numpy's operators and broadcasting. Sizes may be symbolic; only elementwise work may have a `?`."""
 
     __array_ufunc__ = None  # so that `array * tensor` comes here
 
@@ -161,43 +162,61 @@ class Tensor:
 
     def __getitem__(self, index: Any) -> Tensor:
         """Basic indexing, with positive steps. An index that is a tensor of rank 0 clamps into range."""
-        starts, ranges, shape = self._box(index)
-        box, sizes = self, [len(along) for along in ranges]
-        if any(isinstance(start, Tensor) for start in starts):
-            box = self.emit("stablehlo.dynamic_slice", self, self._corner(starts), sizes=sizes)
+        spans, shape = self._box(index)
+        box, sizes = self, [span.count for span in spans]
+        if any(isinstance(span.start, Tensor) for span in spans):
+            box = self.emit("stablehlo.dynamic_slice", self, self._corner(spans), sizes=sizes)
         elif tuple(sizes) != self.shape:
-            limit, strides = [max(along.start, along.stop) for along in ranges], [along.step for along in ranges]
+            starts, limit, strides = zip(*spans)
             box = self.emit("stablehlo.slice", self, start=starts, limit=limit, strides=strides)
         return box.reshape(shape)
 
     def put(self, index: Any, update: Tensor) -> Tensor:
         """A copy with `update` at `index`, which `numpy.s_` can spell."""
-        starts, ranges, shape = self._box(index)
-        box = broadcast_to(update, shape).reshape(len(along) for along in ranges)
-        return self.emit("stablehlo.dynamic_update_slice", self, box, self._corner(starts))
+        spans, shape = self._box(index)
+        box = broadcast_to(update, shape).reshape(span.count for span in spans)
+        return self.emit("stablehlo.dynamic_update_slice", self, box, self._corner(spans))
 
-    def _box(self, index: Any) -> tuple[list[Any], list[range], list[int]]:
-        """Where a box starts and what it spans in each dimension, and the shape that indexing gives it."""
+    def _box(self, index: Any) -> tuple[list[_Span], list[Size]]:
+        """What a box spans in each dimension, and the shape that indexing gives it."""
         items = list(index) if isinstance(index, tuple) else [index]
         gap = next((i for i, item in enumerate(items) if item is ...), len(items))
         named = sum(item is not None and item is not ... for item in items)
         items[gap : gap + 1] = [slice(None)] * (self.ndim - named)
-        starts, ranges, shape, sizes = [], [], [], iter(self.shape)
+        spans, shape, sizes = [], [], iter(self.shape)
         for item in items:
             if item is None:
                 shape.append(1)
                 continue
-            whole = range(next(sizes))
-            along = (
-                whole[item] if isinstance(item, slice) else whole[:1] if isinstance(item, Tensor) else whole[item:][:1]
-            )
-            shape += [len(along)] if isinstance(item, slice) else []
-            starts.append(item if isinstance(item, Tensor) else along.start)
-            ranges.append(along)
-        return starts, ranges, shape
+            spans.append(_span(item, next(sizes)))
+            shape += [spans[-1].count] if isinstance(item, slice) else []
+        return spans, shape
 
-    def _corner(self, starts: Sequence[Any]) -> list[Tensor]:
-        return [at.astype(i32) if isinstance(at, Tensor) else constant(self.build, at, i32) for at in starts]
+    def _corner(self, spans: Sequence[_Span]) -> list[Tensor]:
+        return [at.astype(i32) if isinstance(at, Tensor) else constant(self.build, at, i32) for at, _, _ in spans]
+
+
+class _Span(NamedTuple):
+    start: Any
+    stop: Any
+    step: int = 1
+
+    @property
+    def count(self) -> Size:  # type: ignore[override]
+        return 1 if isinstance(self.start, Tensor) else ceiling(self.stop - self.start, self.step)
+
+
+def _span(item: Any, size: Size) -> _Span:
+    def position(at: Size) -> Size:
+        return at + size * (1 - natural(at))
+
+    if isinstance(item, Tensor):
+        return _Span(item, None)
+    if not isinstance(item, slice):
+        return _Span(position(item), position(item) + 1)
+    start = 0 if item.start is None else smallest(largest(position(item.start), 0), size)
+    stop = size if item.stop is None else smallest(largest(position(item.stop), start), size)
+    return _Span(start, stop, item.step or 1)
 
 
 def _element(element: Any) -> Type:
@@ -219,13 +238,20 @@ def values(tensors: Iterable[Tensor]) -> list[Value]:
 
 
 def constant(build: Builder, value: Any, element: Type, shape: Iterable[int] | None = None) -> Tensor:
+    """A number or an array, repeated to `shape`. Both the number and the shape may be symbolic."""
+    shape = None if shape is None else tuple(shape)
+    if is_symbolic(value):
+        number = Tensor(build, build(SizeValue, values=[value], type=tensor((), i64))).astype(element)
+        return broadcast_to(number, shape or ())
+    if shape and is_symbolic(*shape):
+        return broadcast_to(constant(build, value, element), shape)
     array = numerics.convert(value, element)
     data = Constant(array, tensor(np.shape(array) if shape is None else shape, element))
     return Tensor(build, build("stablehlo.constant", value=data))
 
 
 def full_like(model: Tensor, value: Any) -> Tensor:
-    if model.type.static:
+    if model.type.sized:
         return constant(model.build, value, model.element, model.shape)
     return broadcast(constant(model.build, value, model.element), model)[0]
 
@@ -258,7 +284,7 @@ def flip(x: Tensor, *axes: int) -> Tensor:
 def take_rows(a: Tensor, rows: Tensor) -> Tensor:
     """Of each matrix of a stack, the rows at its own positions."""
     numbers = GatherDimensions((2,), (1,), (0,), (0,), (1,), 2)
-    return a.emit("stablehlo.gather", a, rows, numbers=numbers, sizes=(min(a.shape[0], 1), 1, a.shape[2]))
+    return a.emit("stablehlo.gather", a, rows, numbers=numbers, sizes=(smallest(a.shape[0], 1), 1, a.shape[2]))
 
 
 def dot(a: Tensor, b: Tensor, numbers: DotDimensions) -> Tensor:
@@ -375,7 +401,7 @@ def while_loop(condition: Callable[..., Tensor], body: Callable[..., Iterable[Te
 
 def repeat(count: int, body: Callable[..., Iterable[Tensor]], *state: Tensor) -> list[Tensor]:
     """The state after `body(k, *state)` has replaced it for each k below `count`."""
-    if count <= 0:
+    if at_most(count, 0):
         return list(state)
     start = constant(state[0].build, 0, i32)
     return while_loop(lambda k, *_: k < count, lambda k, *now: [k + 1, *body(k, *now)], start, *state)[1:]

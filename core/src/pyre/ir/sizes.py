@@ -359,7 +359,7 @@ def limits(size: Size) -> tuple[float, float]:
         return size, size
     if any(atom.least == -math.inf for atom in size.atoms):
         return -math.inf, math.inf
-    excess = {atom: Symbol(atom.name, 0, atom.most - atom.least) for atom in size.atoms}
+    excess = {atom: Symbol(str(i), 0, atom.most - atom.least) for i, atom in enumerate(size.atoms)}
     terms = _terms(size.fold(lambda atom: excess[atom].size + int(atom.least)))
     reaches = [factor * math.prod(atom.most for atom in monomial) for monomial, factor in terms.items() if monomial]
     start = terms.get((), 0)

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 import pyre
-from fuzz.trials import assert_right, draw_trial
+from fuzz.trials import assert_right_each_time, draw_symbolic_trial, draw_trial
 from pyre.debug.shrink import Case, shrink
 
 
-def fault(source, inputs, exact, setup):
+def fault(source, calls, exact, setup):
     try:
-        assert_right(source, inputs, exact, setup)
+        assert_right_each_time(source, calls, exact, setup)
     except (AssertionError, pyre.Error) as error:
         return f"{type(error).__name__}: {error}"
     return None
@@ -25,7 +25,7 @@ def shrunk(text, inputs, setup, kind):
     """All of its results are compared within their tolerances, since any value may become one."""
 
     def fails(case):
-        found = all(array is not None for array in case.inputs) and fault(case.module, case.inputs, 0, setup)
+        found = all(array is not None for array in case.inputs) and fault(case.module, [case.inputs], 0, setup)
         return bool(found) and found.partition(":")[0] == kind
 
     case = shrink(Case(pyre.parse(text), inputs), fails)
@@ -38,6 +38,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the seed to count up from")
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--target", default="x86")
+    parser.add_argument("--symbolic", action="store_true", help="draw symbolic sizes, for x86")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="shrink each failing program and save it here")
     given = parser.parse_args()
 
@@ -46,11 +47,11 @@ def main():
         if time.monotonic() > deadline:
             break
         count += 1
-        text, inputs, exact, setup = draw_trial(seed, given.target)
-        if found := fault(text, inputs, exact, setup):
+        text, inputs, exact, setup = draw_symbolic_trial(seed) if given.symbolic else draw_trial(seed, given.target)
+        if found := fault(text, inputs if given.symbolic else [inputs], exact, setup):
             failed.append(seed)
             print(f"seed {seed}, {setup}: {found[:400]}", flush=True)
-            if given.keep:
+            if given.keep and not given.symbolic:
                 text, inputs = shrunk(text, inputs, setup, found.partition(":")[0])
                 given.keep.mkdir(parents=True, exist_ok=True)
                 (given.keep / f"{seed}.mlir").write_text(text)

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from pyre.ir import finfo, iinfo, type_of
+from pyre.ir.sizes import is_symbolic, typical
 from stablehlo.drawn import Draw, array, shaped
 
 
@@ -23,6 +24,7 @@ BOOL, I8, I32, F32, F64 = dtypes("bool int8 int32 float32 float64")
 INTEGERS = dtypes("int4 uint4 int8 uint8 int16 uint16 int32 uint32 int64 uint64")
 FLOATS = dtypes("float8_e4m3fn float8_e5m2 float16 bfloat16 float32 float64")
 COMPLEX = dtypes("complex64 complex128")
+RECIPES = {}
 _SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 15, 16, 16, 17, 24, 31, 32, 33, 48, 64, 65, 100, 128, 200]
 _SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 0.5, -2.5, 1e-40, 3e9, -1e30]
 
@@ -41,7 +43,8 @@ class Tensor(NamedTuple):
 
     @property
     def count(self):
-        return math.prod(self.shape)
+        """With symbolic sizes, the most that it is run with."""
+        return typical(math.prod(self.shape))
 
     @property
     def rank(self):
@@ -87,6 +90,13 @@ class Program(Draw):
 
     # Choices
 
+    def recipes(self):
+        """With their weights."""
+        return RECIPES
+
+    def attempt(self, recipe):
+        return recipe(self)
+
     def chance(self, probability):
         return self.rng.random() < probability
 
@@ -97,7 +107,7 @@ class Program(Draw):
         room, sizes = room or self.room, []
         for _ in range(rank):
             sizes.append(self.extent(room) * (self.int(1, 40) if rank == 1 and room > 2000 else 1))
-            room //= max(sizes[-1], 1)
+            room //= max(typical(sizes[-1]), 1)
         return tuple(self.shuffled(sizes))
 
     def element(self):
@@ -109,7 +119,12 @@ class Program(Draw):
     def fresh(self, shape, dtype, bound=math.inf):
         self._count += 1
         exact = is_exact(dtype, bound) and (dtype not in INTEGERS or bound <= iinfo(dtype).max)
-        return Tensor(f"%v{self._count}", tuple(map(int, shape)), np.dtype(dtype), bound if exact else math.inf)
+        return Tensor(
+            f"%v{self._count}",
+            tuple(n if is_symbolic(n) else int(n) for n in shape),
+            np.dtype(dtype),
+            bound if exact else math.inf,
+        )
 
     def apply(self, name, operands, results, rest=""):
         """`rest` has the op's regions and attributes."""
@@ -184,7 +199,7 @@ class Program(Draw):
 
     def slice(self, x, start, limit, strides=None):
         strides = strides or [1] * x.rank
-        shape = [len(range(*cut)) for cut in zip(start, limit, strides)]
+        shape = [-((first - end) // step) for first, end, step in zip(start, limit, strides)]
         return self.move("slice", x, shape=shape, start_indices=start, limit_indices=limit, strides=strides)
 
     def compare(self, direction, a, b):

@@ -4,6 +4,7 @@ import math
 
 from fuzz.builder import F32, I8, I32, INTEGERS, dtypes
 from fuzz.recipes import binary, combine, recipe, reducer, softmax
+from pyre.ir.sizes import at_most, ceiling, largest, typical
 from stablehlo import drawn
 
 
@@ -14,7 +15,7 @@ def _dot(p, a, b, batch, summed, dtype):
     free = [
         n for x, *used in zip((a, b), batch, summed) for i, n in enumerate(x.shape) if i not in (*used[0], *used[1])
     ]
-    shape, steps = [*(a.shape[i] for i in batch[0]), *free], math.prod(a.shape[i] for i in summed[0])
+    shape, steps = [*(a.shape[i] for i in batch[0]), *free], typical(math.prod(a.shape[i] for i in summed[0]))
     bound = 2 * a.bound * b.bound * steps if steps and dtype not in INTEGERS else math.inf
     numbers = f"#stablehlo.dot<{', '.join(numbers)}>"
     return p.op("dot_general", a, b, shape=shape, dtype=dtype, bound=bound, dot_dimension_numbers=numbers)
@@ -51,8 +52,10 @@ def dot(p):
     summed = axes[: p.one_of(1, 1, 1, 2)]
     batch = axes[len(summed) :][: p.one_of(0, 0, 1)]
     shared = [a.shape[i] for i in batch + summed]
-    rows = a.count // max(math.prod(a.shape[i] for i in summed), 1)
-    sizes = shared + list(p.extents(p.one_of(0, 1, 1, 1, 1, 2), max(2 * p.room // max(rows, math.prod(shared), 1), 1)))
+    rows = a.count // max(typical(math.prod(a.shape[i] for i in summed)), 1)
+    sizes = shared + list(
+        p.extents(p.one_of(0, 1, 1, 1, 1, 2), max(2 * p.room // max(rows, typical(math.prod(shared)), 1), 1))
+    )
     order = p.shuffled(range(len(sizes)))
     a, b = _factors(p, a, [sizes[i] for i in order], dtype, wide)
     places = [order.index(i) for i in range(len(shared))]
@@ -74,9 +77,9 @@ def _slide(p, sizes, usual=0.5):
     if p.chance(usual):
         return [3, 3], [1, 1], [1, 1], [(1, 1)] * 2, sizes
     window, strides, dilations = p.ints(2, 1, 3), p.ints(2, 1, 2), [p.one_of(1, 1, 2)] * 2
-    padding = [p.one_of((0, 0), p.ints(2, 0, 2), p.ints(2, -(n > 2), 4)) for n in sizes]
+    padding = [p.one_of((0, 0), p.ints(2, 0, 2), p.ints(2, -at_most(3, n), 4)) for n in sizes]
     rooms = [n + sum(edges) - (k - 1) * d for n, edges, k, d in zip(sizes, padding, window, dilations)]
-    return window, strides, dilations, padding, [len(range(0, room, s)) for room, s in zip(rooms, strides)]
+    return window, strides, dilations, padding, [largest(ceiling(room, s), 0) for room, s in zip(rooms, strides)]
 
 
 def _convolve(p, x, letters, dtype, wide, count=None):

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from fuzz.builder import BOOL, COMPLEX, F32, F64, FLOATS, I8, I32, INTEGERS
+from fuzz.builder import BOOL, COMPLEX, F32, F64, FLOATS, I8, I32, INTEGERS, RECIPES
 from pyre.diagnostics import Source
+from pyre.ir.sizes import typical
 from pyre.text import AttributeParser
 from stablehlo import drawn
 
-RECIPES = {}  # with their weights
 DEEPEST = 2  # regions in regions
 
 
@@ -22,11 +22,11 @@ def recipe(weight):
 
 
 def grow(p, steps):
-    recipes = sorted(RECIPES, key=lambda function: function.__name__)
+    recipes = sorted(weights := p.recipes(), key=lambda function: (function.__name__, function.__module__))
     if p.weights is None:  # each program leans on a few recipes, which then meet each other often
-        p.weights = np.array([RECIPES[function] for function in recipes]) * p.rng.random(len(recipes)) ** 4
+        p.weights = np.array([weights[function] for function in recipes]) * p.rng.random(len(recipes)) ** 4
     for _ in range(steps):
-        made = p.rng.choice(recipes, p=p.weights / p.weights.sum())(p)
+        made = p.attempt(p.rng.choice(recipes, p=p.weights / p.weights.sum()))
         p.pool += made if isinstance(made, list) else [made]
 
 
@@ -334,7 +334,7 @@ def normalize(p):
     if p.chance(0.5):
         p.expose(softmax(p, x))
         return []
-    count = p.splat(max(x.shape[-1], 1), x.shape, x.dtype)
+    count = p.splat(max(typical(x.shape[-1]), 1), x.shape, x.dtype)
     centred = p.op("subtract", x, p.op("divide", _rowwise(p, "add", x, 0), count))
     variance = p.op("divide", _rowwise(p, "add", p.op("multiply", centred, centred), 0), count)
     scaled = p.op("multiply", centred, p.op("rsqrt", p.op("add", variance, p.splat(1, x.shape, x.dtype))))

@@ -6,13 +6,18 @@ import numpy as np
 import pytest
 
 from fuzz.guards import Fences, in_child
-from fuzz.trials import assert_right, draw_trial
+from fuzz.trials import assert_right, assert_right_each_time, draw_symbolic_trial, draw_trial
 from pyre_llvm.ir import instructions
 
 
 @pytest.mark.parametrize("seed", range(42))
 def test_x86_agrees_with_the_interpreter(seed):
     assert_right(*draw_trial(seed))
+
+
+@pytest.mark.parametrize("seed", range(35))
+def test_one_compile_is_right_at_each_shape(seed):
+    assert_right_each_time(*draw_symbolic_trial(seed))
 
 
 def test_a_seed_gives_one_program():

@@ -8,10 +8,12 @@ from unittest import mock
 import numpy as np
 
 import pyre
+from common import symbolic_executable
 from fuzz import contractions, structured  # noqa: F401  (they add their recipes)
 from fuzz.builder import Program
 from fuzz.guards import Fences, in_child
 from fuzz.recipes import grow
+from fuzz.symbolic import SymbolicProgram
 from pyre.runtime.arrays import difference
 from pyre_codegen.contractions import splitting, winograd
 from pyre_codegen.schedule import blocks, nest
@@ -56,7 +58,20 @@ def draw_trial(seed, target="x86"):
     room = int(rng.choice([60, 600, 5000, 20000, 150000], p=[0.2, 0.3, 0.3, 0.16, 0.04])) if target == "x86" else 300
     program = Program(seed, room)
     grow(program, program.one_of(1, 2, 3, 5, 8, 12))
-    text, options = program.finish(), {}
+    return program.finish(), program.inputs, len(program.results), _draw_setup(seed, rng, program, target)
+
+
+def draw_symbolic_trial(seed):
+    """As `draw_trial`, with the inputs of several calls."""
+    rng = np.random.default_rng([seed, 2])
+    program = SymbolicProgram(seed, int(rng.choice([600, 5000, 20000, 150000], p=[0.3, 0.35, 0.25, 0.1])))
+    grow(program, program.one_of(1, 2, 3, 5, 8))
+    text, calls = program.finish(), [program.inputs_at(program.some_values()) for _ in range(5)]
+    return text, calls, len(program.results), _draw_setup(seed, rng, program, "x86")
+
+
+def _draw_setup(seed, rng, program, target):
+    options = {}
     if target == "x86":
         runnable = [
             each for each in _X86_OPTIONS if cpus.find(each.get("cpu", "host")).features <= cpus.host().features
@@ -66,29 +81,35 @@ def draw_trial(seed, target="x86"):
             "fast_min_max": not program.wild,
             "winograd": seed % 3 > 0,
         }
-    setup = Setup(target, options, cramped=target == "x86" and room <= 20000 and rng.random() < 0.6)
-    return text, program.inputs, len(program.results), setup
+    return Setup(target, options, cramped=target == "x86" and program.room <= 20000 and rng.random() < 0.6)
 
 
 def assert_right(source, inputs, exact, setup):
     """The first `exact` results must equal the interpreter's, and the others be close."""
-    wanted = pyre.compile(source, "interpreter", cache=False).run("main", inputs)
+    assert_right_each_time(source, [inputs], exact, setup)
+
+
+def assert_right_each_time(source, calls, exact, setup):
+    """One compile serves all the calls."""
+    reference = pyre.compile(source, "interpreter", cache=False)
+    wanted = [reference.run("main", inputs) for inputs in calls]
     with cramped_machine() if setup.cramped else nullcontext():
-        compiled = pyre.compile(source, setup.target, cache=False, **setup.options)
+        compiled = symbolic_executable(source, setup.target, **setup.options)
 
-    def compare(results):
-        for i, (got, want) in enumerate(zip(results, wanted, strict=True)):
+    def compare(results, call):
+        for i, (got, want) in enumerate(zip(results, wanted[call], strict=True)):
             found = difference(got, want, *[0, 0] * (i < exact))
-            assert not found, f"result {i}: {found}"
+            assert not found, f"call {call}, result {i}: {found}"
 
-    def run_fenced(low):
+    def run_fenced(low, call):
         with Fences(low).installed() as fences:
             run = compiled.program.runner("main", compiled.signature("main"))
-            results = run([fences.input(array) for array in inputs])
-        compare(results)
+            results = run([fences.input(array) for array in calls[call]])
+        compare(results, call)
 
     if isinstance(compiled.target, HostTarget):
         compiled.program.store()  # compiles the runtime here, where later children find it
-        in_child(lambda: (run_fenced(low=False), run_fenced(low=True)))
+        in_child(lambda: [run_fenced(low, call) for call in range(len(calls)) for low in (False, True)])
     else:  # an emulator or a driver keeps the program in memory of its own
-        compare(compiled.run("main", inputs))
+        for call, inputs in enumerate(calls):
+            compare(compiled.run("main", inputs), call)

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 
 from pyre.ir import tensor, type_of
+from pyre.ir.sizes import is_symbolic, text
 
 DRAWERS = {}
 
@@ -33,6 +34,8 @@ def shaped(shape, dtype):
 
 
 def array(values, element="i64"):
+    if is_symbolic(*values):
+        return f"[{', '.join(f'size<{text(v)}>' for v in values)}]"
     return f"array<{element}: {', '.join(str(v).lower() for v in values)}>" if len(values) else f"array<{element}>"
 
 

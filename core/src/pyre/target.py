@@ -47,6 +47,16 @@ class KernelTime:
     constant_bytes: int  # those of them that are weights
 
 
+@dataclass(frozen=True)
+class InPlace:
+    """What a function does with its donated arguments, which must be writable and share no memory with others."""
+
+    taken: frozenset[int] = frozenset()  # the positions of those that it overwrites or returns
+    overwritten: frozenset[int] = frozenset()
+    fails_late: bool = False  # whether it may report a failure after it has begun to overwrite them
+    check: Callable[[Sequence[Array]], object] | None = None  # raises what would refuse a call before any code runs
+
+
 class Program(ABC):
     """A compiled module."""
 
@@ -57,6 +67,10 @@ class Program(ABC):
     @abstractmethod
     def store(self) -> Artifact:
         """What `Target.load` needs to make this program again."""
+
+    def in_place(self, function: str) -> InPlace:
+        """What it has made of `pyre.runtime.donation`'s offer."""
+        return InPlace()
 
     def profile(self, function: str) -> list[KernelTime]:
         """The kernels that `function` has launched since this was last asked.

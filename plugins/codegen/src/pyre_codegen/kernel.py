@@ -7,7 +7,7 @@ around it, and the op's `symbols`, which are never negative. Offsets always stay
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -415,7 +415,7 @@ def neutral(combiner: str, type: Type) -> float:
     return values.get(combiner.removeprefix("arith."), 0)
 
 
-def needed(ops: Sequence[Op], values: Iterable[Value], roots: Sequence[Op] = ()) -> list[Op]:
+def needed(ops: Sequence[Op], values: Iterable[Value], roots: Container[Op] = ()) -> list[Op]:
     """`roots`, and those of `ops` that `values` depend on."""
     wanted, found = set(values), []
     for op in reversed(ops):
@@ -459,6 +459,32 @@ class Alloc(Op):
     def evaluate(self) -> Array:
         held = contents(self.result)
         return np.zeros(held.length, held.of.dtype)
+
+
+@kernel.op("reuse")
+class Reuse(Op):
+    """The memory of an argument that the caller has given up, as a buffer. Nothing else uses that argument."""
+
+    source = Operand(Sized)
+    syntax = "$source attr-dict : signature"
+
+    def infer(self, source: Type) -> Type:
+        return BufferType.holding(source)
+
+    def evaluate(self, source: Array) -> Array:
+        return source.flatten()
+
+
+@kernel.op("leave")
+class Leave(Op):
+    """Unless `status` is 0, the function may return it at once as its last result. The others then mean nothing."""
+
+    status = Operand(Constraint("i32", lambda type: type is i32))
+    result_count = 0
+    syntax = "$status attr-dict : type($status)"
+
+    def evaluate(self, status: Array) -> None:
+        pass
 
 
 @kernel.op("output")

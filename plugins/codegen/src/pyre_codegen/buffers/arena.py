@@ -42,7 +42,8 @@ def temporaries(owner: Op) -> list[Alloc]:
 
 
 def is_output(buffer: Value) -> bool:
-    return any(isinstance(user, Output) for user in buffer.uses)
+    """Whether it is new memory for a result."""
+    return buffer.producer(Alloc) is not None and any(isinstance(user, Output) for user in buffer.uses)
 
 
 def arena_bytes(owner: Op) -> Size:

@@ -1,6 +1,6 @@
 """`kernel-bufferize`: gives each computed tensor a buffer, and updates it in place where nothing needs the old value.
 
-Arguments and constants stay tensors, which kernels can load from but never change.
+Constants stay tensors, which kernels can load from but never change. So do arguments, unless they are donated.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, TensorType, Value
+from pyre_codegen.buffers.aliases import Donated, check_first
 from pyre_codegen.builder import is_reshape
 from pyre_codegen.domains import simplify_domain
 from pyre_codegen.kernel import Alloc, BufferType, Load, Map, Output, Store, Yield, contents
@@ -66,19 +67,22 @@ class _Bufferizer:
         for op in function.walk():
             if is_reshape(op):  # memory is flat
                 op.replace([op.operands[0]])
+        check_first(function)
+        self._donated = Donated(function)
         self._positions = {op: position for position, op in enumerate(function.walk())}
 
     def run(self) -> None:
-        block, owned = self._function.body.block, set[Value]()
+        block, owned = self._function.body.block, set(self._donated.buffers)
         self._block(block, owned)
         end, results = block.terminator, []
         build = Builder.before(end)
-        for value, type in zip(end.operands, self._function.function_type.results):
+        for position, (value, type) in enumerate(zip(end.operands, self._function.function_type.results)):
             if isinstance(type, TensorType):
                 if not type.sized:
                     raise end.error(f"needs a static shape, but returns {type}")
-                buffer = value if value in owned else _copy(build, value, _allocate(build, value))
-                owned.discard(value)
+                is_free = value in owned and self._donated.may_return(value, position)
+                buffer = value if is_free else _copy(build, value, _allocate(build, value))
+                owned.discard(buffer)
                 value = build(Output, buffer, type=type)
             results.append(value)
         end.set_operands(results)
@@ -87,6 +91,7 @@ class _Bufferizer:
                 op.replace([_allocate(Builder.before(op), op.result)])
             elif isinstance(op, tensor.Empty | arith.Constant | Alloc) and not op.result.uses:
                 op.erase()
+        self._donated.finish()
 
     def _block(self, block: Block, owned: set[Value]) -> None:
         for op in block:

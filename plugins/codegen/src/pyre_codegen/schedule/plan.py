@@ -7,14 +7,14 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
 from pyre.diagnostics import Error
-from pyre.ir import FunctionLike, Op, Size, TensorType, Value, i8, index
+from pyre.ir import FunctionLike, Op, Size, TensorType, Value, i1, i8, i32, index
 from pyre.ir.sizes import Atom, Symbol, at_most, is_symbolic, natural, substitute, symbols, text
 from pyre.ir.symbolic import symbols_in
 from pyre.passes.cse import structure
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.buffers.arena import scratch_of
 from pyre_codegen.grouping import RUN_ROWS
-from pyre_codegen.kernel import Alloc, Group, Map, Output
+from pyre_codegen.kernel import Alloc, Group, Leave, Map, Output, Reuse
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule import nest as nests
 from pyre_codegen.schedule.body import Body, Place, Vector
@@ -47,7 +47,10 @@ class Plan:
         arena: Register,
         sizes: SizeTable | None = None,
     ) -> None:
-        """`memories` has the address of each argument, and then of each result. Symbolic sizes need `sizes`."""
+        """`memories` has the address of each argument, and then of each result that `take_aliases` has left.
+
+        Symbolic sizes need `sizes`.
+        """
         block, values = function.body.block, dict[Value, Register]()
         for argument, address in zip(block.arguments, memories):
             values[argument] = (
@@ -57,7 +60,14 @@ class Plan:
         buffers = {output.buffer: address for value, address in outputs if (output := value.producer(Output))}
         values |= buffers
         self._outputs |= buffers.keys()
-        _Host(self, emitter, weights, arena, scratch_of(function), sizes).run(list(block)[:-1], [Vector(values)])
+        host = _Host(self, emitter, weights, arena, scratch_of(function), sizes)
+        for op in list(block)[:-1]:
+            if isinstance(op, Leave):
+                status = values[op.status]
+                failed = emitter.compute("arith.cmpi", status, emitter.constant(0, i32), type=i1, predicate="ne")
+                emitter.leave(failed, partial(emitter.store, memories[-1], status))
+            else:
+                host.run([op], [Vector(values)])
         for value, address in outputs:
             if not isinstance(value.type, TensorType):
                 emitter.store(address, values[value])
@@ -222,8 +232,8 @@ class _Host(_Grouped):
             if isinstance(op, Map) and not all(at_most(extent, 1) for extent in op.all_extents):
                 self._plan.launch(self.emitter, op, vector.values, ())
                 return []
-            if isinstance(op, Output):
-                return [vector.values[op.buffer]]
+            if isinstance(op, Output | Reuse):
+                return [vector.values[op.operands[0]]]
             if isinstance(op, arith.Constant) and isinstance(op.result.type, TensorType):
                 return [self.emitter.address(self._weights, i8, self._plan.weights.place(op.value))]
             return super().emit(op, vector)

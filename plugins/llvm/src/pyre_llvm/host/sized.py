@@ -69,10 +69,15 @@ class SizedFunction:
         ]
         arena, scratch = (_read(size).size() for size in description["arena"])
         self._arena_bytes = arena + (threads - 1) * scratch
+        self._layout_for = lru_cache(_REMEMBERED)(self._layout)
+
+    def check(self, arguments: Sequence[Array]) -> None:
+        """Raise the error that would refuse a call before any code runs."""
+        self._layout_for(*[array.shape for array in arguments])
 
     def runner(self, native: Runner) -> Runner:
         """`native` takes the arguments, the results, the table and the arena. Arguments in front are passed on."""
-        count, layout_for, idle = len(self.type.inputs), lru_cache(_REMEMBERED)(self._layout), list[_Arena]()
+        count, layout_for, idle = len(self.type.inputs), self._layout_for, list[_Arena]()
 
         def run(arguments: Sequence[Array]) -> list[Array]:
             shapes = [array.shape for array in arguments[len(arguments) - count :]]

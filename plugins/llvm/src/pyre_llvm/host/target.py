@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import pyre
 from pyre import system
 from pyre.diagnostics import Error
-from pyre.ir import FunctionType, Module, i8, i64, tensor
+from pyre.ir import Array, FunctionType, Module, i8, i64, tensor
 from pyre.runtime.forms import check_form, check_keys, damaged
-from pyre.target import Artifact, KernelTime, Program, Runner
+from pyre.target import Artifact, InPlace, KernelTime, Program, Runner
+from pyre_codegen.buffers.aliases import take_aliases
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.counters import Counters
 from pyre_llvm import memory
@@ -23,6 +25,7 @@ from pyre_llvm.objects.linker import link
 from pyre_llvm.target import LLVMOptions, LLVMTarget
 
 _MEMORY = tensor([None], i8)
+_ALIASES = {"results": [(int, int)], "overwritten": [int], "fails_late": int}
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class HostTarget(LLVMTarget):
 
     def compile(self, module: Module) -> Program:
         counters = Counters() if self.options.profile else None
+        aliases = {f.sym_name: found for f in module.entry_points if (found := take_aliases(f))}
         unit = Unit(module, self, threads=True, counters=counters)
         weights = memory.allocate(unit.weights.size, "its weights")
         objects = workers.translate(
@@ -88,6 +92,7 @@ class HostTarget(LLVMTarget):
             entries[name] = [image.symbols[entry.symbol], *([0, 0] if entry.sizes else arena)]
             sized |= {name: entry.sizes | {"arena": [*map(str, arena)]}} if entry.sizes else {}
         metadata = {"requires": self.requirements(), "entries": entries} | ({"sized": sized} if sized else {})
+        metadata |= {"aliases": aliases} if aliases else {}
         metadata |= {"kernels": list(counters.kernels.values())} if counters else {}
         return _Native(self, Artifact(metadata, {"code": memoryview(image.code), "weights": weights}))
 
@@ -95,6 +100,7 @@ class HostTarget(LLVMTarget):
         check_form(artifact.metadata, {"requires": object, "entries": {str: (int, int, int)}}, "metadata")
         check_form(artifact.metadata.get("kernels", []), [(str, str, float, float, float)], "metadata.kernels")
         check_form(artifact.metadata.get("sized", {}), dict, "metadata.sized")
+        check_form(artifact.metadata.get("aliases", {}), {str: _ALIASES}, "metadata.aliases")
         check_keys(artifact.sections, "sections", "code", "weights")
         return _Native(self, artifact)
 
@@ -118,11 +124,40 @@ class _Native(Program):
         self._target, self._artifact = target, artifact
         self._source = runtime.Source(target.pause, target.target_machine["triple"])
         self._profilers: dict[str, profiling.Profiler] = {}
+        self._threads = target.options.threads or system.default_threads()
+        self._sized = {
+            function: SizedFunction(function, description, self._threads)
+            for function, description in artifact.metadata.get("sized", {}).items()
+        }
 
     def _runtime_object(self) -> bytes:
         return self._source.compiled(self._target.target_machine, self._artifact.sections.get(self._source.name))
 
+    def in_place(self, function: str) -> InPlace:
+        if not (aliases := self._artifact.metadata.get("aliases", {}).get(function)):
+            return InPlace()
+        overwritten, sized = frozenset(aliases["overwritten"]), self._sized.get(function)
+        taken = overwritten.union(argument for _, argument in aliases["results"])
+        return InPlace(taken, overwritten, bool(aliases["fails_late"]), sized.check if sized else None)
+
     def runner(self, function: str, signature: FunctionType) -> Runner:
+        if not (aliases := self._artifact.metadata.get("aliases", {}).get(function)):
+            return self._counting_runner(function, signature)
+        sources = dict(aliases["results"])
+        if not all(i < len(signature.results) and j < len(signature.inputs) for i, j in sources.items()):
+            raise damaged(f"@{function} gives an argument as a result, and lacks one of the two")
+        rest = tuple(type for i, type in enumerate(signature.results) if i not in sources)
+        inner = self._counting_runner(function, FunctionType(signature.inputs, rest))
+
+        def run(inputs: Sequence[Array]) -> list[Array]:
+            results = inner(inputs)
+            for position, argument in sources.items():
+                results.insert(position, inputs[argument])
+            return results
+
+        return run
+
+    def _counting_runner(self, function: str, signature: FunctionType) -> Runner:
         if "kernels" not in self._artifact.metadata:
             return self._runner(function, signature)
         profiler = self._profilers[function] = profiling.Profiler(self._artifact.metadata["kernels"])
@@ -139,15 +174,13 @@ class _Native(Program):
         code, (start, arena, scratch) = memory.executable(sections["code"]), metadata["entries"][function]
         if start >= len(sections["code"]):
             raise damaged(f"@{function} starts at byte {start} of {len(sections['code'])}")
-        threads = target.options.threads or system.default_threads()
-        description = metadata.get("sized", {}).get(function)
-        if sized := description and SizedFunction(function, description, threads):
+        if sized := self._sized.get(function):
             signature = FunctionType((*signature.inputs, *signature.results, _MEMORY, _MEMORY), ())
         call = runtime.Call(
             entry=memory.address(code) + start,
             weights=memory.address(sections["weights"]),
-            arena_bytes=arena + (threads - 1) * scratch,
-            threads=threads,
+            arena_bytes=arena + (self._threads - 1) * scratch,
+            threads=self._threads,
             signature=signature,
             keep=(code, sections),
         )

@@ -295,6 +295,8 @@ def _runs(long: Sequence[int], short: Sequence[int]) -> list[list[int]] | None:
         if axis == start or math.prod(long[start:axis]) != size:
             return None
         groups.append(list(range(start, axis)))
+    if groups and math.prod(long[axis:]) != 1:
+        return None
     if groups:
         groups[-1] += range(axis, len(long))
     return groups

@@ -23,7 +23,7 @@ def to_linalg(
     """Both options are MLIR's. The second changes nothing, since every op is lowered as it stands."""
     if aggressive_reduce_constant:
         layerwise_constant_fold(module, aggressive_reduce_constant)
-    if not all(type.static for op in _tosa_ops(module) for type in op.result_types):
+    if not all(type.sized for op in _tosa_ops(module) for type in op.result_types):
         infer_shapes(module)
     ops = _tosa_ops(module)
     for op in ops:
@@ -43,7 +43,7 @@ def _check(op: Op) -> None:
     if isinstance(op, Custom):
         raise op.unknown()
     for value in (*op.operands, *op.results):
-        if not value.type.static:
+        if not value.type.sized:
             raise op.error(
                 f"cannot be lowered with the dynamic type {value.type}: "
                 "shapes must follow from those of the inputs, which a call or `pyre compile --shape` gives"

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from pyre.ir import Affine, Builder, Patterns, Value
+from pyre.ir.sizes import is_symbolic
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 from pyre_std.structured import Position, loops
@@ -81,7 +82,7 @@ def lower_convolution(op: Forward, build: Builder) -> Value:
 @patterns(DepthwiseConv2d)
 def lower_depthwise(op: DepthwiseConv2d, build: Builder) -> Value:
     sizes, (height, width, channels, multiplier) = op.result.type.sizes, op.weight.type.sizes
-    outputs = (channels, multiplier) if multiplier > 1 else (channels,)  # the usual case needs no reshape after it
+    outputs = (channels, multiplier) if multiplier != 1 else (channels,)  # the usual case needs no reshape after it
     n, y, x, *output, ky, kx = loops(5 + len(outputs))
     image = _padded(build, op, op.pad), (n, *_window((y, x), (ky, kx), op.stride, op.dilation), output[0])
     weight = structured.reshape(build, op.weight, (height, width, *outputs)), (ky, kx, *output)
@@ -94,6 +95,8 @@ def lower_transposed(op: TransposeConv2d, build: Builder) -> Value:
     """Phases with equally many weights share one convolution, so at most four compute no product in vain."""
     batch, *image, _ = op.input.type.sizes
     channels, height, width, _ = op.weight.type.sizes
+    if is_symbolic(height, width):
+        return _with_bias(build, op, _convolve_spread(build, op))
     rows, columns = op.phases(image, (height, width))
     blocks = [
         [_convolve_phases(build, op, rows, columns, row, column) for column in _alike_phases(columns, width)]
@@ -104,6 +107,14 @@ def lower_transposed(op: TransposeConv2d, build: Builder) -> Value:
     total = structured.reshape(build, total, (batch, rows.steps * rows.count, columns.steps * columns.count, channels))
     total = structured.extract_slice(build, total, (0, rows.skip, columns.skip, 0), op.result.type.sizes)
     return _with_bias(build, op, total)
+
+
+def _convolve_spread(build: Builder, op: TransposeConv2d) -> Value:
+    """One convolution, of an input with gaps between its pixels: a kernel of unknown size has no fixed phases."""
+    point, kernel = parameter(build, op.input_zp, op.input.type.element), op.weight.type.sizes[1:3]
+    low, high = ([0, *(length - 1 + pad for length, pad in zip(kernel, op.out_pad[side::2])), 0] for side in (0, 1))
+    spread = structured.pad(build, op.input, point, low, high, [0, *(step - 1 for step in op.stride), 0])
+    return _convolve(build, op, spread, structured.flip(build, op.weight, (1, 2)), op.result.type.sizes)
 
 
 def _alike_phases(phases: Phases, kernel: int) -> Iterator[tuple[range, int]]:

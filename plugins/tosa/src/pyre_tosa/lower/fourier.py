@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyre.ir import Builder, Patterns, Value
+from pyre.ir import Builder, Patterns, Value, f64, index
+from pyre.ir.sizes import is_symbolic, zero
 from pyre_std import structured
+from pyre_std.dialects.size import Require
 from pyre_std.scalar import Scalar
 from pyre_std.structured import loops
 from pyre_tosa.lower.scalars import accumulator
@@ -19,8 +21,13 @@ _LONGEST = 1 << 22  # the roots of unity are stored, and level 8K allows only 2^
 
 @patterns(Fft2d, Rfft2d)
 def lower_fourier(op: Fourier, build: Builder) -> Sequence[Value]:
-    if (length := max(op.real.type.sizes[1:])) > _LONGEST:
-        raise op.error(f"has the length {length}, but Pyre compiles transforms of up to {_LONGEST}")
+    for length in op.real.type.sizes[1:]:
+        if is_symbolic(length):
+            is_power = sum(zero(length - (1 << bit)) for bit in range(_LONGEST.bit_length()))
+            message = f"{op.name} needs a power of two up to {_LONGEST}, not {{0}}"
+            build.op(Require, condition=is_power, message=message, shown=[length])
+        elif length > _LONGEST:
+            raise op.error(f"has the length {length}, but Pyre compiles transforms of up to {_LONGEST}")
     sign = 1 if isinstance(op, Fft2d) and op.inverse else -1
     parts = [structured.convert(build, part, accumulator(op.element)) for part in op.operands]
     if isinstance(op, Rfft2d):
@@ -34,6 +41,8 @@ def _transform(build: Builder, parts: list[Value], axis: int, sign: int) -> list
     """Each stage joins pairs of transforms of length `span` into transforms of twice that length."""
     type, dims = parts[0].type, loops(3)
     length, place = type.sizes[axis], dims[axis]
+    if is_symbolic(length):
+        return _transform_in_a_loop(build, parts, axis, sign)
     for span in (1 << stage for stage in range(length.bit_length() - 1)):
         even = place // (2 * span) * span + place % span
         positions = [(*dims[:axis], at, *dims[axis + 1 :]) for at in (even, even + length // 2)]
@@ -42,6 +51,33 @@ def _transform(build: Builder, parts: list[Value], axis: int, sign: int) -> list
         reads += [(structured.constant(build, t, type.element), [place % (2 * span)]) for t in (turns.real, turns.imag)]
         parts = structured.generic(build, type.sizes, reads, [(type, dims)] * 2, _butterfly)
     return parts
+
+
+def _transform_in_a_loop(build: Builder, parts: list[Value], axis: int, sign: int) -> list[Value]:
+    """The same stages, where their number is not known yet. All read one table of the roots of unity."""
+    type = parts[0].type
+    length = type.sizes[axis]
+
+    def root(at: list[Scalar]) -> list[Scalar]:
+        angle = at[0].convert(f64) * (2 * sign * np.pi) / length
+        return [angle.cos().convert(type), angle.sin().convert(type)]
+
+    roots = structured.generic(build, [length], [], [(type.with_shape([length]), loops(1))] * 2, root, indexed=True)
+
+    def stage(inner: Builder, span: Scalar, stride: Scalar, *parts: Value) -> list[Scalar | Value]:
+        def element(at: list[Scalar]) -> tuple[Scalar, Scalar]:
+            place, half = at[axis], at[axis].like(span)
+            even = (place >> 1 & -half) + (place & half - 1)
+            positions = [[*at[:axis], i, *at[axis + 1 :]] for i in (even, even + length // 2)]
+            reads = [(part, position) for position in positions for part in parts]
+            reads += [(table, [(place & 2 * half - 1) * stride]) for table in roots]
+            return _butterfly(*(structured.extract(place.build, *read) for read in reads))
+
+        joined = structured.generic(inner, type.sizes, [], [(type, loops(3))] * 2, element, indexed=True)
+        return [span << 1, stride >> 1, *joined]
+
+    first = [Scalar.constant(build, number, index) for number in (1, length // 2)]
+    return structured.while_loop(build, [*first, *parts], lambda _, span, *rest: span < length, stage)[2:]
 
 
 def _butterfly(a: Scalar, b: Scalar, c: Scalar, d: Scalar, cos: Scalar, sin: Scalar) -> tuple[Scalar, Scalar]:

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from pyre.diagnostics import Error
-from pyre.ir import Array, Builder, Patterns, Value, i32
+from pyre.ir import Builder, Patterns, Type, Value, i32
+from pyre.ir.sizes import is_symbolic
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 from pyre_std.structured import Position, loops
 from pyre_tosa.lower.scalars import accumulator, parameter
-from pyre_tosa.ops.building import static_sizes
+from pyre_tosa.ops.base import known
 from pyre_tosa.ops.data import Const
-from pyre_tosa.ops.image import Resize, samples
+from pyre_tosa.ops.image import Axis, Resize, axes
 from pyre_tosa.ops.layout import Concat, Gather, Identity, Pad, Reshape, Reverse, Scatter, Slice, Tile, Transpose
 
 patterns = Patterns()
 
 
 def _sizes(value: Value) -> tuple[int, ...]:
-    sizes = static_sizes(value)
-    if sizes is None:
+    sizes = known(value)
+    if sizes is None or None in sizes:
         raise Error("needs the sizes in its !tosa.shape operands to be known before it runs")
-    return sizes
+    return sizes  # type: ignore[return-value]
 
 
 @patterns(Const)
@@ -63,11 +64,11 @@ def lower_reverse(op: Reverse, build: Builder) -> Value:
 def lower_tile(op: Tile, build: Builder) -> Value:
     """A broadcast along a new axis in front of each repeated one, and a reshape."""
     shape: list[int] = []
-    axes = []
-    for size, total in zip(op.input.type.sizes, op.result.type.sizes):
-        shape += [total] if size in (1, total) else [total // size, size]
-        axes.append(len(shape) - 1)
-    return structured.reshape(build, structured.broadcast(build, op.input, shape, axes), op.result.type.sizes)
+    kept = []
+    for size, times in zip(op.input.type.sizes, _sizes(op.multiples)):
+        shape += [times * size] if 1 in (size, times) else [times, size]
+        kept.append(len(shape) - 1)
+    return structured.reshape(build, structured.broadcast(build, op.input, shape, kept), op.result.type.sizes)
 
 
 @patterns(Gather)
@@ -92,9 +93,8 @@ def lower_scatter(op: Scatter, build: Builder) -> Value:
 
 @patterns(Resize)
 def lower_resize(op: Resize, build: Builder) -> Value:
-    """Which pixels each row and each column reads, and their shares, are worked out here and stored as tables."""
+    """Which pixels each row and each column reads, and their shares, are worked out first and kept as tables."""
     type, dims, element = op.result.type, loops(4), accumulator(op.element)
-    axes = samples(op.input.type.sizes, type.sizes, _sizes(op.scale), _sizes(op.offset))
 
     def pixel(at: list[Scalar], y: Scalar, x: Scalar) -> Scalar:
         return structured.extract(y.build, op.input, [at[0], y, x, at[3]])
@@ -110,11 +110,34 @@ def lower_resize(op: Resize, build: Builder) -> Value:
         return (top * above + bottom * below).convert(type)
 
     reads: list[tuple[Value, Position]] = []
-    for axis, dim in zip(axes, dims[1:]):
-        places: tuple[Array, ...] = (axis.low, axis.high) if op.mode == "BILINEAR" else (axis.nearest,)
-        reads += [(structured.constant(build, table, i32), [dim]) for table in places]
-        if op.mode == "BILINEAR":
-            shares = axis.weights(normalized=element.is_float)
-            reads += [(structured.constant(build, table, element), [dim]) for table in shares]
+    for axis, dim in zip(axes(op.input.type.sizes, type.sizes, _sizes(op.scale), _sizes(op.offset)), dims[1:]):
+        tables = _computed_samples if is_symbolic(*axis) else _stored_samples
+        reads += [(table, [dim]) for table in tables(build, axis, element if op.mode == "BILINEAR" else None)]
     body = bilinear if op.mode == "BILINEAR" else nearest
     return structured.generic(build, type.sizes, reads, [(type, dims)], body, indexed=True)[0]
+
+
+def _stored_samples(build: Builder, axis: Axis, share: Type | None) -> list[Value]:
+    """The nearest pixels; or the pixels on both sides, and then their shares as this type."""
+    samples = axis.samples()
+    if share is None:
+        return [structured.constant(build, samples.nearest, i32)]
+    places = [structured.constant(build, table, i32) for table in (samples.low, samples.high)]
+    return places + [structured.constant(build, table, share) for table in samples.weights(normalized=share.is_float)]
+
+
+def _computed_samples(build: Builder, axis: Axis, share: Type | None) -> list[Value]:
+    """The same tables, for symbolic sizes."""
+
+    def sample(at: list[Scalar]) -> list[Scalar]:
+        place = at[0].convert(i32) * axis.step + axis.start
+        whole = place // axis.unit
+        past = place - whole * axis.unit
+        low, high = (pixel.clamp(0, axis.size - 1) for pixel in (whole, whole + 1))
+        if share is None:
+            return [(2 * past >= axis.unit).select(high, low)]
+        shares = [part.convert(share) for part in (past.like(axis.unit) - past, past)]
+        return [low, high, *(part / axis.unit if share.is_float else part for part in shares)]
+
+    outputs = [(type.with_shape([axis.length]), loops(1)) for type in ([i32, i32, share, share] if share else [i32])]
+    return structured.generic(build, [axis.length], [], outputs, sample, indexed=True)

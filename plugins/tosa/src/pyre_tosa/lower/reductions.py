@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from pyre.ir import Builder, Patterns, Type, Value, i32
+from pyre.ir import Builder, Patterns, Type, Value, i32, i64
+from pyre.ir.sizes import is_symbolic
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 from pyre_std.structured import loops
@@ -82,15 +83,32 @@ def lower_avg_pool(op: AvgPool2d, build: Builder) -> Value:
     type, element = op.result.type, accumulator(op.element)
     point = parameter(build, op.input_zp, op.element)
     total = _pool(build, op, point, 0, element, lambda x, sum: sum + centred(x, op.input_zp, element))
-    counts = op.counts(op.input.type.sizes[1:3], type.sizes[1:3])[..., None]
-    if element.is_float:
-        operands = [total, structured.constant(build, counts, element)]
-        return structured.elementwise(
-            build, operands, type, lambda sum, n: quantized(sum / n, op.output_zp, op.element)
-        )
 
-    def mean(sum: Scalar, multiplier: Scalar, shift: Scalar) -> Scalar:
-        return quantized(apply_scale(sum, multiplier, shift).convert(element), op.output_zp, op.element)
+    def mean(sum: Scalar, *divisor: Scalar) -> Scalar:
+        quotient = sum / divisor[0] if element.is_float else apply_scale(sum, divisor[0], divisor[1]).convert(element)
+        return quantized(quotient, op.output_zp, op.element)
 
-    scale = [structured.constant(build, part, i32) for part in reciprocal_scale(counts)]
-    return structured.elementwise(build, [total, *scale], type, mean)
+    return structured.elementwise(build, [total, *_divisors(build, op, element)], type, mean)
+
+
+def _divisors(build: Builder, op: AvgPool2d, element: Type) -> list[Value]:
+    """For each window its number of pixels, or for integers the multiplier and the shift that divide by that."""
+    steps = op.distinct(op.result.type.sizes[1:3])
+    sizes = op.input.type.sizes[1:3] if any(op.pad) else op.kernel
+    if not is_symbolic(*sizes, *steps):
+        counts = op.counts(sizes, steps)[..., None]
+        tables = [counts] if element.is_float else reciprocal_scale(counts)
+        return [structured.constant(build, table, element if element.is_float else i32) for table in tables]
+
+    def divisor(at: list[Scalar]) -> list[Scalar]:
+        starts = [i * step - before for i, step, before in zip(at, op.stride, op.pad[::2])]
+        height, width = ((i + length).minimum(size) - i.maximum(0) for i, length, size in zip(starts, op.kernel, sizes))
+        count = (height * width).convert(i64)
+        if element.is_float:
+            return [count.convert(element)]
+        bits = 64 - (count - 1).math("ctlz")
+        return [((((1 << 30) + 1) << bits) / count).convert(i32), (30 + bits).convert(i32)]
+
+    shape = (*steps, 1)
+    outputs = [(each.with_shape(shape), loops(3)) for each in ([element] if element.is_float else [i32, i32])]
+    return structured.generic(build, shape, [], outputs, divisor, indexed=True)

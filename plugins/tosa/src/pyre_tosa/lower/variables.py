@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from pyre.ir import Builder, Patterns, Value
+from pyre.ir import Builder, Module, Patterns, Value
+from pyre_std import structured
 from pyre_std.dialects.ml_program import Global, Load, Store
 from pyre_tosa.ops.variables import Variable, VariableRead, VariableWrite
 
@@ -24,5 +25,7 @@ def lower_read(op: VariableRead, build: Builder) -> Value:
 
 @patterns(VariableWrite)
 def lower_write(op: VariableWrite, build: Builder) -> list[Value]:
-    build.op(Store, op.input, symbol=op.symbol)
+    declared = Module.lookup(op, op.symbol)
+    assert isinstance(declared, Variable | Global)
+    build.op(Store, structured.reshape(build, op.input, declared.type.sizes), symbol=op.symbol)
     return []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, ClassVar
 
 from pyre.interpreter import Frame
@@ -23,7 +24,8 @@ from pyre.ir import (
     i8,
     tensor,
 )
-from pyre.ir.types import TOO_MANY_ELEMENTS
+from pyre.ir.sizes import agree, at_most, fits, is_symbolic, largest, limits, quotient
+from pyre.ir.types import TOO_MANY_ELEMENTS, better_known
 from pyre.text import Draft, Parser, Printer
 from pyre_std import numerics
 from pyre_tosa.ops.syntax import parse_op, print_op
@@ -59,10 +61,11 @@ class TosaOp(Op):
 
     def agree(self, what: str, *sizes: int | None) -> int | None:
         """The one size that these all are, as far as they are known."""
-        known = list(dict.fromkeys(size for size in sizes if size is not None))
-        if len(known) > 1:
-            raise self.error(f"has operands that differ in {what}: {known[0]} and {known[1]}")
-        return known[0] if known else None
+        best = reduce(better_known, sizes, None)
+        for size in sizes:
+            if not agree(best, size):
+                raise self.error(f"has operands that differ in {what}: {best} and {size}")
+        return best
 
 
 class ShapeOp(TosaOp):
@@ -112,7 +115,7 @@ class TensorOp(TosaOp):
             if not self.produces.accepts(result.type):
                 raise self.error(f"needs its result to be {self.produces.description}, not {result.type}")
         for value in (*self.operands, *self.results):
-            if isinstance(value.type, TensorType) and 0 in (value.type.dims or ()):
+            if isinstance(value.type, TensorType) and not all(fits(1, size) for size in value.type.dims or ()):
                 raise self.error(f"has the type {value.type}, but no dimension of a TOSA tensor is 0")
         for group in self.alike:
             (first, model), *others = [(name, value) for name in group.split() for value in self._named(name)]
@@ -149,12 +152,12 @@ class TensorOp(TosaOp):
                 shapes[i] = None if rank is None else (None,) * rank
             elif rank is not None and len(given) != rank:
                 raise self.error(f"needs '{field.name}' to have rank {rank}, not {len(given)}")
-            elif isinstance(field.constraint, Single) and given[0] not in (1, None):
+            elif isinstance(field.constraint, Single) and not agree(given[0], 1):
                 raise self.error(f"needs '{field.name}' to have 1 element, not {given[0]}", self.operands[i])
         if None in shapes:
             return None
         shape = self.shape(*shapes)
-        if math.prod(size or 1 for size in shape) >= TOO_MANY_ELEMENTS:
+        if math.prod(map(least, shape)) >= TOO_MANY_ELEMENTS:
             raise self.error(f"gives {show(shape)} elements, but a tensor must have fewer than 2^56")
         return shape
 
@@ -183,6 +186,21 @@ class TensorOp(TosaOp):
     def convert(self, array: Array) -> Array:
         """`array` with the results' elements: floats round once, and integers wrap."""
         return numerics.convert(array, self.element)
+
+
+def is_dynamic(size: int | None) -> bool:
+    return size is None or is_symbolic(size)
+
+
+def least(size: int | None) -> int:
+    """The least that the size of a tensor may turn out to be."""
+    return 1 if size is None else int(max(limits(size)[0], 1))
+
+
+def divided(size: int, divisor: int) -> int:
+    """Rounded down, for a divisor that the op needs to be positive."""
+    exact = quotient(size, divisor)
+    return size // (divisor if at_most(0, divisor) else largest(divisor, 1)) if exact is None else exact
 
 
 def show(shape: Shape) -> str:

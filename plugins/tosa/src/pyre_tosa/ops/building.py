@@ -7,7 +7,7 @@ from typing import Any
 
 from pyre.ir import Builder, Op, TensorType, Type, Value, compact
 from pyre.passes import fold
-from pyre_tosa.ops.base import known
+from pyre_tosa.ops.base import is_dynamic, known
 from pyre_tosa.ops.data import const_shape
 from pyre_tosa.ops.layout import Reshape
 
@@ -49,9 +49,9 @@ def instead_of(op: Op, value: Value, build: Builder) -> Value:
 
 
 def static_sizes(value: Value) -> tuple[int, ...] | None:
-    """The sizes in a `!tosa.shape` or the shape of a tensor, if all are known."""
+    """The sizes in a `!tosa.shape` or the shape of a tensor, if all are numbers."""
     sizes = known(value)
-    return None if sizes is None or None in sizes else sizes  # type: ignore[return-value]
+    return None if sizes is None or any(map(is_dynamic, sizes)) else sizes  # type: ignore[return-value]
 
 
 def holds_only(value: Value, number: float) -> bool:

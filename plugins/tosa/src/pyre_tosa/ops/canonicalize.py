@@ -9,7 +9,7 @@ import numpy as np
 from pyre.ir import Builder, Constant, Op, Value, compact
 from pyre_std import numerics
 from pyre_tosa.ops.arithmetic import limits, wide
-from pyre_tosa.ops.base import known, tosa
+from pyre_tosa.ops.base import is_dynamic, known, least, tosa
 from pyre_tosa.ops.building import emit, holds_only, instead_of, reshape, static_sizes
 from pyre_tosa.ops.control_flow import CondIf
 from pyre_tosa.ops.conversion import Cast
@@ -51,7 +51,8 @@ def _keeps_shape(op: Op, x: Value, other: Value) -> bool:
     """Whether the result has the type of `x`, and broadcasting with `other` cannot stretch it."""
     if x.type is not op.result.type or not (x.type.ranked and other.type.ranked):
         return False
-    return all(size == 1 or (own or 1) > 1 or other is x for own, size in zip(x.type.shape, other.type.shape))
+    pairs = zip(x.type.shape, other.type.shape)
+    return other is x or all(size in (1, own or 1) or least(own) > 1 for own, size in pairs)
 
 
 @canonicalization(Mul)
@@ -149,7 +150,7 @@ def merge_transposes(op: Transpose, build: Builder) -> Value | None:
 
 def keeps_order(value: Value, perms: Sequence[int]) -> bool:
     """Whether transposing `value` moves only axes of size 1, so that a reshape can do it."""
-    if not value.type.ranked or value.type.shape.count(None) > 1:
+    if not value.type.ranked or sum(map(is_dynamic, value.type.shape)) > 1:
         return False
     moved = [axis for axis in perms if value.type.shape[axis] != 1]
     return moved == sorted(moved)

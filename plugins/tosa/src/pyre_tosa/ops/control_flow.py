@@ -20,6 +20,7 @@ from pyre.ir import (
     Value,
     compatible,
 )
+from pyre.ir.sizes import agree
 from pyre.text import Draft, Parser, Printer
 from pyre.text.parser import Argument
 from pyre_std.dialects.syntax import parse_assignments, print_assignments, typed
@@ -70,7 +71,7 @@ class ControlFlow(Op):
 
     def check_condition(self, condition: Value) -> None:
         type = condition.type
-        if not Tensor(BOOL).accepts(type) or (type.ranked and set(type.shape) - {1, None}):
+        if not Tensor(BOOL).accepts(type) or (type.ranked and not all(agree(size, 1) for size in type.shape)):
             raise self.error(f"needs its condition to be a tensor of one boolean, not {type}", condition)
 
     def holds(self, condition: Array) -> bool:

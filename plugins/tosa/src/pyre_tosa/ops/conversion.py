@@ -22,6 +22,7 @@ from pyre.ir import (
     i16,
     i32,
 )
+from pyre.ir.sizes import agree
 from pyre_std import numerics
 from pyre_tosa.ops.arithmetic import apply_scale, limits, wide
 from pyre_tosa.ops.base import TosaOp, tosa
@@ -102,7 +103,7 @@ class Rescale(Pointwise):
             raise self.error("cannot scale a tensor of rank 0 per channel")
         wanted = x[-1] if self.per_channel else 1
         for name, (size,) in (("multiplier", multiplier), ("shift", shift)):
-            if None not in (size, wanted) and size != wanted:
+            if not agree(size, wanted):
                 raise self.error(f"needs '{name}' to have the length {wanted}, not {size}", getattr(self, name))
         return x
 
@@ -140,4 +141,9 @@ class ApplyScale(TosaOp):
         return value.with_element(i32)
 
     def evaluate(self, value: Array, multiplier: Array, shift: Array) -> Array:
+        if (
+            not all(type.static for type in self.operand_types)
+            and len({value.shape, multiplier.shape, shift.shape}) > 1
+        ):
+            raise self.error(f"needs operands of one shape, not {value.shape}, {multiplier.shape} and {shift.shape}")
         return apply_scale(value, multiplier, shift, double_round=self.rounding_mode == "DOUBLE_ROUND")

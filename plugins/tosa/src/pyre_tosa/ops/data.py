@@ -26,7 +26,7 @@ from pyre.ir import (
     tensor,
 )
 from pyre.text import Printer
-from pyre_tosa.ops.base import ShapeOp, TensorOp, TosaOp, tosa
+from pyre_tosa.ops.base import ShapeOp, TensorOp, TosaOp, is_dynamic, tosa
 from pyre_tosa.ops.types import ShapeType, Tensor, number
 
 
@@ -99,7 +99,7 @@ def single(build: Builder, value: ArrayLike, element: Type) -> Value:
 
 def const_shape(build: Builder, sizes: Iterable[int | None]) -> Value:
     """A dynamic size becomes -1, which reshape and slice work out for themselves."""
-    array = np.array([-1 if size is None else size for size in sizes], np.int64)
+    array = np.array([-1 if is_dynamic(size) else size for size in sizes], np.int64)
     return build(ConstShape, values=Constant(array, tensor(array.shape, index)))
 
 

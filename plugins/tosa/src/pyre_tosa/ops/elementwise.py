@@ -24,9 +24,10 @@ from pyre.ir import (
     i16,
     i32,
 )
+from pyre.ir.sizes import agree, broadcast, stretches
 from pyre_std import numerics
 from pyre_tosa.ops.arithmetic import extreme, limits, wide
-from pyre_tosa.ops.base import NanMode, TensorOp, show, tosa
+from pyre_tosa.ops.base import NanMode, TensorOp, least, show, tosa
 from pyre_tosa.ops.types import ANY, BITS, BOOL, FLOAT, INTEGER, NUMBER, Elements, Single, Tensor, number
 
 
@@ -48,10 +49,10 @@ class Pointwise(TensorOp):
             )
         sizes = []
         for column in zip(*shapes):
-            large = {size for size in column if size not in (1, None)}
-            if len(large) > 1:
+            full = broadcast(*(size for size in column if size is not None))
+            if not all(stretches(size, full) for size in column):
                 raise self.error(f"cannot broadcast the shapes {' and '.join(map(show, shapes))}")
-            sizes.append(large.pop() if large else None if None in column else 1)
+            sizes.append(None if None in column and least(full) == 1 else full)
         return tuple(sizes)
 
 
@@ -278,7 +279,7 @@ class Table(Pointwise):
 
     def shape(self, *operands: Shape) -> Shape:
         x, (entries,) = operands
-        if entries not in (None, wanted := 513 if self.interpolates else 256):
+        if not agree(entries, wanted := 513 if self.interpolates else 256):
             raise self.error(f"needs a table of {wanted} entries, not {entries}", self.table)
         return x
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyre.ir import Array, Attr, Choice, Operand, Pure, Shape
+from pyre.ir.sizes import agree, fits
 from pyre_tosa.ops.arithmetic import wide
-from pyre_tosa.ops.base import TensorOp, tosa
+from pyre_tosa.ops.base import TensorOp, divided, tosa
 from pyre_tosa.ops.types import NUMBER, Sizes, Tensor, number
 
 _LARGEST_IMAGE = 16383
@@ -34,13 +35,23 @@ class Samples(NamedTuple):
         return (shares[0] / self.unit, shares[1] / self.unit) if normalized else shares
 
 
-def samples(image: Sequence[int], result: Sequence[int], scale: Sequence[int], offset: Sequence[int]) -> list[Samples]:
-    """For the height and the width of [N, H, W, C]."""
-    found = []
-    for size, count, unit, step, start in zip(image[1:], result[1:], scale[::2], scale[1::2], offset):
-        low, past = np.divmod(np.arange(count) * step + start, unit)
-        found.append(Samples(np.clip(low, 0, size - 1), np.clip(low + 1, 0, size - 1), past, int(unit)))
-    return found
+class Axis(NamedTuple):
+    """`size` pixels become `length`, of which pixel `i` lies at `(i * step + start) / unit`."""
+
+    size: int
+    length: int
+    unit: int
+    step: int
+    start: int
+
+    def samples(self) -> Samples:
+        low, past = np.divmod(np.arange(self.length) * self.step + self.start, self.unit)
+        return Samples(np.clip(low, 0, self.size - 1), np.clip(low + 1, 0, self.size - 1), past, self.unit)
+
+
+def axes(image: Sequence[int], result: Sequence[int], scale: Sequence[int], offset: Sequence[int]) -> list[Axis]:
+    """The height and the width of [N, H, W, C]."""
+    return [*map(Axis, image[1:], result[1:], scale[::2], scale[1::2], offset)]
 
 
 @tosa.op("resize", Pure)
@@ -66,14 +77,14 @@ class Resize(TensorOp):
 
     def shape(self, *operands: Shape) -> Shape:
         x, scale, offset, border = operands
-        axes = zip(("height", "width"), x[1:], scale[::2], scale[1::2], offset, border)
-        return x[0], *(self._resized(*axis) for axis in axes), x[3]
+        sides = zip(("height", "width"), x[1:], scale[::2], scale[1::2], offset, border)
+        return x[0], *(self._resized(*side) for side in sides), x[3]
 
     def _resized(
         self, what: str, size: int | None, n: int | None, d: int | None, offset: int | None, border: int | None
     ) -> int | None:
         def check(name: str, value: int | None, least: int, most: int) -> None:
-            if value is not None and not least <= value <= most:
+            if not (fits(least, value) and fits(value, most)):
                 raise self.error(f"needs {name} to be from {least} to {most}, not {value}")
 
         check(f"the input's {what}", size, 1, _LARGEST_IMAGE)
@@ -86,16 +97,17 @@ class Resize(TensorOp):
         if size is None or d is None or offset is None or border is None:
             return None
         span = (size - 1) * n - offset + border
-        if span % d:
+        steps = divided(span, d)
+        if not agree(span, steps * d):
             raise self.error(
                 f"needs ({size} - 1) * {n} - offset + border = {span} to be a multiple of {d} for the {what}"
             )
-        check(f"the result's {what}", span // d + 1, 1, _LARGEST_IMAGE)
-        return span // d + 1
+        check(f"the result's {what}", steps + 1, 1, _LARGEST_IMAGE)
+        return steps + 1
 
     def evaluate(self, x: Array, scale: Array, offset: Array, border: Array) -> Array:
         shape = self.shape(x.shape, *(tuple(sizes.tolist()) for sizes in (scale, offset, border)))
-        rows, columns = samples(x.shape, shape, scale.tolist(), offset.tolist())  # type: ignore[arg-type]
+        rows, columns = map(Axis.samples, axes(x.shape, shape, scale.tolist(), offset.tolist()))  # type: ignore[arg-type]
         if self.mode == "NEAREST_NEIGHBOR":
             return self.convert(x[:, rows.nearest][:, :, columns.nearest])
         x = wide(x)

@@ -8,7 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from pyre.ir import I32, Array, Attr, I32Array, Operand, Operands, Pure, Shape, Value
-from pyre_tosa.ops.base import TensorOp, known, show, tosa
+from pyre.ir.sizes import agree, fits
+from pyre_tosa.ops.base import TensorOp, divided, known, show, tosa
 from pyre_tosa.ops.reduction import AlongAxis
 from pyre_tosa.ops.types import INTEGER, Single, Sizes, Tensor
 
@@ -32,7 +33,7 @@ class Layout(TensorOp):
             raise self.error(f"needs {per_axis * rank} entries in '{what}' for rank {rank}, not {len(sizes)}")
 
     def check_least(self, what: str, sizes: Shape, least: int) -> None:
-        if any(size is not None and size < least for size in sizes):
+        if not all(fits(least, size) for size in sizes):
             raise self.error(f"needs each entry of '{what}' to be at least {least}, but has {list(sizes)}")
 
 
@@ -119,14 +120,15 @@ class Reshape(Layout):
 
     def shape(self, *operands: Shape) -> Shape:
         x, sizes = operands
-        if sizes.count(-1) > 1 or any(size is not None and size < 1 and size != -1 for size in sizes):
+        if sizes.count(-1) > 1 or not all(size == -1 or fits(1, size) for size in sizes):
             raise self.error(f"needs sizes of at least 1, and at most one -1, but has {list(sizes)}")
         if None in x or None in sizes:
             return tuple(None if size == -1 else size for size in sizes)
-        count, given = math.prod(filter(None, x)), abs(math.prod(filter(None, sizes)))
-        if count % given if -1 in sizes else count != given:
+        count, given = math.prod(filter(None, x)), math.prod(size for size in sizes if size and size != -1)
+        rest = divided(count, given) if -1 in sizes else 1
+        if not agree(count, rest * given):
             raise self.error(f"cannot arrange the {count} elements of {show(x)} as {list(sizes)}", self.input)
-        return tuple(count // given if size == -1 else size for size in sizes)
+        return tuple(rest if size == -1 else size for size in sizes)
 
     def evaluate(self, x: Array, sizes: Array) -> Array:
         return x.reshape(sizes)
@@ -167,12 +169,12 @@ class Slice(Layout):
         self.check_length("start", starts, len(x))
         self.check_length("size", sizes, len(x))
         self.check_least("start", starts, 0)
-        if any(size is not None and size < 1 and size != -1 for size in sizes):
+        if not all(size == -1 or fits(1, size) for size in sizes):
             raise self.error(f"needs each entry of 'size' to be at least 1, but has {list(sizes)}")
         found = []
         for axis, (whole, start, size) in enumerate(zip(x, starts, sizes)):
             rest = None if whole is None or start is None else whole - start
-            if rest is not None and rest < max(size or 1, 1):
+            if not fits(1 if size in (None, -1) else size, rest):
                 raise self.error(f"takes {size} from {start} on in dimension {axis}, which has only {whole}")
             found.append(rest if size == -1 else size)
         return tuple(found)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyre.ir import Array, Attr, Bool, Operand, Pure, Shape
+from pyre.ir.sizes import is_symbolic
 from pyre_tosa.ops.arithmetic import centred, wide
 from pyre_tosa.ops.base import TensorOp, tosa
 from pyre_tosa.ops.types import FLOAT, NUMBER, Single, Tensor, number
@@ -47,7 +48,7 @@ class Fourier(TensorOp):
     def shape(self, *operands: Shape) -> Shape:
         shape = tuple(self.agree(f"dimension {axis}", *sizes) for axis, sizes in enumerate(zip(*operands)))
         for what, size in zip(("height", "width"), shape[1:]):
-            if size is not None and size & size - 1:
+            if size and not is_symbolic(size) and size & size - 1:  # the lowering checks a symbolic one
                 raise self.error(f"needs its {what} to be a power of two, not {size}")
         return shape
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pyre.ir import I32, Array, Attr, Operand, Operands, Pure, Shape, TensorType, Type, i32
-from pyre_tosa.ops.base import ShapeOp, known, tosa
+from pyre.ir.sizes import fits, is_symbolic, largest, natural, smallest
+from pyre_tosa.ops.base import ShapeOp, divided, known, tosa
 from pyre_tosa.ops.types import Elements, ShapeType, Single, Sizes, Tensor
 
 
@@ -23,7 +24,7 @@ class Computed(ShapeOp):
 
     def fold(self, *operands: Array | None) -> Array | None:
         sizes = known(self.result) or ()
-        return None if None in sizes else np.array(sizes, np.int64)
+        return None if None in sizes or is_symbolic(*sizes) else np.array(sizes, np.int64)
 
 
 @tosa.op("dim", Pure)
@@ -102,27 +103,36 @@ class ShapeFunction(Computed):
         domain = type(self).domain
         if domain and not domain(*sizes):
             raise self.error(f"is not defined for {' and '.join(map(str, sizes))}")
-        if abs(size := type(self).function(*sizes)) >= 1 << 63:
+        if not is_symbolic(size := type(self).function(*sizes)) and abs(size) >= 1 << 63:
             raise self.error(f"overflows for {' and '.join(map(str, sizes))}")
         return size
 
 
 def _divides(a: int, b: int) -> bool:
-    return a >= 0 and b > 0
+    return fits(0, a) and fits(1, b)
+
+
+def _exp2(a: int) -> int:
+    """As a sum of steps, which a symbolic size can be."""
+    return 1 + sum(natural(a - bit - 1) * (1 << bit) for bit in range(62))
+
+
+def _bit_length(a: int) -> int:
+    return sum(natural(a - (1 << bit)) for bit in range(63))
 
 
 FUNCTIONS: list[tuple[str, int, Callable[..., int], Callable[..., bool] | None]] = [
     ("add_shape", 2, operator.add, None),
     ("sub_shape", 2, operator.sub, None),
     ("mul_shape", 2, operator.mul, None),
-    ("max_shape", 2, max, None),
-    ("min_shape", 2, min, None),
-    ("mod_shape", 2, operator.mod, _divides),
-    ("div_floor_shape", 2, operator.floordiv, _divides),
-    ("div_ceil_shape", 2, lambda a, b: -(-a // b), _divides),
-    ("exp2_shape", 1, lambda a: 1 << a, lambda a: 0 <= a < 63),
-    ("log2_floor_shape", 1, lambda a: a.bit_length() - 1, lambda a: a > 0),
-    ("log2_ceil_shape", 1, lambda a: (a - 1).bit_length(), lambda a: a > 0),
+    ("max_shape", 2, largest, None),
+    ("min_shape", 2, smallest, None),
+    ("mod_shape", 2, lambda a, b: a - divided(a, b) * b, _divides),
+    ("div_floor_shape", 2, divided, _divides),
+    ("div_ceil_shape", 2, lambda a, b: divided(a + b - 1, b), _divides),
+    ("exp2_shape", 1, _exp2, lambda a: fits(0, a) and fits(a, 62)),
+    ("log2_floor_shape", 1, lambda a: _bit_length(a) - 1, lambda a: fits(1, a)),
+    ("log2_ceil_shape", 1, lambda a: _bit_length(a - 1), lambda a: fits(1, a)),
 ]
 for name, arity, function, domain in FUNCTIONS:
     operands = {f"input{i + 1}": Operand(Sizes()) for i in range(arity)}

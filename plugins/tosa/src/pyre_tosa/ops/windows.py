@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -27,6 +28,7 @@ from pyre.ir import (
     i16,
     i32,
 )
+from pyre.ir.sizes import agree, fits, stretches
 from pyre_tosa.ops.arithmetic import apply_scale, centred, extreme, limits, neutral, reciprocal_scale, wide
 from pyre_tosa.ops.base import NanMode, TensorOp, tosa
 from pyre_tosa.ops.types import NUMBER, Single, Tensor, number
@@ -88,9 +90,9 @@ class Sliding(TensorOp):
                 continue
             padded, window = pad[2 * axis] + size + pad[2 * axis + 1], (length - 1) * dilation[axis] + 1
             where = f"dimension {axis + 1}, of padded size {padded}"
-            if window > padded:
+            if not fits(window, padded):
                 raise self.error(f"has a window of {window}, which does not fit in {where}")
-            if (padded - window) % step and UNEVEN not in self.attrs:
+            if UNEVEN not in self.attrs and not agree((padded - window) % step, 0):
                 raise self.error(f"has a window of {window} and a stride of {step}, which do not end evenly in {where}")
             counts.append((padded - window) // step + 1)
         return tuple(counts)
@@ -143,7 +145,7 @@ class Convolution(Sliding):
     def shape(self, *operands: Shape) -> Shape:
         x, weight, (biases,), _, _ = operands
         channels = self.channels(x, weight)
-        if channels is not None and biases not in (None, 1, channels):
+        if not stretches(biases, channels):
             raise self.error(f"has {channels} output channels, so needs 1 or {channels} biases, not {biases}")
         return x[0], *self.image(x[1:-1], self.kernel(weight)), channels
 
@@ -248,11 +250,11 @@ class TransposeConv2d(Convolution):
         found: list[int | None] = []
         for axis, (size, length, step) in enumerate(zip(sizes, kernel, self.stride)):
             pads = self.out_pad[2 * axis : 2 * axis + 2]
-            if length is not None and min(pads) <= -length:
+            if not fits(1 - min(pads), length):
                 raise self.error(f"has the out_pad {min(pads)}, which must be above -{length} for a kernel of {length}")
             found.append(None if size is None or length is None else (size - 1) * step + sum(pads) + length)
-            if (last := found[-1]) is not None and last < 1:
-                raise self.error(f"crops dimension {axis + 1} to the size {last}")
+            if not fits(1, found[-1]):
+                raise self.error(f"crops dimension {axis + 1} to the size {found[-1]}")
         return tuple(found)
 
     def phases(self, sizes: Sequence[int], kernel: Sequence[int]) -> Iterator[Phases]:
@@ -260,7 +262,7 @@ class TransposeConv2d(Convolution):
         for size, length, stride, before, after in zip(
             sizes, kernel, self.stride, self.out_pad[::2], self.out_pad[1::2]
         ):
-            count = stride if size > 1 else 1
+            count = 1 if size == 1 else stride
             (first, skip), overhang = divmod(-before, count), (length + after - 1) // count
             kept = (size - 1) * count + before + after + length
             yield Phases(count, -(-length // count), first, overhang, size + overhang - first, skip, kept)
@@ -330,20 +332,35 @@ class AvgPool2d(Pool):
         self.check_zero_point("input_zp")
         self.check_zero_point("output_zp")
 
+    def distinct(self, steps: Sequence[int]) -> list[int]:
+        """`steps`, with 1 for an axis without padding: its windows all hold equally many pixels."""
+        return [count if any(self.pad[2 * axis : 2 * axis + 2]) else 1 for axis, count in enumerate(steps)]
+
+    def spans(self, sizes: Sequence[int], steps: Sequence[int]) -> Iterator[tuple[Array, Array]]:
+        """Where the windows start and stop in an image of these sizes, for its height and its width."""
+        for size, count, length, step, before in zip(sizes, steps, self.kernel, self.stride, self.pad[::2]):
+            start = np.arange(count) * step - before
+            yield np.maximum(start, 0), np.minimum(start + length, size)
+
     def counts(self, sizes: Sequence[int], steps: Sequence[int]) -> Array:
         """How many pixels of an image of these sizes each window holds. It broadcasts to [OH, OW]."""
-        lengths = []
-        for axis, (size, count, length, step) in enumerate(zip(sizes, steps, self.kernel, self.stride)):
-            before, after = self.pad[2 * axis : 2 * axis + 2]
-            start = np.arange(count if before or after else 1) * step - before
-            lengths.append(np.minimum(start + length, size) - np.maximum(start, 0))
-        return np.outer(*lengths)
+        return np.outer(*(stop - start for start, stop in self.spans(sizes, self.distinct(steps))))
+
+    def sums(self, x: Array) -> Array:
+        """It loops over the windows or over the places in one, whichever are fewer."""
+        total = self.filled(x, 0)
+        sizes, steps = x.shape[1:3], total.shape[1:3]
+        if math.prod(steps) < math.prod(self.kernel):
+            axes = (enumerate(map(slice, *span)) for span in self.spans(sizes, steps))
+            for (i, rows), (j, columns) in itertools.product(*axes):
+                total[:, i, j] = x[:, rows, columns].sum((1, 2))
+        else:
+            for _, within, where in self.taps(total, x):
+                total[within] += x[where]
+        return total
 
     def evaluate(self, x: Array, input_zp: Array, output_zp: Array) -> Array:
-        x = wide(x) - wide(input_zp)
-        total = self.filled(x, 0)
-        for _, within, where in self.taps(total, x):
-            total[within] += x[where]
+        total = self.sums(wide(x) - wide(input_zp))
         counts = self.counts(x.shape[1:3], total.shape[1:3])[..., None]
         if self.element.is_float:
             return self.convert(total / counts + wide(output_zp))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Module, TensorType, Value
 from pyre.passes import repairs
+from pyre_tosa.ops.base import is_dynamic
 from pyre_tosa.ops.data import const_shape
 from pyre_tosa.ops.elementwise import Pointwise
 from pyre_tosa.ops.layout import Reshape
@@ -24,7 +25,7 @@ def _with_rank(build: Builder, value: Value, rank: int) -> Value:
     if len(shape) == rank:
         return value
     ones = (1,) * (rank - len(shape))
-    if shape.count(None) < 2:
+    if sum(map(is_dynamic, shape)) < 2:
         sizes = const_shape(build, ones + shape)
     else:  # a reshape can work out only one size for itself
         dims = [build(Dim, value, axis=axis) for axis in range(len(shape))]

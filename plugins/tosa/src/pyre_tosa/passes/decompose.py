@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Module, Op, Patterns, Type, Value, i8
 from pyre.passes import rewrite
+from pyre_tosa.ops.base import is_dynamic
 from pyre_tosa.ops.building import emit, holds_only, instead_of, reshape
 from pyre_tosa.ops.conversion import Cast
 from pyre_tosa.ops.data import single
@@ -21,7 +22,7 @@ def optional_decompositions(module: Module) -> None:
 def _can_decompose(op: Op) -> bool:
     """Only the batch size may be dynamic. No profile rearranges i4 or i48, and quantized types would be mixed up."""
     x, *others = op.operand_types
-    if not x.ranked or None in x.shape[1:] or not all(type.static for type in others):
+    if not x.ranked or any(map(is_dynamic, x.shape[1:])) or not all(type.static for type in others):
         return False
     types = [*op.operand_types, *op.result_types]
     return all(type.is_float or (type.is_integer and type.bits not in (4, 48)) for type in types)

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from pyre.diagnostics import Error
 from pyre.ir import Choice, DialectAttr, ListOf, Module, Op, Record, String, TensorType
-from pyre_tosa.ops.base import tosa
+from pyre_tosa.ops.base import least, tosa
 from pyre_tosa.ops.building import static_sizes
 from pyre_tosa.ops.control_flow import ControlFlow
 from pyre_tosa.ops.data import Custom
@@ -139,12 +139,12 @@ def _measures(op: Op) -> Iterator[tuple[str, str, int]]:
         if not type.ranked:
             raise op.error(f"failed level check: {type} is unranked, so it may break MAX_RANK")
         yield "MAX_RANK", f"the rank of {type}", type.rank
-        size = type.with_shape(n or 1 for n in type.shape).count * -(-number(type).bits // 8)
+        size = type.with_shape(map(least, type.shape)).count * -(-number(type).bits // 8)
         yield "MAX_LOG2_SIZE", f"the number of bits to address {type}", size.bit_length()
     if isinstance(op, Sliding):
         yield from _window_measures(op)
     if isinstance(op, Fourier):
-        yield "MAX_KERNEL", "the size of the transform", max(n or 1 for n in op.real.type.shape[1:])
+        yield "MAX_KERNEL", "the size of the transform", max(map(least, op.real.type.shape[1:]))
     if isinstance(op, Resize) and (scale := static_sizes(op.scale)):
         yield "MAX_SCALE", "the scale", max(scale[0] // scale[1], scale[2] // scale[3])
     if isinstance(op, Concat | Custom | ControlFlow):
@@ -161,7 +161,7 @@ def _window_measures(op: Sliding) -> Iterator[tuple[str, str, int]]:
         yield "MAX_KERNEL", "the kernel", max(op.kernel)
     elif isinstance(op, Convolution):
         gaps = op.dilation if isinstance(op, Forward) else (1, 1)
-        sizes = [(size or 1) * gap for size, gap in zip(op.kernel(op.weight.type.shape), gaps)]
+        sizes = [least(size) * gap for size, gap in zip(op.kernel(op.weight.type.shape), gaps)]
         yield "MAX_KERNEL", "the dilated kernel" if max(gaps) > 1 else "the kernel", max(sizes)
     key = "pad" if "pad" in op.attrs else "out_pad"
     yield "MAX_KERNEL", key, max(op.attrs[key])

@@ -187,6 +187,8 @@ class AttributeParser(Scanner):
         count = {"floor": 2, "natural": 1, "zero": 1}.get(name, len(operands) or 1)
         if name not in sizes.FUNCTIONS or len(operands) != count:
             raise self.error(f"there is no function {name} of {len(operands)} sizes", start)
+        if name == "floor" and sizes.is_symbolic(operands[1]):  # the text lacks the ranges that told its sign
+            operands[1] = sizes.largest(operands[1], 0)
         return self.placed(start, lambda: sizes.FUNCTIONS[name](*operands))
 
     def _dialect_type(self) -> Type:

@@ -110,6 +110,7 @@ class _Refiner:
         self.kept, self.simplify = kept, simplify
         self.declared: dict[Value, Type] = {}  # for each value that is known better now, what its users expected
         self.constraints: Constraints | None = None  # of the function being visited
+        self.symbolic = False  # whether it has symbols, which an op of static types may use too
 
     def visit_block(self, block: Block) -> None:
         op, rewrites = block.first, 0
@@ -126,7 +127,7 @@ class _Refiner:
     def _visit(self, op: Op) -> bool:
         """Refine one op. Returns whether it was rewritten, so that what now stands in its place needs a visit."""
         if isinstance(op, FunctionLike):
-            self.constraints = Constraints(op)
+            self.constraints, self.symbolic = Constraints(op), op.function_type.symbolic
         if self.constraints:
             self.constraints.settle(op)
             if isinstance(op, Require):
@@ -137,7 +138,7 @@ class _Refiner:
         if hasattr(op, "flows"):
             if stale:
                 op.verify()
-        elif stale or not all(value.type.static for value in (*op.operands, *op.results)):
+        elif stale or self.symbolic or not all(value.type.static for value in (*op.operands, *op.results)):
             self._check(op)
         if (self.simplify or isinstance(op, Cast)) and self._rewrite(op):
             return True

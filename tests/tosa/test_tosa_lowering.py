@@ -95,7 +95,7 @@ def test_an_integer_convolution_multiplies_extended_bytes():
     assert product.operands[0].made_by("tensor.pad").body.yielded[0].constant == -128
 
 
-def test_dynamic_shapes_are_specialised_at_each_call():
+def test_dynamic_shapes_are_checked_at_each_call():
     text = """
     func.func @main(%x: tensor<?x?xf32>) -> tensor<?xf32> {
       %rows = tosa.dim %x axis(0) : (tensor<?x?xf32>) -> !tosa.shape<1>
@@ -105,11 +105,12 @@ def test_dynamic_shapes_are_specialised_at_each_call():
       %tail = tosa.slice %flat, %columns, %rows : (tensor<?xf32>, !tosa.shape<1>, !tosa.shape<1>) -> tensor<?xf32>
       return %tail : tensor<?xf32>
     }"""
-    for target in ("interpreter", "host"):
+    messages = {"interpreter": "takes 1 from 6 on in dimension 0, which has only 6", "host": r"slice needs .* .1, 6."}
+    for target, message in messages.items():
         run = pyre.compile(text, target, cache=False)
         assert run(np.arange(6, dtype=np.float32).reshape(2, 3)).tolist() == [3, 4]
         assert run(np.arange(6, dtype=np.float32).reshape(3, 2)).tolist() == [2, 3, 4]
-        with pytest.raises(pyre.Error, match="takes 1 from 6 on in dimension 0, which has only 6"):
+        with pytest.raises(pyre.Error, match=message):
             run(np.zeros((1, 6), np.float32))
 
 

@@ -141,9 +141,7 @@ class ApplyScale(TosaOp):
         return value.with_element(i32)
 
     def evaluate(self, value: Array, multiplier: Array, shift: Array) -> Array:
-        if (
-            not all(type.static for type in self.operand_types)
-            and len({value.shape, multiplier.shape, shift.shape}) > 1
-        ):
+        is_checked = all(type.static for type in self.operand_types)
+        if not is_checked and not value.shape == multiplier.shape == shift.shape:
             raise self.error(f"needs operands of one shape, not {value.shape}, {multiplier.shape} and {shift.shape}")
         return apply_scale(value, multiplier, shift, double_round=self.rounding_mode == "DOUBLE_ROUND")

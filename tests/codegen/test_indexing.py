@@ -2,7 +2,9 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -93,3 +95,13 @@ def test_a_simpler_domain_visits_the_same_offsets_in_order(offsets, extents, par
     assert math.prod(domain.extents[: domain.parallel]) == math.prod(extents[:parallel])
     for new, old in zip(domain.expressions, offsets, strict=True):
         np.testing.assert_array_equal(everywhere(new, domain.extents).ravel(), everywhere(old, extents).ravel())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_a_strided_view_of_a_transposed_array_is_no_copy(dtype):
+    array, (panel, step, lane) = np.arange(120).astype(dtype).reshape(12, 10).T[::-1], dims(3)
+    offset = panel * 4 + step * 12 + lane + 13
+    view = strided_view(array, offset, [2, 9, 4])
+    assert np.shares_memory(view, array)
+    np.testing.assert_array_equal(view, array.flat[offset(np.indices([2, 9, 4]))])
+    np.testing.assert_array_equal(strided_view(array, Affine.dim(0) * 7, [17]), array.flat[:119:7])

@@ -11,13 +11,13 @@ from functools import cached_property
 from pyre.ir import ConstantLike, Op, Size, Terminator, Value
 from pyre.ir.sizes import at_most, evaluate, is_symbolic, limits, symbols, typical
 from pyre.ir.symbolic import symbols_in
+from pyre_codegen.derived import is_constant
 from pyre_codegen.indexing import bounds, stride
 from pyre_codegen.kernel import Access, Dot, Load, Map, Store, contents, size_in_bytes
 from pyre_codegen.machine import Machine
 from pyre_std.dialects import scf
 
 DENSE_STRIDE = 4  # up to it, moving all elements and shuffling them is faster than gathering or scattering some
-PORTS = 2  # vector operations, and also loads, that start in a cycle
 _WORTH_PACKING = 8  # uses of each element, for an operand that is not constant
 _MANY_STEPS = 96  # that a tile is chosen for, along a dimension of symbolic extent
 
@@ -103,12 +103,12 @@ class Analysis:
             return False
         if is_symbolic(length, low, high, *(self.sizes[dim] for dim in dims)):
             return (
-                load.memory.constant is None
+                not is_constant(load.memory)
                 and at_most(0, low)
                 and at_most(high + 1, length)
                 and self.reuse(load) >= _WORTH_PACKING
             )
-        return load.memory.constant is not None or self.reuse(load) >= _WORTH_PACKING
+        return is_constant(load.memory) or self.reuse(load) >= _WORTH_PACKING
 
     @cached_property
     def lanes(self) -> int:
@@ -124,13 +124,19 @@ class Analysis:
     @cached_property
     def adds_apart(self) -> bool:
         """Whether the machine takes a `kernel.dot` as a product and then a sum, which needs a register more."""
-        return "dot4" not in self.machine.native and any(isinstance(op, Dot) for op in self._ops)
+        rows = [row for op in self._ops if isinstance(op, Dot) for row in self.machine.dots_of(*op.factors)]
+        return not all(row.fused for row in rows)
+
+    @property
+    def is_one_instruction(self) -> bool:
+        """Whether a step of its reduction takes no more, besides its loads."""
+        return self.inner_work == 1 and not self.adds_apart
 
     @property
     def cycles(self) -> float:
         """A rough guess at the time of the whole map."""
         work = self.steps * (self.inner_work + len(self.inner)) + self.outer_work + 2 * len(self.outer)
-        return self.points * work / (self.lanes or 1) / PORTS
+        return self.points * work / (self.lanes or 1) / self.machine.ports
 
 
 def is_work(op: Op) -> bool:

@@ -146,6 +146,13 @@ def stride(expression: Affine, dim: int) -> Size | None:
 
 def strided_view(array: Array, offset: Affine, extents: Extents) -> Array:
     """The elements at a linear, row-major `offset`, for each point of `extents`."""
+    indices = [] if array.flags.c_contiguous else delinearize(offset, array.shape, extents)
+    if indices and all(index.linear and lies_within(index, extents, n) for index, n in zip(indices, array.shape)):
+        corner = array[tuple(slice(index.constant, None) for index in indices)]  # a transposed weight is not copied
+        place = sum((index * step for index, step in zip(indices, array.strides)), Affine())
+        steps = [place.factor(dim) for dim in range(len(extents))]
+        bits = np.lib.stride_tricks.as_strided(corner.view(f"V{array.itemsize}"), extents, steps, writeable=False)
+        return bits.view(array.dtype)
     flat = np.ascontiguousarray(array).reshape(-1)
     strides = [offset.factor(dim) * flat.itemsize for dim in range(len(extents))]
     return np.ndarray(tuple(extents), flat.dtype, flat.view(np.uint8).data, offset.constant * flat.itemsize, strides)

@@ -42,6 +42,7 @@ from pyre.ir import (
     String,
     Terminator,
     Type,
+    TypeAttr,
     Value,
     f32,
     f64,
@@ -233,26 +234,29 @@ class Store(Access):
 
 @kernel.op("dot", Pure, Elementwise)
 class Dot(Op):
-    """`total` plus the products of the signed halves of `lhs` and `rhs`, low with low and high with high."""
+    """`total` plus the products of the numbers in two words, lowest with lowest. `factors` has their two types."""
 
     lhs = Operand(Constraint("i32", lambda type: type is i32))
     rhs = Operand(lhs.constraint)
-    total = Operand(lhs.constraint)
-    syntax = "$lhs, $rhs, $total attr-dict : short-signature"
+    total = Operand(Constraint("i32 or f32", lambda type: type in (i32, f32)))
+    factors = Attr(ListOf(TypeAttr))
+    syntax = "$factors $lhs, $rhs, $total attr-dict : short-signature"
 
-    def infer(self, *operands: Type) -> Type:
-        return i32
+    def verify(self) -> None:
+        alike = all(_is_element(t) and t.is_float == self.total.type.is_float for t in self.factors)
+        if not alike or [type.bits for type in self.factors] not in ([8, 8], [16, 16]):
+            raise self.error(f"needs two factors of 8 or of 16 bits that can add to {self.total.type}")
 
-    def evaluate(self, lhs: Array, rhs: Array, total: Array) -> Array:
-        return total + (lhs >> 16) * (rhs >> 16) + (lhs << 16 >> 16) * (rhs << 16 >> 16)
-
-
-@kernel.op("dot4")
-class Dot4(Dot):
-    """`total` plus the products of the unsigned bytes of `lhs` and the signed bytes of `rhs`."""
+    def infer(self, lhs: Type, rhs: Type, total: Type) -> Type:
+        return total
 
     def evaluate(self, lhs: Array, rhs: Array, total: Array) -> Array:
-        return total + sum((lhs >> at & 255) * (rhs << 24 - at >> 24) for at in (0, 8, 16, 24))
+        a, b = (np.ascontiguousarray(x[..., None]).view(type.dtype) for x, type in zip((lhs, rhs), self.factors))
+        return total + (a.astype(total.dtype) * b.astype(total.dtype)).sum(-1, total.dtype)
+
+    @property
+    def depth(self) -> int:
+        return 32 // self.factors[0].bits
 
 
 @kernel.op("scale", Pure, Elementwise)

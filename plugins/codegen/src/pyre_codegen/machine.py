@@ -6,11 +6,39 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pyre.diagnostics import Error
+from pyre.ir import Type, f32, i32
 
 if TYPE_CHECKING:
     from pyre.target import Target
 
-__all__ = ["Machine"]
+__all__ = ["Dot", "Machine"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dot:
+    """An instruction that adds, to each of its totals, `depth` products of narrow numbers from two 32-bit words.
+
+    Its `intrinsic` takes the totals, then the vectors of `lhs` and of `rhs`, and has `lanes` totals: an instruction
+    has a row for each of its widths. Without one, integers are multiplied and added in a way that LLVM recognises.
+    """
+
+    lhs: Type
+    rhs: Type
+    depth: int
+    total: Type
+    intrinsic: str = ""
+    lanes: int = 4
+    fused: bool = True  # if not, the sum is an instruction of its own
+
+    def __post_init__(self) -> None:
+        types = self.lhs, self.rhs, self.total
+        words = self.depth > 1 and self.lhs.bits * self.depth == self.rhs.bits * self.depth == 32
+        floats = self.total is f32 and self.lhs.is_float and self.rhs.is_float and self.intrinsic
+        if not words or self.lhs.bits < 8 or not (floats or (self.total is i32 and all(t.is_integer for t in types))):
+            raise Error(
+                f"a Dot takes words of 2 or 4 numbers, to a total of i32 or with an intrinsic of f32,"
+                f" and not {self.depth} of {self.lhs} and {self.rhs} to {self.total}"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,14 +48,21 @@ class Machine:
     index_bits: int = 64
     vector_bytes: int = 0
     registers: int = 16  # that hold a vector each
+    ports: int = 2  # vector operations, and also loads, that start in a cycle
+    latency: int = 4  # cycles until a total can be added to again
     masked_bits: int = 0  # the narrowest element that loads and stores can mask; 0 if none
     l1_bytes: int = 0
     l2_bytes: int = 0
     line_bytes: int = 16  # buffers are aligned to it
     follows_streams: bool = False  # whether a core reads one stream at full speed without prefetches
     # Out of fma, floor, ceil, trunc, roundeven, sqrt, f16 (conversions from and to f32),
-    # and the kernel ops dot, dot4, scale and lookup.
+    # and the kernel ops scale and lookup.
     native: frozenset[str] = frozenset()
+    dots: tuple[Dot, ...] = ()
+
+    def dots_of(self, lhs: Type, rhs: Type) -> list[Dot]:
+        """The rows for these operands, from the narrowest."""
+        return sorted((dot for dot in self.dots if (dot.lhs, dot.rhs) == (lhs, rhs)), key=lambda dot: dot.lanes)
 
 
 def machine_of(target: Target) -> Machine:

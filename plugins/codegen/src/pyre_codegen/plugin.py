@@ -44,8 +44,16 @@ def pyre_passes() -> list[Entry | Pipeline]:
             "pyre_codegen.micro.zero_points:fold_zero_points",
             "Move zero points out of integer sums of products",
         ),
-        Entry("kernel-index-to-i64", "pyre_codegen.micro.words:index_to_i64", "Keep the type index for offsets alone"),
-        Entry("kernel-bound-shifts", "pyre_codegen.micro.words:bound_shifts", "State the range of shifts from tables"),
+        Entry(
+            "kernel-index-to-i64",
+            "pyre_codegen.micro.integer_widths:index_to_i64",
+            "Keep the type index for offsets alone",
+        ),
+        Entry(
+            "kernel-bound-shifts",
+            "pyre_codegen.micro.integer_widths:bound_shifts",
+            "State the range of shifts from tables",
+        ),
         Pipeline(
             "linalg-to-kernels",
             "linalg-core,cse,@before-fusion,kernel-fuse,@after-fusion",

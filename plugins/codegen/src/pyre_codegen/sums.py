@@ -7,7 +7,8 @@ from pyre_codegen.kernel import Reduce
 
 # Terms that one f32 may add up. Equal ones are the worst case, and are then off by at most 8.5e-6.
 BLOCK = 384
-_ADDENDS = {"arith.addf": (0, 1), "arith.subf": (0,), "math.fma": (2,)}  # the operands that may hold the total
+# The operands that may hold the total.
+_ADDENDS = {"arith.addf": (0, 1), "arith.subf": (0,), "math.fma": (2,), "kernel.dot": (2,)}
 
 
 def float_sums(reduction: Reduce) -> list[int]:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from pyre.ir import Op
 from pyre.ir.sizes import is_symbolic
-from pyre_codegen.analysis import DENSE_STRIDE, PORTS, Analysis, is_work
+from pyre_codegen.analysis import DENSE_STRIDE, Analysis, is_work
+from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Load, Store, contents
 
-_LATENCY = 4  # cycles until an accumulator can be used again
 _GATHER, _SCATTER = 0.7, 1.5  # cycles for each lane
 _TRANSPOSING = 12  # cycles for each vector of a packed copy
 _L2_BYTES_PER_CYCLE = 20
@@ -56,7 +56,7 @@ def choose_tiling(analysis: Analysis, *, packing: bool = False) -> Tiling:
 
 def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
     """The dimension along which vectors take the fewest cycles for each point, or None if scalars do."""
-    lanes, reduction = analysis.lanes, analysis.reduction
+    lanes, reduction, ports = analysis.lanes, analysis.reduction, analysis.machine.ports
 
     def access_cycles(access: Load | Store, dim: int | None) -> float:
         step = 0 if dim is None else analysis.stride(access, dim)
@@ -64,20 +64,20 @@ def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
             return 1 if dim is None or step in (0, 1) else 2 if _interleaves(analysis, dim) else _SCATTER * lanes
         # A tile along a parallel dimension shares the loads of both operands, and another those of one at best.
         shared = access in analysis.inner and analysis.reuse(access) > 2 and dim is not None
-        plain = (0.05 if dim is not None and dim < analysis.parallel else 0.25) if shared else 1 / PORTS
+        plain = (0.05 if dim is not None and dim < analysis.parallel else 0.25) if shared else 1 / ports
         if step in (0, 1):
             return plain
         if packing and dim is not None and analysis.packable(access, dim):
             plain *= 1 if dim < analysis.parallel else 2
-            if access.memory.constant is not None:
+            if is_constant(access.memory):
                 return plain + (len(access.memory.uses) > 1) / analysis.reuse(access)  # a second copy of the weights
             return plain + _TRANSPOSING / analysis.reuse(access)
         return abs(step) + 0.5 if step is not None and abs(step) <= DENSE_STRIDE else _GATHER * lanes
 
     def cycles(dim: int | None) -> float:
         sideways = dim is not None and dim >= analysis.parallel
-        inner = analysis.inner_work / PORTS + sum(access_cycles(load, dim) for load in analysis.inner)
-        outer = analysis.outer_work / PORTS + sum(access_cycles(a, None if sideways else dim) for a in analysis.outer)
+        inner = analysis.inner_work / ports + sum(access_cycles(load, dim) for load in analysis.inner)
+        outer = analysis.outer_work / ports + sum(access_cycles(a, None if sideways else dim) for a in analysis.outer)
         if dim is None:
             return analysis.steps * inner + outer
         share = math.ceil(analysis.room(dim) / lanes) / analysis.room(dim)
@@ -162,7 +162,11 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
                 if not fits and (height > 1 or vectors > widths[0]):
                     break
                 total = sum(
-                    m * n * _step_cycles(loads, ops, h, math.ceil(w / lanes), machine.vector_bytes)
+                    m
+                    * n
+                    * _step_cycles(
+                        loads, ops, h, math.ceil(w / lanes), machine.vector_bytes, machine.ports, machine.latency
+                    )
                     for m, h in _pieces(rows, height)
                     for n, w in _pieces(length, vectors * lanes)
                 )
@@ -172,10 +176,12 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
 
 
 @cache
-def _step_cycles(loads: _Step, ops: _Step, height: int, vectors: int, vector_bytes: int) -> float:
+def _step_cycles(
+    loads: _Step, ops: _Step, height: int, vectors: int, vector_bytes: int, ports: int, latency: int
+) -> float:
     count = loads.needed(height, vectors)
     streaming = (count - loads.tall * height) * vector_bytes / _L2_BYTES_PER_CYCLE
-    return max(ops.needed(height, vectors) / PORTS, count / PORTS, streaming, _LATENCY) + 0.05 * count + 0.2
+    return max(ops.needed(height, vectors) / ports, count / ports, streaming, latency) + 0.05 * count + 0.2
 
 
 def _pieces(extent: int, size: int) -> list[tuple[int, int]]:

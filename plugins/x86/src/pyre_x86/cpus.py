@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 from pyre.diagnostics import Error, suggest
 from pyre_x86 import cpuid
@@ -49,14 +50,11 @@ class Cpu:
     features: frozenset[str]
     l1_kib: int = 32
     l2_kib: int = 256
+    follows_streams: bool = False  # recent cores that have not been measured may too
 
     @property
     def is_generic(self) -> bool:
         return self.name.startswith("x86-64")
-
-    @property
-    def follows_streams(self) -> bool:
-        return self.name == "znver5"  # other recent cores may too, but have not been measured
 
     def changed(self, changes: str) -> Cpu:
         """With changes such as `+fma,-avx512f`."""
@@ -75,25 +73,27 @@ _V2 = "sse4.2 popcnt"
 _V3 = f"{_V2} avx2 fma f16c bmi bmi2 lzcnt"
 _V4 = f"{_V3} avx512cd avx512dq avx512bw avx512vl"
 _ICE_LAKE = f"{_V4} avx512vnni avx512vbmi"
+# Names, features, and the other fields of a `Cpu`.
+_ROWS: list[tuple[Any, ...]] = [
+    ("x86-64 k8", "", 32, 256),
+    ("core2", "ssse3", 32, 256),
+    ("x86-64-v2 nehalem westmere silvermont goldmont tremont", _V2, 32, 256),
+    ("sandybridge", f"{_V2} avx", 32, 256),
+    ("ivybridge", f"{_V2} f16c", 32, 256),
+    ("x86-64-v3 haswell broadwell skylake", _V3, 32, 256),
+    ("znver1 znver2 znver3", _V3, 32, 512),
+    ("alderlake raptorlake meteorlake arrowlake lunarlake sierraforest", f"{_V3} avxvnni", 32, 1280),
+    ("x86-64-v4 skylake-avx512", _V4, 32, 1024),
+    ("cascadelake cooperlake", f"{_V4} avx512vnni", 32, 1024),
+    ("icelake-server tigerlake", _ICE_LAKE, 48, 1280),
+    ("icelake-client rocketlake", _ICE_LAKE, 48, 512),
+    ("sapphirerapids emeraldrapids graniterapids", f"{_ICE_LAKE} avxvnni", 48, 2048),
+    ("znver4", _ICE_LAKE, 32, 1024),
+    ("znver5", f"{_ICE_LAKE} avxvnni", 48, 1024, True),
+]
 CPUS = {
-    name: Cpu(name, with_foundations(features.split()), l1, l2)
-    for names, features, l1, l2 in [
-        ("x86-64 k8", "", 32, 256),
-        ("core2", "ssse3", 32, 256),
-        ("x86-64-v2 nehalem westmere silvermont goldmont tremont", _V2, 32, 256),
-        ("sandybridge", f"{_V2} avx", 32, 256),
-        ("ivybridge", f"{_V2} f16c", 32, 256),
-        ("x86-64-v3 haswell broadwell skylake", _V3, 32, 256),
-        ("znver1 znver2 znver3", _V3, 32, 512),
-        ("alderlake raptorlake meteorlake arrowlake lunarlake sierraforest", f"{_V3} avxvnni", 32, 1280),
-        ("x86-64-v4 skylake-avx512", _V4, 32, 1024),
-        ("cascadelake cooperlake", f"{_V4} avx512vnni", 32, 1024),
-        ("icelake-server tigerlake", _ICE_LAKE, 48, 1280),
-        ("icelake-client rocketlake", _ICE_LAKE, 48, 512),
-        ("sapphirerapids emeraldrapids graniterapids", f"{_ICE_LAKE} avxvnni", 48, 2048),
-        ("znver4", _ICE_LAKE, 32, 1024),
-        ("znver5", f"{_ICE_LAKE} avxvnni", 48, 1024),
-    ]
+    name: Cpu(name, with_foundations(features.split()), *numbers)
+    for names, features, *numbers in _ROWS
     for name in names.split()
 }
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
-from pyre.ir import IntegerType, Type, f32, i1, i8, i32
+from pyre.ir import IntegerType, Type, f32, i1, i8, i16, i32
+from pyre_codegen.machine import Dot
 from pyre_codegen.schedule import Register
 from pyre_llvm.ir.function import Function
-from pyre_llvm.ir.instructions import RULES, Rule
+from pyre_llvm.ir.instructions import RULES, Rule, in_registers
 
+_U8 = IntegerType(8, "u")
 _CURRENT_ROUNDING = 4
 _NAN_OR_SUBNORMAL = 0xA1  # classes of vfpclass
 
@@ -27,7 +28,7 @@ def _masked(
 
 
 def _scale(f: Function, type: Type, value: Register, exponent: Register) -> Register:
-    return _in_registers(f, partial(_masked, "scalef", f), 512 // type.bits, value, exponent)
+    return in_registers(f, partial(_masked, "scalef", f), 512 // type.bits, value, exponent)
 
 
 def _lookup(f: Function, type: Type, table: Register, position: Register) -> Register:
@@ -35,23 +36,7 @@ def _lookup(f: Function, type: Type, table: Register, position: Register) -> Reg
         arguments = f"{f.typed(table)}, {f.typed(position)}"
         return f.define(f"call <16 x float> @llvm.x86.avx512.permvar.sf.512({arguments})", type, 16)
 
-    return _in_registers(f, whole, 16, position)
-
-
-def _in_registers(f: Function, whole: Callable[..., Register], lanes: int, *operands: Register) -> Register:
-    count = operands[0].lanes
-    if not count:
-        result = whole(*(f.splat(operand, lanes) for operand in operands))
-        return f.shuffle(result, result, 0)
-    done = None
-    for start in range(0, count, lanes):
-        # Spare lanes repeat the last, since stray subnormals would be slow.
-        picks, size = [min(i, count - 1) for i in range(start, start + lanes)], min(lanes, count - start)
-        part = whole(*(f.shuffle(operand, operand, picks) for operand in operands))
-        part = f.shuffle(part, part, [i - start if 0 <= i - start < size else -1 for i in range(count)])
-        done = f.shuffle(done, part, [i + count * (i >= start) for i in range(count)]) if done else part
-    assert done
-    return done
+    return in_registers(f, whole, 16, position)
 
 
 def _extreme(name: str, f: Function, type: Type, a: Register, b: Register) -> Register:
@@ -63,7 +48,7 @@ def _extreme(name: str, f: Function, type: Type, a: Register, b: Register) -> Re
         numbers = f.compute("arith.cmpf", a, b, type=i1, predicate="ord")
         return _masked("range", f, a, b, numbers, f"i32 {5 if name == 'arith.maximumf' else 4}, ")
 
-    return _in_registers(f, whole, 512 // type.bits, a, b)
+    return in_registers(f, whole, 512 // type.bits, a, b)
 
 
 def _divide(f: Function, type: Type, x: Register, divisor: Register) -> Register:
@@ -93,16 +78,16 @@ def _divide(f: Function, type: Type, x: Register, divisor: Register) -> Register
     return f.branch(extreme, lambda: [RULES["arith.divf"](f, type, x, divisor)], lambda: [corrected], rarely=True)[0]
 
 
-def _dot4(widest: int, f: Function, type: Type, a: Register, b: Register, total: Register) -> Register:
-    lanes = min(max(1 << ((a.lanes or 1) - 1).bit_length(), 4), widest)
-    vector, octets = f.spelled(type, lanes), f.spelled(i8, 4 * lanes)
-
-    def whole(a: Register, b: Register, total: Register) -> Register:
-        a, b = (f.define(f"bitcast {f.typed(x)} to {octets}", i8, 4 * lanes) for x in (a, b))
-        name = f"llvm.x86.avx512.vpdpbusd.{32 * lanes}"
-        return f.define(f"call {vector} @{name}({f.typed(total)}, {f.typed(a)}, {f.typed(b)})", type, lanes)
-
-    return _in_registers(f, whole, lanes, a, b, total)
+def dots_for(features: frozenset[str]) -> tuple[Dot, ...]:
+    wide = {"avx512vnni", "avx512vl", "avx512bw"} <= features
+    widths = (4, 8, 16) if wide else (4, 8) if "avxvnni" in features else ()
+    return (
+        *(
+            Dot(lhs=_U8, rhs=i8, depth=4, total=i32, lanes=n, intrinsic=f"llvm.x86.avx512.vpdpbusd.{32 * n}")
+            for n in widths
+        ),
+        Dot(lhs=i16, rhs=i16, depth=2, total=i32, fused=bool(widths)),  # LLVM finds pmaddwd, or VNNI's vpdpwssd
+    )
 
 
 def rules_for(features: frozenset[str]) -> dict[str, Rule]:
@@ -111,6 +96,4 @@ def rules_for(features: frozenset[str]) -> dict[str, Rule]:
         rules["arith.divf"] = _divide
         rules |= {"kernel.scale": _scale, "kernel.lookup": _lookup}
         rules |= {name: partial(_extreme, name) for name in ("arith.maximumf", "arith.minimumf")}
-    if (wide := {"avx512vnni", "avx512vl", "avx512bw"} <= features) or "avxvnni" in features:
-        rules["kernel.dot4"] = partial(_dot4, 16 if wide else 8)
     return rules

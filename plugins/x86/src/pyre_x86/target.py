@@ -12,7 +12,7 @@ from pyre.runtime.forms import check_form
 from pyre_codegen.machine import Machine
 from pyre_llvm.host import HostOptions, HostTarget
 from pyre_x86 import cpus
-from pyre_x86.intrinsics import rules_for
+from pyre_x86.intrinsics import dots_for, rules_for
 
 # By the feature that brings them.
 _NATIVE = {"fma": "fma", "sse4.1": "floor ceil trunc roundeven", "f16c": "f16"}
@@ -95,5 +95,6 @@ def _machine(cpu: cpus.Cpu, schedule: str) -> Machine:
         l2_bytes=cpu.l2_kib << 10,
         line_bytes=64,
         follows_streams=cpu.follows_streams,
-        native=frozenset({"sqrt", "dot", *native}),
+        native=frozenset({"sqrt", *native}),
+        dots=dots_for(has),
     )

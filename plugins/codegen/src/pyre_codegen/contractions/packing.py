@@ -5,21 +5,22 @@ A constant is packed while compiling, and any other operand by a kernel of its o
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Sequence
 
-from pyre.ir import Affine, Builder, Module, Op, Size, tensor
+from pyre.ir import Affine, Array, Builder, Module, Op, Size, tensor
 from pyre.ir.sizes import ceiling, quotient, typical
 from pyre.target import Target
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.builder import Draft, after_definition, empty
-from pyre_codegen.contractions.factors import widen_broadcast
 from pyre_codegen.contractions.pairing import pair_up
+from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.contractions.splitting import split_in_turn, split_side_by_side
+from pyre_codegen.contractions.widening import widen_broadcast
+from pyre_codegen.derived import derive, is_constant
 from pyre_codegen.indexing import dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Load, Map, Reduce
 from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.tiling import Tiling, choose_tiling
-from pyre_std.dialects import arith
 
 _FAR = 256  # bytes between the steps of a broadcast operand, from which it is worth packing
 _WORTH_GATHERING = 96  # uses of each element
@@ -29,10 +30,10 @@ def pack(module: Module, target: Target) -> None:
     machine = machine_of(target)
     for op in module.walk():
         if isinstance(op, Map) and (reduction := op.reduction):
-            if "fma" in machine.native:
-                _contract(reduction)
-            if "dot" in machine.native:
+            if machine.dots:
                 pair_up(Analysis(op, machine))
+            if "fma" in machine.native:
+                _fuse_products(reduction)
             analysis, tiling = _tiled(op, machine)
             parts = split_side_by_side(analysis, tiling)
             for part in parts:
@@ -60,15 +61,12 @@ def _lay_out(analysis: Analysis, tiling: Tiling) -> None:
         _pack_operands(Analysis(part, machine), tiling)
 
 
-def _contract(reduction: Reduce) -> None:
+def _fuse_products(reduction: Reduce) -> None:
     """total + a * b -> fma(a, b, total)"""
-    for total, yielded in zip(reduction.body.arguments, reduction.body.yielded):
-        add = yielded.made_by("arith.addf")
-        if add and total in add.operands and total.type.bits >= 32:
-            product = add.operands[add.operands[0] is total].made_by("arith.mulf")
-            if product and len(product.result.uses) == 1:
-                add.replace([Builder.before(add)("math.fma", *product.operands, total)])
-                product.erase()
+    for each in Contraction.all(reduction):
+        if each.product and each.add.name == "arith.addf" and each.total.type.bits >= 32:
+            each.add.replace([Builder.before(each.add)("math.fma", *each.product.operands, each.total)])
+            each.product.erase()
 
 
 def _pack_operands(analysis: Analysis, tiling: Tiling) -> None:
@@ -131,12 +129,9 @@ def _pack(load: Load, analysis: Analysis, along: int, width: Size) -> None:
             pieces.append((point, extents, substitute(load.offset, values, extents)))
 
     build = after_definition(source, analysis.op)
-    if (constant := source.constant) is not None:
-        views = [strided_view(constant, offset, extents) for _, extents, offset in pieces]
-        padded = [
-            np.pad(v, [*[(0, 0)] * len(order), (0, width - v.shape[-1])]) if v.shape[-1] < width else v for v in views
-        ]
-        packed = arith.constant(build, np.concatenate(padded, at) if len(padded) > 1 else padded[0], type)
+    if is_constant(source):
+        views = tuple((point[at].constant, offset, tuple(extents)) for point, extents, offset in pieces)
+        packed = derive(build, type, _fill_panels, source, at, views)
     else:
         packed = empty(build, type)
         for point, extents, offset in pieces:
@@ -151,3 +146,10 @@ def _pack(load: Load, analysis: Analysis, along: int, width: Size) -> None:
     load.set_operands([packed])
     if isinstance(source.owner, Op) and source.owner.dead:
         source.owner.erase()
+
+
+def _fill_panels(out: Array, weights: Array, axis: int, pieces: Sequence[tuple[int, Affine, Sequence[int]]]) -> None:
+    """Each piece has its first panel along `axis`, and its offset and extents in the weights."""
+    for first, offset, extents in pieces:
+        panels = out[(*[slice(None)] * axis, slice(first, first + extents[axis]))]
+        panels[..., : extents[-1]], panels[..., extents[-1] :] = strided_view(weights, offset, extents), 0

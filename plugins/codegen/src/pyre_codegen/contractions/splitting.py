@@ -9,6 +9,7 @@ from pyre.ir import Affine, Builder, Size, Value, tensor
 from pyre.ir.sizes import is_symbolic, largest
 from pyre_codegen.analysis import Analysis, if_large
 from pyre_codegen.builder import Draft, empty, erase_unused
+from pyre_codegen.derived import is_constant
 from pyre_codegen.domains import simplify_domain
 from pyre_codegen.indexing import dims, linearize, stride, substitute
 from pyre_codegen.kernel import Access, Load, Map, Reduce, Store, Yield, neutral, size_in_bytes
@@ -74,8 +75,8 @@ def _stretch(analysis: Analysis, tiling: Tiling) -> int:
             * load.result.type.dtype.itemsize
         )
         columns = n + 1 == len(analysis.extents) and step > 2 * tiling.width * load.result.type.dtype.itemsize
-        large = (
-            if_large(size_in_bytes(load.memory), _WIDE) > machine.l2_bytes and load.memory.constant is None
+        large = if_large(size_in_bytes(load.memory), _WIDE) > machine.l2_bytes and not is_constant(
+            load.memory
         )  # or it is packed
         if columns and large and analysis.reuse(load) <= 2:
             # Tiles that went down whole columns would jump from page to page.

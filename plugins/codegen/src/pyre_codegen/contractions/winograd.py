@@ -19,6 +19,7 @@ from pyre.ir import Affine, Array, Builder, Module, Op, Value, f32, tensor
 from pyre.target import Target
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.builder import Draft, after_definition, empty, erase_unused
+from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.domains import simplify_domain
 from pyre_codegen.indexing import delinearize, dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Access, Load, Map, Reduce, Yield
@@ -93,20 +94,12 @@ def winograd(module: Module, target: Target) -> None:
 
 
 def _match(analysis: Analysis) -> _Convolution | None:
-    op, reduction, n = analysis.op, analysis.reduction, analysis.parallel
-    if (
-        not reduction
-        or reduction.combiners != ("arith.addf",)
-        or reduction.result_types != [f32]
-        or not analysis.is_static
-    ):
+    op, reduction, n, found = analysis.op, analysis.reduction, analysis.parallel, Contraction.of(analysis.op)
+    if not reduction or not found or found.total.type is not f32 or not analysis.is_static:
         return None
-    if sorted(each.name for each in reduction.body.block)[:4] != ["arith.addf", "arith.mulf", *["kernel.load"] * 2]:
+    if not all(f.is_simple and f.ops == [f.load] for f in found.factors):
         return None
-    product = next(each for each in reduction.body.block if each.name == "arith.mulf")
-    if len(reduction.walk()) != 6 or set(product.operands) != {load.result for load in analysis.inner}:
-        return None
-    if any(load.symbols or not load.offset.linear for load in analysis.inner):
+    if len(analysis.inner) != 2 or {factor.load for factor in found.factors} != set(analysis.inner):
         return None
     filters, image = sorted(analysis.inner, key=lambda load: len(analysis.dims(load)))
     own = [dim for dim in analysis.dims(filters) if dim < n]
@@ -139,7 +132,7 @@ def _best_patch(conv: _Convolution, machine: Machine) -> Patch | None:
             math.prod(batch) * _Side(height, y).tiles * _Side(width, x).tiles,
         )
         weights = points * conv.channels * count
-        multiplying = max(patches * weights / lanes / 2, 4 * weights / _MEMORY_BYTES_PER_CYCLE)
+        multiplying = max(patches * weights / lanes / machine.ports, 4 * weights / _MEMORY_BYTES_PER_CYCLE)
         if not patch:
             return multiplying
         moved = points * patches * (conv.channels + count) + (0 if constant else weights)

@@ -9,6 +9,7 @@ import numpy as np
 from pyre.ir import Array, Builder, Module, Op, Value, tensor
 from pyre_codegen.builder import element, erase_unused, identity
 from pyre_codegen.constants import known
+from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.indexing import linearize
 from pyre_codegen.kernel import Load, Map, Reduce
 from pyre_std.dialects import arith
@@ -18,19 +19,17 @@ _WORTH_A_TABLE = 16  # uses of each start, where the starts do not take the plac
 
 def fold_zero_points(module: Module) -> None:
     for op in module.walk():
-        if isinstance(op, Map) and (reduction := op.reduction) and reduction.combiners == ("arith.addi",):
-            _fold(op, reduction)
+        if isinstance(op, Map) and (found := Contraction.of(op)) and found.add.name == "arith.addi":
+            _fold(op, found)
 
 
 def _other(op: Op | None, operand: Value) -> Value | None:
     return op.operands[op.operands[0] is operand] if op and operand in op.operands else None
 
 
-def _fold(op: Map, reduction: Reduce) -> None:
-    term = _other(reduction.body.yielded[0].made_by("arith.addi"), reduction.body.arguments[0])
-    product = term.made_by("arith.muli") if term and len(term.uses) == 1 else None
-    if not product:
-        return
+def _fold(op: Map, contraction: Contraction) -> None:
+    reduction, product = op.reduction, contraction.product
+    assert reduction and product
     for centred, weight in permutations(product.operands):
         subtract = centred.made_by("arith.subi")
         if subtract and (zero := subtract.operands[1].constant) is not None and (weights := known(weight)) is not None:

@@ -13,7 +13,7 @@ from pyre.ir import Affine, Block, Op, Size, Type, Value, Variable, i1, i8, inde
 from pyre.ir.sizes import at_most, is_symbolic, limits
 from pyre_codegen.analysis import DENSE_STRIDE
 from pyre_codegen.indexing import bounds, dims, substitute
-from pyre_codegen.kernel import Access, Index, Load, Lookup, Loops, Map, Store, contents
+from pyre_codegen.kernel import Access, Dot, Index, Load, Lookup, Loops, Map, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
 from pyre_std.dialects import arith, func, scf
@@ -123,6 +123,8 @@ class Body:
             case Lookup():
                 table = self._once(op, (), lambda: emitter.constant(op.table.array, op.result.type))
                 return [emitter.lookup(table, operands[0])]
+            case Dot():
+                return [emitter.dot(op.factors, *operands)]
             case func.Call():
                 return emitter.call(op.callee, operands, op.result_types)
             case scf.If():

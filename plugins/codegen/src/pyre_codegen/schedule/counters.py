@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from pyre.ir import Op, Value, i64, index
 from pyre.ir.sizes import typical
-from pyre_codegen.kernel import Access, Group, Load, Loops, Map, Store, contents
+from pyre_codegen.derived import is_constant
+from pyre_codegen.kernel import Access, Dot, Group, Load, Loops, Map, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Register
 from pyre_std.dialects import scf
 
@@ -20,8 +21,6 @@ _OP_NAME = re.compile(r'"?(?:\w+\.)+(\w+)')
 _NAMES_SHOWN = 3
 _OPERATIONS = {
     "math.fma": 2,
-    "kernel.dot": 4,
-    "kernel.dot4": 8,
     "kernel.scale": 1,
     "kernel.lookup": 0,
     "arith.constant": 0,
@@ -82,13 +81,13 @@ def _work(kernel: Map | Group) -> Work:
         str(sources[0]) if sources else "",
         sum(operations.values()),
         sum(moved.values()),
-        sum(size for (memory, _), size in moved.items() if memory.constant is not None),
+        sum(size for (memory, _), size in moved.items() if is_constant(memory)),
     )
 
 
 def _operations(op: Op) -> int:
     computes = op.dialect.name in ("arith", "math") and op.result_types != [index]
-    return _OPERATIONS.get(op.name, int(computes))
+    return 2 * op.depth if isinstance(op, Dot) else _OPERATIONS.get(op.name, int(computes))
 
 
 def _runs(op: Op, kernel: Op) -> int:

@@ -131,6 +131,10 @@ class Emitter(ABC):
         """The lanes of `table` that the low bits of `position` choose."""
         raise Error("kernel.lookup cannot be compiled for this target")
 
+    def dot(self, factors: Sequence[Type], lhs: Register, rhs: Register, total: Register) -> Register:
+        """`kernel.dot` in each lane."""
+        raise Error("kernel.dot cannot be compiled for this target")
+
     def thread(self) -> Register:
         """In an outlined function, the index of its thread among those that share the launch."""
         return self.index(0)

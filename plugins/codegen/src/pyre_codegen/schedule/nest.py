@@ -9,6 +9,8 @@ from typing import NamedTuple
 from pyre.ir import Affine, Size, Value
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, smallest, typical
 from pyre_codegen.analysis import Analysis, typical_bytes
+from pyre_codegen.contractions.products import operand_loads
+from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Load, Map, Store, contents
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import LANE, Body, Place, Vector
@@ -85,11 +87,12 @@ class Nest:
             a, i = self._blocked((across,), self._counts[across] if streams else _TRANSPOSED_BLOCK[0])
             b, j = self._blocked((along,), 1 if streams else _TRANSPOSED_BLOCK[1])
             return [*(loop for loop in plain if loop.axis[0] not in (across, along)), a, b, i, j]
-        wide = [load for load in analysis.inner if along in analysis.dims(load)]
-        tall = [load for load in analysis.inner if along not in analysis.dims(load)]
-        if len(wide) != 1 or len(tall) != 1 or across in analysis.dims(wide[0]):
+        if not (loads := operand_loads(analysis.reduction)):
             return plain
-        return self._contraction_order(tall[0], wide[0])
+        tall, wide = sorted(loads, key=lambda load: along in analysis.dims(load))
+        if along in analysis.dims(tall) or along not in analysis.dims(wide) or across in analysis.dims(wide):
+            return plain
+        return self._contraction_order(tall, wide)
 
     def _copy_order(self, plain: list[_Loop]) -> list[_Loop]:
         """Where short pieces are taken down the columns of a large matrix, follow a few of its rows instead."""
@@ -119,11 +122,11 @@ class Nest:
         panel_bytes = analysis.steps * self._tiling.width * contents(wide.memory).of.dtype.itemsize
         # Where all panels stay, a tile's rows can too. But the first rows wait for the panels, so there must be many.
         many = at_most(_MANY_TILES, self._tiles(rows))
-        long = many or (wide.memory.constant is None and typical_bytes(wide.memory) < machine.l2_bytes)
+        long = many or (not is_constant(wide.memory) and typical_bytes(wide.memory) < machine.l2_bytes)
         if long and panel_bytes * column_tiles <= machine.l2_bytes // 4:
             return [*batch, _Loop(rows, self._tiles(rows)), _Loop(columns, self._tiles(columns))]
         large = any(isinstance(a, Store) and typical_bytes(a.memory) > machine.l2_bytes for a in analysis.outer)
-        if large and analysis.steps <= _SHORT_REDUCTION and wide.memory.constant is None:
+        if large and analysis.steps <= _SHORT_REDUCTION and not is_constant(wide.memory):
             # Storing takes as long as multiplying, and is quicker along the rows.
             blocks, within = self._blocked(columns, machine.l2_bytes // 4 // panel_bytes)
             return [*batch, blocks, _Loop(rows, self._tiles(rows)), within]

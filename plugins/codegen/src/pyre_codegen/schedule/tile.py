@@ -154,8 +154,11 @@ class Tile:
     def _is_hot(self, totals: Totals) -> bool:
         """Counting takes issue slots from a full tile's products, most of all where two threads share a core."""
         analysis = self.analysis
-        products = analysis.inner_work == 1 and not analysis.adds_apart
-        return products and analysis.cycles > _WORTH_UNROLLING and 2 * len(totals) > analysis.machine.registers
+        return (
+            analysis.is_one_instruction
+            and analysis.cycles > _WORTH_UNROLLING
+            and 2 * len(totals) > analysis.machine.registers
+        )
 
     def _step(self, reduction: Reduce, place: Place, vectors: list[Vector], totals: Totals) -> Totals:
         """Vector by vector, so that few operands are in registers at a time."""

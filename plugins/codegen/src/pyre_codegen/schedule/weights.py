@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyre.ir import Constant
+from pyre_codegen.derived import Derived
 
 
 class Weights:
@@ -16,11 +17,15 @@ class Weights:
     def place(self, constant: Constant) -> int:
         """Its offset in bytes."""
         start = self._places.setdefault(constant, self.size)
-        self.size = max(self.size, start + -(-constant.array.nbytes // self._alignment) * self._alignment)
+        size = constant.type.count * constant.type.dtype.itemsize
+        self.size = max(self.size, start + -(-size // self._alignment) * self._alignment)
         return start
 
     def write(self, memory: memoryview) -> None:
-        """Copy each into `memory`. A packed or transposed one is only a view until now."""
+        """Copy each into `memory`. A packed or transposed one takes no memory until now."""
         for constant, start in self._places.items():
-            array = constant.array
-            np.ndarray(array.shape, array.dtype, memory, start)[...] = array
+            out = np.ndarray(constant.type.sizes, constant.type.dtype, memory, start)
+            if isinstance(constant, Derived):
+                constant.write(out)
+            else:
+                out[...] = constant.array

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyre.ir import Builder, Module, Op, Value, f32, i32, i64
+from pyre.ir import Builder, Module, Value, f32, i32, i64
+from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.expand.integer import multiply_extended
 from pyre_codegen.kernel import Reduce
 from pyre_codegen.soft import arithmetic
@@ -37,21 +38,20 @@ _SLACK = 3  # bits by which a later term may be larger without a change of scale
 def wide_sums(module: Module) -> None:
     for op in module.walk():
         if isinstance(op, Reduce) and op.combiners and op.points in _TERMS:
-            for total, yielded in list(zip(op.body.arguments, op.body.yielded)):
-                if (add := yielded.made_by("arith.addf")) and total.type is f32 and total in add.operands:
-                    _widen(op, total, add)
+            for each in Contraction.all(op):
+                if each.total.type is f32 and each.add.name == "arith.addf":
+                    _widen(op, each)
                     op.combiners = None
 
 
-def _widen(op: Reduce, total: Value, add: Op) -> None:
+def _widen(op: Reduce, contraction: Contraction) -> None:
     """The total changes its type, and its scale is one more value for the loop to carry."""
+    total, add, product = contraction.total, contraction.add, contraction.product
     block, position = op.body.block, total.index
     init, result, end = op.inits[position], op.results[position], block.terminator
-    term = add.operands[add.operands[0] is total]
-    product = term.made_by("arith.mulf") if len(term.uses) == 1 else None
 
     build = caller(op, Builder.before(add))
-    factors = [Scalar(build, x) for x in product.operands] if product else [Scalar(build, term)]
+    factors = [Scalar(build, factor.value) for factor in contraction.factors]
     a, b = (x.bitcast(u32) for x in [*factors, factors[0].like(1)][:2])
     total.type = result.type = i64
     room = 32 - op.points.bit_length()

@@ -41,7 +41,7 @@ def _pipeline(options: HostOptions, native: frozenset[str]) -> str:
         "complex-to-real",
         "kernel-winograd" * options.winograd,
         "kernel-peel,kernel-pack,kernel-bufferize,kernel-group",
-        f"math-polynomial-approximation{{native={'+'.join(sorted(native - {'f16', 'dot', 'dot4'})) or 'none'}}}",
+        f"math-polynomial-approximation{{native={'+'.join(sorted(native - {'f16'})) or 'none'}}}",
         "arith-fast-min-max" * options.fast_min_max,
         "arith-emulate-unsupported-floats" + "{native=f16}" * ("f16" in native),
         "kernel-plan",

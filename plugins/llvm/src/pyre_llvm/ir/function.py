@@ -16,7 +16,7 @@ from pyre.ir.sizes import Symbolic
 from pyre_codegen.schedule import POINTER, Emitter, Register
 from pyre_codegen.schedule.emitter import Mask, Registers
 from pyre_llvm.ir import syntax
-from pyre_llvm.ir.instructions import compare
+from pyre_llvm.ir.instructions import compare, dot
 from pyre_llvm.ir.sizes import Binding, compute_size
 
 if TYPE_CHECKING:
@@ -136,6 +136,12 @@ class Function(Emitter):
         if name not in self._unit.rules:
             raise Error(f"{name} cannot be compiled for this target")
         return self._unit.rules[name](self, type or operands[-1].type, *widened)
+
+    def dot(self, factors: Sequence[Type], lhs: Register, rhs: Register, total: Register) -> Register:
+        if not (rows := self._machine.dots_of(*factors)):
+            return super().dot(factors, lhs, rhs, total)
+        lanes = max(lhs.lanes, rhs.lanes, total.lanes)
+        return dot(self, rows, *(self.splat(operand, lanes) for operand in (lhs, rhs, total)))
 
     def splat(self, value: Register, lanes: int) -> Register:
         if value.lanes or not lanes:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
-from pyre.ir import IntegerType, Type, f16, f32, i1, i16, i32, i64
+from pyre.ir import IntegerType, Type, bf16, f16, f32, i1, i32, i64
+from pyre_codegen.machine import Dot
 from pyre_codegen.schedule import Register
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 # Gets the function, the result's type, and operands that all have the same number of lanes.
 Rule = Callable[..., Register]
+_NARROW_FLOATS: dict[Type, str] = {f16: "half", bf16: "bfloat"}
 
 
 def _binary(opcode: str, f: Function, type: Type, a: Register, b: Register) -> Register:
@@ -110,13 +112,52 @@ def _distance(f: Function, number: Register) -> Register:
     return f.splat(Register(str(number.type.bits // 2), number.type), number.lanes)
 
 
-def _dot(f: Function, type: Type, a: Register, b: Register, total: Register) -> Register:
-    """In the form that LLVM turns into one multiply-add of pairs, where the machine has that."""
-    count = 2 * (a.lanes or 1)
-    halves = [f.define(f"bitcast {f.typed(x)} to <{count} x i16>", i16, count) for x in (a, b)]
-    products = _binary("mul", f, i32, *(cast("sext", f, i32, half) for half in halves))
-    even, odd = (f.shuffle(products, products, range(i, count, 2) if a.lanes else i) for i in (0, 1))
-    return _binary("add", f, type, _binary("add", f, i32, even, odd), total)
+def in_registers(f: Function, whole: Callable[..., Register], lanes: int, *operands: Register) -> Register:
+    """Apply `whole`, which takes vectors of just so many lanes, to operands with any number."""
+    count = operands[0].lanes
+    if not count:
+        result = whole(*(f.splat(operand, lanes) for operand in operands))
+        return f.shuffle(result, result, 0)
+    done = None
+    for start in range(0, count, lanes):
+        # Spare lanes repeat the last, since stray subnormals would be slow.
+        picks, size = [min(i, count - 1) for i in range(start, start + lanes)], min(lanes, count - start)
+        part = whole(*(f.shuffle(operand, operand, picks) for operand in operands))
+        part = f.shuffle(part, part, [i - start if 0 <= i - start < size else -1 for i in range(count)])
+        done = f.shuffle(done, part, [i + count * (i >= start) for i in range(count)]) if done else part
+    assert done
+    return done
+
+
+def dot(f: Function, rows: Sequence[Dot], a: Register, b: Register, total: Register) -> Register:
+    """With the narrowest of the rows that has enough lanes, or else with the widest."""
+    row = next((row for row in rows if row.lanes >= a.lanes), rows[-1])
+
+    def factors(a: Register, b: Register) -> list[Register]:
+        count = row.depth * (a.lanes or 1)
+        return [
+            f.define(f"bitcast {f.typed(word)} to {_numbers(type, count)}", IntegerType(type.bits), count)
+            for word, type in ((a, row.lhs), (b, row.rhs))
+        ]
+
+    def whole(a: Register, b: Register, total: Register) -> Register:
+        vectors = [f"{_numbers(type, x.lanes)} {x.name}" for x, type in zip(factors(a, b), (row.lhs, row.rhs))]
+        call = f"call {f.spelled(row.total, row.lanes)} @{row.intrinsic}({f.typed(total)}, {', '.join(vectors)})"
+        return f.define(call, row.total, row.lanes)
+
+    if row.intrinsic:
+        return in_registers(f, whole, row.lanes, a, b, total)
+    wide = [cast("zext" if t.is_unsigned else "sext", f, i32, x) for x, t in zip(factors(a, b), (row.lhs, row.rhs))]
+    products = _binary("mul", f, i32, *wide)
+    parts = [
+        f.shuffle(products, products, range(i, products.lanes, row.depth) if a.lanes else i) for i in range(row.depth)
+    ]
+    return reduce(partial(_binary, "add", f, i32), [*parts, total])
+
+
+def _numbers(type: Type, count: int) -> str:
+    """A vector as intrinsics take it. Everywhere else, narrow floats are held as integers."""
+    return f"<{count} x {_NARROW_FLOATS.get(type, f'i{type.bits}')}>"
 
 
 def _table(dialect: str, rule: Callable[..., Register], names: str, **extra: str) -> dict[str, Rule]:
@@ -145,7 +186,6 @@ RULES: dict[str, Rule] = {
     "complex.create": _complex,
     "complex.re": partial(_part, False),
     "complex.im": partial(_part, True),
-    "kernel.dot": _dot,
 }
 
 

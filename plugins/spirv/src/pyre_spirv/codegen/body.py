@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pyre.diagnostics import Error
 from pyre.ir import Affine, Block, Op, Value, Variable, i32, index
+from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.indexing import bounds, delinearize, substitute
 from pyre_codegen.kernel import Access, Index, Load, Loops, Reduce, Store
 from pyre_spirv.codegen.buffers import Buffer
@@ -159,12 +160,7 @@ class Body:
 
 def _may_fuse(op: Op) -> bool:
     """Whether it is the product or the sum in a sum of products, which a driver may do in one step."""
-    if op.name == "arith.mulf" and len(op.result.uses) == 1:
-        (op,) = op.result.uses
     parent = op.parent
-    return (
-        op.name == "arith.addf"
-        and isinstance(parent, Reduce)
-        and bool(parent.combiners)
-        and op.result in parent.body.yielded
-    )
+    if op.name not in ("arith.mulf", "arith.addf") or not isinstance(parent, Reduce) or not parent.combiners:
+        return False
+    return any(op in (each.add, each.product) for each in Contraction.all(parent))

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from pyre.ir import Affine, Value
+from pyre_codegen.contractions.products import operand_loads
 from pyre_codegen.indexing import stride
 from pyre_codegen.kernel import Access, Load, Map, Reduce, needed
 from pyre_codegen.sums import BLOCK, float_sums
@@ -74,10 +75,11 @@ class Tiled(Schedule):
     def of(op: Map, limits: Limits) -> Tiled | None:
         if not (reduction := op.reduction) or reduction.points < _LEAST or len(reduction.walk()) > _LARGEST_BODY:
             return None
-        moving = [each for each in reduction.walk() if isinstance(each, Access) and _dims(each)]
-        loads = [each for each in moving if isinstance(each, Load) and each.parent is reduction]
-        outside = [inner for each in needed(around(reduction)[0], reduction.captures()) for inner in each.walk()]
-        if len(moving) != 2 or len(loads) != 2 or any(isinstance(each, Access) and _dims(each) for each in outside):
+        loads = operand_loads(reduction)
+        if not loads or any(load.parent is not reduction for load in loads):
+            return None
+        used = [*needed(around(reduction)[0], reduction.captures()), reduction]
+        if any(isinstance(each, Access) and each not in loads and _dims(each) for op in used for each in op.walk()):
             return None
         if any(symbol.block is reduction.body.block for load in loads for symbol in load.symbols):
             return None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from pyre.ir import Affine, Builder, IntegerType, Patterns, Region, Value, i32, i64, index
-from pyre.ir.sizes import is_symbolic
+from pyre.ir import Affine, Builder, IntegerType, Patterns, Region, Size, Type, Value, i1, i32, i64, index
+from pyre.ir.sizes import at_most, is_symbolic, natural
 from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_std import structured
 from pyre_std.scalar import Scalar
@@ -21,6 +21,20 @@ def clamped_index(x: Scalar, low: int, high: int) -> Scalar:
     elif max(-low, high) >> x.type.bits - 1:
         x = x.convert(i64 if max(-low, high) >> 31 else i32)
     return (x.minimum(high) if x.type.is_unsigned else x.clamp(low, high)).convert(index)
+
+
+def counter_type(count: Size) -> Type:
+    """An integer type for the numbers below `count`. Vectors of i32 are the fastest."""
+    return i32 if at_most(count, (1 << 31) - 1) else i64
+
+
+def unless_empty(
+    build: Builder, count: Size, values: Sequence[Value], work: Callable[[Builder], list[Value]]
+) -> list[Value]:
+    """What `work` gives, or `values` if `count` is 0."""
+    if is_symbolic(some := natural(count - 1)):
+        return structured.if_else(build, Scalar.constant(build, some, i1), work, lambda _: values)
+    return work(build) if some else list(values)
 
 
 def nest(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from pyre.ir import Affine, Builder, Value, i32, i64
-from pyre_stablehlo.lower.nests import lowering, nest
+from pyre.ir import Affine, Builder, Value
+from pyre_stablehlo.lower.nests import counter_type, lowering, nest
 from pyre_stablehlo.lower.scalars import call, compute, element
 from pyre_stablehlo.lower.scans import lower_scan
 from pyre_stablehlo.lower.sums import Totals
@@ -51,8 +51,8 @@ def _sliding(window: Window, places: Sequence[int], sizes: Sequence[int]) -> tup
     """The loops over a window's places and then within it, and the position in the padded tensor that they reach."""
     extents, position = list(places), []
     for place, size, stride, dilation in zip(structured.loops(len(places)), sizes, window.strides, window.dilations):
-        position.append(place * stride + (Affine.dim(len(extents)) * dilation if size > 1 else 0))
-        extents += [size] * (size > 1)
+        position.append(place * stride + (Affine.dim(len(extents)) * dilation if size != 1 else 0))
+        extents += [size] * (size != 1)
     return extents, position
 
 
@@ -90,7 +90,7 @@ def lower_select_and_scatter(op: SelectAndScatter, build: Builder) -> Value:
 def _chosen(op: SelectAndScatter, build: Builder) -> Value:
     """For each window, the row-major number of the element that it selects, or -1 if it holds only padding."""
     operand, places = op.operand, op.source.type.sizes
-    counter = i32 if operand.type.count < 1 << 31 else i64
+    counter = counter_type(operand.type.count)
     numbers = structured.generate(build, counter.with_shape([operand.type.count]), lambda _, at: at[0].convert(counter))
     numbers = structured.reshape(build, numbers, operand.type.sizes)
     extents, position = _sliding(op.window, places, op.sizes)

@@ -9,7 +9,8 @@ from functools import partial, reduce
 from typing import Any, ClassVar
 
 from pyre.ir import Builder, Region, Type, Value, f32
-from pyre_stablehlo.lower.nests import nest
+from pyre.ir.sizes import at_most
+from pyre_stablehlo.lower.nests import nest, unless_empty
 from pyre_stablehlo.lower.scalars import call, element
 from pyre_stablehlo.lower.sums import SHORT_SUM, drifts, excess
 from pyre_stablehlo.ops.reductions import ReduceWindow, applying
@@ -30,7 +31,7 @@ def lower_scan(op: ReduceWindow, scan: Scan, build: Builder) -> list[Value]:
         return (_LogSum if is_log_sum(op.body) else _Chain)(scan, op.body).lower(build, inputs, op.inits, types)
     results = []
     for each, input, init, result in zip(ops, inputs, op.inits, types):
-        kind = _Sum if drifts(each) and scan.size > SHORT_SUM else _Chain
+        kind = _Sum if drifts(each) and not at_most(scan.size, SHORT_SUM) else _Chain
         results += kind(scan, applying(type(each), accumulator(each), op.loc)).lower(build, [input], [init], [result])
     return results
 
@@ -72,7 +73,8 @@ class _Chain:
             return self.along(build, shape[axis], firsts, read, place, results)
 
         empties = [structured.empty(build, type.with_shape(shape)) for type in types]
-        totals = structured.for_each(build, shape[:axis] + shape[axis + 1 :], empties, line)
+        lines = partial(structured.for_each, shape=shape[:axis] + shape[axis + 1 :], inits=empties, body=line)
+        totals = unless_empty(build, shape[axis], empties, lines)
         return structured.if_else(build, is_idle, lambda _: totals, partial(self._with_padding, starts, totals))
 
     def _with_padding(self, starts: Scalars, totals: list[Value], build: Builder) -> list[Value]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Builder, Op, Region, Value, f32
+from pyre.ir.sizes import at_most
 from pyre_stablehlo.lower.scalars import call, compute
 from pyre_stablehlo.ops.regions import accumulator, is_float_sum, separate_ops
 from pyre_std import structured
@@ -40,9 +41,9 @@ class Totals:
     """
 
     def __init__(self, body: Region, terms: int) -> None:
-        self.body, self._ops = body, separate_ops(body) if terms > 1 else []
+        self.body, self._ops = body, separate_ops(body) if not at_most(terms, 1) else []
         self._types = [value.type.element for value in body.yielded]
-        self.compensated = [i for i, op in enumerate(self._ops) if terms > SHORT_SUM and drifts(op)]
+        self.compensated = [i for i, op in enumerate(self._ops) if not at_most(terms, SHORT_SUM) and drifts(op)]
 
     def start(self, build: Builder, inputs: Sequence[Value]) -> list[Value]:
         types = [accumulator(op) if is_float_sum(op) else op.result.type.element for op in self._ops] or self._types

@@ -41,6 +41,7 @@ from pyre.ir import (
     refined,
     tensor,
 )
+from pyre.ir.sizes import fits
 from pyre.ir.types import leaves
 from pyre.passes import PassManager
 from pyre.text import Draft, Parser, Printer
@@ -202,12 +203,12 @@ class CustomCall(HloOp):
         return count > 1 and len(self.results) == 1 and isinstance(self.result.type, TupleType)
 
     def sizes(self, value: Value) -> Axes | None:
-        """The sizes in an operand of rank 0 or 1, once it is a constant."""
+        """The sizes in an operand of rank 0 or 1, once they are known."""
         if not (IndexScalar | ShapeTensor).accepts(value.type) or value.type.count > _SMALL:
             raise self.error(f"needs sizes for @{self.target}, not {value.type}", value)
-        if value.constant is None:
+        if (known := known_sizes(value)) is None:
             return None
-        sizes = tuple(map(int, value.constant.ravel()))
+        sizes = tuple(known.ravel().tolist())
         self.check_at_least(f"the sizes of @{self.target}", sizes, 0)
         return sizes
 
@@ -288,8 +289,8 @@ def settle_assertion(op: CustomCall, build: Builder) -> list[Value] | None:
 # The shape rules of the targets that Pyre knows. Each checks the arguments too.
 
 
-def _expect(op: CustomCall, fits: bool, wanted: str) -> None:
-    if not fits:
+def _expect(op: CustomCall, holds: bool, wanted: str) -> None:
+    if not holds:
         raise op.error(f"needs {wanted} for @{op.target}, but has {listed(value.type for value in op.arguments)}")
 
 
@@ -316,7 +317,7 @@ def _fewer(op: CustomCall, type: Type, axis: int, count: Axes | None) -> Type:
     """`type`, with only `count` elements along one dimension."""
     _expect(op, Tensor.accepts(type) and not type.is_complex and 0 <= axis < type.rank, "a dimension to choose along")
     size, kept = type.shape[axis], count[0] if count else None
-    if kept is not None and (kept < 0 or (size is not None and kept > size)):
+    if kept is not None and not (fits(0, kept) and fits(kept, size)):
         raise op.error(f"cannot take {kept} elements from dimension {axis} of {type}")
     return type.with_shape(kept if i == axis else n for i, n in enumerate(type.shape))
 
@@ -344,8 +345,8 @@ def _xla_top_k(op: CustomCall, *arguments: Type) -> list[Type]:
 
 def _approximate_top_k(op: CustomCall, *arguments: Type) -> list[Type]:
     dynamic = op.target.startswith("stablehlo.")
-    fits = len(arguments) == 4 + dynamic and len(op.results) == 2
-    _expect(op, fits and all(map(Tensor.accepts, [*arguments, *op.result_types])), "values, positions and two inits")
+    whole = len(arguments) == 4 + dynamic and len(op.results) == 2
+    _expect(op, whole and all(map(Tensor.accepts, [*arguments, *op.result_types])), "values, positions and two inits")
     shape, axis = op.common_shape(*arguments[:2]), int(op.option("reduction_dim"))
     op.check_axis("reduction_dim", axis, min(len(shape), op.result_types[0].rank))
     scalars = [type.with_shape(()) for type in arguments[:2] for _ in range(2)]
@@ -363,19 +364,19 @@ def _random_bits(op: CustomCall, *arguments: Type) -> list[Type]:
 
 
 def window_of(op: CustomCall) -> tuple[Axes, Window] | None:
-    """The sizes and the movement of a dynamic_reduce_window, once they are constants."""
+    """The sizes and the movement of a dynamic_reduce_window, once they are known."""
     *vectors, padding = op.arguments[-5:]
     sizes, strides, base_dilations, dilations = known = [op.sizes(vector) for vector in vectors]
-    if padding.constant is None or sizes is None or None in known:
+    if (edges := known_sizes(padding)) is None or sizes is None or None in known:
         return None
-    pairs = tuple((int(low), int(high)) for low, high in padding.constant)
+    pairs = tuple((low, high) for low, high in edges.tolist())
     return sizes, Window.of(len(sizes), strides, pairs, base_dilations, dilations)
 
 
 def _reduce_window(op: CustomCall, *arguments: Type) -> list[Type]:
     count = len(op.results)
-    fits = count > 0 and len(arguments) == 2 * count + 5 and all(map(Tensor.accepts, arguments))
-    _expect(op, fits and PaddingTensor.accepts(arguments[-1]), "inputs, inits and five tensors that give a window")
+    whole = count > 0 and len(arguments) == 2 * count + 5 and all(map(Tensor.accepts, arguments))
+    _expect(op, whole and PaddingTensor.accepts(arguments[-1]), "inputs, inits and five tensors that give a window")
     shape = op.common_shape(*arguments[:count])
     _expect(op, all(type.shape[:1] == (len(shape),) for type in arguments[-5:]), "a window of the inputs' rank")
     _expect(

@@ -26,6 +26,7 @@ from pyre.ir import (
     Pure,
     Region,
     Shape,
+    SizeArray,
     TensorType,
     Type,
     compatible_shapes,
@@ -174,10 +175,10 @@ def applying(kind: type[Op], element: Type, loc: Location | None) -> Region:
 class ReduceWindow(Reduction):
     """Combine the elements in each place of a sliding window. The padding and the dilation's holes hold `inits`."""
 
-    sizes = Attr(I64Array, "window_dimensions")
-    strides = OptionalAttr(I64Array, "window_strides")
-    base_dilations = OptionalAttr(I64Array)
-    dilations = OptionalAttr(I64Array, "window_dilations")
+    sizes = Attr(SizeArray, "window_dimensions")
+    strides = OptionalAttr(SizeArray, "window_strides")
+    base_dilations = OptionalAttr(SizeArray)
+    dilations = OptionalAttr(SizeArray, "window_dilations")
     padding = OptionalAttr(I64Pairs)
 
     @property

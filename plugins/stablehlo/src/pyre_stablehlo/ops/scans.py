@@ -10,6 +10,7 @@ import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import Array, Op, Region, f64
+from pyre.ir.sizes import at_most
 from pyre_stablehlo.ops.kinds import Axes
 from pyre_stablehlo.ops.regions import accumulator, apply, combiners, computes, doubled, is_float_sum, is_pointwise
 from pyre_stablehlo.ops.slicing import pad
@@ -49,17 +50,17 @@ class Scan:
 
     @staticmethod
     def of(window: Window, sizes: Sequence[int], shape: Sequence[int]) -> Scan | None:
-        size = max(sizes, default=1)
+        size = math.prod(sizes)
         plain = set(window.strides + window.dilations + window.base_dilations) == {1}
-        if size <= _LONG or size != math.prod(sizes) or not plain:
+        if at_most(size, _LONG) or size not in sizes or not plain:
             return None
         axis, places = sizes.index(size), window.count(tuple(shape), tuple(sizes))
-        if not all(places) or (places[axis] or 0) > size:
+        if not all(places) or not at_most(places[axis] or 0, size):
             return None
         for reverse in (False, True):
             low, high = edges = [list(edge) for edge in window.pads[:2]]
             edges[reverse][axis] -= size - 1
-            if edges[reverse][axis] >= 0:
+            if at_most(0, edges[reverse][axis]):
                 return Scan(axis, reverse, size, tuple(low), tuple(high))
         return None
 

@@ -64,7 +64,8 @@ class Window:
                 counts.append(None)
             else:
                 room, span = padded_size(n, *pads), padded_size(size, 0, 0, dilation - 1)
-                count = largest((room - span) // stride + 1, 0)
+                count = (room - span) // stride + 1
+                count = n if count == n else largest(count, 0)
                 counts.append(count if at_most(1, span) else count * natural(room - 1))
         return tuple(counts)
 

@@ -7,9 +7,11 @@ import re
 import signal
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import PurePath
 from types import FrameType
 
 _TOKEN = re.compile(r'"[^"\n]{0,60}"|[%@^#!]?[\w.$-]{1,60}')
+_OP_NAME = re.compile(r'"?(?:\w+\.)+(\w+)')
 _CONTEXT = 80  # characters shown on each side of the caret: a line of weights can be gigabytes long
 _LONGEST_MESSAGE, _LONGEST_NOTE = 600, 240  # bytes
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN)
@@ -52,6 +54,22 @@ class Location:
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
 
+    @property
+    def brief(self) -> str:
+        """The place without its file's folders, which a compiled program should not tell."""
+        return f"{PurePath(self.source.name).name}{str(self).removeprefix(self.source.name)}"
+
+    @property
+    def label(self) -> str:
+        """The place within its file."""
+        return f"line {self.line}"
+
+    @property
+    def op_name(self) -> str | None:
+        """What its source calls the op here, without a dialect."""
+        found = _OP_NAME.match(self.source.text, self.offset)
+        return found[1] if found else None
+
     def excerpt(self) -> str:
         """The line, cut to what is near this place, with a caret under it."""
         text, at = self.source.text, self.offset
@@ -65,6 +83,31 @@ class Location:
         width = len(token.group()) if (token := _TOKEN.match(rest)) else 1
         number = str(self.line)
         return f"  {number} | {shown}\n  {' ' * len(number)} | {' ' * len(start)}^{'~' * (width - 1)}"
+
+
+class NamedLocation(Location):
+    """A node or a weight of a model that was never text. `kind` is the node's operator."""
+
+    __slots__ = ("kind", "name")
+
+    def __init__(self, file: str, name: str, kind: str = "") -> None:
+        quoted = re.sub(rb"[^ !#-\[\]-~]", lambda odd: b"\\%02X" % odd[0][0], name.encode(errors="replace"))
+        super().__init__(Source("", file), 0, f'loc("{quoted.decode()}")')
+        self.name, self.kind = (_shortened(text.replace("\n", " "), _LONGEST_NOTE) for text in (name, kind))
+
+    def __str__(self) -> str:
+        return f"{self.source.name}: {self.label}{f' ({self.kind})' if self.kind else ''}"
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def op_name(self) -> str | None:
+        return self.kind or None
+
+    def excerpt(self) -> str:
+        return ""
 
 
 Note = tuple[str, Location | None]
@@ -81,7 +124,7 @@ class Error(Exception):
     def __str__(self) -> str:
         lines = [f"{self.loc}: error: {self.message}", self.loc.excerpt()] if self.loc else [f"error: {self.message}"]
         lines += [f"{loc}: note: {note}" if loc else f"note: {note}" for note, loc in self.notes]
-        return "\n".join(lines)
+        return "\n".join(filter(None, lines))
 
     def __reduce__(self) -> tuple[type[Error], tuple[str]]:
         # The source may be huge, so only the place's name crosses to another process.

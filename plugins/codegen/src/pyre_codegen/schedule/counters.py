@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -17,7 +16,6 @@ from pyre_std.dialects import scf
 # The slots that hold the clock at the start and at the end of the last call. Pairs of launches and ticks follow.
 START, END, KERNELS = range(3)
 
-_OP_NAME = re.compile(r'"?(?:\w+\.)+(\w+)')
 _NAMES_SHOWN = 3
 _OPERATIONS = {
     "math.fma": 2,
@@ -68,7 +66,7 @@ def _work(kernel: Map | Group) -> Work:
     operations = {op: _operations(op) * _runs(op, kernel) for op in inside}
     busiest = sorted((op for op in inside if operations[op]), key=lambda op: -operations[op])
     sources = [op.loc for op in busiest or inside if op.loc]
-    names = {found[1]: None for loc in sources if (found := _OP_NAME.match(loc.source.text, loc.offset))}
+    names = {name: None for loc in sources if (name := loc.op_name)}
     largest = max(
         (op for op in inside if isinstance(op, Map)), key=lambda op: sum(map(operations.__getitem__, op.walk()))
     )

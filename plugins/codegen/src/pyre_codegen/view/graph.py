@@ -30,7 +30,7 @@ def draw_graphs(module: Module) -> str:
                 type.ranked and type.shape for block in region.blocks for inner in block for type in inner.result_types
             ):
                 name = f"@{op.sym_name}" if isinstance(op, FunctionLike) else f"Region {i} of {op.name}"
-                title = escape(f"{name}, on line {op.loc.line}" if op.loc else name)
+                title = escape(f"{name}, on {op.loc.label}" if op.loc else name)
                 parts.append(f"<details><summary>{title}</summary>{_draw(region)}</details>")
     count = plural(len(parts) - 1, "more graph")
     return (

@@ -41,9 +41,9 @@ def draw_arena(function: FunctionLike) -> str:
 def _box(life: Life, x: float, y: float, width: float, height: float, hue: int) -> str:
     alloc = life.alloc
     hint = f"{alloc.result.type}: {life.size:,} bytes at {alloc.place or 0:,}\n{alloc.loc or ''}"
-    lines = [_amount(life.size), f"line {alloc.loc.line}" if alloc.loc else ""][: int(height) // (_LINE + 2)]
+    lines = [_amount(life.size), alloc.loc.label if alloc.loc else ""][: int(height) // (_LINE + 2)]
     labels = "".join(
-        f'<text x="4" y="{_LINE * (i + 1)}">{line}</text>'
+        f'<text x="4" y="{_LINE * (i + 1)}">{escape(line)}</text>'
         for i, line in enumerate(lines)
         if len(line) * _LETTER < width - 4
     )

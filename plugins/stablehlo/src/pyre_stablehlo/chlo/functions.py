@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 
@@ -21,7 +22,6 @@ from pyre_stablehlo.tensors import (
     make_complex,
     maximum,
     minimum,
-    polynomial,
     rint,
     rsqrt,
     sin,
@@ -41,6 +41,14 @@ _ERF_INV_TAIL = (
     2.83297679e+00, 1.00167506e+00, 9.44578944e-03, -7.63913432e-03, 5.68227444e-03,
     -3.58768618e-03, 1.49837299e-03, -7.66999359e-05, -3.20954796e-04, 1.29998288e-04,
 )  # fmt: skip
+
+
+def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    """The coefficients start with the constant one."""
+    total = full_like(x, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = x * total + coefficient
+    return total
 
 
 def _by_width(x: Tensor, single: int, double: int) -> int:

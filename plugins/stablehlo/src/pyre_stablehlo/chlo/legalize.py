@@ -14,6 +14,7 @@ from pyre_stablehlo.chlo.scan import Scan
 from pyre_stablehlo.decompose.top_k import top_k
 from pyre_stablehlo.ops.dot import DotDimensions
 from pyre_stablehlo.tensors import Tensor, values, wrap
+from pyre_stablehlo.tensors.control import stacking_loop
 
 Formula = Callable[..., Tensor]
 
@@ -100,14 +101,14 @@ def ragged_dot(op: RaggedDot, build: Builder) -> Value:
 
 @patterns(Scan)
 def scan(op: Scan, build: Builder) -> list[Value]:
-    count, before = op.output_count, (slice(None),) * op.dimension
     length = op.inputs[0].type.sizes[op.dimension] if op.inputs else op.size or 0
-    outputs = [tensors.constant(build, 0, type.element, type.sizes) for type in op.result_types[:count]]
 
-    def step(k: Tensor, *state: Tensor) -> list[Tensor]:
-        index = (*before, length - 1 - k if op.reverse else k)
-        arguments = [*(x[index] for x in wrap(build, op.inputs)), *state[count:]]
-        results = wrap(build, build.inline(op.body, values(arguments)))
-        return [*(output.put(index, piece) for output, piece in zip(state[:count], results)), *results[count:]]
+    state, inputs = wrap(build, op.inits), wrap(build, op.inputs)
+    pieces = [value.type for value in op.body.yielded[: op.output_count]]
 
-    return values(tensors.repeat(length, step, *outputs, *wrap(build, op.inits))) if op.results else []
+    def step(state: list[Tensor], slices: list[Tensor]) -> list[Tensor]:
+        results = wrap(build, build.inline(op.body, values([*slices, *state])))
+        return [*results[len(pieces) :], *results[: len(pieces)]]
+
+    results = stacking_loop(build, length, step, state, inputs, pieces, op.dimension, op.reverse)
+    return values([*results[len(state) :], *results[: len(state)]])

@@ -9,7 +9,6 @@ import numpy as np
 
 from pyre.diagnostics import Error
 from pyre.ir import (
-    I64,
     AnyAttr,
     Array,
     Attr,
@@ -28,6 +27,7 @@ from pyre.ir import (
     Operand,
     OptionalAttr,
     Pure,
+    SizeAttr,
     Type,
     i1,
     i32,
@@ -36,12 +36,12 @@ from pyre.ir import (
     type_of,
     verify,
 )
-from pyre.ir.sizes import stretches
+from pyre.ir.sizes import fits, stretches
 from pyre_stablehlo.chlo import reference
 from pyre_stablehlo.ops import stablehlo
 from pyre_stablehlo.ops.base import HloOp
 from pyre_stablehlo.ops.constraints import BoolTensor, IntegerTensor, tensor_of
-from pyre_stablehlo.tensors import broadcast_size
+from pyre_stablehlo.tensors.tensor import broadcast_size
 from pyre_std import numerics
 from pyre_std.numerics import widened
 
@@ -255,13 +255,13 @@ class TopK(HloOp):
     """
 
     operand = Operand(Ordered)
-    k = Attr(I64)
+    k = Attr(SizeAttr)
     result_count = 2
     syntax = "($operand, k = $k) attr-dict : type($operand) -> (type($results))"
 
     def infer(self, operand: Type) -> list[Type]:
         size = operand.shape[-1] if operand.rank else -1
-        if self.k < 0 or (size is not None and self.k > size):
+        if not (fits(0, self.k) and fits(self.k, size)):
             raise self.error(f"cannot take {self.k} elements from the last dimension of {operand}", self.operand)
         shape = (*operand.shape[:-1], self.k)
         return [operand.with_shape(shape), tensor(shape, i32)]

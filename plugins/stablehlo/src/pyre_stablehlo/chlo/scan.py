@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import I64, Array, Attr, Body, Bool, Builder, Operands, OptionalAttr, Pure, Type
+from pyre.ir.types import better_known
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.chlo.ops import Numbers, chlo
-from pyre_stablehlo.ops.base import RETURN, HloOp, listed
+from pyre_stablehlo.ops.base import RETURN, HloOp, differ, listed
 
 
 @chlo.op("scan", Pure)
@@ -43,10 +46,13 @@ class Scan(HloOp):
 
     def infer(self, *operands: Type) -> list[Type]:
         axis, count = self.dimension, len(self.inputs)
-        lengths = {self.size, *(type.shape[axis] for type in operands[:count])} - {None}
-        if len(lengths) > 1:
+        lengths = [
+            n for n in dict.fromkeys([self.size, *(type.shape[axis] for type in operands[:count])]) if n is not None
+        ]
+        if any(differ(lengths[0], other) for other in lengths[1:]):
             raise self.error(f"scans a dimension whose sizes differ: {listed(lengths)}")
-        length, slices = next(iter(lengths), None), [value.type for value in self.body.yielded[: self.output_count]]
+        length = reduce(better_known, lengths, None)
+        slices = [value.type for value in self.body.yielded[: self.output_count]]
         return [*(x.with_shape((*x.shape[:axis], length, *x.shape[axis:])) for x in slices), *operands[count:]]
 
     def execute(self, frame: Frame, *operands: Array) -> list[Array]:

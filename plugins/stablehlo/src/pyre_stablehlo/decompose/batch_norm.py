@@ -27,7 +27,7 @@ def _aligned(op: BatchNorm, vector: Tensor) -> Tensor:
 
 
 def _total(op: BatchNorm, x: Tensor) -> Tensor:
-    return _aligned(op, x.sum(*op.other_axes))
+    return _aligned(op, x.sum(op.other_axes))
 
 
 def _count(op: BatchNorm) -> int:

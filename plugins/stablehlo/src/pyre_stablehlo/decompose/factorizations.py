@@ -64,7 +64,7 @@ def diagonal(a: Tensor, offset: int = 0) -> Tensor:
 def first_failure(flags: Tensor) -> Tensor:
     """The position from 1 of the first flag that is set in each row, or 0."""
     size = flags.shape[-1]
-    from_end = where(flags, size - arange(size, like=flags), 0).max(-1)
+    from_end = where(flags, size - arange(size, like=flags), 0).max(-1, initial=0)
     return where(from_end == 0, from_end, size + 1 - from_end)
 
 
@@ -89,7 +89,7 @@ def pivot_size(x: Tensor) -> Tensor:
 
 def norm(x: Tensor) -> Tensor:
     """The length of each row, without overflow on the way."""
-    largest = pivot_size(x).max(-1)
+    largest = pivot_size(x).max(-1, initial=0)
     unit = where(largest == 0, 1, largest)
     return tensors.sqrt(squared_size(divided(x, unit[..., None])).sum(-1)) * unit
 
@@ -130,7 +130,7 @@ def cholesky(a: Tensor, halvings: int = _HALVINGS) -> Tensor:
         first = cholesky(a[:, :half, :half], halvings - 1)
         beside = _substitute(first, a[:, half:, :half].adjoint, False, halvings - 1)
         second = cholesky(a[:, half:, half:] - beside.adjoint @ beside, halvings - 1)
-        return concatenate([tensors.pad(first, [a.shape[0], half, n]), concatenate([beside.adjoint, second], 2)], 1)
+        return concatenate([tensors.pad_to(first, [a.shape[0], half, n]), concatenate([beside.adjoint, second], 2)], 1)
     columns = a.transposed  # so that the loop reads and writes contiguous rows
 
     def step(k: Tensor, done: Tensor) -> list[Tensor]:
@@ -219,7 +219,7 @@ def solve_tridiagonal(below: Tensor, middle: Tensor, above: Tensor, b: Tensor) -
     rows = concatenate([tensors.stack([below, middle, above], 2), b], 2)
 
     def advanced(row: Tensor) -> Tensor:
-        return concatenate([tensors.pad(row[:, 1:3], [batch, 3]), row[:, 3:]], 1)
+        return concatenate([tensors.pad_to(row[:, 1:3], [batch, 3]), row[:, 3:]], 1)
 
     def eliminate(k: Tensor, upper: Tensor, current: Tensor) -> list[Tensor]:
         following = rows[:, k + 1]

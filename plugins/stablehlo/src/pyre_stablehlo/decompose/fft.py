@@ -120,5 +120,5 @@ def _by_convolution(signal: Tensor, sign: int) -> Tensor:
     padded = 1 << (2 * length - 2).bit_length()
     chirp = _roots(sign * np.arange(length) ** 2, 2 * length)[:, None]
     kernel = np.concatenate([chirp, np.zeros((padded - 2 * length + 1, 1)), chirp[:0:-1]]).conj()
-    spectrum = _transform(tensors.pad(_times(signal, chirp), [2, outer, padded, inner]), -1)
+    spectrum = _transform(tensors.pad_to(_times(signal, chirp), [2, outer, padded, inner]), -1)
     return _times(_transform(_times(spectrum, np.fft.fft(kernel, axis=0) / padded), 1)[:, :, :length], chirp)

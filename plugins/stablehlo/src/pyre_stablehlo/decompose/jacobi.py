@@ -66,7 +66,7 @@ def _sweep_until_settled(step: Callable[..., Sequence[Tensor]], *state: Tensor) 
 
     def one_round(k: Tensor, rotated: Tensor, *now: Tensor) -> list[Tensor]:
         *after, wanted = step(*now)
-        return [rotated | wanted.any(0, 1), *after]
+        return [rotated | wanted.any((0, 1)), *after]
 
     def sweep(count: Tensor, rotated: Tensor, *now: Tensor) -> list[Tensor]:
         return [count + 1, *tensors.repeat(rounds, one_round, tensors.constant(build, False, i1), *now)]
@@ -77,7 +77,7 @@ def _sweep_until_settled(step: Callable[..., Sequence[Tensor]], *state: Tensor) 
 
 def _normalized(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The matrices with elements up to 1, what each was divided by, and which were finite."""
-    largest = pivot_size(a).max(1, 2)
+    largest = pivot_size(a).max((1, 2), initial=0)
     unit = where(largest == 0, 1, largest)
     return divided(a, unit[:, None, None]), unit[:, None], largest < math.inf
 
@@ -105,8 +105,8 @@ def eigh(a: Tensor) -> list[Tensor]:
         a = where(abs(row - column) == even // 2, 0, rotate(rotate(a).adjoint))
         return [_next_round(_next_round(a).adjoint), _next_round(rotate(basis)), wanted]
 
-    a, basis = _sweep_until_settled(step, tensors.pad(a, [batch, even, even]), identity(a, even, n))
-    values, order = tensors.argsort(diagonal(a).real[:, :n], descending=False)
+    a, basis = _sweep_until_settled(step, tensors.pad_to(a, [batch, even, even]), identity(a, even, n))
+    values, order = tensors.sort(diagonal(a).real[:, :n], descending=False)
     vectors = take_rows(basis, order).adjoint
     return [vectors * _phases(vectors), values * unit, finite]
 
@@ -125,8 +125,8 @@ def svd(a: Tensor, mode: str) -> list[Tensor]:
         return [_next_round(_Rotations(lengths[0], lengths[1], between, wanted)(rows)), wanted]
 
     rows = columns if mode == "N" else concatenate([columns, identity(a, n, n)], 2)
-    (rows,) = _sweep_until_settled(step, tensors.pad(rows, [batch, even, rows.shape[2]]))
-    values, order = tensors.argsort(norm(rows[:, :n, :m]), descending=True)
+    (rows,) = _sweep_until_settled(step, tensors.pad_to(rows, [batch, even, rows.shape[2]]))
+    values, order = tensors.sort(norm(rows[:, :n, :m]), descending=True)
     if mode == "N":
         return [values * unit, finite]
     rotated = take_rows(rows, order).adjoint

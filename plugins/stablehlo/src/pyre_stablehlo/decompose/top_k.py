@@ -7,6 +7,7 @@ import math
 from numpy import s_
 
 from pyre.ir import IntegerType, i8, i32, iinfo
+from pyre.ir.sizes import at_most
 from pyre_stablehlo import tensors
 from pyre_stablehlo.tensors import Tensor, where
 
@@ -18,7 +19,7 @@ def top_k(x: Tensor, k: int) -> list[Tensor]:
     *leading, size = x.shape
     rows = x.reshape([math.prod(leading), size])
     keys = _keys(rows)
-    positions = _select(keys, k) if k <= _FEW else tensors.argsort(keys, descending=True)[1][:, :k]
+    positions = _select(keys, k) if at_most(k, _FEW) else tensors.sort(keys, descending=True)[1][:, :k]
     return [result.reshape([*leading, k]) for result in (tensors.take_rows(rows[:, :, None], positions), positions)]
 
 

@@ -41,6 +41,7 @@ _RULES: dict[str, size_rules.Rule] = {
     "compare": _compare,
     "convert": each(lambda x: x, lambda x: 1 - sizes.zero(x)),
 }
-_RULES |= dict.fromkeys(("broadcast_in_dim", "concatenate", "reshape", "reverse", "slice", "transpose"), moving)
+_MOVING = "broadcast_in_dim concatenate dynamic_slice dynamic_update_slice gather pad reshape reverse slice transpose"
+_RULES |= dict.fromkeys(_MOVING.split(), moving)
 size_rules.RULES |= {f"stablehlo.{name}": rule for name, rule in _RULES.items()}
 size_rules.QUERIES[GetDimensionSize.name] = _dimension

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from pathlib import PurePath
 
 from pyre.ir import Affine, AffineMap, Builder, Module, Op, Patterns, Region, Type, Value, i1, i32
 from pyre.passes import rewrite
@@ -116,7 +115,7 @@ class _Checker:
         return held
 
     def _number(self, op: cf.Assert) -> int:
-        place = f"{PurePath(op.loc.source.name).name}:{op.loc.line}:{op.loc.column}" if op.loc else ""
+        place = op.loc.brief if op.loc else ""
         if (op.message, place) not in self._numbers:
             self.assertions.append((op.message, place))
         return self._numbers.setdefault((op.message, place), len(self.assertions))

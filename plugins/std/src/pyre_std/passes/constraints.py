@@ -10,13 +10,14 @@ import math
 
 from pyre.ir import Block, Builder, FunctionLike, Op, Size, sizes
 from pyre.ir.sizes import Atom, Function, Symbol, Symbolic
-from pyre.ir.symbolic import resize, resized
+from pyre.ir.symbolic import axis_name, resize, resized, symbol_places
+from pyre.ir.types import leaves
 from pyre_std.dialects.size import Bind, Require
 
 
 class Constraints:
     def __init__(self, function: FunctionLike) -> None:
-        self._function = function
+        self._function, self._places = function, symbol_places(leaves(function.function_type.inputs))
         self._equal: dict[Atom, Size] = {}
         self._settled: dict[Size, Size] = {}
         self._binds: dict[str, Bind] = {}
@@ -36,6 +37,18 @@ class Constraints:
     def settle_all(self, root: Op) -> None:
         for op in root.walk() if self._equal else ():
             self._rewrite(op)
+        if root is self._function and self._equal:
+            self._rename_lost()
+
+    def _rename_lost(self) -> None:
+        """A condition on a symbol that no argument has any more calls it after the dimension that had it."""
+        kept = symbol_places(leaves([value.type for value in self._function.body.arguments]))
+        lost = {name: Symbol(axis_name(*at)).size for name, at in self._places.items() if name not in kept}
+        for op in self._function.walk() if lost else ():
+            if isinstance(op, Require):
+                resize(
+                    op, lambda size: sizes.substitute(size, {s: lost.get(s.name, s.size) for s in sizes.symbols(size)})
+                )
 
     def _rewrite(self, op: Op) -> None:
         if self._equal and not isinstance(op, Require):

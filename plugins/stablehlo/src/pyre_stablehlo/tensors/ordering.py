@@ -1,0 +1,60 @@
+"""Sorting and searching. A NaN counts as the greatest, and of equal elements the earlier comes first."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+
+from pyre.ir import Size, i32
+from pyre_stablehlo.tensors.indexing import take_along_axis
+from pyre_stablehlo.tensors.layout import arange
+from pyre_stablehlo.tensors.spans import axis_of
+from pyre_stablehlo.tensors.tensor import Tensor, broadcast_to, constant, neutral, region, where
+
+
+def _counts(x: Tensor, axis: int) -> Tensor:
+    return broadcast_to(arange(x.shape[axis], like=x), x.shape, [axis])
+
+
+def _is_less(a: Tensor, b: Tensor) -> Tensor:
+    return (a < b) | (b.isnan() & ~a.isnan()) if a.type.is_float else a < b
+
+
+def sort(x: Tensor, axis: int = -1, *, descending: bool = False) -> list[Tensor]:
+    """The elements in order, and the positions that they came from."""
+    operands = [x, _counts(x, axis := axis_of(axis, x.ndim))]
+    types = [each.type.with_shape(()) for each in operands for _ in range(2)]
+    comparator = region(x.build, types, lambda a, b, *_: [_is_less(b, a) if descending else _is_less(a, b)])
+    return x.emit_all("stablehlo.sort", operands, dimension=axis, is_stable=True, comparator=comparator)
+
+
+def top_k(x: Tensor, k: Size, axis: int = -1, *, largest: bool = True) -> list[Tensor]:
+    """The first k of what `sort` gives, from the greatest down unless `largest` is false."""
+    keys = x.moveaxis(axis, -1).widened()
+    if x.type.is_float:  # chlo's order is that of the bits, which tells the signs of zeros and of NaNs apart
+        keys = where(keys.isnan(), math.nan, where(keys == 0, 0, keys))
+    keys = keys if largest else -keys if x.type.is_float else ~keys
+    found = keys.emit_all("chlo.top_k", keys, k=k)[1].moveaxis(-1, axis)
+    return [take_along_axis(x, found, axis), found]
+
+
+def _search(x: Tensor, axis: int, keepdims: bool, name: str, beats: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    def better(a: Tensor, i: Tensor, b: Tensor, j: Tensor) -> list[Tensor]:
+        wins = beats(a, b) | a.isnan()
+        return [where(wins, a, b), where(wins | ((a == b) & (i < j)), i, j)]
+
+    axis = axis_of(axis, x.ndim)
+    starts = [constant(x.build, neutral(name, x.element), x.element), constant(x.build, 0, i32)]
+    body = region(x.build, [start.type for start in starts] * 2, better)
+    found = x.emit_all("stablehlo.reduce", [x, _counts(x, axis)], starts, dimensions=[axis], body=body)[1]
+    return found.unsqueeze(axis) if keepdims else found
+
+
+def argmax(x: Tensor, axis: int, *, keepdims: bool = False) -> Tensor:
+    return _search(x, axis, keepdims, "maximum", operator.gt)
+
+
+def argmin(x: Tensor, axis: int, *, keepdims: bool = False) -> Tensor:
+    """As in numpy, it finds the first NaN if there is one."""
+    return _search(x, axis, keepdims, "minimum", operator.lt)

@@ -147,7 +147,7 @@ def test_bad_options_and_targets(toy):
 
 
 def test_dynamic_shapes_are_compiled_once_each_and_only_a_few_are_kept(toy):
-    executable = pyre.compile(DOUBLE.replace("2x2", "?x2"), "toy")
+    executable = pyre.compile(DOUBLE.replace("2x2", "?x2"), "toy", cache=False)
     for rows in (1, 3, 1, 3):
         assert executable(np.ones((rows, 2), np.float32)).tolist() == [[2, 2]] * rows
     assert len(toy.log) == 2 and "tensor<3x2xf32>" in toy.log[1]

@@ -119,5 +119,5 @@ def test_the_examples_and_the_docs_use_only_what_is_offered():
             used.update(dotted_names(code))
         if page.name != "architecture.md":  # which describes the private modules
             used.update(re.findall(r"`(pyre\w*(?:\.\w+)+)", text))
-    used -= {"pyre.state", "pyre.seeded", "pyre.assertions"}  # attributes of a module, and sections of a .pyre file
+    used -= {"pyre.state", "pyre.seeded", "pyre.assertions", "pyre.name", "pyre.wrapper"}  # attributes, and keys
     assert not sorted(name for name in used if not is_offered(name))

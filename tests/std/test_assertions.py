@@ -8,8 +8,8 @@ import pytest
 import pyre
 from common import transformed
 from pyre.debug.check import run_checked
+from pyre.driver.building import build
 from pyre.runtime.interpreted import Interpreter
-from pyre.runtime.specialize import compile_call
 from pyre.target import create_target
 
 
@@ -78,10 +78,10 @@ def test_a_target_needs_to_know_nothing_of_them():
         def compile(self, module):
             return pyre.compile(str(module)).program
 
-    lookup = compile_call(pyre.parse(LOOKUP.replace("N", "1")), "main", [], Printing(Printing.Options()))
-    assert np.array_equal(lookup([TABLE, np.array([2])]), [TABLE[[2]]])
+    lookup = build(pyre.parse(LOOKUP.replace("N", "1")), Printing(Printing.Options()))
+    assert np.array_equal(lookup(TABLE, np.array([2])), TABLE[[2]])
     with pytest.raises(pyre.Error, match="too large"):
-        lookup([TABLE, np.array([5])])
+        lookup(TABLE, np.array([5]))
 
 
 def test_each_pass_is_checked_across_the_lowering(caplog):

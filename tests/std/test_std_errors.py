@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import pyre
+from pyre.driver.shapes import specialize
 from pyre.passes import PassManager
-from pyre.runtime.specialize import specialize
 from pyre_std.passes.refine import refine
 
 ALIASES = """
@@ -124,10 +124,10 @@ SHAPES = "".join(f"%s{x} = shape.shape_of %{x} : tensor<?xf32> -> tensor<1xindex
 )
 def test_shapes_that_do_not_fit(guard, message):
     text = GUARDED.replace("GUARD", guard)
-    specialize(fitting := pyre.parse(text), "main", [(3,), (3,)])
+    specialize(fitting := pyre.parse(text), {"main": [(3,), (3,)]})
     assert [op.name for op in fitting.walk()[2:]] == ["arith.addf", "func.return"]
     with pytest.raises(pyre.Error, match=re.escape(message)):
-        specialize(pyre.parse(text), "main", [(2,), (3,)])
+        specialize(pyre.parse(text), {"main": [(2,), (3,)]})
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import pytest
 
 import pyre
 from common import symbolic_executable
+from pyre.driver.shapes import name_sizes
 from pyre.passes import PassManager
 from pyre.runtime.arrays import difference
-from pyre.runtime.specialize import name_sizes
 from tosa.programs import CASES, F0, inputs_for, interpret, program
 
 

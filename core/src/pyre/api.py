@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pyre import progress
 from pyre.collector import collector_paused
 from pyre.debug.reproducer import reproducing
-from pyre.diagnostics import Error, InternalError, Location, Source, blame
-from pyre.ir import FunctionType, Module, verify
+from pyre.diagnostics import Error, Location, Source, blame
+from pyre.driver.building import build
+from pyre.driver.loading import Loader, cached
+from pyre.ir import Module, verify
 from pyre.isolation import isolated
 from pyre.options import convert, spelled
 from pyre.runtime import cache
-from pyre.runtime.artifact import decode_artifact
-from pyre.runtime.baked import target_for
+from pyre.runtime.donation import read_donated
 from pyre.runtime.executable import Executable
 from pyre.runtime.files import aligned_copy, decode, read_file, read_program
-from pyre.runtime.forms import check_form
-from pyre.runtime.specialize import Specializing, compile_prepared, compile_static, is_static, name_sizes
-from pyre.runtime.state import Stateful, outer_signature
-from pyre.target import Artifact, Program, Target, create_target
-from pyre.text import AttributeParser, parse_module
-from pyre.text.names import names_in
+from pyre.target import Target, create_target
+from pyre.text import parse_module
 
-_log = logging.getLogger("pyre")
 Text = str | bytes | os.PathLike[str] | Source
-_NAMES = {"inputs": {str: int}, "results": {str: int}}
-_HEADER = {"target": str, "functions": {str: str}, "names": {str: _NAMES}, "options": dict}
 _NO_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates that do not stand for a byte
 
 
@@ -68,49 +61,31 @@ def parse(source: Text, *, allow_unregistered: bool = False) -> Module:
 
 @isolated
 @collector_paused()
-def compile(source: Text | Module, target: str = "host", **options: Any) -> Executable:
-    """Compile a program for a target, with that target's options. A module is left as it is."""
+def compile(
+    source: Text | Module, target: str = "host", *, donate: Sequence[int | str] = (), **options: Any
+) -> Executable:
+    """Compile a program for a target, with that target's options. A module is left as it is.
+
+    A call may overwrite the arguments that `donate` gives by position or by name, and return them as results.
+    """
+    donated = read_donated(donate)
     chosen, program = create_target(target, **options), source if isinstance(source, Module) else _read(source)
     save, file = not cache.is_declined(options), os.fspath(source) if isinstance(source, os.PathLike) else None
-    with reproducing(program, "compile", _flags(chosen, options), save=save, file=file), blame("the compiler"):
+    flags = _flags(chosen, options | {"donate": donated or None})
+    with reproducing(program, "compile", flags, save=save, file=file), blame("the compiler"):
         if isinstance(program, Module):
             verify(program)
-        room = cache.limit() if chosen.options.cache else 0
-        entry = cache.entry_for(program, chosen) if chosen.options.cache else None
-        if entry:
-            with suppress(Error, OSError):  # a missing or damaged entry is compiled again
-                os.utime(entry)
-                return _open(*_decode(read_file(entry), str(entry)), chosen, str(entry))
-        executable = _build(program.clone() if isinstance(program, Module) else parse(program), chosen)
-        if entry and not isinstance(executable.program, Specializing):
-            cache.keep(entry, executable, room)
-        return executable
+        return cached(
+            lambda: (cache.key_for(program, chosen), donated),
+            chosen,
+            lambda: build(program.clone() if isinstance(program, Module) else parse(program), chosen, donated),
+        )
 
 
 def _flags(target: Target, options: dict[str, Any]) -> list[str]:
     """The same choices as flags of `pyre compile`."""
     given = [f"--option={key}={spelled(value)}" for key, value in options.items() if value is not None]
     return ["--target", target.name, *given, "-o", os.devnull]
-
-
-def _build(module: Module, target: Target) -> Executable:
-    functions = {function.sym_name: outer_signature(function) for function in module.entry_points}
-    names = names_in(module)
-    if target.dynamic_shapes or all(map(is_static, functions.values())):
-        return Executable(target, compile_static(module, target), functions, names)
-    if target.symbolic_sizes:
-        try:
-            name_sizes(named := module.clone())
-            target.prepare(named)
-            refined = {function.sym_name: outer_signature(function) for function in named.entry_points}
-            static = {name: signature for name, signature in refined.items() if is_static(signature)}
-            return Executable(target, compile_prepared(named, target), functions | static, names)
-        except InternalError:
-            raise
-        except Error as error:
-            place = f"{error.loc}: " if error.loc else ""
-            _log.warning("%s%s; so the program is compiled at the call, for each shape", place, error.message)
-    return Executable(target, Specializing(module, target), functions, names)
 
 
 @isolated
@@ -123,45 +98,12 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False, **options: Any) ->
         raise Error(f"pyre.load takes the path of a .pyre file, not {type(path).__name__}")
     name, share = os.fspath(path), convert(load, "pyre.load", {"mmap": mmap})["mmap"]
     with blame("pyre.load"):
-        header, artifact = _decode(read_file(Path(path), share=share), name)
-        if header.get("specializing"):
-            return _open_dynamic(header, artifact, options)
-        return _open(header, artifact, target_for(name, header["target"], header.get("options"), options), name)
+        return Loader(read_file(Path(path), share=share), name, options).executable()
 
 
 @isolated
 def restore(data: bytes, options: dict[str, Any]) -> Executable:
     """Unpickle an executable. Pickles refer to this function by its name."""
-    header, artifact = _decode(aligned_copy(data), name := "the pickled executable")
-    if header.get("specializing"):
-        return _open_dynamic(header, artifact, options)
-    return _open(header, artifact, create_target(header["target"], **options), name)
-
-
-def _decode(data: memoryview, path: str) -> tuple[dict[str, Any], Artifact]:
-    header, artifact = decode_artifact(data, path)
-    check_form({"names": {}, "options": {}} | header, _HEADER, "header")  # the first release wrote neither
-    return header, artifact
-
-
-def _open(header: dict[str, Any], artifact: Artifact, target: Target, path: str) -> Executable:
-    try:
-        program = target.load(artifact)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:  # a plugin's target need not check its metadata
-        raise Error(f"{path} is damaged: its header does not describe a program for {target.name}") from error
-    return _executable(header, target, Stateful.around(program, artifact, target.options.seed))
-
-
-def _open_dynamic(header: dict[str, Any], artifact: Artifact, options: dict[str, Any]) -> Executable:
-    """Its code is yet to be compiled, so it can follow any option."""
-    program = Specializing.load(header["target"], artifact, options)
-    return _executable(header, program.target, program)
-
-
-def _executable(header: dict[str, Any], target: Target, program: Program) -> Executable:
-    functions = {name: _stored_signature(name, text) for name, text in header["functions"].items()}
-    return Executable(target, program, functions, header.get("names"))
-
-
-def _stored_signature(name: str, text: str) -> FunctionType:
-    return AttributeParser(Source(text, f"<stored type of @{name}>")).function_type()
+    loader = Loader(aligned_copy(data), "the pickled executable", options)
+    loader.open_target({})
+    return loader.executable()

@@ -31,7 +31,7 @@ _RECORDS: dict[str, Any] = {
     "test_programs": Entry,
 }
 
-# Only for the hint in a message: the core never imports these. A pass goes by the first word of its name.
+# Pyre's own plugins, which the core never imports. A pass goes by the first word of its name.
 _PACKAGES = {
     "pyre-plugin-std": "func arith math complex tensor linalg scf cf affine index shape size ml_program random quant",
     "pyre-plugin-stablehlo": "stablehlo chlo mhlo sdy",
@@ -105,6 +105,10 @@ class Registry:
 
     def records(self, kind: str) -> list[Any]:
         return [record for plugin in self.plugins for record in plugin.provides[kind]]
+
+    def is_own(self, dialect: str) -> bool:
+        """Whether a dialect is released together with the core."""
+        return dialect == "builtin" or any(dialect in names.split() for names in _PACKAGES.values())
 
     def names(self, kind: str) -> list[str]:
         return sorted({record.name for record in self.records(kind)})

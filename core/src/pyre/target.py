@@ -7,7 +7,7 @@ import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre.diagnostics import Error, InternalError, blame, suggest
 from pyre.ir import Array, FunctionType, Module
@@ -16,6 +16,9 @@ from pyre.passes import PassManager
 from pyre.registry import registry
 from pyre.runtime.arrays import check_sizes
 from pyre.runtime.artifact import Artifact
+
+if TYPE_CHECKING:
+    from pyre.runtime.stateful import State
 
 __all__ = ["Artifact", "KernelTime", "Program", "Runner", "Target", "TargetOptions", "create_target"]
 
@@ -60,6 +63,8 @@ class InPlace:
 class Program(ABC):
     """A compiled module."""
 
+    is_finished: ClassVar[bool] = True  # whether it has all its code, which no option can then change
+
     @abstractmethod
     def runner(self, function: str, signature: FunctionType) -> Runner:
         """What runs a public function. Raise `pyre.Error` if this machine cannot."""
@@ -67,6 +72,22 @@ class Program(ABC):
     @abstractmethod
     def store(self) -> Artifact:
         """What `Target.load` needs to make this program again."""
+
+    def reset(self) -> None:  # noqa: B027
+        """Give its variables their first values. Only a target that accepts a dialect of variables has any."""
+
+    def copy(self) -> Program:
+        """The same code and weights, with a copy of its variables."""
+        return self
+
+    def sharing(self, state: State) -> Program:
+        """The same program, with the hidden arguments that the core keeps in `state`."""
+        return self
+
+    @property
+    def instructions(self) -> int | None:
+        """How many the last call took, if its target counts them."""
+        return None
 
     def in_place(self, function: str) -> InPlace:
         """What it has made of `pyre.runtime.donation`'s offer."""
@@ -89,6 +110,7 @@ class Target(ABC):
     pipeline: str = ""
     emits: ClassVar[tuple[str, ...]] = ()  # the kinds that `emit` takes, to name them when it is asked for another
     symbolic_sizes: ClassVar[bool] = False  # whether it compiles dynamic dimensions, once the core has named them
+    updates_in_place: ClassVar[bool] = False  # whether it is offered donated arguments and the state to overwrite
     dynamic_shapes: ClassVar[bool] = False  # if not, the core compiles a function again for each call's shapes
 
     def __init__(self, options: Any) -> None:

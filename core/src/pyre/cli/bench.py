@@ -36,6 +36,7 @@ def bench(
 ) -> None:
     """Time a program or a .pyre file, and each of its kernels."""
     from pyre.cli import values
+    from pyre.driver.shapes import isolate
     from pyre.runtime import timing
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
@@ -48,15 +49,16 @@ def bench(
         with common.reading(context, file) as source:
             module = pyre.parse(source)
             name, arguments = values.read_call(module, function, inputs)
-            timing.narrow_to_call(module, name, arguments)
+            isolate(module, name)
             options |= {"cache": False}  # an entry does not know where in which file its kernels came from
             plain = counting = pyre.compile(module, target or "host", **options)
             if top and timing.can_profile(plain.target):
-                counting = pyre.compile(module, plain.target.name, **options | {"profile": True})
+                options["profile"] = True
+                counting = pyre.compile(module, plain.target.name, **options)
     spread = timing.time_calls(plain, name, arguments, seconds)
     rows = timing.time_kernels(counting, name, arguments, seconds) if top else []
     if top and not rows and common.is_compiled(file) and timing.can_profile(plain.target):
-        print("note: for its kernels' times, compile it with static shapes and --option profile=true", file=sys.stderr)
+        print("note: for its kernels' times, compile it with --option profile=true", file=sys.stderr)
     peak = counting.target.measure_peak() if rows else None
     if json:
         report = {"function": name, "target": plain.target.name, **dataclasses.asdict(spread)}

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import pyre
-from pyre import progress
 from pyre.cli import common
-from pyre.diagnostics import Error, Source, blame, suggest
+from pyre.diagnostics import Error, Source, suggest
 
 if TYPE_CHECKING:
     from pyre.ir import FunctionLike, Module
-    from pyre.target import Target
 
 _KINDS = {".o": "obj", ".a": "lib", ".s": "asm", ".ll": "llvm"}
 _OTHER_KINDS = "; a target's own code goes in .o, .a, .s or .ll, or is chosen with --emit"
@@ -35,6 +33,9 @@ def compile(
     shape: Annotated[
         list[str] | None, typer.Option(metavar="ARG=1x8", help="Fix a dynamic argument, by its position or name.")
     ] = None,
+    donate: Annotated[
+        list[str] | None, typer.Option(metavar="ARG", help="Let a call overwrite an argument, by its position or name.")
+    ] = None,
     cpu: common.Cpu = None,
     features: common.Features = None,
     triple: common.Triple = None,
@@ -44,6 +45,7 @@ def compile(
 ) -> None:
     """Compile a program to a .pyre file, or to the target's own code."""
     from pyre.cli.outputs import check_headers, check_not_read, check_output, files_read
+    from pyre.driver import stages
     from pyre.runtime.files import replace_all
     from pyre.runtime.suffixes import suffix_of
     from pyre.target import create_target
@@ -51,6 +53,9 @@ def compile(
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
     kind, shapes = emit or _KINDS.get(suffix_of(output), "artifact"), common.key_values("--shape", shape)
     kind = "lib" if kind == "obj" and suffix_of(output) == ".a" else kind
+    if donate and kind != "artifact":
+        raise typer.BadParameter("only the functions of a .pyre file can overwrite an argument", param_hint="--donate")
+    options |= {"donate": ",".join(donate)} if donate else {}
     read = files_read(file)
     if kind == "artifact":
         check_output(output, kind, read, "" if emit else _OTHER_KINDS)
@@ -63,7 +68,7 @@ def compile(
             return
         chosen, module = create_target(target or "host", **options), pyre.parse(source)
         _check_functions(module.entry_points, source)
-        files = _emit(chosen, _with_shapes(module, shapes), kind, name)
+        files = stages.emit(_with_shapes(module, shapes), chosen, kind, name)
     if output == "-" and "" in files:
         common.write_output(output, files[""])
     elif "" in files and (taken := suffix_of(output)) and taken in files:
@@ -99,19 +104,9 @@ def _directory(output: str) -> Path:
     return Path(output)
 
 
-def _emit(target: Target, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
-    for function in module.entry_points:
-        for i, type in enumerate(function.function_type.inputs):
-            if not type.static:
-                raise function.error(f"@{function.sym_name} takes {type}; give its shape with --shape {i}=SIZES")
-    target.prepare(module)
-    with progress.step("generating code"), blame(f"the target {target.name}"):
-        return target.emit(module, kind, name)
-
-
 def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
+    from pyre.driver.shapes import specialize
     from pyre.ir.types import leaves
-    from pyre.runtime.specialize import specialize
 
     for argument, text in shapes.items():
         if not re.fullmatch(r"(\d{1,15}(x\d{1,15})*)?", text):
@@ -128,14 +123,15 @@ def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
         dynamic = [(function, i) for function, i in places if not leaves(function.function_type.inputs)[i].static]
         for function, i in dynamic or places:  # a shape that fixes nothing must at least agree
             sizes[function.sym_name][i] = [int(n) for n in text.split("x") if n]
-    for name, found in positions.items():
-        specialize(module, name, [sizes[name].get(i) for i in range(len(set(found.values())))])
+    if shapes:
+        specialize(
+            module, {f: [sizes[f].get(i) for i in range(len(set(found.values())))] for f, found in positions.items()}
+        )
     return module
 
 
 def _positions(function: FunctionLike) -> dict[str, int]:
-    from pyre.cli.values import spellings
     from pyre.ir.types import leaves
-    from pyre.text.names import names_of
+    from pyre.text.names import names_of, spellings
 
     return spellings(names_of(function)["inputs"], len(leaves(function.function_type.inputs)))

@@ -14,12 +14,12 @@ import numpy as np
 from pyre.cli.literals import read_literal
 from pyre.diagnostics import Error, plural, suggest
 from pyre.ir import Array, FunctionType, Module, Type, type_of
-from pyre.runtime.arrays import conform, random_array, random_inputs
+from pyre.runtime.arrays import Refusal, conform, random_array, random_inputs
 from pyre.runtime.executable import Executable, choose_function
 from pyre.runtime.files import replacing, reporting
-from pyre.runtime.state import outer_signature
+from pyre.runtime.hidden import outer_signature
 from pyre.runtime.suffixes import suffix_of
-from pyre.text.names import Names, names_of
+from pyre.text.names import Names, names_of, spellings
 
 _UNNAMED = re.compile(r"arr_\d+")  # what np.savez calls an array that it gets without a name
 
@@ -43,13 +43,10 @@ def read_call(
     if types and not arguments:
         print(f"note: no --input was given, so @{name} runs on seeded random ones", file=sys.stderr)
     arrays = read_arrays(arguments, types, names["inputs"]) if arguments else random_inputs(types)
-    return name, conform(name, types, arrays)
-
-
-def spellings(names: Mapping[str, int], count: int) -> dict[str, int]:
-    """Each way to refer to one of `count` values: by a name, with or without `%`, or by its position."""
-    known = {f"arg{i}": i for i in range(count)} | {name: i for name, i in names.items() if i < count}
-    return {f"%{name}": i for name, i in known.items()} | known | {str(i): i for i in range(count)}
+    try:
+        return name, conform(name, types, arrays)
+    except Refusal as refusal:
+        raise refusal.named(names["inputs"]) from None
 
 
 def read_arrays(arguments: Sequence[str], types: Sequence[Type], names: Mapping[str, int] | None = None) -> list[Array]:

@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 
 from pyre.diagnostics import Error, Location, blame
+from pyre.driver.building import build_for_call
+from pyre.driver.shapes import isolate
 from pyre.interpreter import Frame
 from pyre.ir import Array, CallLike, ConstantLike, Elementwise, FunctionLike, Module, Op
 from pyre.ir.graph import NoSemantics
 from pyre.passes.cse import structure
 from pyre.passes.manager import PassManager, Step
 from pyre.runtime.arrays import check_sizes, difference, random_inputs
-from pyre.runtime.specialize import compile_call, isolate
-from pyre.runtime.state import first_call, outer_signature
+from pyre.runtime.hidden import outer_signature
+from pyre.runtime.stateful import first_call
 from pyre.target import Target
 
 _log = logging.getLogger("pyre")
@@ -142,9 +144,7 @@ def run_checked(
     passes, checker = PassManager(target), Checker(module, rtol, atol, {name: inputs}, target.options.seed)
     passes.observers.append(checker)
     passes.run(module, pipeline)
-    runner = compile_call(module, name, [array.shape for array in inputs], target, passes)
-    with blame(f"the target {target.name}"):
-        results = runner(inputs)
+    results = build_for_call(module, name, inputs, target, passes).run(name, inputs)
     checker.compare(f"the target {target.name}", name, results)
     return results
 

@@ -3,20 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error, plural
+from pyre.diagnostics import Error, Location, Note, plural
 from pyre.ir import Array, ComplexType, Module, TensorType, Type, compatible_shapes, finfo, tensor, type_of
 from pyre.isolation import in_default_float_mode
 from pyre.runtime.dlpack import to_numpy
+from pyre.text.names import label
 
 _DYNAMIC_SIZE = 3
 _MOST_RANDOM = 1 << 30  # elements; each is drawn in 64 bits
 _LARGEST_TENSOR = 256 << 30  # bytes
 _TOLERANCES = {64: 1e-9, 32: 1e-4}  # by bits; a narrower float gets 4 of its epsilons
+
+
+class Refusal(Error):
+    """The arrays of a call do not suit its function. `inputs` has the positions of those at fault."""
+
+    def __init__(
+        self, message: str, loc: Location | None = None, notes: Sequence[Note] = (), *, inputs: Iterable[int] = ()
+    ) -> None:
+        super().__init__(message, loc, notes)
+        self.inputs = sorted(set(inputs))
+
+    def named(self, names: Mapping[str, int]) -> Error:
+        """The error for a user, who may know the inputs by their names."""
+        told = ", ".join(f"input {i} is '{name}'" for i in self.inputs if (name := label(names, i)))
+        return Error(f"{self.message} ({told})" if told else self.message, self.loc, self.notes)
 
 
 def describe(array: Array) -> str:
@@ -56,13 +72,17 @@ def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Arr
         try:
             array = _as_array(given, type)
         except Error as error:
-            raise Error(f"input {i} of @{name} must be {type}, but {error.message}") from None
+            raise _refusal(name, i, type, error.message) from None
         except (TypeError, ValueError, OverflowError) as error:
-            raise Error(f"input {i} of @{name} must be {type}, but is not an array of that type: {error}") from None
+            raise _refusal(name, i, type, f"is not an array of that type: {error}") from None
         if array.dtype != type.dtype or not compatible_shapes(type, tensor(array.shape, type.element)):
-            raise Error(f"input {i} of @{name} must be {type}, but is {describe(array)}")
+            raise _refusal(name, i, type, f"is {describe(array)}")
         arrays.append(np.require(array, requirements=["C", "A"]))
     return arrays
+
+
+def _refusal(name: str, position: int, type: Type, fault: str) -> Refusal:
+    return Refusal(f"input {position} of @{name} must be {type}, but {fault}", inputs=[position])
 
 
 def _as_array(given: Any, type: Type) -> Array:

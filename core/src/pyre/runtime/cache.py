@@ -59,12 +59,18 @@ class _Digester(Printer):
         return f"{hashlib.sha256(stored.view(np.uint8).data).hexdigest()}{stored.shape} : {attribute.type}"
 
 
-def entry_for(program: Source | Module, target: Target) -> Path:
+def key_for(program: Source | Module, target: Target) -> str:
+    """A hash of all that a program's code depends on."""
     text = program.text if isinstance(program, Source) else f"{names_in(program)}{_Digester(generic=True).op(program)}"
     digest = hashlib.sha256(repr((target.name, target.fingerprint(), _installation())).encode())
     for start in range(0, len(text), _CHUNK):
         digest.update(text[start : start + _CHUNK].encode(errors="surrogatepass"))
-    return directory() / f"{digest.hexdigest()}.pyre"
+    return digest.hexdigest()
+
+
+def entry_for(key: object) -> Path:
+    """The file for a tuple of a program's key and whatever else was chosen."""
+    return directory() / f"{hashlib.sha256(ascii(key).encode()).hexdigest()}.pyre"
 
 
 def _installation() -> list[object]:

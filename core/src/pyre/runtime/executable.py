@@ -11,17 +11,16 @@ from typing import Any
 
 from numpy import ndarray
 
-from pyre.diagnostics import Error, blame, suggest
+from pyre.diagnostics import Error, blame, plural, suggest
 from pyre.ir import Array, FunctionType
 from pyre.isolation import isolated
-from pyre.runtime.arrays import conform, has_spare_bits
+from pyre.runtime.arrays import Refusal, conform, has_spare_bits
 from pyre.runtime.artifact import encode_artifact
 from pyre.runtime.baked import baked_options
 from pyre.runtime.files import replacing
-from pyre.runtime.specialize import Specializing
 from pyre.runtime.suffixes import check_suffix
 from pyre.target import Program, Target
-from pyre.text.names import Names
+from pyre.text.names import Names, label, spellings
 
 
 def choose_function(public: Collection[str], name: str | None = None) -> str:
@@ -49,7 +48,7 @@ class Executable:
     ) -> None:
         self.target, self.program, self.functions = target, program, dict(functions)
         self.names = dict(names or {})
-        self._calls: dict[str, Callable[[Sequence[Any]], list[Array]]] = {}
+        self._calls: dict[str, Callable[[Any], list[Array]]] = {}
 
     def __repr__(self) -> str:
         return f"<Executable for {self.target.name}: {', '.join(f'@{n}{t}' for n, t in self.functions.items())}>"
@@ -62,18 +61,31 @@ class Executable:
     def signature(self, function: str) -> FunctionType:
         return self.functions[choose_function(self.functions, function)]
 
-    def run(self, function: str, inputs: Sequence[Any]) -> list[Array]:
-        """Run a public function. The inputs are not changed, and the results belong to the caller."""
+    def run(self, function: str, inputs: Sequence[Any] | Mapping[str, Any]) -> list[Array]:
+        """Run a public function. Only donated inputs may be changed, and the results belong to the caller."""
         try:
             return (self._calls.get(function) or self._bind(function))(inputs)
+        except Refusal as refusal:
+            raise refusal.named(self._input_names(choose_function(self.functions, function))) from None
         except Exception:  # entering `blame` for each call would cost more than a small function takes
             with blame(f"the target {self.target.name}"):
                 raise
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Run the default function. Returns its one result, or a tuple."""
-        results = self.run(self.default_function, inputs)
+        function = self.default_function
+        results = self.run(function, self._in_order(function, inputs, named) if named else inputs)
         return results[0] if len(results) == 1 else tuple(results)
+
+    @isolated
+    def reset(self) -> None:
+        """Give its state the first values again."""
+        self.program.reset()
+
+    @isolated
+    def copy(self) -> Executable:
+        """The same code and weights, with a state of its own that starts as this one is now."""
+        return Executable(self.target, self.program.copy(), self.functions, self.names)
 
     @isolated
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -99,23 +111,49 @@ class Executable:
             "functions": {n: str(t) for n, t in self.functions.items()},
             "names": self.names,
         }
-        if isinstance(self.program, Specializing):
-            header["specializing"] = True
-        else:
+        if self.program.is_finished:
             header["options"] = baked_options(self.target)
         return encode_artifact(header, self.program.store())
 
+    def _input_names(self, function: str) -> Mapping[str, int]:
+        return self.names[function]["inputs"] if function in self.names else {}
+
+    @cached_property
+    def _keywords(self) -> dict[str, dict[str, int]]:
+        return {name: spellings(self._input_names(name), len(type.inputs)) for name, type in self.functions.items()}
+
+    def _in_order(self, function: str, first: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        known, count, given = self._keywords[function], len(self.functions[function].inputs), dict(enumerate(first))
+
+        def called(position: int) -> str:
+            return label(self._input_names(function), position) or f"arg{position}"
+
+        for key, array in named.items():
+            if key not in known:
+                names = [called(i) for i in range(count)]
+                listing = f"its inputs are {', '.join(names)}" if names else "it has none"
+                raise Error(f"@{function} has no input '{key}': {listing}{suggest(str(key), names)}")
+            if known[key] in given:
+                raise Error(f"input {known[key]} of @{function} is given twice, the second time as '{key}'")
+            given[known[key]] = array
+        if len(given) < count:
+            missing = [f"'{called(i)}'" for i in range(count) if i not in given]
+            raise Error(f"@{function} lacks {plural(len(missing), 'input')}: {', '.join(missing)}")
+        return [given[i] for i in range(len(given))]
+
     @isolated
-    def _bind(self, name: str) -> Callable[[Sequence[Any]], list[Array]]:
+    def _bind(self, name: str) -> Callable[[Any], list[Array]]:
         name = choose_function(self.functions, name)
         types = self.functions[name].inputs
         runner = self.program.runner(name, self.functions[name])
         expected = [(i, type.dims if hasattr(type, "dims") else (), type.dtype) for i, type in enumerate(types)]
         plain = not any(map(has_spare_bits, types))
 
-        def call(inputs: Sequence[Any]) -> list[Array]:
+        def call(inputs: Any) -> list[Array]:
             if not isinstance(inputs, (list, tuple)):
-                raise Error(f"the inputs of @{name} must be a list of arrays, not {type(inputs).__name__}")
+                if not isinstance(inputs, Mapping):
+                    raise Error(f"the inputs of @{name} must be a list of arrays, not {type(inputs).__name__}")
+                inputs = self._in_order(name, (), inputs)
             if plain and len(inputs) == len(expected):  # the usual case is checked without building anything
                 for i, shape, dtype in expected:
                     array = inputs[i]

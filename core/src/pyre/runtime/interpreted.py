@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import blame
+from pyre.diagnostics import Source, blame
 from pyre.interpreter import Frame
-from pyre.ir import FunctionLike, FunctionType, Module
-from pyre.runtime.forms import damaged
-from pyre.runtime.specialize import load_text, store_text
-from pyre.runtime.state import SEEDED, State
+from pyre.ir import FunctionLike, FunctionType, Module, verify
+from pyre.runtime.forms import check_keys, damaged
+from pyre.runtime.hidden import SEEDED
+from pyre.runtime.stateful import State
 from pyre.target import Artifact, Program, Runner, Target, TargetOptions
+from pyre.text import parse_module
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,21 @@ class InterpreterOptions(TargetOptions):
     threads: int | None = None  # taken so that `host` has the same options everywhere; numpy decides
 
 
+def store_text(module: Module) -> dict[str, memoryview]:
+    """The sections of an artifact that holds a module as it is."""
+    return {"text": memoryview(str(module).encode(errors="surrogateescape"))}
+
+
+def load_text(artifact: Artifact) -> Module:
+    check_keys(artifact.sections, "sections", "text")
+    module = parse_module(Source(str(artifact.sections["text"], "utf-8", "surrogateescape"), "<stored program>"))
+    verify(module)
+    return module
+
+
 class Interpreted(Program):
-    def __init__(self, module: Module, seed: int | None) -> None:
-        self._module, self._state = module, State(seed)
+    def __init__(self, module: Module, state: State) -> None:
+        self._module, self._state = module, state
         self._variables: dict[Any, Any] = {}
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
@@ -45,6 +58,17 @@ class Interpreted(Program):
 
         return run
 
+    def reset(self) -> None:
+        with self._state.lock:
+            self._state.reset()
+            self._variables = {}
+
+    def copy(self) -> Program:
+        with self._state.lock:
+            other = Interpreted(self._module, self._state.copy())
+            other._variables = self._variables  # a call replaces them, and changes none
+        return other
+
     def store(self) -> Artifact:
         return Artifact(sections=store_text(self._module))
 
@@ -55,7 +79,7 @@ class Interpreter(Target):
     dynamic_shapes = True
 
     def compile(self, module: Module) -> Program:
-        return Interpreted(module, self.options.seed)
+        return Interpreted(module, State(self.options.seed))
 
     def load(self, artifact: Artifact) -> Program:
-        return Interpreted(load_text(artifact), self.options.seed)
+        return Interpreted(load_text(artifact), State(self.options.seed))

@@ -9,9 +9,7 @@ from dataclasses import dataclass, fields
 
 import pyre
 from pyre import progress
-from pyre.ir import Array, Module
-from pyre.runtime.specialize import is_static, isolate, specialize
-from pyre.runtime.state import first_values, outer_signature
+from pyre.ir import Array
 from pyre.target import KernelTime, Target
 
 _LEAST_CALLS, _MOST_PROFILES = 5, 1000
@@ -46,12 +44,6 @@ class Row:
 
 def can_profile(target: Target) -> bool:
     return any(field.name == "profile" for field in fields(target.options))
-
-
-def narrow_to_call(module: Module, name: str, inputs: Sequence[Array]) -> None:
-    """Leave only the function `name`, with the shapes of these inputs."""
-    if not is_static(outer_signature(isolate(module, name))):
-        specialize(module, name, [*(array.shape for array in inputs), *(None for _ in first_values(module))])
 
 
 def time_calls(executable: pyre.Executable, name: str, inputs: Sequence[Array], seconds: float) -> Spread:

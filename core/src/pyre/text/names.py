@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
-from pyre.diagnostics import Location, Source
-from pyre.ir import FunctionLike, Module, TupleType, Type
+from pyre.diagnostics import Error, Location, Source, plural
+from pyre.ir import Dictionary, FunctionLike, Module, TupleType, Type
 from pyre.ir.types import leaves
 from pyre.text.scanner import Scanner
 
+_OWN = "pyre.name"
 _ATTRIBUTES = "jax.arg_info", "jax.result_info", "tf_saved_model.index_path", "ml_program.identifier"
+_NUMBERED = re.compile(r"(?:arg)?\d+")
 _LAST_KEY = re.compile(r"(?:\['([^']+)'\]|\.(\w+))$")  # of a path in a JAX tree, such as params['dense'].bias
 
 
@@ -39,16 +41,48 @@ def names_in(module: Module) -> dict[str, Names]:
 
 def names_of(function: FunctionLike) -> Names:
     signature, place = function.function_type, function.loc
-    inputs, results = _attributed(function, "arg_attrs"), _attributed(function, "res_attrs")
+    inputs, results = (_attributed(function, field, *_ATTRIBUTES) for field in ("arg_attrs", "res_attrs"))
     written = []
     if isinstance(place, FunctionLocation):
         written = [(name[1:], i) for i, (name, _) in enumerate(place.arguments)]
         inputs += [(name, i) for i, (_, loc) in enumerate(place.arguments) if (name := _named(loc, place.source))]
-    return Names(inputs=_positions(signature.inputs, inputs, written), results=_positions(signature.results, results))
+    return Names(
+        inputs=_positions(signature.inputs, inputs, written, _attributed(function, "arg_attrs", _OWN)),
+        results=_positions(signature.results, results, _attributed(function, "res_attrs", _OWN)),
+    )
 
 
-def _attributed(function: FunctionLike, field: str) -> list[tuple[str, int]]:
-    found = [(attrs.get(key), i) for i, attrs in enumerate(getattr(function, field, None) or ()) for key in _ATTRIBUTES]
+def set_names(function: FunctionLike, inputs: Sequence[str | None] = (), results: Sequence[str | None] = ()) -> None:
+    """Name the first arguments and results of a `func.func`. None leaves one as it is."""
+    signature = function.function_type
+    for field, what, names, count in (
+        ("arg_attrs", "argument", inputs, len(signature.inputs)),
+        ("res_attrs", "result", results, len(signature.results)),
+    ):
+        if len(names) > count:
+            raise Error(f"@{function.sym_name} has {plural(count, what)}, but got {len(names)} names for them")
+        attrs = list(function.attrs.get(field) or [Dictionary()] * count)
+        for i, name in enumerate(names):
+            attrs[i] = attrs[i] if name is None else Dictionary({**attrs[i], _OWN: name})
+        if any(attrs):
+            function.attrs[field] = tuple(attrs)
+
+
+def spellings(names: Mapping[str, int], count: int) -> dict[str, int]:
+    """Each way to refer to one of `count` values: by a name, with or without `%`, or by its position."""
+    known = {f"arg{i}": i for i in range(count)} | {name: i for name, i in names.items() if i < count}
+    return {f"%{name}": i for name, i in known.items()} | known | {str(i): i for i in range(count)}
+
+
+def label(names: Mapping[str, int], position: int) -> str | None:
+    """The name that best tells a user which value this is."""
+    return next(
+        (name for name in reversed([*names]) if names[name] == position and not _NUMBERED.fullmatch(name)), None
+    )
+
+
+def _attributed(function: FunctionLike, field: str, *keys: str) -> list[tuple[str, int]]:
+    found = [(attrs.get(key), i) for i, attrs in enumerate(getattr(function, field, None) or ()) for key in keys]
     paths = [(path[0] if isinstance(path, tuple) and len(path) == 1 else path, i) for path, i in found]
     return [(name, i) for name, i in paths if isinstance(name, str)]
 
@@ -60,9 +94,9 @@ def _named(loc: str | None, source: Source) -> str | None:
 
 
 def _positions(
-    types: Sequence[Type], exported: Sequence[tuple[str, int]], written: Sequence[tuple[str, int]] = ()
+    types: Sequence[Type], exported: Sequence[tuple[str, int]], *others: Sequence[tuple[str, int]]
 ) -> dict[str, int]:
-    """The text's names go before an exporter's, and those before their last keys. One that two share names neither."""
+    """Each list of names overrules those before it, and the exporter's their last keys. One that two share is none."""
     starts, count = {}, 0
     for i, type in enumerate(types):
         if not isinstance(type, TupleType):
@@ -70,7 +104,7 @@ def _positions(
         count += len(leaves([type]))
     keys = [(key[1] or key[2], i) for name, i in exported if (key := _LAST_KEY.search(name))]
     positions: dict[str, int] = {}
-    for pairs in map(dict.fromkeys, (keys, exported, written)):
+    for pairs in map(dict.fromkeys, (keys, exported, *others)):
         uses = Counter(name for name, _ in pairs)
         positions |= {name: starts[i] for name, i in pairs if uses[name] == 1 and i in starts}
     return positions

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from pyre.ir import Module
 from pyre.passes import PassManager
-from pyre.runtime.state import Hidden
+from pyre.runtime.hidden import Hidden
 from pyre.target import Target, TargetOptions
 from pyre_codegen.machine import Machine
 from pyre_llvm.ir.instructions import RULES, Rule

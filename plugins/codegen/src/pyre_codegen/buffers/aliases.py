@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from pyre.ir import Builder, FunctionLike, Module, Op, TensorType, Value
+from pyre.ir import Builder, FunctionLike, Op, TensorType, Value
 from pyre.runtime.donation import donated_state, donations
-from pyre.runtime.state import Hidden
+from pyre.runtime.hidden import Hidden
 from pyre_codegen.kernel import Alloc, Group, Leave, Load, Map, Output, Reuse, Store, contents, needed
 from pyre_std.dialects.size import Bind, Require
 
@@ -15,9 +15,9 @@ def check_first(function: FunctionLike) -> None:
     """Let all that can fail come before what is left, so that a failed call seldom has changed its state."""
     if not donated_state(function):
         return
-    block, module = function.body.block, function.parent
+    block = function.body.block
     *ops, end = block
-    status = end.operands[-1:] if isinstance(module, Module) and Hidden.of(module).assertions else ()
+    status = end.operands[-1:] if Hidden.around(function).assertions else ()
     sized = {op for op in ops if any(isinstance(inner, Bind | Require) for inner in op.walk())}
     early = set(needed(ops, status, sized))
     for value in status:

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from pyre.ir import Op, Value, i64, index
-from pyre.ir.sizes import typical
+from pyre.ir import Op, Size, Value, i64, index
+from pyre.ir.sizes import Symbol, ceiling, is_symbolic, largest, smallest, substitute, symbols, typical
 from pyre_codegen.derived import is_constant
-from pyre_codegen.kernel import Access, Dot, Group, Load, Loops, Map, Store, contents
-from pyre_codegen.schedule.emitter import Emitter, Register
+from pyre_codegen.grouping import RUN_ROWS
+from pyre_codegen.kernel import Access, Dot, Group, Load, Loops, Map, Store, contents, needed
+from pyre_codegen.schedule.body import Body, Place, Vector
+from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_std.dialects import scf
+from pyre_std.dialects.size import Bind
 
-# The slots that hold the clock at the start and at the end of the last call. Pairs of launches and ticks follow.
+# The slots that hold the clock at the start and at the end of the last call. Each kernel's follow: its launches, its
+# ticks, and as many more as `Counters.varying` says.
 START, END, KERNELS = range(3)
 
+_ALL_ROWS = Symbol("run.all_rows")  # that the runs of a group take together
 _NAMES_SHOWN = 3
 _OPERATIONS = {
     "math.fma": 2,
@@ -27,6 +33,8 @@ _OPERATIONS = {
 
 
 class Work(NamedTuple):
+    """What one launch does. Where that varies, its amounts are 0, and its name has `{}` for each symbolic extent."""
+
     name: str
     location: str
     operations: int
@@ -35,10 +43,14 @@ class Work(NamedTuple):
 
 
 class Counters:
-    """Equal kernels, which share their code, share a counter too."""
+    """Equal kernels, which share their code, share a counter too.
+
+    One with symbolic sizes also adds up the amounts of `Work` as it runs, and notes the extents of its last launch.
+    """
 
     def __init__(self) -> None:
         self.kernels: dict[str, Work] = {}
+        self.varying: list[int] = []
         self._slots: Register
 
     @contextmanager
@@ -50,37 +62,70 @@ class Counters:
         emitter.store(emitter.address(slots, i64, END), emitter.clock())
 
     def count(self, emitter: Emitter, name: str, op: Map | Group, launch: Callable[[], None]) -> None:
+        work, extents = _work(op)
+        varying = [*work[2:], *extents] if is_symbolic(*work[2:], *extents) else []
         if name not in self.kernels:
-            self.kernels[name] = _work(op)
+            self.kernels[name] = Work(work.name, work.location, 0, 0, 0) if varying else work
+            self.varying.append(len(varying))
         start = emitter.clock()
         launch()
-        amounts = emitter.constant(1, i64), emitter.compute("arith.subi", emitter.clock(), start)
-        for slot, amount in enumerate(amounts, KERNELS + 2 * list(self.kernels).index(name)):
-            place = emitter.address(self._slots, i64, slot)
-            emitter.store(place, emitter.compute("arith.addi", emitter.load(place, i64), amount))
+        values = [emitter.constant(1, i64), emitter.compute("arith.subi", emitter.clock(), start)]
+        if _ALL_ROWS in symbols(*varying):
+            emitter.bind(_ALL_ROWS.name, _all_rows(emitter, op))
+        values += [emitter.compute("arith.index_cast", emitter.index(size), type=i64) for size in varying]
+        number, sums = list(self.kernels).index(name), len(values) - len(extents)
+        for i, value in enumerate(values):
+            place = emitter.address(self._slots, i64, KERNELS + 2 * number + sum(self.varying[:number]) + i)
+            emitter.store(place, emitter.compute("arith.addi", emitter.load(place, i64), value) if i < sums else value)
 
 
-def _work(kernel: Map | Group) -> Work:
-    """It is named after the source's ops that do most of its arithmetic, and the extents of its largest loop nest."""
+def _all_rows(emitter: Emitter, group: Op) -> Register:
+    assert isinstance(group, Group)
+    block = group.body.block
+    (rows,) = (op.value for op in block if isinstance(op, Bind))
+
+    def add(run: Register, totals: Mapping[int, Registers]) -> dict[int, Registers]:
+        known = Vector({block.arguments[0]: run})
+        Body(emitter, Place()).run(needed(list(block), [rows]), [known])
+        return {0: [emitter.compute("arith.addi", totals[0][0], known.values[rows])]}
+
+    return emitter.carry(group.count, {0: [emitter.index(0)]}, add)[0][0]
+
+
+def _with_rows(size: Size, rows: Size) -> Size:
+    return substitute(size, {symbol: rows for symbol in symbols(size) if symbol.name == RUN_ROWS})
+
+
+def _work(kernel: Map | Group) -> tuple[Work, list[Size]]:
+    """It is named after the source's ops that do most of its arithmetic, and the extents of its largest loop nest.
+
+    Those of them that are symbolic come second.
+    """
     inside = kernel.walk()
     operations = {op: _operations(op) * _runs(op, kernel) for op in inside}
-    busiest = sorted((op for op in inside if operations[op]), key=lambda op: -operations[op])
+    busiest = sorted((op for op in inside if operations[op]), key=lambda op: -typical(operations[op]))
     sources = [op.loc for op in busiest or inside if op.loc]
     names = {name: None for loc in sources if (name := loc.op_name)}
-    largest = max(
-        (op for op in inside if isinstance(op, Map)), key=lambda op: sum(map(operations.__getitem__, op.walk()))
-    )
-    shape = "x".join(map(str, largest.extents)) or "1"
-    shape += f" over {'x'.join(map(str, reduction.extents))}" if (reduction := largest.reduction) else ""
-    shape = f"{kernel.count} of {shape}" if isinstance(kernel, Group) else shape
+    nests = [op for op in inside if isinstance(op, Map)]
+    nest = max(nests, key=lambda op: typical(sum(map(operations.__getitem__, op.walk()))))
+    runs, extents = [kernel.count] if isinstance(kernel, Group) else [], list[Size]()
+
+    def written(sizes: Sequence[Size]) -> str:
+        rows = ceiling(_ALL_ROWS.size, largest(math.prod(runs), 1))
+        extents.extend(_with_rows(size, rows) for size in sizes if is_symbolic(size))
+        return "x".join("{}" if is_symbolic(size) else str(size) for size in sizes)
+
+    shape = f"{written(runs)} of " * len(runs) + (written(nest.extents) or "1")
+    shape += f" over {written(nest.reduction.extents)}" if nest.reduction else ""
     moved = _bytes(kernel)
-    return Work(
+    work = Work(
         " ".join([*list(names)[:_NAMES_SHOWN], f"[{shape}]"]),
         str(sources[0]) if sources else "",
         sum(operations.values()),
         sum(moved.values()),
         sum(size for (memory, _), size in moved.items() if is_constant(memory)),
     )
+    return work, extents
 
 
 def _operations(op: Op) -> int:
@@ -88,13 +133,16 @@ def _operations(op: Op) -> int:
     return 2 * op.depth if isinstance(op, Dot) else _OPERATIONS.get(op.name, int(computes))
 
 
-def _runs(op: Op, kernel: Op) -> int:
+def _runs(op: Op, kernel: Op) -> Size:
     """How often one launch runs `op`. A loop whose bounds are not constant counts as one turn."""
-    runs = 1
+    runs: Size = 1
     while op is not kernel and op.parent:
         op = op.parent
-        if isinstance(op, Loops | Group):
-            runs *= typical(op.points if isinstance(op, Loops) else op.count)
+        if isinstance(op, Loops):
+            runs *= math.prod(largest(extent, 0) for extent in op.extents)
+        elif isinstance(op, Group):  # a run's work is linear in its rows
+            each = _with_rows(runs, 2) - _with_rows(runs, 1)
+            runs = (_with_rows(runs, 1) - each) * largest(op.count, 0) + each * _ALL_ROWS.size
         elif isinstance(op, scf.For):
             bounds = [int(bound) for value in op.operands[:3] if (bound := value.constant) is not None]
             runs *= len(range(*bounds)) if len(bounds) == 3 and bounds[2] > 0 else 1
@@ -109,6 +157,6 @@ def _bytes(kernel: Op) -> dict[tuple[Value, type[Access]], int]:
             key = op.memory, type(op)
             elements[key] = elements.get(key, 0) + _runs(op, kernel)
     return {
-        key: min(count, typical(contents(key[0]).length)) * contents(key[0]).of.dtype.itemsize
+        key: smallest(count, contents(key[0]).length) * contents(key[0]).of.dtype.itemsize
         for key, count in elements.items()
     }

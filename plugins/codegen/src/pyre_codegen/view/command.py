@@ -15,11 +15,11 @@ from pyre import progress
 from pyre.cli import common, values
 from pyre.cli.outputs import check_output, files_read
 from pyre.diagnostics import Error
+from pyre.driver.building import build_for_call
+from pyre.driver.shapes import isolate
 from pyre.ir import Array, Module
 from pyre.passes import PassManager
 from pyre.runtime import timing
-from pyre.runtime.specialize import compile_static
-from pyre.runtime.state import outer_signature
 from pyre.target import Target, create_target
 from pyre_codegen.view.graph import draw_graphs
 from pyre_codegen.view.history import History
@@ -49,8 +49,8 @@ def view(
     with common.reading(context, file) as source:
         module = pyre.parse(source)
         name, arguments = values.read_call(module, function, inputs)
-        timing.narrow_to_call(module, name, arguments)
-        parts = _parts(module, arguments, chosen, seconds)
+        isolate(module, name)
+        parts = _parts(module, name, arguments, chosen, seconds)
     page = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     common.write_text(
         output, page.substitute(parts, title=escape(f"{_without_folders(source.name)}: @{name} on {chosen.name}"))
@@ -63,21 +63,19 @@ def _without_folders(place: str) -> str:
     return re.sub(r"^(<?).*/", r"\1", place)  # a converted file is called <FILE as MLIR>
 
 
-def _parts(module: Module, arguments: list[Array], target: Target, seconds: float) -> dict[str, str]:
-    (function,) = module.entry_points
-    name, signature = function.sym_name, outer_signature(function)
+def _parts(module: Module, name: str, arguments: list[Array], target: Target, seconds: float) -> dict[str, str]:
     with progress.step("drawing"):
         graph, history = draw_graphs(module), History(module)
     passes, parts = PassManager(target, verify_each=False), {"arena": ""}
     passes.observers.append(history.record)
     try:
-        program = compile_static(module, target, passes)
+        executable = build_for_call(module, name, arguments, target, passes)
     except Error as error:  # the passes up to a failure are worth seeing
         typer.echo(f"{error}\nnote: the page ends with the last pass that succeeded", err=True)
         parts["kernels"] = parts["arena"] = f"<pre>{escape(str(error))}</pre>"
     else:
-        parts["kernels"] = _kernels(pyre.Executable(target, program, {name: signature}), arguments, seconds)
-        parts["arena"] = "".join(map(draw_arena, module.entry_points))
+        parts["kernels"] = _kernels(executable, arguments, seconds)
+        parts["arena"] = "".join(draw_arena(function, arguments) for function in history.module.entry_points)
     return parts | {"graph": graph, "passes": history.html()}
 
 

@@ -35,11 +35,12 @@ class _Stable(Printer):
 
 class History:
     def __init__(self, module: Module) -> None:
-        self._printer = _Stable()
+        self.module, self._printer = module, _Stable()  # as the last pass left it
         self._lines = self._printer.op(module).splitlines()
         self._entries = [_whole("The program as it was read", self._lines)]
 
     def record(self, step: Step, module: Module, seconds: float) -> None:
+        self.module = module
         with progress.step(f"comparing after {step.name}"):
             before, self._lines = self._lines, self._printer.op(module).splitlines()
             changes = list(difference(before, self._lines))

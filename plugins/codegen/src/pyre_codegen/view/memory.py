@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from html import escape
 
 from pyre.diagnostics import plural
-from pyre.ir import FunctionLike
+from pyre.ir import Array, FunctionLike, Size
+from pyre.ir.sizes import evaluate, symbols
+from pyre.ir.symbolic import resize, symbol_places
 from pyre_codegen.buffers.arena import Life, arena_bytes, lives_of
 
 _WIDTH, _HEIGHT, _MARGIN = 1000, 420, 90
@@ -14,7 +17,22 @@ _GOLDEN_ANGLE = 137  # degrees of hue, which keep neighbours apart
 _LETTER, _LINE = 7, 14  # the room that text takes
 
 
-def draw_arena(function: FunctionLike) -> str:
+def _for_inputs(function: FunctionLike, inputs: Sequence[Array]) -> FunctionLike:
+    """A copy with the sizes that these inputs give. One that comes from data has its typical value."""
+    places = symbol_places(function.function_type.inputs[: len(inputs)])
+    given = {name: inputs[i].shape[axis] for name, (i, axis) in places.items()}
+
+    def value(size: Size) -> int:
+        return evaluate(size, {symbol.name: symbol.typical for symbol in symbols(size)} | given)
+
+    copy = function.clone()
+    for op in copy.walk():
+        resize(op, value)
+    return copy
+
+
+def draw_arena(function: FunctionLike, inputs: Sequence[Array]) -> str:
+    function = _for_inputs(function, inputs)
     lives, size = lives_of(function, 1), arena_bytes(function)
     if not size:
         return "<p>It needs no arena.</p>"

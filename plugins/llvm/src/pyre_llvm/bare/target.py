@@ -13,7 +13,7 @@ from pyre.diagnostics import Error
 from pyre.ir import Array, FunctionType, Module, Type
 from pyre.passes import PassManager
 from pyre.runtime.forms import check_form, check_keys
-from pyre.runtime.state import Hidden
+from pyre.runtime.hidden import Hidden
 from pyre.target import Artifact, Program, Runner
 from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.kernel import Map
@@ -129,7 +129,11 @@ class Emulated(Program):
 
     def __init__(self, target: BareMetalTarget, artifact: Artifact) -> None:
         self._target, self._artifact = target, artifact
-        self.instructions: int | None = None
+        self._instructions: int | None = None
+
+    @property
+    def instructions(self) -> int | None:
+        return self._instructions
 
     def emulator(self, function: str, signature: FunctionType) -> Emulator:
         require_unicorn()
@@ -157,8 +161,8 @@ class Emulated(Program):
             emulator = emulator_of(os.getpid())
             results = emulator(inputs)
             if counts:
-                self.instructions = emulator.instructions
-                _log.warning("@%s took %s instructions", function, *_figures(self.instructions))
+                self._instructions = emulator.instructions
+                _log.warning("@%s took %s instructions", function, *_figures(self._instructions))
             return results
 
         emulator_of(os.getpid())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -23,9 +24,10 @@ _ROW = 1024  # elements
 class Profiler:
     """Holds a function's counters, which it takes as its first argument."""
 
-    def __init__(self, kernels: Sequence[Sequence[object]]) -> None:
+    def __init__(self, kernels: Sequence[Sequence[object]], varying: Sequence[int]) -> None:
         self._kernels = [Work._make(kernel) for kernel in kernels]
-        self.slots = np.zeros(KERNELS + 2 * len(kernels), np.int64)
+        self._edges = list(accumulate((2 + more for more in varying), initial=KERNELS))
+        self.slots = np.zeros(self._edges[-1], np.int64)
         self._first: tuple[float, int] | None = None
         self._last = 0.0
 
@@ -44,11 +46,16 @@ class Profiler:
         if not self._first:
             return []
         tick = (self._last - self._first[0]) / max(int(self.slots[END]) - self._first[1], 1)
-        counts, self.slots[KERNELS:] = self.slots[KERNELS:].reshape(-1, 2).tolist(), 0
-        return [
-            KernelTime(name, location, launches, ticks * tick, *(amount * launches for amount in amounts))
-            for (name, location, *amounts), (launches, ticks) in zip(self._kernels, counts)
-        ]
+        counts, self.slots[KERNELS:] = self.slots.tolist(), 0
+        return [_time(work, counts[a:b], tick) for work, (a, b) in zip(self._kernels, pairwise(self._edges))]
+
+
+def _time(work: Work, counts: list[int], tick: float) -> KernelTime:
+    (name, location, *each), (launches, ticks, *varying) = work, counts
+    amounts = varying[: len(each)] or [amount * launches for amount in work[2:]]
+    for extent in varying[len(each) :]:
+        name = name.replace("{}", str(extent), 1)
+    return KernelTime(name, location, launches, ticks * tick, *amounts)
 
 
 def peak_probe(machine: Machine, threads: int) -> str:

@@ -53,7 +53,7 @@ class HostTarget(LLVMTarget):
     """Runs kernels on a pool of threads. Its code must be position-independent."""
 
     Options = HostOptions
-    symbolic_sizes = True
+    symbolic_sizes = updates_in_place = True
     pause: ClassVar[str] = ""  # the instruction for a spin loop, in LLVM's syntax
 
     def __init__(self, options: Any, machine: Machine) -> None:
@@ -93,12 +93,14 @@ class HostTarget(LLVMTarget):
             sized |= {name: entry.sizes | {"arena": [*map(str, arena)]}} if entry.sizes else {}
         metadata = {"requires": self.requirements(), "entries": entries} | ({"sized": sized} if sized else {})
         metadata |= {"aliases": aliases} if aliases else {}
-        metadata |= {"kernels": list(counters.kernels.values())} if counters else {}
+        metadata |= {"kernels": list(counters.kernels.values()), "varying": counters.varying} if counters else {}
         return _Native(self, Artifact(metadata, {"code": memoryview(image.code), "weights": weights}))
 
     def load(self, artifact: Artifact) -> Program:
         check_form(artifact.metadata, {"requires": object, "entries": {str: (int, int, int)}}, "metadata")
         check_form(artifact.metadata.get("kernels", []), [(str, str, float, float, float)], "metadata.kernels")
+        if "varying" in artifact.metadata:
+            check_form(artifact.metadata["varying"], (int,) * len(artifact.metadata["kernels"]), "metadata.varying")
         check_form(artifact.metadata.get("sized", {}), dict, "metadata.sized")
         check_form(artifact.metadata.get("aliases", {}), {str: _ALIASES}, "metadata.aliases")
         check_keys(artifact.sections, "sections", "code", "weights")
@@ -160,7 +162,9 @@ class _Native(Program):
     def _counting_runner(self, function: str, signature: FunctionType) -> Runner:
         if "kernels" not in self._artifact.metadata:
             return self._runner(function, signature)
-        profiler = self._profilers[function] = profiling.Profiler(self._artifact.metadata["kernels"])
+        kernels = self._artifact.metadata["kernels"]
+        varying = self._artifact.metadata.get("varying", [0] * len(kernels))
+        profiler = self._profilers[function] = profiling.Profiler(kernels, varying)
         inputs = (tensor(profiler.slots.shape, i64), *signature.inputs)
         return profiler.around(self._runner(function, FunctionType(inputs, signature.results)))
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from pyre.diagnostics import Error
 from pyre.ir import FunctionLike, FunctionType, compact
-from pyre.runtime.state import Hidden
+from pyre.runtime.hidden import Hidden
 from pyre_llvm.ir import syntax
 from pyre_llvm.ir.unit import Unit
 

@@ -8,7 +8,7 @@ from typing import Any
 from pyre.diagnostics import Error
 from pyre.ir import Block, FunctionLike, Module, Op, TensorType, Value, i32
 from pyre.passes.cse import structure
-from pyre.runtime.state import Hidden
+from pyre.runtime.hidden import Hidden
 from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.kernel import Alloc, BufferType, Group, Load, Loops, Map, Output, Store, contents, size_in_bytes
 from pyre_codegen.schedule import Weights

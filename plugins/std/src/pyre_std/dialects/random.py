@@ -6,7 +6,7 @@ import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import Array, Dialect, Op, Type, i64
-from pyre.runtime.state import SEEDED
+from pyre.runtime.hidden import SEEDED
 
 random = Dialect("random")
 

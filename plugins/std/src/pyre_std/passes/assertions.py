@@ -11,7 +11,7 @@ from functools import reduce
 
 from pyre.ir import Affine, AffineMap, Builder, Module, Op, Patterns, Region, Type, Value, i1, i32
 from pyre.passes import rewrite
-from pyre.runtime.state import ASSERTIONS, Hidden
+from pyre.runtime.hidden import ASSERTIONS, Hidden
 from pyre_std import structured
 from pyre_std.dialects import arith, cf, linalg, scf, tensor
 from pyre_std.dialects.linalg.bounds import dims_of

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Builder, CallLike, Constant, FunctionLike, Module, Op, Value
-from pyre.runtime.state import SHARED, STATE, Hidden
+from pyre.runtime.hidden import SHARED, STATE, Hidden
 from pyre_std.dialects import arith
 from pyre_std.dialects.ml_program import Access, Global, Load, Store
 from pyre_std.passes.carrying import Held, carry, carry_through, holds, retype

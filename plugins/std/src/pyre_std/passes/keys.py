@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyre.ir import Builder, Module, Op, i64
-from pyre.runtime.state import SEEDED
+from pyre.runtime.hidden import SEEDED
 from pyre_std.dialects.random import STEP, Key
 from pyre_std.passes.carrying import Held, carry, carry_through, holds, inlined_functions, retype
 from pyre_std.scalar import Scalar

@@ -1,0 +1,94 @@
+"""From the bytes of a `.pyre` file, which may be an entry of the cache, to an executable."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from pyre.diagnostics import Error, Source
+from pyre.driver.variants import Specializing
+from pyre.ir import FunctionType
+from pyre.runtime import cache
+from pyre.runtime.artifact import decode_artifact
+from pyre.runtime.baked import target_for
+from pyre.runtime.executable import Executable
+from pyre.runtime.files import read_file
+from pyre.runtime.forms import check_form
+from pyre.runtime.hidden import ASSERTIONS, SEEDED, STATE
+from pyre.runtime.stateful import Stateful
+from pyre.runtime.wrappers import WRAPPER, Wrapper, unnest
+from pyre.target import Artifact, Program, Target, create_target
+from pyre.text import AttributeParser
+
+_WRAPPERS: dict[str, type[Wrapper]] = {wrapper.kind: wrapper for wrapper in (Stateful, Specializing)}
+_NAMES = {"inputs": {str: int}, "results": {str: int}}
+_HEADER = {"target": str, "functions": {str: str}, "names": {str: _NAMES}, "options": dict}
+
+
+class Loader:
+    """Opens one file, with the `options` that the user gives again."""
+
+    def __init__(self, data: memoryview, path: str, options: Mapping[str, Any]) -> None:
+        self._path, self._options = path, dict(options)
+        self._header, self._artifact = decode_artifact(data, path)
+        check_form({"names": {}, "options": {}} | self._header, _HEADER, "header")  # the first release wrote neither
+
+    @cached_property
+    def target(self) -> Target:
+        """Unless another is set first, one that refuses the options which would have changed the stored code."""
+        return target_for(self._path, self._header["target"], self._header.get("options"), self._options)
+
+    def open_target(self, defaults: Mapping[str, Any]) -> Target:
+        """Set a target that follows all the options, since no code can conflict with them."""
+        self.target = create_target(self._header["target"], **{**defaults, **self._options})
+        return self.target
+
+    def program(self, artifact: Artifact) -> Program:
+        if WRAPPER in artifact.metadata:
+            kind, own, parts = unnest(artifact)
+            if kind not in _WRAPPERS:
+                raise Error(f"{self._path} holds a program of the kind '{kind}', which this Pyre lacks; upgrade Pyre")
+            return _WRAPPERS[kind].load(own, parts, self)
+        target = self.target
+        try:
+            return target.load(artifact)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:  # a plugin need not check its metadata
+            raise Error(f"{self._path} is damaged: its header does not describe a program for {target.name}") from error
+
+    def executable(self) -> Executable:
+        program = self.program(_nested(self._header, self._artifact))
+        functions = {name: _stored_signature(name, text) for name, text in self._header["functions"].items()}
+        return Executable(self.target, program, functions, self._header.get("names"))
+
+
+def _nested(header: Mapping[str, Any], artifact: Artifact) -> Artifact:
+    """The first release told of its wrappers by a flag in the header, and by sections among the target's."""
+    if header.get("specializing"):
+        return Specializing.nest(artifact, {})
+    hidden = {name: data for name, data in artifact.sections.items() if name in (STATE, SEEDED, ASSERTIONS)}
+    if WRAPPER in artifact.metadata or not hidden:
+        return artifact
+    return Stateful.nest(Artifact(sections=hidden), {"inner": artifact})
+
+
+def _stored_signature(name: str, text: str) -> FunctionType:
+    return AttributeParser(Source(text, f"<stored type of @{name}>")).function_type()
+
+
+def cached(key: Callable[[], object], target: Target, compile: Callable[[], Executable]) -> Executable:
+    """What the disk cache has under a key, or else what `compile` gives, which is then kept there."""
+    if not target.options.cache:
+        return compile()
+    room, entry = cache.limit(), cache.entry_for(key())
+    with suppress(Error, OSError):  # a missing or damaged entry is compiled again
+        os.utime(entry)
+        loader = Loader(read_file(entry), str(entry), {})
+        loader.target = target
+        return loader.executable()
+    executable = compile()
+    if executable.program.is_finished:
+        cache.keep(entry, executable, room)
+    return executable

@@ -1,0 +1,35 @@
+"""The last stages of a compile, for a module whose shapes suit its target."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pyre import progress
+from pyre.diagnostics import blame
+from pyre.ir import Module
+from pyre.runtime.donation import DONATED, has_donations
+from pyre.runtime.hidden import Hidden
+from pyre.runtime.stateful import State, Stateful
+from pyre.target import Program, Target
+
+
+def generate(module: Module, target: Target) -> Program:
+    """The program for a prepared module."""
+    hidden, donates = Hidden.of(module), has_donations(module)
+    for name in hidden.attrs:  # to the target they are arguments and results like any other
+        del module.attrs[name]
+    with progress.step("generating code"), blame(f"the target {target.name}"):
+        program = target.compile(module)
+    return Stateful(program, hidden, State(target.options.seed)) if hidden.attrs or donates else program
+
+
+def emit(module: Module, target: Target, kind: str, name: str) -> Mapping[str, bytes]:
+    """The target's own files, whose code leaves its arguments as they are."""
+    for function in module.entry_points:
+        function.attrs.pop(DONATED, None)
+        for i, type in enumerate(function.function_type.inputs):
+            if not type.static:
+                raise function.error(f"@{function.sym_name} takes {type}; give its shape with --shape {i}=SIZES")
+    target.prepare(module)
+    with progress.step("generating code"), blame(f"the target {target.name}"):
+        return target.emit(module, kind, name)

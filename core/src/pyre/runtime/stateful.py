@@ -1,0 +1,173 @@
+"""Passes a program its hidden arguments, and keeps its state from one call to the next."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pyre.diagnostics import Error, InternalError, Source
+from pyre.interpreter import Frame
+from pyre.ir import Array, Constant, FunctionLike, FunctionType
+from pyre.runtime.donation import exclusive
+from pyre.runtime.forms import check_keys, damaged
+from pyre.runtime.hidden import SEEDED, Hidden
+from pyre.runtime.wrappers import Wrapper
+from pyre.target import Artifact, KernelTime, Program, Runner
+from pyre.text import AttributeParser, AttributePrinter
+
+if TYPE_CHECKING:
+    from pyre.driver.loading import Loader
+
+_LINE = 64  # bytes
+
+
+class State:
+    """What the calls so far have left. All functions and variants of one program share it.
+
+    `values` is empty until a call needs the first ones. `unfinished` names the function that is overwriting them, or
+    that was when it failed. Both belong to whoever holds `lock`.
+    """
+
+    def __init__(self, seed: int | None) -> None:
+        self.values: list[Array] = []
+        self.unfinished: str | None = None
+        self._seed, self._calls = seed, Counter[str]()
+        self._locks: dict[int, threading.RLock] = {}
+
+    @property
+    def lock(self) -> threading.RLock:
+        """One for each process: a thread that held it during a fork is not there to release it."""
+        return self._locks.get(process := os.getpid()) or self._locks.setdefault(process, threading.RLock())
+
+    def next_seed(self, function: str) -> Array:
+        """The seed of a call. Without the option `seed` nothing is kept, so no fork or copy can repeat one."""
+        if self._seed is None:
+            bits = os.urandom(8)
+        else:
+            with self.lock:
+                call = self._calls[function]
+                self._calls[function] += 1
+            bits = hashlib.blake2b(ascii((self._seed, function, call)).encode(), digest_size=8).digest()
+        return np.array(int.from_bytes(bits, "little", signed=True), np.int64)
+
+    def check(self) -> None:
+        if self.unfinished:
+            raise Error(f"a call of @{self.unfinished} stopped while it was updating the state; call reset() to go on")
+
+    def reset(self) -> None:
+        with self.lock:
+            self.values, self._calls = [], Counter()
+            self.unfinished = None
+
+    def copy(self) -> State:
+        other = State(self._seed)
+        with self.lock:
+            self.check()
+            other.values, other._calls = [_private_copy(value) for value in self.values], self._calls.copy()
+        return other
+
+
+def _zeros(like: Array) -> Array:
+    """It starts on a cache line, and the system backs only the pages that are written."""
+    memory = np.zeros(like.nbytes + _LINE, np.uint8)
+    return np.ndarray(like.shape, like.dtype, memory, -memory.ctypes.data % _LINE)
+
+
+def _private_copy(array: Array) -> Array:
+    made = _zeros(array)
+    made[...] = array
+    return made
+
+
+def _first_value(value: Constant) -> Array:
+    is_zero = (splat := value.splat) is not None and not any(splat.tobytes())
+    return _zeros(value.array) if is_zero else _private_copy(value.array)
+
+
+def first_call(frame: Frame, function: FunctionLike, inputs: Sequence[Array], seed: int = 0) -> list[Array]:
+    """Interpret a public function, as if nothing had been called before."""
+    hidden, key = Hidden.around(function), State(seed).next_seed(function.sym_name)
+    frame.run_state[SEEDED] = key
+    results = frame.enter(function, [*inputs, *map(_first_value, hidden.state), *[key] * hidden.seeded])
+    return hidden.split(results)[0]
+
+
+class Stateful(Wrapper):
+    """A program with hidden or donated arguments. If it has state its calls take turns. A stored one starts afresh."""
+
+    kind = "stateful"
+
+    def __init__(self, inner: Program, hidden: Hidden, state: State) -> None:
+        self._inner, self._hidden, self._state = inner, hidden, state
+
+    def runner(self, function: str, signature: FunctionType) -> Runner:
+        hidden, state, more = self._hidden, self._state, self._hidden.types
+        whole = FunctionType(signature.inputs + more.inputs, signature.results + more.results)
+        inner, in_place = self._inner.runner(function, whole), self._inner.in_place(function)
+        donated = sorted(i for i in in_place.taken if i < len(signature.inputs))
+        overwrites_state = any(i >= len(signature.inputs) for i in in_place.overwritten)
+
+        def arguments_for(inputs: Sequence[Array]) -> list[Array]:
+            seed = [state.next_seed(function)] if hidden.seeded else []
+            return [*(exclusive(inputs, donated) if donated else inputs), *state.values, *seed]
+
+        def take_turn(inputs: Sequence[Array]) -> list[Array]:
+            with state.lock:
+                state.check()
+                state.values = state.values or [_first_value(value) for value in hidden.state]
+                arguments = arguments_for(inputs)
+                if overwrites_state:
+                    if in_place.check:
+                        in_place.check(arguments)
+                    state.unfinished = function
+                try:
+                    results, state.values = hidden.split(inner(arguments))
+                except Error as error:
+                    if not (in_place.fails_late or isinstance(error, InternalError)):
+                        state.unfinished = None
+                    raise
+                state.unfinished = None
+                return results
+
+        return take_turn if hidden.state else lambda inputs: hidden.split(inner(arguments_for(inputs)))[0]
+
+    def sharing(self, state: State) -> Program:
+        return Stateful(self._inner, self._hidden, state)
+
+    def reset(self) -> None:
+        self._state.reset()
+        self._inner.reset()
+
+    def copy(self) -> Program:
+        return Stateful(self._inner.copy(), self._hidden, self._state.copy())
+
+    def profile(self, function: str) -> list[KernelTime]:
+        return self._inner.profile(function)
+
+    @property
+    def instructions(self) -> int | None:
+        return self._inner.instructions
+
+    def store(self) -> Artifact:
+        texts = {name: AttributePrinter().attribute(value) for name, value in self._hidden.attrs.items()}
+        own = Artifact(sections={name: memoryview(text.encode()) for name, text in texts.items()})
+        return self.nest(own, {"inner": self._inner.store()})
+
+    @classmethod
+    def load(cls, own: Artifact, parts: Mapping[str, Artifact], loader: Loader) -> Stateful:
+        check_keys(parts, "parts", "inner")
+        inner = loader.program(parts["inner"])
+        attrs = {
+            name: AttributeParser(Source(str(section, "utf-8", "replace"), f"<stored {name}>")).attribute()
+            for name, section in own.sections.items()
+        }
+        try:
+            return cls(inner, Hidden.read(attrs), State(loader.target.options.seed))
+        except Error as error:
+            raise damaged(f"it {error.message}") from None

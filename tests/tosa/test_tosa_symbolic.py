@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import pyre
-from common import symbolic_executable
+from common import transformed
 from pyre.driver.shapes import name_sizes
 from pyre.passes import PassManager
 from pyre.runtime.arrays import difference
+from std.any_shape import assert_agrees, assert_lowered_agrees, variants
 from tosa.programs import CASES, F0, inputs_for, interpret, program
 
 
@@ -23,42 +24,16 @@ def loosened(case):
     return program(op, [loose(x) if isinstance(x, str) else x for x in operands], loose(result), *attrs)
 
 
-def outcome(executable, inputs):
-    try:
-        return executable(*inputs)
-    except pyre.InternalError:
-        raise
-    except pyre.Error:
-        return None
-
-
-def assert_agrees(text, *calls):
-    """Returns how many of the calls are allowed."""
-    compiled, reference, allowed = symbolic_executable(text), pyre.compile(text, "interpreter"), 0
-    for inputs in calls:
-        got, wanted = outcome(compiled, inputs), outcome(reference, inputs)
-        shapes = [x.shape for x in inputs]
-        assert (got is None) == (wanted is None), shapes
-        assert wanted is None or not difference(got, wanted), shapes
-        allowed += wanted is not None
-    return allowed
-
-
-def variants(inputs):
-    """The inputs, and others in which one size is changed: wherever it occurs, or in one place."""
-    yield inputs
-    for old in sorted({size for x in inputs for size in x.shape}):
-        for new in (0, 1, 2, 7, 16, 37):
-            yield [np.resize(x, [new if size == old else size for size in x.shape]) for x in inputs]
-    for i, x in enumerate(inputs):
-        for axis in range(x.ndim):
-            for new in (1, 11):
-                yield [*inputs[:i], np.resize(x, (*x.shape[:axis], new, *x.shape[axis + 1 :])), *inputs[i + 1 :]]
-
-
 @pytest.mark.parametrize("case", CASES, ids=[f"{case[0]}-{i}" for i, case in enumerate(CASES)])
 def test_every_op(case):
     assert assert_agrees(loosened(case), *variants(inputs_for(program(*case))))
+
+
+def test_lowering_keeps_dynamic_sizes_as_mlir_writes_them(mlir_opt):
+    lowered = [str(transformed(loosened(case), "tosa-to-linalg")) for case in CASES]
+    mlir_opt("\n// -----\n".join(lowered), "--split-input-file")
+    for case, text in zip(CASES, lowered):
+        assert_lowered_agrees(loosened(case), text, *variants(inputs_for(program(*case))))
 
 
 def ramp(*shape):

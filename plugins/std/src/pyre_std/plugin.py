@@ -44,6 +44,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
         _pass("lower-random", "keys:lower_random", "Count random keys from a seed that is passed"),
         Entry("lower-affine", "pyre_std.dialects.affine:lower_affine", "Turn affine ops into arith"),
         _pass("convert-shape-to-std", "shapes:convert_shape_to_std", "Remove what is left of refined shape ops"),
+        _pass("lower-sizes", "size_values:lower_sizes", "Turn symbolic sizes into dynamic types and values"),
         _pass("lower-ml-program", "globals:lower_globals", "Turn globals into constants, or into the program's state"),
         _pass("linalg-generalize-named-ops", "generalize:generalize_named_ops", "Turn named ops into linalg.generic"),
         _pass(
@@ -72,6 +73,7 @@ def pyre_lowerings() -> list[Lowering]:
         Lowering("random", {"arith"}, "inline,refine-shapes,lower-random"),
         Lowering("affine", {"arith"}, "lower-affine"),
         Lowering("shape", {"cf", *_CORE_DIALECTS}, "@specialize,convert-shape-to-std"),
+        Lowering("size", {"cf", *_CORE_DIALECTS}, "lower-sizes"),
         Lowering("ml_program", {"arith"}, "inline,lower-ml-program"),
     ]
 

@@ -309,6 +309,8 @@ def pad(
     sizes, steps = source.type.sizes, [gap + 1 for gap in interior or [0] * source.type.rank]
     shape = [a + size + largest(size - 1, 0) * (step - 1) + b for a, size, step, b in zip(low, sizes, steps, high)]
     type = source.type.with_shape(shape)
+    if set(steps) <= {1} and is_symbolic(*map(natural, (*low, *high))):  # only the run tells whether it crops
+        return _padded(build, source, value, low, high)
     starts = [smallest(largest(-(a // step), 0), size) for a, size, step in zip(low, sizes, steps)]
     stops = [smallest((total - 1 - a) // step + 1, size) for a, size, step, total in zip(low, sizes, steps, shape)]
     kept = [largest(stop - start, 0) for start, stop in zip(starts, stops)]
@@ -320,9 +322,12 @@ def pad(
         return insert_slice(build, source, fill(build, value, type), low, steps)
     if source.type is type:
         return source
-    scalar = _scalar(build, value, type.element)
-    body = build.region([index] * type.rank, lambda *_: scalar, tensor.Yield)
-    high = [total - a - count for total, a, count in zip(shape, low, kept)]
+    return _padded(build, source, value, low, [total - a - count for total, a, count in zip(shape, low, kept)])
+
+
+def _padded(build: Builder, source: Value, value: Item, low: Sequence[int], high: Sequence[int]) -> Value:
+    scalar = _scalar(build, value, source.type.element)
+    body = build.region([index] * source.type.rank, lambda *_: scalar, tensor.Yield)
     return build(tensor.Pad, source, static_low=low, static_high=high, body=body)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Module, Op, Patterns, TensorType, Value
 from pyre.passes import rewrite
+from pyre_stablehlo.decompose import decompose
 from pyre_stablehlo.decompose.tuples import flatten_tuples
 from pyre_stablehlo.lower import (  # importing a module adds its rewrites to `lowering`
     contractions,
@@ -17,6 +18,7 @@ from pyre_stablehlo.ops import is_plain, stablehlo
 from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.derived import Derived, expand_derived
 from pyre_std import structured
+from pyre_std.passes.size_values import named_sizes
 
 _first = Patterns()
 _first(Derived)(expand_derived)
@@ -43,5 +45,8 @@ def to_linalg(module: Module) -> None:
         from pyre_stablehlo.lower import control_flow, dynamic, indexing, sorting
 
         flatten_tuples(module)
-    rewrite(module, searches.patterns)  # while their indices are still an iota
-    rewrite(module, Patterns(_first, lowering))
+    with named_sizes(module) as named:
+        if named:  # decomposing needs the sizes too, so it could not be done before
+            decompose(module)
+        rewrite(module, searches.patterns)  # while their indices are still an iota
+        rewrite(module, Patterns(_first, lowering))

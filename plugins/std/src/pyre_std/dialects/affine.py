@@ -26,9 +26,11 @@ from pyre.ir import (
     Variable,
     index,
 )
+from pyre.ir.sizes import is_symbolic
 from pyre.passes import rewrite
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.arith import arith
+from pyre_std.dialects.mixed import known_size
 from pyre_std.dialects.support import IndexValue
 from pyre_std.scalar import Scalar
 
@@ -102,6 +104,13 @@ def expand_map(op: MapOp, build: Builder) -> Value:
     inputs = [Scalar(build, value) for value in op.inputs]
     results = [expand(build, result, inputs[: op.map.dims], inputs[op.map.dims :]) for result in op.map.results]
     return (reduce(getattr(Scalar, op.extreme), results) if op.extreme else results[0]).value
+
+
+@affine.canonicalization(*affine.ops.values())
+def expand_on_sizes(op: MapOp, build: Builder) -> Value | None:
+    """arith has the rules for symbolic sizes."""
+    sizes = [known_size(value) for value in op.inputs]
+    return expand_map(op, build) if None not in sizes and is_symbolic(*sizes) else None
 
 
 def lower_affine(module: Module) -> None:

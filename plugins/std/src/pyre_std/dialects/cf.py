@@ -28,7 +28,7 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
-from pyre_std.dialects.mixed import known
+from pyre_std.dialects.mixed import known, require_sizes
 from pyre_std.dialects.support import BoolValue, Check, Flows, check_passed
 from pyre_std.dialects.syntax import parse_type_of
 
@@ -52,6 +52,11 @@ class Assert(Check, lanes.Lanewise):
 @cf.canonicalization(Assert)
 def holds(op: Assert, build: Builder) -> tuple[()] | None:
     return () if known(op.condition) else None
+
+
+@cf.canonicalization(Assert)
+def on_sizes_alone(op: Assert, build: Builder) -> tuple[()] | None:
+    return () if require_sizes(build, op.condition, op.message) else None
 
 
 class Branching(Op):

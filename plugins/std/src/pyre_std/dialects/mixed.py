@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pyre.diagnostics import plural
-from pyre.ir import Builder, Op, Size, Value, index, sizes
+from pyre.ir import Builder, FunctionLike, Op, Size, Value, index, sizes
 from pyre.text import Parser, Printer
-from pyre_std.dialects.size import SizeValue, size_value
+from pyre_std.dialects.size import Require, SizeValue, size_value
 
 Mixed = Size | Value  # a size or an offset: known, or computed by the program
 DYNAMIC = -(1 << 63)  # in a list of static indices, stands for the next operand
@@ -30,6 +30,16 @@ def known_size(item: Mixed) -> Size | None:
     """`known`, or else the symbolic size that it is."""
     op = item.producer(SizeValue) if isinstance(item, Value) else None
     return op.values[0] if op else known(item)
+
+
+def require_sizes(build: Builder, condition: Value, message: str) -> Op | None:
+    """A `size.require` for a condition that symbolic sizes decide, unless this is the body of a loop nest."""
+    op, holder = condition.producer(SizeValue), build.block and build.block.parent
+    while hasattr(holder, "flows"):
+        holder = holder.parent  # type: ignore[union-attr]
+    if op and isinstance(holder, FunctionLike):
+        return build.op(Require, condition=op.values[0], message=message)
+    return None
 
 
 def split(items: Iterable[Mixed]) -> tuple[list[int], list[Value]]:

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre.diagnostics import Error, suggest
+from pyre.interpreter import Frame
 from pyre.ir import (
     Array,
     Attr,
@@ -95,6 +96,12 @@ class ScalarOp(Op):
 
         def evaluate(self, *operands: Array) -> Array:
             return type(self).function(*operands)
+
+    def execute(self, frame: Frame, *operands: Array) -> Any:
+        if not all(value.type.static for value in self.operands):  # numpy would broadcast them
+            pairs = zip(self.operand_types, operands)
+            self.shaped(*(type.with_shape(x.shape) for type, x in pairs if isinstance(type, TensorType)))
+        return self.evaluate(*operands)
 
     def shaped(self, first: Type, *others: Type) -> Type:
         """`first`, with all that the operands know of their one shape."""

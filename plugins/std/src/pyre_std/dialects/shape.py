@@ -28,16 +28,19 @@ from pyre.ir import (
     Operands,
     Pure,
     RankedTensor,
+    Size,
     String,
     Terminator,
     Type,
     Value,
     i1,
     index,
+    sizes,
     tensor,
 )
 from pyre.text import Draft, Parser, Printer
-from pyre_std.dialects import arith
+from pyre_std.dialects import arith, size
+from pyre_std.dialects.mixed import require_sizes
 from pyre_std.dialects.scf.canonicalize import splice
 from pyre_std.dialects.support import BoolValue, Check, Flows, IndexValue, check_passed
 from pyre_std.dialects.syntax import parse_arrow_types, print_arrow_types, terminated
@@ -122,64 +125,79 @@ class GetExtent(Op):
         return source[axis]
 
 
-def _broadcast(shapes: Sequence[list[int]]) -> list[int] | None:
+Shapes = Sequence[list[Size]]
+Rule = Callable[[Shapes], list[Size]]  # the conditions, each 1 or 0, that the shapes must all meet
+
+
+def _columns(shapes: Shapes) -> list[tuple[Size, ...]]:
     rank = max(map(len, shapes))
-    columns = [set(column) - {1} for column in zip(*([1] * (rank - len(sizes)) + sizes for sizes in shapes))]
-    return None if any(len(column) > 1 for column in columns) else [min(column, default=1) for column in columns]
+    return list(zip(*([1] * (rank - len(each)) + each for each in shapes)))
 
 
-def _equal(shapes: Sequence[list[int]]) -> bool:
-    return all(sizes == shapes[0] for sizes in shapes)
+def _broadcastable(shapes: Shapes) -> list[Size]:
+    with sizes.assumptions() as open:
+        may_hold = all(sizes.stretches(n, sizes.broadcast(*column)) for column in _columns(shapes) for n in column)
+    return open if may_hold else [0]
+
+
+def _equal(shapes: Shapes) -> list[Size]:
+    gaps = [m - n for each in shapes for m, n in zip([len(each), *each], [len(shapes[0]), *shapes[0]])]
+    return [sizes.zero(gap) for gap in gaps]
 
 
 class OnShapes(Op):
-    """A function of shapes. It fails if `function` gives None."""
+    """A function of shapes. It fails if they break its `rule`."""
 
     shapes = Operands(Extents)
-    function: ClassVar[Callable[[Sequence[list[int]]], Any]]
+    function: ClassVar[Callable[[Shapes], Any]]
     gives: ClassVar[Type | None]  # None for a shape
-    complaint: ClassVar[str] = "do not broadcast"
+    rule: ClassVar[Rule | None] = None
+
+    @property
+    def complaint(self) -> str:
+        return "differ" if type(self).rule is _equal else "do not broadcast"
+
+    def conditions(self, shapes: Shapes) -> list[Size]:
+        rule = type(self).rule
+        return rule(shapes) if rule else []
 
     def infer(self, *shapes: Type) -> Type:
         if not shapes or (self.gives is index and len(shapes) > 1):
             raise self.error(f"cannot take {len(shapes)} shapes")
         ranks = [type.shape[0] for type in shapes]
-        return self.gives or tensor([None if None in ranks else max(rank or 0 for rank in ranks)], index)
+        return self.gives or tensor([None if None in ranks else sizes.largest(*(n or 0 for n in ranks))], index)
 
-    def evaluate(self, *shapes: Array) -> Array:
-        sizes = [array.tolist() for array in shapes]
-        if (result := type(self).function(sizes)) is None:
-            raise self.error(f"fails: the shapes {' and '.join(map(str, sizes))} {self.complaint}")
-        return np.array(result, self.result.type.dtype)
+    def evaluate(self, *arrays: Array) -> Array:
+        shapes = [array.tolist() for array in arrays]
+        if not all(self.conditions(shapes)):
+            raise self.error(f"fails: the shapes {' and '.join(map(str, shapes))} {self.complaint}")
+        wrapped = np.array(type(self).function(shapes), object) % (1 << 64)
+        return np.array(wrapped, np.uint64).astype(self.result.type.dtype)
 
 
 class Constraining(Check, OnShapes):
     """A witness that shapes obey a rule. It fails if they do not, whether or not the witness is used."""
 
-    def fold(self, *shapes: Array | None) -> Array | None:
-        sizes = [array.tolist() for array in shapes if array is not None]
-        return np.array(True) if len(sizes) == len(shapes) and type(self).function(sizes) else None
+    def fold(self, *arrays: Array | None) -> Array | None:
+        shapes = [array.tolist() for array in arrays if array is not None]
+        return np.array(True) if len(shapes) == len(arrays) and all(self.conditions(shapes)) else None
 
 
-FUNCTIONS: list[tuple[str, Type | None, Callable[[Sequence[list[int]]], Any]]] = [
-    ("broadcast", None, _broadcast),
-    ("any", None, lambda shapes: shapes[0]),
-    ("to_extent_tensor", None, lambda shapes: shapes[0]),
-    ("rank", index, lambda shapes: len(shapes[0])),
-    ("num_elements", index, lambda shapes: np.uint64(math.prod(shapes[0]) % (1 << 64)).astype(np.int64)),
-    ("shape_eq", i1, _equal),
-    ("is_broadcastable", i1, lambda shapes: _broadcast(shapes) is not None),
-]
-CONSTRAINTS: list[tuple[str, Callable[[Sequence[list[int]]], Any], str]] = [
-    ("cstr_broadcastable", lambda shapes: _broadcast(shapes) is not None or None, "do not broadcast"),
-    ("cstr_eq", lambda shapes: _equal(shapes) or None, "differ"),
+FUNCTIONS: list[tuple[str, Type | None, Callable[[Shapes], Any], Rule | None]] = [
+    ("broadcast", None, lambda shapes: [sizes.broadcast(*column) for column in _columns(shapes)], _broadcastable),
+    ("any", None, lambda shapes: shapes[0], None),
+    ("to_extent_tensor", None, lambda shapes: shapes[0], None),
+    ("rank", index, lambda shapes: len(shapes[0]), None),
+    ("num_elements", index, lambda shapes: math.prod(shapes[0]), None),
+    ("shape_eq", i1, lambda shapes: math.prod(_equal(shapes)), None),
+    ("is_broadcastable", i1, lambda shapes: math.prod(_broadcastable(shapes)), None),
 ]
 _SYNTAX = "$shapes attr-dict : type($shapes)"
-for name, gives, function in FUNCTIONS:
+for name, gives, function, rule in FUNCTIONS:
     syntax = _SYNTAX if gives is i1 else f"{_SYNTAX} -> type($result)"
-    shape.define(name, OnShapes, Pure, gives=gives, function=function, syntax=syntax)
-for name, function, complaint in CONSTRAINTS:
-    shape.define(name, Constraining, gives=witness, function=function, syntax=_SYNTAX, complaint=complaint)
+    shape.define(name, OnShapes, Pure, gives=gives, function=function, rule=rule, syntax=syntax)
+for name, rule in [("cstr_broadcastable", _broadcastable), ("cstr_eq", _equal)]:
+    shape.define(name, Constraining, gives=witness, function=lambda shapes: 1, rule=rule, syntax=_SYNTAX)
 
 
 class Witnessing(Op):
@@ -278,3 +296,24 @@ class AssumingYield(Op):
 @shape.canonicalization(Assuming)
 def proven(op: Assuming, build: Builder) -> list[Value] | None:
     return splice(build, op.body) if op.proof.constant else None
+
+
+@shape.canonicalization(*(kind for kind in shape.ops.values() if issubclass(kind, OnShapes)))
+def on_symbolic_sizes(op: OnShapes, build: Builder) -> Value | None:
+    shapes = [array.tolist() for array in map(size.known_sizes, op.shapes) if array is not None]
+    shown = [n for each in shapes for n in each]
+    if len(shapes) < len(op.shapes) or not sizes.is_symbolic(*shown) or not op.result.type.static:
+        return None
+    places = (f"{{{i}}}" for i in range(len(shown)))
+    listed = " and ".join(f"[{', '.join(next(places) for _ in each)}]" for each in shapes)
+    for condition in op.conditions(shapes):
+        if condition != 1:
+            build.op(size.Require, condition=condition, message=f"the shapes {listed} {op.complaint}", shown=shown)
+    if op.gives is witness:
+        return build(ConstWitness, passing=True)
+    return build(size.SizeValue, values=np.array(type(op).function(shapes), object).flat, type=op.result.type)
+
+
+@shape.canonicalization(Require)
+def on_sizes_alone(op: Require, build: Builder) -> Value | None:
+    return build(ConstWitness, passing=True) if require_sizes(build, op.condition, op.message) else None

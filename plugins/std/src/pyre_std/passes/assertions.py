@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from pyre.ir import Affine, AffineMap, Builder, Module, Op, Patterns, Region, Type, Value, i1, i32
+from pyre.ir.sizes import at_most
 from pyre.passes import rewrite
 from pyre.runtime.hidden import ASSERTIONS, Hidden
 from pyre_std import structured
@@ -183,7 +184,7 @@ def _size(build: Builder, value: Value, axis: int) -> Mixed:
 
 
 def _empty(build: Builder, sizes: Sequence[Mixed], element: Type) -> Value:
-    type = element.with_shape(n if isinstance(n, int) else None for n in sizes)
+    type = element.with_shape(None if isinstance(n, Value) else n for n in sizes)
     return build(tensor.Empty, [n for n in sizes if isinstance(n, Value)], type=type)
 
 
@@ -227,7 +228,7 @@ def _least_status(
         return structured.extract(build, build(linalg.Generic, inputs, [start], **fields)) + 1
 
     # A loop that is skipped still decides whether there is any point at all.
-    skipped = [n for loop, n in enumerate(extents) if loop not in loops and (isinstance(n, Value) or n == 0)]
+    skipped = [n for loop, n in enumerate(extents) if loop not in loops and (isinstance(n, Value) or not at_most(1, n))]
     if not skipped:
         return least(build).value
     shortest = reduce(Scalar.minimum, [Scalar(build, index_value(build, n)) for n in skipped])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyre.ir import Builder, Patterns, Region, Type, Value, f32, index
-from pyre.ir.sizes import at_most
+from pyre.ir.sizes import at_most, is_symbolic, natural
 from pyre_std import structured
 from pyre_std.dialects import linalg, scf, tensor
 from pyre_std.dialects.linalg.named import cast
@@ -74,7 +74,8 @@ def _pad(op: tensor.Pad, build: Builder) -> Value | None:
     edges = [edge for edge in map(known_size, (*op.low, *op.high)) if edge is not None]
     if len(edges) == 2 * op.source.type.rank:
         op.padded(op.source.type.sizes, edges)
-    if len(op.operands) > 1 or any(argument.uses for argument in op.body.arguments):
+    may_crop = any(is_symbolic(natural(edge)) for edge in edges)
+    if may_crop or len(op.operands) > 1 or any(argument.uses for argument in op.body.arguments):
         return structured.generate(build, op.result.type, lambda inner, position: _padded_element(op, inner, position))
     plain = op.body.block.first is op.body.block.last and all(at_most(0, edge) for edge in edges)
     if plain and op.source.type.count:

@@ -6,7 +6,7 @@ A rule gets the op and its operands as arrays of Python's integers and symbolic 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -161,15 +161,42 @@ def _dimension(op: Any) -> Size | None:
     return type.shape[axis] if axis is not None and type.symbolic and 0 <= axis < type.rank else None
 
 
+def _clamped(indices: Sequence[Array], whole: Array) -> tuple[int, ...]:
+    return tuple(min(max(int(i.item()), 0), n - 1) for i, n in zip(indices, whole.shape))
+
+
 def _extract(op: Op, source: Array, *indices: Array) -> Any:
-    return source[tuple(min(max(int(i.item()), 0), n - 1) for i, n in zip(indices, source.shape))] if source.size else 0
+    return source[_clamped(indices, source)] if source.size else 0
 
 
 def _settled(op: SizeValue) -> Array | None:
     return None if sizes.is_symbolic(*op.values) else known_sizes(op.result)
 
 
-QUERIES |= {"tensor.dim": _dimension, "size.value": _settled}
+def _shape(op: Any) -> Any:
+    type = op.source.type
+    return type.sizes if type.sized and type.symbolic else None
+
+
+def _extent(op: Op, shape: Array, axis: Array) -> Any:
+    return shape[axis.item()] if 0 <= axis.item() < len(shape) else None
+
+
+def _slice(op: Any, source: Array, *dynamic: Array) -> Any:
+    return None if dynamic else source[op.box(source.shape, ())[0]].reshape(op.result.type.sizes)
+
+
+def _insert(op: Op, item: Array, dest: Array, *indices: Array) -> Array:
+    if dest.size:
+        dest[_clamped(indices, dest)] = item.item()
+    return dest
+
+
+def _shift(function: Callable[[Size, Size], Size]) -> Callable[[Size, Size], Size]:
+    return lambda a, bits: function(a, 1 << bits) if 0 <= int(bits) < 31 else undecided()
+
+
+QUERIES |= {"tensor.dim": _dimension, "shape.shape_of": _shape, "size.value": _settled}
 RULES |= {
     "arith.addi": each(operator.add),
     "arith.subi": each(operator.sub),
@@ -185,13 +212,21 @@ RULES |= {
     "arith.minsi": each(sizes.smallest),
     "arith.maxui": each(unsigned(sizes.largest)),
     "arith.minui": each(unsigned(sizes.smallest)),
+    "arith.shli": each(_shift(operator.mul)),
+    "arith.shrsi": each(_shift(sizes.floor)),
+    "arith.shrui": each(unsigned(_shift(sizes.floor))),
+    "math.absi": each(abs),
     "arith.andi": each(undecided, operator.mul),
     "arith.ori": each(undecided, either),
     "arith.xori": each(undecided, lambda a, b: negation(a) if b == 1 else a + b - 2 * a * b),
     "arith.select": each(select, select),
     "arith.cmpi": _compare,
     **dict.fromkeys(("arith.index_cast", "arith.index_castui", "arith.extsi", "arith.extui", "arith.trunci"), _extend),
+    "shape.get_extent": _extent,
     "tensor.extract": _extract,
+    "tensor.extract_slice": _slice,
+    "tensor.insert": _insert,
+    "tensor.splat": lambda op, item: item,
     "tensor.from_elements": lambda op, *items: np.reshape([item.item() for item in items], op.result.type.sizes),
     **dict.fromkeys(("tensor.concat", "tensor.collapse_shape", "tensor.expand_shape", "tensor.cast"), moving),
 }

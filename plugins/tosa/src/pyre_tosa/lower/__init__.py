@@ -1,10 +1,11 @@
-"""`tosa-to-linalg`: lowers all of TOSA to linalg, tensor, scf and ml_program, on static shapes."""
+"""`tosa-to-linalg`: lowers all of TOSA to linalg, tensor, scf and ml_program."""
 
 from __future__ import annotations
 
 from pyre.ir import Module, Op, Patterns, TensorType, Type
 from pyre.passes import rewrite
 from pyre_std.passes.retype import retype
+from pyre_std.passes.size_values import named_sizes
 from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions, variables
 from pyre_tosa.ops.base import tosa
 from pyre_tosa.ops.data import Custom
@@ -23,6 +24,12 @@ def to_linalg(
     """Both options are MLIR's. The second changes nothing, since every op is lowered as it stands."""
     if aggressive_reduce_constant:
         layerwise_constant_fold(module, aggressive_reduce_constant)
+    if _tosa_ops(module):
+        with named_sizes(module):
+            _lower(module)
+
+
+def _lower(module: Module) -> None:
     if not all(type.sized for op in _tosa_ops(module) for type in op.result_types):
         infer_shapes(module)
     ops = _tosa_ops(module)

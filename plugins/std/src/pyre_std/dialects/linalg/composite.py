@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,10 +24,11 @@ from pyre.ir import (
     Type,
     compatible,
 )
+from pyre.ir.sizes import agree, ceiling, fits, is_symbolic, largest
 from pyre.text import Draft, Parser, Printer
 from pyre_std import numerics
 from pyre_std.dialects.linalg.base import linalg
-from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, merge, parse_mixed, print_mixed
+from pyre_std.dialects.mixed import Mixed, check_mixed, known_size, merge, parse_mixed, print_mixed
 from pyre_std.dialects.support import IndexValue
 from pyre_std.dialects.syntax import parse_type_of, same_types
 
@@ -78,15 +80,15 @@ class Relayout(Op):
         rank, order = len(plain), self.outer_order or range(len(plain))
         if sorted(order) != list(range(rank)) or len(set(self.inner_dims) & set(order)) != len(self.inner_dims):
             raise self.error(f"cannot tile {list(self.inner_dims)} and order {list(order)} of {rank} dimensions")
-        if any(tile is not None and tile <= 0 for tile in tiles):
+        if not all(fits(1, tile) for tile in tiles):
             raise self.error(f"needs positive tiles, not {list(tiles)}")
-        tile_of = dict(zip(self.inner_dims, tiles))
+        tile_of = {axis: tile and largest(tile, 1) for axis, tile in zip(self.inner_dims, tiles)}
         pairs = [(plain[axis], tile_of.get(axis, 1)) for axis in order]
-        wanted = [*(None if size is None or tile is None else -(-size // tile) for size, tile in pairs), *tiles]
+        wanted = [*(None if size is None or tile is None else ceiling(size, tile) for size, tile in pairs), *tiles]
         if not compatible(self.dest.type.with_shape(packed), self.dest.type.with_shape(wanted)):
             raise self.error(f"packs the shape {list(plain)} into {wanted}, not {list(packed)}".replace("None", "?"))
         padded = not isinstance(self, Pack) or self.padding
-        if not padded and any(size and tile and size % tile for size, tile in pairs):
+        if not padded and not all(agree(size % tile, 0) for size, tile in pairs if size and tile):
             raise self.error(f"needs a padding value to cut the shape {list(plain)} into tiles of {list(tiles)}")
 
     def verify(self) -> None:
@@ -97,7 +99,7 @@ class Relayout(Op):
         ):
             raise self.error(f"needs one element type, but has ({', '.join(map(str, self.operand_types))})")
         plain, packed = (self.source, self.dest) if isinstance(self, Pack) else (self.dest, self.source)
-        tiles = [None if tile == DYNAMIC else tile for tile in self.static_tiles]
+        tiles = [size if is_symbolic(size := known_size(tile)) or tile is size else None for tile in self.tiles]
         self.check_layout(plain.type.shape, packed.type.shape, tiles)
 
     def infer(self, source: Type, dest: Type, *others: Type) -> Type:
@@ -111,7 +113,7 @@ class Relayout(Op):
         for position, axis in enumerate(self.inner_dims, rank):
             groups[axis].append(position)
         order = [position for group in groups for position in group]
-        whole = [int(np.prod([packed[position] for position in group])) for group in groups]
+        whole = [math.prod(packed[position] for position in group) for group in groups]
         return whole, [packed[position] for position in order], [*map(order.index, range(len(order)))]
 
     @classmethod

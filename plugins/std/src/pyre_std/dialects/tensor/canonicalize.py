@@ -10,7 +10,7 @@ from pyre_std.dialects.mixed import Mixed, known, known_size, split
 from pyre_std.dialects.tensor.dialect import tensor
 from pyre_std.dialects.tensor.elements import Cast, Dim, Empty, Generate, Sized, Splat, check_sizes
 from pyre_std.dialects.tensor.reshapes import CollapseShape, ExpandShape, Reshape
-from pyre_std.dialects.tensor.slices import ExtractSlice, InsertSlice, Pad, Slicing, clamped_offset
+from pyre_std.dialects.tensor.slices import ExtractSlice, InsertSlice, Pad, ParallelInsertSlice, Slicing, clamped_offset
 
 
 def _as(build: Builder, value: Value, type: Type) -> Value:
@@ -50,8 +50,10 @@ def static_sizes(op: Sized, build: Builder) -> Value | None:
     return _as(build, new.result, op.result.type)
 
 
-@tensor.canonicalization(ExtractSlice, InsertSlice)
-def static_box(op: Slicing, build: Builder) -> Value | None:
+@tensor.canonicalization(ExtractSlice, InsertSlice, ParallelInsertSlice)
+def static_box(op: Slicing, build: Builder) -> Op | Value | None:
+    if all(known_size(value) is None for value in op.operands[len(op.tensors) :]):
+        return None
     sizes, strides, offsets = _static(op.sizes), _static(op.strides), list(op.offsets)
     for axis, box in enumerate(zip(_static(offsets), sizes, strides, op.tensors[-1].type.shape)):
         numbers = [number for number in box if number is not None and not isinstance(number, Value)]
@@ -59,6 +61,8 @@ def static_box(op: Slicing, build: Builder) -> Value | None:
             offsets[axis] = start  # a static offset does not clamp
     if (tuple(offsets), sizes, strides) == (op.offsets, op.sizes, op.strides):
         return None
+    if not op.results:
+        return op.create(build, op.tensors, (offsets, sizes, strides))
     return _swap_in(op, op.create(build, op.tensors, (offsets, sizes, strides), type=op.result.type), build)
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pyre.ir import Array, Attr, Constraint, Flag, I64Array, Op, Operand, Pure, RankedTensor, Shape, Type, compatible
+from pyre.ir.sizes import fits, natural
 from pyre_std.dialects.tensor.dialect import tensor
 
 Coordinates = Constraint("a tensor of coordinates", lambda t: RankedTensor.accepts(t) and t.rank > 0 and t.is_integer)
@@ -27,7 +29,8 @@ class Indexed(Op):
         dims = list(self.dims)
         if not dims or dims != sorted(set(dims) & set(range(len(whole)))) or indices[-1] != len(dims):
             raise self.error(f"needs {indices[-1]} rising dimensions below {len(whole)}, but has {dims}")
-        if any(whole[axis] == 0 for axis in dims) and 0 not in indices:
+        used = math.prod(1 if size is None else natural(size - 1) for size in indices)
+        if not all(fits(used, whole[axis]) for axis in dims):
             raise self.error("cannot index a dimension of size 0")
         kept = rank == len(indices) - 1 + len(whole)
         return (*indices[:-1], *(1 if axis in dims else n for axis, n in enumerate(whole) if kept or axis not in dims))

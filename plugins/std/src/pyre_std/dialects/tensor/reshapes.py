@@ -46,7 +46,7 @@ def _product(sizes: Iterable[int | None]) -> int | None:
     return None if None in sizes else math.prod(size or 0 for size in sizes)
 
 
-def _collapsed(shape: Shape, groups: Sequence[Sequence[int]]) -> Shape:
+def collapsed(shape: Shape, groups: Sequence[Sequence[int]]) -> Shape:
     return tuple(_product(shape[axis] for axis in group) for group in groups)
 
 
@@ -77,10 +77,10 @@ class CollapseShape(Op):
 
     def infer(self, source: Type) -> Type:
         _check_groups(self, self.groups, source.shape)
-        return source.with_shape(_collapsed(source.shape, self.groups))
+        return source.with_shape(collapsed(source.shape, self.groups))
 
     def evaluate(self, source: Array) -> Array:
-        return _reshaped(self, source, _collapsed(source.shape, self.groups))
+        return _reshaped(self, source, collapsed(source.shape, self.groups))
 
     def fold(self, source: Array | None) -> Value | None:
         return self.source if len(self.groups) == self.source.type.rank else None
@@ -108,14 +108,17 @@ class ExpandShape(Op):
         _check_groups(self, self.groups, shape)
         if len(self.groups) != source.rank:
             raise self.error(f"has {len(self.groups)} groups for {source}", self.source)
-        for axis, (size, product) in enumerate(zip(source.shape, _collapsed(shape, self.groups))):
+        for axis, (size, product) in enumerate(zip(source.shape, collapsed(shape, self.groups))):
             if not agree(size, product):
                 parts = [shape[i] for i in self.groups[axis]]
                 raise self.error(f"cannot split dimension {axis}, of size {size}, into {parts}", self.source)
         return source.with_shape(shape)
 
     def evaluate(self, source: Array, *dynamic_sizes: Array) -> Array:
-        return _reshaped(self, source, merge(self.static_sizes, dynamic_sizes))
+        result = _reshaped(self, source, merge(self.static_sizes, dynamic_sizes))
+        if collapsed(result.shape, self.groups) != source.shape:
+            raise self.error(f"cannot split the dimensions {list(source.shape)} into {list(result.shape)}")
+        return result
 
     def fold(self, source: Array | None, *dynamic_sizes: Array | None) -> Value | None:
         return self.source if len(self.static_sizes) == self.source.type.rank else None

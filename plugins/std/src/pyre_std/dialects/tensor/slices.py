@@ -43,13 +43,16 @@ _LISTS = ("offsets", "sizes", "strides")
 def offset_range(size: Size, stride: Size, whole: Size) -> tuple[Size, Size]:
     """The first and the last offset at which a slice lies inside a dimension."""
     span, backward = (size - 1) * stride, natural(-stride - 1)
-    return (-span * backward, whole - 1 - span * (1 - backward)) if size else (0, whole)
+    some = 1 if size and at_most(1, stride) else natural(size - 1)  # a positive stride leaves room if it is empty
+    return -span * backward * some, whole - (1 + span * (1 - backward)) * some
 
 
 def clamped_offset(offset: Size, size: Size, stride: Size, whole: Size) -> Size | None:
     """The nearest offset at which a slice lies inside a dimension, if there may be one."""
     first, last = offset_range(size, stride, whole)
-    return None if at_most(last + 1, first) else smallest(largest(offset, first), last)
+    if at_most(last + 1, first):
+        return None
+    return first if at_most(offset, first) else smallest(largest(offset, first), last)
 
 
 class Slicing(Op):

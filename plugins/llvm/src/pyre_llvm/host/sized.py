@@ -11,6 +11,7 @@ import numpy as np
 from pyre.diagnostics import Error, Source
 from pyre.ir import Array, FunctionType, Size, sizes
 from pyre.ir.symbolic import axis_name, resized, symbol_places
+from pyre.runtime.arrays import Refusal
 from pyre.runtime.forms import check_form
 from pyre.target import Runner
 from pyre.text import AttributeParser
@@ -127,4 +128,5 @@ class SizedFunction:
             origin = "comes from data" if i is None else f"is dimension {axis} of input {i}, of shape {list(shapes[i])}"
             notes.append(f"{name} = {values[name]} {origin}")
         message = filled(condition.message, condition.shown, values).rstrip(".")
-        return Error(f"@{self._name} cannot take these sizes: {message}, where {' and '.join(notes)}")
+        inputs = [self._places[s.name][0] for s in sizes.symbols(condition.test) if s.name in self._places]
+        return Refusal(f"@{self._name} cannot take these sizes: {message}, where {' and '.join(notes)}", inputs=inputs)

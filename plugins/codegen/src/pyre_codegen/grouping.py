@@ -4,6 +4,7 @@ A chain is cut into `count` runs if every buffer that passes between its kernels
 slabs, each stored and loaded by one run alone. A buffer that nothing else uses shrinks to one slab. This turns
 softmax and layer norm into one pass over memory, and attention into a kernel that never stores its scores.
 Where the number of slabs is symbolic, a run takes some rows of them, and the last run what is left.
+Such a group may stand inside another, as the rows of one head of attention do after the copies of its keys.
 """
 
 from __future__ import annotations
@@ -45,6 +46,7 @@ from pyre_codegen.kernel import (
 )
 from pyre_codegen.machine import Machine, machine_of
 from pyre_std.dialects import arith, scf
+from pyre_std.dialects.mixed import known_size
 from pyre_std.dialects.size import Bind
 from pyre_std.scalar import Scalar
 
@@ -68,6 +70,7 @@ class _Chain:
     cuts: list[Cut]
     rows: Size = 1
     length: Size = 1
+    nested: bool = False  # in another group, which the threads share
 
     @property
     def runs(self) -> Size:
@@ -81,15 +84,26 @@ def group(module: Module, target: Target) -> None:
         for stages in _sequences(block, machine) if machine.l2_bytes else ():
             cut_stage = cache(_stage_cut)  # each longer chain asks again
             while len(stages) > 1:
-                chain = None
-                for length in range(2, min(len(stages), _LONGEST) + 1):
-                    longer = _cut(stages[-length:], machine, cut_stage)
-                    if not longer:
-                        break
-                    chain = longer
-                if chain:
-                    _rewrite(chain)
-                stages = stages[: -len(chain.stages) if chain else -1]
+                stages = stages[: -_group_last(stages, machine, cut_stage)]
+
+
+def _group_last(stages: list[Analysis], machine: Machine, cut_stage: Callable[..., Cut]) -> int:
+    """Group as many of the last stages as can be. Returns how many are dealt with."""
+    chain = inner = None
+    for length in range(2, min(len(stages), _LONGEST) + 1):
+        longer = _cut(stages[-length:], machine, cut_stage)
+        if not longer and chain and (inner or is_symbolic(chain.length)):
+            longer = _cut(stages[-length:], machine, cut_stage, around=inner or chain)
+            inner = inner or (longer and chain)
+        if not longer:
+            break
+        chain = longer
+    if not chain:
+        return 1
+    _rewrite(chain)
+    if inner and (rows := _cut([Analysis(s.op, machine) for s in inner.stages], machine, _stage_cut, nested=True)):
+        _rewrite(rows)
+    return len(chain.stages)
 
 
 def _sequences(block: Block, machine: Machine) -> Iterator[list[Analysis]]:
@@ -103,8 +117,15 @@ def _sequences(block: Block, machine: Machine) -> Iterator[list[Analysis]]:
             stages = []
 
 
-def _cut(stages: list[Analysis], machine: Machine, cut_stage: Callable[..., Cut]) -> _Chain | None:
-    """The best way to run these together, if there is one."""
+def _cut(
+    stages: list[Analysis],
+    machine: Machine,
+    cut_stage: Callable[..., Cut],
+    *,
+    around: _Chain | None = None,
+    nested: bool = False,
+) -> _Chain | None:
+    """The best way to run these together, if there is one. A run may hold all rows of the shorter chain `around`."""
     accesses = [[*stage.inner, *stage.outer] for stage in stages]
     stored = {access.memory for each in accesses for access in each if isinstance(access, Store)}
     touched = [{access.memory for access in each} & stored for each in accesses]
@@ -120,17 +141,20 @@ def _cut(stages: list[Analysis], machine: Machine, cut_stage: Callable[..., Cut]
     contracts = any(stage.reuse(load) > 1 for stage in stages for load in stage.inner)
     passing = sum(map(size_in_bytes, stored.union(*swept)))  # the next run's share of these is in the cache too
     spread, room = (total, machine.l2_bytes // 16) if contracts else (passing, min(machine.l1_bytes, _RUN_BYTES))
-    for count in _counts(most, stages) if if_large(total, _LONG_SIZE) > machine.l1_bytes // 2 else ():
-        if not is_symbolic(count) and (count < _FEWEST_RUNS or typical(total) // count > machine.l2_bytes // 2):
+    counts = _counts(most, stages) if if_large(total, _LONG_SIZE) > machine.l1_bytes // 2 else []
+    for count in [count for count in counts if not around or count == around.count // around.length]:
+        if not (around or is_symbolic(count)) and (
+            count < _FEWEST_RUNS or typical(total) // count > machine.l2_bytes // 2
+        ):
             continue
         cuts = list(takewhile(bool, (cut_stage(*pair, count) for pair in zip(stages, linked))))
         if len(cuts) < len(stages):
             continue
-        chain = _Chain(stages, count, cuts)
-        if is_symbolic(count):
+        chain = _Chain(stages, count, cuts, nested=nested)
+        if is_symbolic(count) and not around:
             _choose_rows(chain, largest(spread // count, 1), room, contracts)
         fits = if_large(total // count * chain.rows, _LONG_SIZE) <= machine.l2_bytes // 2 or is_symbolic(chain.rows)
-        if fits and all(_stays_efficient(chain, *pair) for pair in zip(stages, cuts)):
+        if (fits or around) and all(_stays_efficient(chain, *pair) for pair in zip(stages, cuts)):
             best = chain
             if is_symbolic(chain.length) or (
                 if_large(count, 1) >= _ENOUGH_RUNS and if_large(spread // count, _LONG_SIZE) <= room
@@ -215,7 +239,8 @@ def _stays_efficient(chain: _Chain, stage: Analysis, cut: Cut) -> bool:
         large = min(size, typical_bytes(load.memory)) > machine.l1_bytes // 4
         if rereads > 1 and large and (stage.reuse(load) // rereads < _TILE_ROWS or size > machine.l2_bytes // 2):
             return False
-        if rereads > 1 and large and is_symbolic(chain.length) and if_large(chain.runs, 1) < _FEWEST_RUNS:
+        is_narrow = is_symbolic(chain.length) and not chain.nested and if_large(chain.runs, 1) < _FEWEST_RUNS
+        if rereads > 1 and large and is_narrow:
             return False  # with few rows, its columns would be left to one thread
     return True
 
@@ -237,7 +262,8 @@ def _rewrite(chain: _Chain) -> None:
     private = [memory for memory in memories if _is_private(memory, inside, whole.block, chain)]
     for buffer in private:
         assert isinstance(buffer.owner, Op)
-        block.insert(buffer.owner, block.first)
+        if not chain.nested:  # or it is private already
+            block.insert(buffer.owner, block.first)
         buffer.type = BufferType(contents(buffer).length // chain.count * chain.rows, contents(buffer).of)
     for stage, cut in zip(chain.stages, chain.cuts):
         _restrict(stage.op, cut, first, rows, private)
@@ -255,6 +281,13 @@ def _slabs_of_run(chain: _Chain, build: Builder, run: Value) -> tuple[Value, Siz
         1, _MOST_ROWS if is_symbolic(chain.rows) else chain.rows
     )
     return build(Index, [run], offset=outer * chain.length + block * chain.rows), rows.size
+
+
+def usual_rows(bind: Bind) -> Size:
+    """How many slabs each run takes that is not the last."""
+    least = bind.value.made_by("arith.minsi")
+    rows = least and known_size(least.operands[1])
+    return rows or 1
 
 
 def _is_private(memory: Value, inside: set[Op], around: Block | None, chain: _Chain) -> bool:

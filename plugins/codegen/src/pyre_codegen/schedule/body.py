@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyre.ir import Affine, Block, Op, Size, Type, Value, Variable, i1, i8, index
-from pyre.ir.sizes import at_most, is_symbolic, limits
+from pyre.ir.sizes import at_most, is_symbolic, limits, zero
 from pyre_codegen.analysis import DENSE_STRIDE
 from pyre_codegen.indexing import bounds, dims, substitute
 from pyre_codegen.kernel import Access, Dot, Index, Load, Lookup, Loops, Map, Store, contents
@@ -303,7 +304,8 @@ class Body:
             return
         if vector.lanes and not address.lanes and stride != 1:
             address = self._spread(address, value.type, stride, vector.lanes)
-        streaming = self.traffic.streamed.get(op, 0) if stride == 1 and not vector.mask and self._fills_lines(op) else 0
+        streaming = self.traffic.streamed.get(op, 0) if stride == 1 and not vector.mask else 0
+        streaming = streaming and streaming * self._fills_lines(op)
         if op in self.traffic.ahead and not streaming:
             self._prefetch(op, vector, self.traffic.ahead[op])
 
@@ -319,10 +321,10 @@ class Body:
         first, second = self.emitter.shuffle(a, b, picks), self.emitter.shuffle(c, d, picks)
         return self.emitter.shuffle(first, second, [row * lanes + i for i in range(lanes) for row in range(len(rows))])
 
-    def _fills_lines(self, op: Store) -> bool:
+    def _fills_lines(self, op: Store) -> Size:
         offset, size = self.offset(op), op.value.type.dtype.itemsize
         steps = [offset.constant, self.place.extents[0], *(f for atom, f in offset.terms.items() if atom != LANE)]
-        return size >= 4 and all(step * size % _LINE == 0 for step in steps)
+        return math.prod(zero(step * size % _LINE) for step in steps) if size >= 4 else 0
 
     def evaluate(self, expression: Affine, access: Access, vector: Vector) -> Register:
         """Sums what changes least often first, so that the partial sums can leave the loops."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from pyre.ir import Affine, Size, Value
-from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, smallest, typical
+from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, natural, smallest, typical
 from pyre_codegen.analysis import Analysis, typical_bytes
 from pyre_codegen.contractions.products import operand_loads
 from pyre_codegen.derived import is_constant
@@ -25,7 +25,7 @@ _ENOUGH_TASKS = 64
 _COPIED_ROWS = 12
 _SHORT_PIECE = 128  # elements
 _SHORT_REDUCTION = 128  # steps
-_MANY_TILES = 40
+_FEW_TILES, _MANY_TILES = 24, 40
 _TRANSPOSED_BLOCK = 16, 2  # tiles along the loads' rows, and along the stores'
 
 Axis = tuple[int, ...]  # dimensions whose tiles are counted as one sequence
@@ -70,7 +70,7 @@ class Nest:
     def _blocked(self, axis: Axis, most: Size) -> tuple[_Loop, _Loop]:
         """Equal blocks of at most `most` tiles, and the tiles in one."""
         tiles = self._tiles(axis)
-        blocks = 1 if most == tiles else ceiling(tiles, max(most, 1))
+        blocks = 1 if most == tiles else ceiling(tiles, largest(most, 1))
         size = largest(ceiling(tiles, blocks), 1)
         return _Loop(axis, blocks if is_symbolic(tiles) else ceiling(tiles, size), size), _Loop(axis, size)
 
@@ -83,9 +83,10 @@ class Nest:
             return plain if analysis.reduction or along != analysis.parallel - 1 else self._copy_order(plain)
         if not analysis.reduction:
             # Streaming stores go anywhere at no cost, so the loads can then follow their rows to the end.
-            streams = all(typical(can_stream(s, analysis)) for s in analysis.outer if isinstance(s, Store))
-            a, i = self._blocked((across,), self._counts[across] if streams else _TRANSPOSED_BLOCK[0])
-            b, j = self._blocked((along,), 1 if streams else _TRANSPOSED_BLOCK[1])
+            streams = math.prod(can_stream(s, analysis) for s in analysis.outer if isinstance(s, Store))
+            high, broad = _TRANSPOSED_BLOCK
+            a, i = self._blocked((across,), high + streams * (self._counts[across] - high))
+            b, j = self._blocked((along,), broad - streams * (broad - 1))
             return [*(loop for loop in plain if loop.axis[0] not in (across, along)), a, b, i, j]
         if not (loads := operand_loads(analysis.reduction)):
             return plain
@@ -114,7 +115,7 @@ class Nest:
         columns = tuple(dim for dim in dims if dim not in analysis.dims(tall) and dim not in rows)
         batch = [_Loop((dim,), self._counts[dim]) for dim in dims if dim not in rows + columns]
         batches = math.prod(loop.steps for loop in batch)
-        row_tiles, column_tiles = typical(self._tiles(rows)), typical(self._tiles(columns))
+        row_tiles = typical(self._tiles(rows))
         tile_bytes = min(
             analysis.steps * self._tiling.height * contents(tall.memory).of.dtype.itemsize,
             typical_bytes(tall.memory) // max(typical(batches) * row_tiles, 1) + 1,
@@ -123,8 +124,10 @@ class Nest:
         # Where all panels stay, a tile's rows can too. But the first rows wait for the panels, so there must be many.
         many = at_most(_MANY_TILES, self._tiles(rows))
         long = many or (not is_constant(wide.memory) and typical_bytes(wide.memory) < machine.l2_bytes)
-        if long and panel_bytes * column_tiles <= machine.l2_bytes // 4:
+        if long and at_most(self._bytes(wide, self._tiling.width) * self._tiles(columns), machine.l2_bytes // 4):
             return [*batch, _Loop(rows, self._tiles(rows)), _Loop(columns, self._tiles(columns))]
+        if is_symbolic(*analysis.sizes[analysis.parallel :], self._tiles(columns)):
+            return [*batch, *self._blocks_of_any_size(rows, columns, tall, wide)]
         large = any(isinstance(a, Store) and typical_bytes(a.memory) > machine.l2_bytes for a in analysis.outer)
         if large and analysis.steps <= _SHORT_REDUCTION and not is_constant(wide.memory):
             # Storing takes as long as multiplying, and is quicker along the rows.
@@ -132,9 +135,23 @@ class Nest:
             return [*batch, blocks, _Loop(rows, self._tiles(rows)), within]
         room = max(machine.l2_bytes * 3 // 4 - 2 * panel_bytes, machine.l2_bytes // 3)
         blocks, within = self._blocked(rows, max(room // tile_bytes, 4))
-        if analysis.op.panel and not is_symbolic(*analysis.sizes[analysis.parallel :]):
+        if analysis.op.panel:
             self._panel = wide
         return [*batch, blocks, _Loop(columns, self._tiles(columns)), within]
+
+    def _bytes(self, load: Load, count: int) -> Size:
+        """Of so many rows or columns of an operand."""
+        return math.prod(self._analysis.sizes[self._analysis.parallel :]) * count * load.result.type.dtype.itemsize
+
+    def _blocks_of_any_size(self, rows: Axis, columns: Axis, tall: Load, wide: Load) -> list[_Loop]:
+        """The run chooses: a block of one tile's rows if all panels stay in the cache, and otherwise a large one."""
+        if at_most(self._tiles(rows), _FEW_TILES):
+            return [_Loop(columns, self._tiles(columns)), _Loop(rows, self._tiles(rows))]
+        cache, panel = self._analysis.machine.l2_bytes, self._bytes(wide, self._tiling.width)
+        room = largest(cache * 3 // 4 - 2 * panel, cache // 3)
+        most = largest(room // largest(self._bytes(tall, self._tiling.height), 1), 4)
+        blocks, within = self._blocked(rows, natural(panel * self._tiles(columns) - cache // 4 - 1) * most)
+        return [blocks, _Loop(columns, self._tiles(columns)), within]
 
     def emit(
         self,

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
 from pyre.diagnostics import Error
 from pyre.ir import FunctionLike, Op, Size, TensorType, Value, i1, i8, i32, index
-from pyre.ir.sizes import Atom, Symbol, at_most, is_symbolic, natural, substitute, symbols, text
+from pyre.ir.sizes import Symbol, at_most, is_symbolic, natural, text
 from pyre.ir.symbolic import symbols_in
 from pyre.passes.cse import structure
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.buffers.arena import scratch_of
-from pyre_codegen.grouping import RUN_ROWS
 from pyre_codegen.kernel import Alloc, Group, Leave, Map, Output, Reuse
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule import nest as nests
@@ -25,6 +23,7 @@ from pyre_codegen.schedule.scalar import ScalarNest
 from pyre_codegen.schedule.symbols import SizeTable
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
 from pyre_codegen.schedule.weights import Weights
+from pyre_codegen.schedule.work import TICKS, ticks_per_run
 from pyre_std.dialects import arith
 from pyre_std.dialects.size import Bind, Require
 
@@ -115,9 +114,11 @@ class Plan:
 
 
 def _sizes_for(op: Map | Group) -> list[Size]:
-    """The symbols that a kernel is given after its other arguments."""
+    """The symbols that a kernel is given after its other arguments. A stage gets those of its whole group too."""
+    outer = _sizes_for(op.parent) if isinstance(op.parent, Group) else []
     own = {inner.symbol for inner in op.walk() if isinstance(inner, Bind)}
-    return [Symbol(name).size for name in sorted({symbol.name for symbol in symbols_in(op.walk())} - own)]
+    names = {symbol.name for symbol in symbols_in(op.walk())} - own
+    return [Symbol(name).size for name in sorted(names.union(map(text, outer)))]
 
 
 def _outline(
@@ -144,13 +145,8 @@ def _outline(
 
 def _is_worth_sharing(stages: list[Analysis], runs: Size) -> Size:
     """1 if a launch has enough work for threads, and otherwise 0. For static sizes, its number of tasks has said so."""
-    heaviest = max(stages, key=lambda stage: stage.cycles)
-    own: dict[Atom, Size] = {symbol: symbol.typical for symbol in symbols(*heaviest.sizes) if symbol.name == RUN_ROWS}
-    work = substitute(math.prod(heaviest.sizes), own) * runs
-    if not is_symbolic(work):
-        return 1
-    cycles_each = sum(stage.cycles for stage in stages) / (heaviest.points * heaviest.steps)
-    return natural(work - math.ceil(nests.WORTH_THREADS / max(cycles_each, 1e-3)))
+    work = sum(map(ticks_per_run, stages)) * runs
+    return natural(work - nests.WORTH_THREADS * TICKS) if is_symbolic(work) else 1
 
 
 def _is_fixed(value: Value) -> bool:
@@ -173,6 +169,12 @@ class _Grouped(Body):
     def emit(self, op: Op, vector: Vector) -> Registers:
         if isinstance(op, Alloc):
             return [vector.values.get(op.result) or self.emitter.address(self._arena, i8, op.place or 0)]
+        if isinstance(op, Group):
+
+            def run(i: Register, _: dict[int, Registers]) -> dict[int, Registers]:
+                return {0: self.block(op.body.block, [i], vector)}
+
+            return self.emitter.carry(op.count, {0: ()}, run)[0]
         if isinstance(op, Map):
             used = (*op.captures(), *self.traffic.lookahead.cursors.values())
             self._run(op, {value: vector.values[value] for value in used})

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pyre.ir import Size, Value
-from pyre.ir.sizes import is_symbolic, natural
+from pyre.ir.sizes import at_most, is_symbolic, natural, quotient, typical, zero
 from pyre_codegen.analysis import Analysis, if_large, typical_bytes
 from pyre_codegen.buffers.arena import is_output
-from pyre_codegen.kernel import Alloc, Index, Load, Store, contents, size_in_bytes
+from pyre_codegen.kernel import Alloc, Group, Index, Load, Store, contents, size_in_bytes
 from pyre_codegen.schedule.lookahead import Lookahead
+from pyre_codegen.schedule.work import in_usual_run
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
 _LONGEST_STEP = 512  # bytes
@@ -29,16 +30,18 @@ class Traffic:
     """
 
     ahead: dict[Load | Store, int] = field(default_factory=dict)
-    lookahead: Lookahead = field(default_factory=lambda: Lookahead({}, (), 1))
+    lookahead: Lookahead = field(default_factory=lambda: Lookahead({}, ()))
     streamed: dict[Store, Size] = field(default_factory=dict)
 
 
 def can_stream(store: Store, stage: Analysis) -> Size:
-    """Whether its rows start on lines, and nothing of them would be left in the cache by the time they are read."""
+    """1 if its rows start on lines, and nothing of them would be left in the cache by the time they are read."""
     machine, size = stage.machine, store.value.type.dtype.itemsize
+    if not machine.l2_bytes or not is_output(store.memory):
+        return 0
     steps = [store.offset.constant, *(factor for factor in store.offset.terms.values() if factor != 1)]
-    lined = machine.l2_bytes and is_output(store.memory) and all(s * size % machine.line_bytes == 0 for s in steps)
-    return natural(size_in_bytes(store.memory) - 2 * machine.l2_bytes) if lined else 0
+    lined = math.prod(zero(step * size % machine.line_bytes) for step in steps)
+    return lined * natural(size_in_bytes(store.memory) - 2 * machine.l2_bytes)
 
 
 def _expected_bytes(memory: Value) -> int:
@@ -53,7 +56,7 @@ def plan_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Tr
     accesses = [(stage, access) for stage in stages for access in (*stage.inner, *stage.outer)]
     loaded = {access.memory for _, access in accesses if isinstance(access, Load)}
     stored = {access.memory for _, access in accesses if isinstance(access, Store)}
-    fetcher, slabs = dict[Value, Analysis](), dict[Value, int]()
+    fetcher, slabs = dict[Value, Analysis](), dict[Value, tuple[Size, Size]]()
     for stage, access in accesses:
         memory = access.memory
         if not _expected_bytes(memory) > l2_bytes > 0:
@@ -78,21 +81,27 @@ def plan_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Tr
                 and fetcher.setdefault(memory, stage) is stage
             ):
                 traffic.ahead[access] = _AHEAD
-    traffic.lookahead = Lookahead(slabs, stages, runs if slabs else 1)
+    traffic.lookahead = Lookahead(slabs, stages)
     return traffic
 
 
-def _slab(access: Load | Store, stage: Analysis, runs: Size) -> int:
-    """The bytes that it takes in one run of a group, if they are side by side; or else 0."""
-    if is_symbolic(runs) or not stage.is_static:
-        return 0
-    if runs == 1 or not access.offset.linear or not all(symbol.producer(Index) for symbol in access.symbols):
-        return 0
+def _slab(access: Load | Store, stage: Analysis, runs: Size) -> tuple[Size, Size] | None:
+    """If it takes a run of bytes in each run of a group: how far those are apart, and how long."""
+    by_run = access.symbols and all(symbol.producer(Index) for symbol in access.symbols)
+    if runs == 1 or not access.offset.linear or not by_run:
+        return None
+    extents = [in_usual_run(extent, stage.op) for extent in stage.sizes]
     steps = {dim: abs(access.offset.factor(dim)) for dim in stage.dims(access)}
-    span = 1 + sum(step * (stage.extents[dim] - 1) for dim, step in steps.items())
-    dense = access.symbols and span <= math.prod(stage.extents[dim] for dim in steps)
-    size = span * contents(access.memory).of.dtype.itemsize
-    return size if dense and size_in_bytes(access.memory) // runs <= size <= stage.machine.l2_bytes // 5 else 0
+    span = 1 + sum(step * (extents[dim] - 1) for dim, step in steps.items())
+    total, size = size_in_bytes(access.memory), span * contents(access.memory).of.dtype.itemsize
+    if not at_most(span, math.prod(extents[dim] for dim in steps)) or typical(size) > stage.machine.l2_bytes // 5:
+        return None
+    if not is_symbolic(total, runs):
+        return (total // runs, size) if total // runs <= size else None
+    if apart := quotient(total, runs):
+        is_nested = isinstance(group := stage.op.parent, Group) and isinstance(group.parent, Group)
+        return (apart, apart) if apart == size or is_nested else None
+    return (size, size) if typical(total) <= typical(size * runs) else None  # the last run is short
 
 
 def _row_step(load: Load, stage: Analysis) -> int:

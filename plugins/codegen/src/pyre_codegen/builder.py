@@ -15,6 +15,7 @@ from pyre_codegen.domains import simplify_domain
 from pyre_codegen.indexing import linearize
 from pyre_codegen.kernel import BufferType, Index, Load, Map, Store, Yield, build_access
 from pyre_std.dialects import arith, scf, tensor
+from pyre_std.dialects.size import Require
 from pyre_std.scalar import Scalar
 
 Point = tuple[Affine, ...]
@@ -112,6 +113,8 @@ def after_definition(source: Value, user: Op) -> Builder:
     if {symbol.name for symbol in symbols_in(user.walk())} - symbol_places(function.function_type.inputs).keys():
         return Builder.before(user)  # a size that comes from data may not be known earlier
     anchor = source.owner.next if isinstance(source.owner, Op) else source.block.first
+    while isinstance(anchor, Require):
+        anchor = anchor.next
     return Builder(source.block, anchor, user.loc)
 
 

@@ -190,9 +190,13 @@ def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
 
 
 def _tallest(analysis: Analysis, across: int | None) -> int:
-    """Rows that are whole pages apart compete for one set of the first-level cache."""
+    """Rows that are whole pages apart compete for one set of the first-level cache.
+
+    Those whose distance is symbolic may be, and each takes a register for its address.
+    """
     for load in analysis.inner:
         step = analysis.stride(load, across) if across is not None else 0
-        if step and step * contents(load.memory).of.dtype.itemsize % 4096 == 0:
+        varies = across is not None and is_symbolic(load.offset.factor(across))
+        if varies or (step and step * contents(load.memory).of.dtype.itemsize % 4096 == 0):
             return 8
     return analysis.machine.registers // 2

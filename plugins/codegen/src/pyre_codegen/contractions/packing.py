@@ -118,7 +118,10 @@ def _pack(load: Load, analysis: Analysis, along: int, width: Size) -> None:
 
     # Each piece is some panels, all with one number of lanes: where it goes, its extents, and what it loads.
     pieces = []
-    for first, panels, lanes in ((0, length // width, width), (length // width, count - length // width, length % width)):
+    for first, panels, lanes in (
+        (0, length // width, width),
+        (length // width, count - length // width, length % width),
+    ):
         if panels and lanes:
             point = dims(len(shape))
             point[at] += first

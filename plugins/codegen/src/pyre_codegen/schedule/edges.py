@@ -10,7 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from pyre.ir import Size, i1
-from pyre.ir.sizes import ceiling, is_symbolic, natural, zero
+from pyre.ir.sizes import ceiling, is_symbolic, largest, natural, zero
+from pyre_codegen.indexing import stride
 from pyre_codegen.schedule.body import Place
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.tile import Tile, mask_of_turn
@@ -38,6 +39,9 @@ class Edges:
 
         def then(at: Place, steps: int, masked: Mask | None) -> Registers:
             return self.emit(at, [*chosen, steps], masked or mask)
+
+        if is_symbolic(rest) and dim in self._at and self._has_each_height(dim):
+            return self._even_rows(place, dim, then)
 
         def whole() -> Registers:
             counted = dim in self._at and count != 1
@@ -68,13 +72,29 @@ class Edges:
 
         return emitter.loop(emitter.index(0), emitter.index(1 if most == 1 else needed), (), turn)
 
+    def _has_each_height(self, dim: int) -> bool:
+        analysis, others = self._analysis, [n % size for n, size in zip(self._analysis.sizes, self._sizes)]
+        if dim != self._tiling.across or not analysis.reduction or self._sizes[dim] > _MOST_HEIGHTS:
+            return False
+        in_panels = any(stride(load.offset, dim) is None for load in analysis.inner)
+        return not in_panels and not is_symbolic(*others[:dim], *others[dim + 1 :])
+
+    def _even_rows(self, place: Place, dim: int, then: Next) -> Registers:
+        """The tiles share the rows evenly, since one with very few would wait for its loads."""
+        emitter, size, extent, tile = self._emitter, self._sizes[dim], self._analysis.sizes[dim], self._at[dim]
+        least, taller = divmod(extent, largest(ceiling(extent, size), 1))
+        start = emitter.compute("arith.muli", tile, emitter.index(least))
+        start = emitter.compute("arith.addi", start, emitter.compute("arith.minui", tile, emitter.index(taller)))
+        height = emitter.compute("arith.select", below(emitter, tile, taller), *map(emitter.index, (least + 1, least)))
+
+        def among(rows: int) -> Registers:
+            run = partial(then, place.counting(dim, start, extent - rows + 1), rows, None)
+            return emitter.branch(below(emitter, height, rows), partial(among, rows - 1), run) if rows > 1 else run()
+
+        return among(size)
+
     def _last_rows(self, place: Place, dim: int, rest: Size, then: Next) -> Registers:
         emitter, size = self._emitter, self._sizes[dim]
-        others = [extent % n for d, (extent, n) in enumerate(zip(self._analysis.sizes, self._sizes)) if d != dim]
-        if self._analysis.reduction and size <= _MOST_HEIGHTS and not is_symbolic(*others):
-            for rows in range(1, size):
-                emitter.when(zero(rest - rows), partial(then, place, rows, None))
-            return ()
         for rows in (1 << bit for bit in reversed(range((size - 1).bit_length()))):
             left = rest % (2 * rows)
             start = place.counting(dim, emitter.index(rest - left), size - rows + 1)

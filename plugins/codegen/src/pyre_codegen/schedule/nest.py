@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from pyre.ir import Affine, Size, Value
-from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, natural, smallest, typical
+from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, long_division, natural, smallest, typical
 from pyre_codegen.analysis import Analysis, typical_bytes
 from pyre_codegen.contractions.products import operand_loads
 from pyre_codegen.derived import is_constant
@@ -17,7 +17,7 @@ from pyre_codegen.schedule.body import LANE, Body, Place, Vector
 from pyre_codegen.schedule.edges import Edges, below
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.tile import StepHook, Tile
-from pyre_codegen.schedule.traffic import Traffic, can_stream
+from pyre_codegen.schedule.traffic import Traffic, can_stream, expected_bytes
 from pyre_codegen.tiling import choose_tiling
 
 WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it takes about a tenth of that
@@ -47,6 +47,7 @@ class Nest:
             {tiling.along: tiling.width, tiling.across: tiling.height}.get(d, 1) for d in range(len(op.extents))
         ]
         self._counts = [largest(ceiling(extent, size), 0) for extent, size in zip(op.extents, self._sizes)]
+        self._steps = math.prod(analysis.sizes[analysis.parallel :])
         self._panel: Load | None = None
         self._loops = [loop for loop in self._order() if not at_most(loop.steps, 1)]
         self._shared = 0  # how many of the loops make up the tasks
@@ -99,7 +100,7 @@ class Nest:
         """Where short pieces are taken down the columns of a large matrix, follow a few of its rows instead."""
         analysis, along = self._analysis, len(plain) - 1
         for load in analysis.outer if along >= 2 else ():
-            if isinstance(load, Load) and typical_bytes(load.memory) > analysis.machine.l2_bytes // 2:
+            if isinstance(load, Load) and expected_bytes(load.memory) > analysis.machine.l2_bytes // 2:
                 steps = [analysis.stride(load, dim) for dim in range(along + 1)]
                 piece = analysis.extents[along]
                 if steps[along] == 1 and piece <= _SHORT_PIECE and piece in steps[: along - 1]:
@@ -141,7 +142,7 @@ class Nest:
 
     def _bytes(self, load: Load, count: int) -> Size:
         """Of so many rows or columns of an operand."""
-        return math.prod(self._analysis.sizes[self._analysis.parallel :]) * count * load.result.type.dtype.itemsize
+        return self._steps * count * load.result.type.dtype.itemsize
 
     def _blocks_of_any_size(self, rows: Axis, columns: Axis, tall: Load, wide: Load) -> list[_Loop]:
         """The run chooses: a block of one tile's rows if all panels stay in the cache, and otherwise a large one."""
@@ -150,6 +151,7 @@ class Nest:
         cache, panel = self._analysis.machine.l2_bytes, self._bytes(wide, self._tiling.width)
         room = largest(cache * 3 // 4 - 2 * panel, cache // 3)
         most = largest(room // largest(self._bytes(tall, self._tiling.height), 1), 4)
+        self._panel = wide if self._analysis.op.panel else None
         blocks, within = self._blocked(rows, natural(panel * self._tiles(columns) - cache // 4 - 1) * most)
         return [blocks, _Loop(columns, self._tiles(columns)), within]
 
@@ -219,25 +221,19 @@ class Nest:
 
     def _next_panel(self, load: Load, turn: Register, turns: Size) -> StepHook:
         """Each of the `turns` tiles that use a panel fetches its share of the next one."""
-        width, steps, type = self._tiling.width, self._analysis.steps, load.result.type
+        width, steps, type = self._tiling.width, self._steps, load.result.type
         line, share = self._analysis.machine.line_bytes // type.dtype.itemsize, ceiling(width, turns)
         share, reach = (smallest(share, line), line) if is_symbolic(turns) else (share, share)
 
         def fetch(body: Body, vector: Vector) -> None:
             offset = body.offset(load)
-            if (
-                vector.row
-                or vector.first
-                or load.symbols
-                or not offset.linear
-                or offset.symbolic
-                or offset.terms.get(LANE) != 1
-            ):
+            if vector.row or vector.first or load.symbols or not offset.linear or offset.terms.get(LANE) != 1:
                 return
             # Steps of the reduction are the terms below a panel's size: they advance by `share`, not by `width`.
-            terms = {a: f * share // width if f < steps * width else f for a, f in offset.terms.items() if a != LANE}
-            start = offset.constant // (steps * width) * steps * width
-            ahead = Affine(start + (offset.constant - start) * share // width + steps * width, terms)
+            parts = {atom: _whole_and_rest(f, steps * width) for atom, f in offset.terms.items() if atom != LANE}
+            terms = {atom: offset.terms[atom] if whole else f * share // width for atom, (whole, f) in parts.items()}
+            whole, rest = _whole_and_rest(offset.constant, steps * width)
+            ahead = Affine((whole + 1) * steps * width + rest * share // width, terms)
             emitter = body.emitter
             base = emitter.address(
                 vector.values[load.memory], type, emitter.compute("arith.muli", turn, emitter.index(steps * share))
@@ -247,6 +243,10 @@ class Nest:
                 emitter.prefetch(emitter.address(address, type, distance))
 
         return fetch
+
+
+def _whole_and_rest(size: Size, divisor: Size) -> tuple[Size, Size]:
+    return long_division(size, divisor) if is_symbolic(divisor) else divmod(size, divisor)
 
 
 def _guarded(emitter: Emitter, value: Register, limit: Size, run: Callable[[], Registers]) -> Callable[[], Registers]:

@@ -44,7 +44,7 @@ def can_stream(store: Store, stage: Analysis) -> Size:
     return lined * natural(size_in_bytes(store.memory) - 2 * machine.l2_bytes)
 
 
-def _expected_bytes(memory: Value) -> int:
+def expected_bytes(memory: Value) -> int:
     """An argument or a result is likelier to be in main memory than a temporary of the same symbolic size."""
     is_temporary = memory.producer(Alloc) and not is_output(memory)
     return typical_bytes(memory) if is_temporary else if_large(size_in_bytes(memory), 1 << 20)
@@ -59,7 +59,7 @@ def plan_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Tr
     fetcher, slabs = dict[Value, Analysis](), dict[Value, tuple[Size, Size]]()
     for stage, access in accesses:
         memory = access.memory
-        if not _expected_bytes(memory) > l2_bytes > 0:
+        if not expected_bytes(memory) > l2_bytes > 0:
             continue
         slab = _slab(access, stage, runs)
         # Streaming stores that came in a burst after a long computation would wait for memory that was idle.

@@ -1,5 +1,6 @@
 """Names of arguments, and what the driver and its commands do with dynamic shapes."""
 
+import gc
 import json
 import pickle
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import pyre
+from pyre.runtime import cache
 from pyre.testing import run_command
 from pyre.text import set_names
 
@@ -111,3 +113,23 @@ def test_symbolic_kernels_count_the_work_of_each_call():
 def test_a_page_has_the_symbolic_passes_and_the_real_sizes():
     page = run_command("view", "--input", "32x32xf32=1", "--seconds", 0, stdin=SQUARES).stdout
     assert "{arg0_0}" in page and "[32x32 over 32]" in page and "4,096 bytes at" in page
+
+
+def test_variants_share_their_weights(runnable):
+    runnable("spirv")
+    w = np.random.default_rng(0).integers(-3, 3, (256, 256)).astype(np.float32)
+    text = f"""func.func @main(%x: tensor<?x256xf32>) -> tensor<?x256xf32> {{
+      %w = stablehlo.constant dense<"0x{w.tobytes().hex()}"> : tensor<256x256xf32>
+      %y = stablehlo.dot %x, %w : (tensor<?x256xf32>, tensor<256x256xf32>) -> tensor<?x256xf32>
+      return %y : tensor<?x256xf32>
+    }}"""
+    for turn in "compiled", "with the weights damaged", "from the cache":
+        executable = pyre.compile(text, "spirv")
+        assert all(np.array_equal(executable(w[:rows]), w[:rows] @ w) for rows in (1, 2, 3))
+        variants = [executable.program._variants.compiled["main"]((rows, 256)).program for rows in (1, 2, 3)]
+        assert len({id(variant._loaded.weights) for variant in variants}) == 1
+        (large,) = (file for file in cache.directory().glob("*.pyre") if file.stat().st_size > w.nbytes)
+        if turn == "compiled":
+            large.write_bytes(b"")
+        del executable, variants
+        gc.collect()

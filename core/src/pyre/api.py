@@ -13,11 +13,13 @@ from pyre.collector import collector_paused
 from pyre.debug.reproducer import reproducing
 from pyre.diagnostics import Error, Location, Source, blame
 from pyre.driver.building import build
-from pyre.driver.loading import Loader, cached
+from pyre.driver.caching import cached
+from pyre.driver.loading import Loader
 from pyre.ir import Module, verify
 from pyre.isolation import isolated
 from pyre.options import convert, spelled
 from pyre.runtime import cache
+from pyre.runtime.artifact import decode_artifact
 from pyre.runtime.donation import read_donated
 from pyre.runtime.executable import Executable
 from pyre.runtime.files import aligned_copy, decode, read_file, read_program
@@ -98,12 +100,13 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False, **options: Any) ->
         raise Error(f"pyre.load takes the path of a .pyre file, not {type(path).__name__}")
     name, share = os.fspath(path), convert(load, "pyre.load", {"mmap": mmap})["mmap"]
     with blame("pyre.load"):
-        return Loader(read_file(Path(path), share=share), name, options).executable()
+        return Loader(*decode_artifact(read_file(Path(path), share=share), name), name, options).executable()
 
 
 @isolated
 def restore(data: bytes, options: dict[str, Any]) -> Executable:
     """Unpickle an executable. Pickles refer to this function by its name."""
-    loader = Loader(aligned_copy(data), "the pickled executable", options)
+    name = "the pickled executable"
+    loader = Loader(*decode_artifact(aligned_copy(data), name), name, options)
     loader.open_target({})
     return loader.executable()

@@ -1,21 +1,16 @@
-"""From the bytes of a `.pyre` file, which may be an entry of the cache, to an executable."""
+"""From what is in a `.pyre` file, which may be an entry of the cache, to an executable."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 from pyre.diagnostics import Error, Source
 from pyre.driver.variants import Specializing
 from pyre.ir import FunctionType
-from pyre.runtime import cache
-from pyre.runtime.artifact import decode_artifact
 from pyre.runtime.baked import target_for
 from pyre.runtime.executable import Executable
-from pyre.runtime.files import read_file
 from pyre.runtime.forms import check_form
 from pyre.runtime.hidden import ASSERTIONS, SEEDED, STATE
 from pyre.runtime.stateful import Stateful
@@ -31,9 +26,9 @@ _HEADER = {"target": str, "functions": {str: str}, "names": {str: _NAMES}, "opti
 class Loader:
     """Opens one file, with the `options` that the user gives again."""
 
-    def __init__(self, data: memoryview, path: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, header: dict[str, Any], artifact: Artifact, path: str, options: Mapping[str, Any]) -> None:
         self._path, self._options = path, dict(options)
-        self._header, self._artifact = decode_artifact(data, path)
+        self._header, self._artifact = header, artifact
         check_form({"names": {}, "options": {}} | self._header, _HEADER, "header")  # the first release wrote neither
 
     @cached_property
@@ -76,19 +71,3 @@ def _nested(header: Mapping[str, Any], artifact: Artifact) -> Artifact:
 
 def _stored_signature(name: str, text: str) -> FunctionType:
     return AttributeParser(Source(text, f"<stored type of @{name}>")).function_type()
-
-
-def cached(key: Callable[[], object], target: Target, compile: Callable[[], Executable]) -> Executable:
-    """What the disk cache has under a key, or else what `compile` gives, which is then kept there."""
-    if not target.options.cache:
-        return compile()
-    room, entry = cache.limit(), cache.entry_for(key())
-    with suppress(Error, OSError):  # a missing or damaged entry is compiled again
-        os.utime(entry)
-        loader = Loader(read_file(entry), str(entry), {})
-        loader.target = target
-        return loader.executable()
-    executable = compile()
-    if executable.program.is_finished:
-        cache.keep(entry, executable, room)
-    return executable

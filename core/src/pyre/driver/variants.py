@@ -65,7 +65,7 @@ class _Variants:
     @isolated
     @collector_paused()
     def _find(self, function: str, *shapes: tuple[int, ...]) -> Executable:
-        from pyre.driver.loading import cached
+        from pyre.driver.caching import cached_variant  # which imports this module, to load files
 
         def compile() -> Executable:
             module = self.module.clone()
@@ -73,7 +73,7 @@ class _Variants:
             return compile_variant(module, function, shapes, self.target)
 
         with blame("the compiler"):
-            return cached(lambda: (self._key, function, shapes), self.target, compile)
+            return cached_variant(lambda: (self._key, function, shapes), self.target, compile)
 
 
 class Specializing(Wrapper):

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from pyre.diagnostics import Error, Source
 from pyre.ir import Attribute, Constant, Module, compact
 from pyre.options import convert
 from pyre.registry import registry
-from pyre.runtime.executable import Executable
 from pyre.runtime.files import replacing
 from pyre.target import Target, TargetOptions
 from pyre.text import Printer
@@ -84,11 +83,11 @@ def _installation() -> list[object]:
     return facts
 
 
-def keep(entry: Path, executable: Executable, room: int) -> None:
+def keep(entry: Path, encode: Callable[[], list[memoryview]], room: int) -> None:
     """Store an entry, and drop those unused for longest. A cache that cannot be written is only slower."""
     with suppress(OSError, Error):
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        pieces = executable.encoded()
+        pieces = encode()
         with replacing(entry, private=True) as written:
             written.writelines(pieces)
         entries = [(file.stat(), file) for file in entry.parent.glob("?" * 64 + ".pyre")]

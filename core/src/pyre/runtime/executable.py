@@ -106,6 +106,9 @@ class Executable:
 
     def encoded(self) -> list[memoryview]:
         """The pieces of its `.pyre` file."""
+        return encode_artifact(self.header(), self.program.store())
+
+    def header(self) -> dict[str, Any]:
         header: dict[str, Any] = {
             "target": self.target.name,
             "functions": {n: str(t) for n, t in self.functions.items()},
@@ -113,7 +116,7 @@ class Executable:
         }
         if self.program.is_finished:
             header["options"] = baked_options(self.target)
-        return encode_artifact(header, self.program.store())
+        return header
 
     def _input_names(self, function: str) -> Mapping[str, int]:
         return self.names[function]["inputs"] if function in self.names else {}

@@ -56,7 +56,7 @@ def aligned(size: int) -> memoryview:
     return raw.data[-raw.ctypes.data % mmap.PAGESIZE :][:size]
 
 
-def aligned_copy(data: bytes) -> memoryview:
+def aligned_copy(data: bytes | memoryview) -> memoryview:
     memory = aligned(len(data))
     memory[:] = data
     return memory.toreadonly()

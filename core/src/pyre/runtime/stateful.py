@@ -135,6 +135,8 @@ class Stateful(Wrapper):
                 state.unfinished = None
                 return results
 
+        if not hidden.attrs:
+            return (lambda inputs: inner(exclusive(inputs, donated))) if donated else inner
         return take_turn if hidden.state else lambda inputs: hidden.split(inner(arguments_for(inputs)))[0]
 
     def sharing(self, state: State) -> Program:

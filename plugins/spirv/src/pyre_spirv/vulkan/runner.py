@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, groupby
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -23,13 +24,25 @@ _LINE = 64  # bytes
 _STATUS = 4  # the staging buffer's first line has a condition, and then the status
 
 
+class _Weights:
+    """The variants of a program have the very same section, and so upload it once."""
+
+    def __init__(self, device: Device, section: memoryview) -> None:
+        self._section, self._resources = section, Resources(device)
+        self.buffer = self._resources.upload(section, "the weights")
+
+
+_uploaded: WeakValueDictionary[tuple[int, int], _Weights] = WeakValueDictionary()
+
+
 class Loaded:
     """A program's pipelines and weights, on a device."""
 
     def __init__(self, device: Device, manifest: Json, sections: Mapping[str, memoryview]) -> None:
         _check(device, manifest)
         self.manifest, self.resources = manifest, Resources(device)
-        self.weights = self.resources.upload(sections["weights"], "the weights")
+        key = id(device), id(sections["weights"])
+        self.weights = _uploaded.get(key) or _uploaded.setdefault(key, _Weights(device, sections["weights"]))
         self.pipelines = {
             name: self.resources.pipeline(bytes(sections["shaders"][slice(*kernel["place"])]), kernel["bindings"])
             for name, kernel in manifest["kernels"].items()
@@ -103,7 +116,7 @@ class FunctionRunner:
         return lambda runner: [action(runner) for action in actions]
 
     def _stretch(self, steps: Sequence[Json]) -> Action:
-        buffers = {"arena": self._arena, "weights": self._program.weights}
+        buffers = {"arena": self._arena, "weights": self._program.weights.buffer}
         with self._resources.recording() as commands:
             for step in steps:
                 pipeline = self._program.pipelines[step["dispatch"]]

@@ -28,3 +28,17 @@ func.func @transposed(%x: tensor<8x8xf32>) -> tensor<8x8xf32> attributes {pyre.d
   %y = linalg.transpose ins(%x : tensor<8x8xf32>) outs(%empty : tensor<8x8xf32>) permutation = [1, 0]
   return %y : tensor<8x8xf32>
 }
+
+// The sum needs the old value, so it runs first.
+// CHECK-LABEL: @read_later
+// CHECK: %[[X:.*]] = kernel.reuse %arg0
+// CHECK: arith.addf
+// CHECK-NOT: kernel.alloc
+// CHECK: kernel.map [8]
+// CHECK: kernel.output %[[X]]
+func.func @read_later(%x: tensor<8x8xf32>, %row: tensor<8xf32>) -> (tensor<8x8xf32>, tensor<8x8xf32>)
+    attributes {pyre.donated = array<i64: 0>} {
+  %y = tensor.insert_slice %row into %x[3, 0] [1, 8] [1, 1] : tensor<8xf32> into tensor<8x8xf32>
+  %twice = arith.addf %x, %x : tensor<8x8xf32>
+  return %y, %twice : tensor<8x8xf32>, tensor<8x8xf32>
+}

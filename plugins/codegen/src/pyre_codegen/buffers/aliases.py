@@ -7,6 +7,7 @@ from typing import Any
 from pyre.ir import Builder, FunctionLike, Op, TensorType, Value
 from pyre.runtime.donation import donated_state, donations
 from pyre.runtime.hidden import Hidden
+from pyre_codegen.buffers.ordering import update_last
 from pyre_codegen.kernel import Alloc, Group, Leave, Load, Map, Output, Reuse, Store, contents, needed
 from pyre_std.dialects.size import Bind, Require
 
@@ -32,6 +33,7 @@ class Donated:
 
     def __init__(self, function: FunctionLike) -> None:
         self._function, block = function, function.body.block
+        update_last(function)
         build, self._heirs = Builder(block, block.first, function.loc), dict[Value, range]()
         for position, results in donations(function).items():
             argument = block.arguments[position]

@@ -4,7 +4,7 @@
 // CHECK:       kernel.map
 // CHECK-NOT:   kernel.reduce
 // CHECK:       kernel.store
-// CHECK:       kernel.map [50, 70] {{.*}}panel =
+// CHECK:       kernel.map [50, 70] {{.*}}#kernel.tiling<along = 1, lanes = 8, width = {{[0-9]+}}, panel =
 // CHECK:       kernel.reduce [96]
 // CHECK-NOT:   arith.mulf
 // CHECK:       math.fma
@@ -17,7 +17,7 @@ func.func @an_argument_is_packed_by_a_kernel(%x: tensor<50x96xf32>, %w: tensor<7
 // CHECK-NOT:   tensor<8x2xf32>
 // CHECK:       arith.constant dense<{{.*}}[1.000000e+00, 3.000000e+00, 5.000000e+00,
 // CHECK-NOT:   kernel.store
-// CHECK:       kernel.map [5, 8] {{.*}}panel =
+// CHECK:       kernel.map [5, 8] {{.*}}#kernel.tiling<along = 1, lanes = 8, width = {{[0-9]+}}, panel =
 // CHECK-NOT:   kernel.map
 func.func @a_constant_is_packed_while_compiling(%x: tensor<5x2xf32>) -> tensor<5x8xf32> {
   %w = stablehlo.constant dense<[[1., 2.], [3., 4.], [5., 6.], [7., 8.], [9., 0.], [1., 3.], [5., 7.], [2., 4.]]> : tensor<8x2xf32>

@@ -11,6 +11,7 @@ STAGES = [
     "kernel-pack",
     "kernel-bufferize",
     "kernel-group",
+    "kernel-tile",
     "kernel-plan",
 ]
 

@@ -62,7 +62,7 @@ WORK = [
     (f"{LINALG},linalg-core", anything(), "kernel-fuse"),
     (KERNELS, anything(), "kernel-bufferize"),
     (BUFFERS, anything(), "spirv-outline"),
-    (BUFFERS, softmax(st.integers(2, 9), st.integers(2, 9)), "kernel-plan"),
+    (BUFFERS, softmax(st.integers(2, 9), st.integers(2, 9)), "kernel-tile kernel-plan"),
     (BUFFERS, softmax(st.sampled_from([64, 128]), st.integers(32, 48)), "kernel-group"),
     (BUFFERS, softmax(st.integers(1, 2), st.integers(8, 12)), "kernel-wide-sums"),
     (KERNELS, convolution("f32", 32, 32, [12, 18]), "kernel-winograd"),

@@ -18,7 +18,7 @@ from pyre_codegen.machine import Machine
 from pyre_std.dialects import scf
 
 DENSE_STRIDE = 4  # up to it, moving all elements and shuffling them is faster than gathering or scattering some
-_WORTH_PACKING = 8  # uses of each element, for an operand that is not constant
+WORTH_PACKING = 8  # uses of each element, for an operand that is not constant
 _MANY_STEPS = 96  # that a tile is chosen for, along a dimension of symbolic extent
 
 
@@ -106,9 +106,9 @@ class Analysis:
                 not is_constant(load.memory)
                 and at_most(0, low)
                 and at_most(high + 1, length)
-                and self.reuse(load) >= _WORTH_PACKING
+                and self.reuse(load) >= WORTH_PACKING
             )
-        return is_constant(load.memory) or self.reuse(load) >= _WORTH_PACKING
+        return is_constant(load.memory) or self.reuse(load) >= WORTH_PACKING
 
     @cached_property
     def lanes(self) -> int:

@@ -112,6 +112,12 @@ def after_definition(source: Value, user: Op) -> Builder:
     function = next(op for op in _around(user) if isinstance(op, FunctionLike))
     if {symbol.name for symbol in symbols_in(user.walk())} - symbol_places(function.function_type.inputs).keys():
         return Builder.before(user)  # a size that comes from data may not be known earlier
+    block, path = source.block, [user, *_around(user)]
+    for op in reversed(path):
+        if op.parent and op.parent.block is block and isinstance(op.parent, scf.If) and op.block:
+            block = op.block  # the other branch has no need of it
+    if block is not source.block:
+        return Builder(block, block.first, user.loc)
     anchor = source.owner.next if isinstance(source.owner, Op) else source.block.first
     while isinstance(anchor, Require):
         anchor = anchor.next

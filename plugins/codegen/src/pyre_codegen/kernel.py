@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import (
+    I64,
     Affine,
     AffineMap,
     AnyTensor,
@@ -26,7 +28,6 @@ from pyre.ir import (
     Constraint,
     Dialect,
     Elementwise,
-    I64Array,
     Kind,
     ListOf,
     MapAttr,
@@ -36,6 +37,7 @@ from pyre.ir import (
     Operands,
     OptionalAttr,
     Pure,
+    Record,
     Size,
     SizeArray,
     SizeAttr,
@@ -58,7 +60,7 @@ from pyre_std.lanes import Lanewise
 
 kernel = Dialect("kernel")
 _POSITION = "kernel position"  # in a frame's context: an array or a number for each dimension
-_WIDEST_PANEL = 1024
+_LARGEST_TILE = 1024  # steps along a side
 # The ops whose order in a reduction is free.
 COMBINERS = frozenset(
     f"arith.{name}"
@@ -329,16 +331,38 @@ class Loops(Op):
         return math.prod(natural(extent - 1) for extent in self.extents)
 
 
+@dataclass(frozen=True)
+class Tiling:
+    """A tile takes `width` steps `along` one dimension, as vectors of `lanes`, and `height` steps `across` another.
+
+    `panel` is how many of the steps `along` a packed operand keeps side by side.
+    """
+
+    along: int | None = None
+    lanes: int = 0
+    width: int = 1
+    across: int | None = None
+    height: int = 1
+    panel: int = 0
+
+    def sizes(self, count: int) -> tuple[int, ...]:
+        """A tile's steps along each of the first dimensions."""
+        return tuple({self.along: self.width, self.across: self.height}.get(dim, 1) for dim in range(count))
+
+
 @kernel.op("map")
 class Map(Loops):
     """Run the body at all points, in any order.
 
     The body gets a buffer with a copy of each of `dests`, and the results are what those buffers hold at the end.
-    `panel` is set where an operand is packed: the dimension to vectorize, and how many of its steps a tile takes.
+    `tiling` is its schedule: a tile takes `width` steps `along` one dimension, as vectors of `lanes`, and `height`
+    steps `across` another. With a `panel`, an operand is packed in strips of so many steps, and the width is settled.
     """
 
     dests = Operands(Sized)
-    panel = OptionalAttr(I64Array)
+    tiling = OptionalAttr(
+        Record("kernel.tiling", Tiling, along=I64, lanes=I64, width=I64, across=I64, height=I64, panel=I64)
+    )
     syntax = "$extents ($dests) attr-dict : signature $body"
 
     def verify(self) -> None:
@@ -347,10 +371,21 @@ class Map(Loops):
         for op in self.walk()[1:]:
             if isinstance(op, Map | Group | Alloc) or not all(map(_is_element, op.result_types)):
                 raise op.error("cannot stand in a kernel.map, which computes on numbers")
-        if self.panel is not None:
-            dim, width = self.panel if len(self.panel) == 2 else (-1, 0)
-            if not (0 <= dim < len(self.extents) and 0 < width <= _WIDEST_PANEL):
-                raise self.error(f"needs a dimension and a width up to {_WIDEST_PANEL}, not {list(self.panel)}")
+        if self.tiling:
+            self._check_tiling(self.tiling)
+
+    def _check_tiling(self, tiling: Tiling) -> None:
+        along, across, reduction = tiling.along, tiling.across, self.reduction
+        dims = [None, *range(len(self.extents))]
+        sideways = [len(self.all_extents) - 1] if reduction and reduction.combiners and tiling.lanes else []
+        if along not in dims + sideways or across not in dims or (across is not None and across == along):
+            raise self.error(f"cannot be tiled along dimension {along} and across {across}")
+        for dim, size in ((along, tiling.width), (across, tiling.height)):
+            most = 1 if dim is None else _LARGEST_TILE
+            if not 0 < size <= most:
+                raise self.error(f"needs a side of its tile to be from 1 to {most}, not {size}")
+        if not (0 <= tiling.lanes <= tiling.width >= tiling.panel >= 0) or tiling.width % (tiling.lanes or 1):
+            raise self.error(f"needs a tile of whole vectors and panels, not {tiling.width} steps")
 
     def infer(self, *dests: Type) -> Sequence[Type]:
         return dests

@@ -58,6 +58,7 @@ class Machine:
     # Out of fma, floor, ceil, trunc, roundeven, sqrt, f16 (conversions from and to f32),
     # and the kernel ops scale and lookup.
     native: frozenset[str] = frozenset()
+    floats: frozenset[str] = frozenset({"f32", "f64"})  # that it computes on; a microcontroller may lack either
     dots: tuple[Dot, ...] = ()
 
     def dots_of(self, lhs: Type, rhs: Type) -> list[Dot]:

@@ -1,41 +1,64 @@
-"""Chooses how a kernel uses vectors and registers, from a model of the machine."""
+"""`kernel-tile`: chooses how each kernel uses vectors and registers, from a model of the machine.
+
+Where `kernel-pack` has laid out an operand for a tile, its direction and its width stay. The height follows here,
+once grouping has settled the number of rows, and the expansions the number of ops.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from pyre.ir import Op
+from pyre.ir import Module, Op
 from pyre.ir.sizes import is_symbolic
+from pyre.passes.cse import structure
+from pyre.target import Target
 from pyre_codegen.analysis import DENSE_STRIDE, Analysis, is_work
 from pyre_codegen.derived import is_constant
-from pyre_codegen.kernel import Load, Store, contents
+from pyre_codegen.kernel import Load, Map, Store, Tiling, contents
+from pyre_codegen.machine import machine_of
+from pyre_codegen.micro.tiling import ScalarCosts
 
 _GATHER, _SCATTER = 0.7, 1.5  # cycles for each lane
 _TRANSPOSING = 12  # cycles for each vector of a packed copy
 _L2_BYTES_PER_CYCLE = 20
 _TILE_OPS = 160  # the most that unrolling may put into one loop
 _LONG_CHAIN = 12  # ops
+_STREAMS = 4  # panels that a tile may read side by side
 
 
-@dataclass(frozen=True)
-class Tiling:
-    """A tile takes `width` steps `along` one dimension, as vectors of `lanes`, and `height` steps `across` another."""
-
-    along: int | None = None
-    lanes: int = 0
-    width: int = 1
-    across: int | None = None
-    height: int = 1
+def tile(module: Module, target: Target) -> None:
+    machine, chosen = machine_of(target), dict[Hashable, Tiling]()
+    for op in module.walk():
+        if isinstance(op, Map):
+            key = structure(op, {value: (i, value.type) for i, value in enumerate(op.captures())})
+            op.tiling = chosen[key] = chosen.get(key) or _final_tiling(Analysis(op, machine))
 
 
-def choose_tiling(analysis: Analysis, *, packing: bool = False) -> Tiling:
-    """With `packing`, assume that each operand that can be packed will be."""
-    panel = analysis.op.panel
-    along = panel[0] if panel else _vector_dim(analysis, packing) if analysis.lanes else None
+def _final_tiling(analysis: Analysis) -> Tiling:
+    if (given := analysis.op.tiling) and given.panel and analysis.reduction:
+        vectors = math.ceil(given.width / (analysis.lanes or 1))
+        return replace(_register_tile(analysis, given.along, [vectors]), panel=given.panel)
+    if not analysis.machine.vector_bytes and analysis.is_static:
+        return ScalarCosts(analysis).best_tiling()
+    return choose_tiling(analysis)
+
+
+def fit_to_panels(analysis: Analysis, along: int, panel: int) -> Tiling:
+    """The best tile for an operand that is packed for another kernel. With few rows, it spans several panels."""
+    if along >= analysis.parallel:
+        return _along_reduction(analysis, along)
+    lanes, length = analysis.lanes, math.ceil(analysis.room(along) / analysis.lanes)
+    least = min(math.lcm(panel, lanes) // lanes, length)
+    return _register_tile(analysis, along, range(least, max(least, min(length, _STREAMS * least)) + 1, least))
+
+
+def choose_tiling(analysis: Analysis, packing: Collection[Load] = ()) -> Tiling:
+    """Assume that each load in `packing` is packed if it can be."""
+    along = _vector_dim(analysis, packing) if analysis.lanes else None
     if along is not None and along >= analysis.parallel:
         return _along_reduction(analysis, along)
     if analysis.reduction:
@@ -54,7 +77,7 @@ def choose_tiling(analysis: Analysis, *, packing: bool = False) -> Tiling:
     return Tiling(along, lanes, lanes << vectors.bit_length() - 1)  # a power of two divides most rows
 
 
-def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
+def _vector_dim(analysis: Analysis, packing: Collection[Load]) -> int | None:
     """The dimension along which vectors take the fewest cycles for each point, or None if scalars do."""
     lanes, reduction, ports = analysis.lanes, analysis.reduction, analysis.machine.ports
 
@@ -67,7 +90,7 @@ def _vector_dim(analysis: Analysis, packing: bool) -> int | None:
         plain = (0.05 if dim is not None and dim < analysis.parallel else 0.25) if shared else 1 / ports
         if step in (0, 1):
             return plain
-        if packing and dim is not None and analysis.packable(access, dim):
+        if access in packing and dim is not None and analysis.packable(access, dim):
             plain *= 1 if dim < analysis.parallel else 2
             if is_constant(access.memory):
                 return plain + (len(access.memory.uses) > 1) / analysis.reuse(access)  # a second copy of the weights
@@ -135,16 +158,17 @@ class _Step(NamedTuple):
         return self.wide * vectors + self.tall * height + self.both * height * vectors
 
 
-def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
-    """The tile of accumulators that takes the fewest cycles, edges included."""
+def _register_tile(analysis: Analysis, along: int | None, widths: Sequence[int] = ()) -> Tiling:
+    """The tile of accumulators that takes the fewest cycles, edges included. `widths` limits its vectors in a row."""
     assert analysis.reduction
     machine, lanes = analysis.machine, analysis.lanes or 1
     if along is None:
         if analysis.lanes or not analysis.parallel:
             return Tiling()
         along, lanes = analysis.parallel - 1, 1
-    length, totals, panel = analysis.room(along), len(analysis.reduction.results), analysis.op.panel
-    widths = [math.ceil(panel[1] / lanes)] if panel else range(1, min(math.ceil(length / lanes), 8) + 1)
+    length, totals = analysis.room(along), len(analysis.reduction.results)
+    widths = widths or range(1, min(math.ceil(length / lanes), 8) + 1)
+    rates = _Rates(machine.vector_bytes, machine.ports, machine.latency)
     work = [op for op in analysis.reduction.walk() if is_work(op)]
     options: list[tuple[float, int, int | None, int]] = []
     others: list[int | None] = [dim for dim in reversed(range(analysis.parallel)) if dim != along]
@@ -162,11 +186,7 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
                 if not fits and (height > 1 or vectors > widths[0]):
                     break
                 total = sum(
-                    m
-                    * n
-                    * _step_cycles(
-                        loads, ops, h, math.ceil(w / lanes), machine.vector_bytes, machine.ports, machine.latency
-                    )
+                    m * n * _step_cycles(loads, ops, h, math.ceil(w / lanes), rates)
                     for m, h in _pieces(rows, height)
                     for n, w in _pieces(length, vectors * lanes)
                 )
@@ -175,13 +195,20 @@ def _register_tile(analysis: Analysis, along: int | None) -> Tiling:
     return Tiling(along, analysis.lanes, vectors * lanes, across, height)
 
 
+class _Rates(NamedTuple):
+    """What the time of a step depends on, as a key that is quicker to look up than a machine."""
+
+    vector_bytes: int
+    ports: int
+    latency: int
+
+
 @cache
-def _step_cycles(
-    loads: _Step, ops: _Step, height: int, vectors: int, vector_bytes: int, ports: int, latency: int
-) -> float:
+def _step_cycles(loads: _Step, ops: _Step, height: int, vectors: int, rates: _Rates) -> float:
     count = loads.needed(height, vectors)
-    streaming = (count - loads.tall * height) * vector_bytes / _L2_BYTES_PER_CYCLE
-    return max(ops.needed(height, vectors) / ports, count / ports, streaming, latency) + 0.05 * count + 0.2
+    streaming = (count - loads.tall * height) * rates.vector_bytes / _L2_BYTES_PER_CYCLE
+    issuing = max(ops.needed(height, vectors), count) / rates.ports
+    return max(issuing, streaming, rates.latency) + 0.05 * count + 0.2
 
 
 def _pieces(extent: int, size: int) -> list[tuple[int, int]]:

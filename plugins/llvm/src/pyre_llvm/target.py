@@ -56,7 +56,7 @@ class LLVMTarget(Target):
         self.machine = machine
 
     def fingerprint(self) -> str:
-        machine = {**vars(self.machine), "native": sorted(self.machine.native)}
+        machine = {key: sorted(x) if isinstance(x, frozenset) else x for key, x in vars(self.machine).items()}
         return repr((self.pipeline, machine, self.target_machine, self.attributes))
 
     def prepare(self, module: Module, passes: PassManager | None = None) -> None:

@@ -199,6 +199,11 @@ class _Bufferizer:
             reused = next((memory for memory in choices if memory in spare and memory not in memories), None)
             memories.append(reused or _allocate(Builder.before(op), choices[0]))
         for block, yielded in zip(blocks, branches):
+            for i, memory in enumerate(memories):
+                made = yielded[i]
+                if memory not in spare and made.producer(Alloc) and made.block is block and yielded.count(made) == 1:
+                    made.replace_uses(memory)  # the branch computes straight into the result
+                    yielded[i] = memory
             _assign(Builder.before(block.terminator), memories, yielded)
         owned.update(memories)
         self._finish(op, memories)

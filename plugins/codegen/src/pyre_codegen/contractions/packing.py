@@ -1,64 +1,117 @@
 """`kernel-pack`: copies the operands of a contraction into the order in which its tiles read them.
 
-A constant is packed while compiling, and any other operand by a kernel of its own.
+A constant is packed while compiling, and any other operand by a kernel of its own. A weight that several kernels
+multiply by is laid out for the one with the most rows, and the others fit their tiles to that.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
-from pyre.ir import Affine, Array, Builder, Module, Op, Size, tensor
-from pyre.ir.sizes import ceiling, quotient, typical
+from pyre.ir import Affine, Array, Builder, Module, Op, Size, Value, tensor
+from pyre.ir.sizes import ceiling, is_symbolic, quotient, typical
 from pyre.target import Target
-from pyre_codegen.analysis import Analysis
+from pyre_codegen.analysis import Analysis, typical_bytes
 from pyre_codegen.builder import Draft, after_definition, empty
 from pyre_codegen.contractions.pairing import pair_up
 from pyre_codegen.contractions.products import Contraction
-from pyre_codegen.contractions.splitting import split_in_turn, split_side_by_side
+from pyre_codegen.contractions.splitting import count_turns, split_in_turn, split_side_by_side
+from pyre_codegen.contractions.versions import split_by_rows
 from pyre_codegen.contractions.widening import widen_broadcast
-from pyre_codegen.derived import derive, is_constant
+from pyre_codegen.derived import derive, is_constant, weight_of
 from pyre_codegen.indexing import dims, linearize, strided_view, substitute
-from pyre_codegen.kernel import Load, Map, Reduce
-from pyre_codegen.machine import Machine, machine_of
-from pyre_codegen.tiling import Tiling, choose_tiling
+from pyre_codegen.kernel import Load, Map, Reduce, Tiling
+from pyre_codegen.machine import machine_of
+from pyre_codegen.tiling import choose_tiling, fit_to_panels
 
 _FAR = 256  # bytes between the steps of a broadcast operand, from which it is worth packing
 _WORTH_GATHERING = 96  # uses of each element
 
 
+class _Layout(NamedTuple):
+    """A weight in `turns` stretches, and in panels along one of its own dimensions. With no panel, it stays."""
+
+    axis: int = 0
+    panel: int = 0
+    turns: int = 1
+
+
 def pack(module: Module, target: Target) -> None:
-    machine = machine_of(target)
-    for op in module.walk():
-        if isinstance(op, Map) and (reduction := op.reduction):
+    machine, users = machine_of(target), dict[Hashable, list[tuple[Analysis, Load | None]]]()
+    for op in [op for op in module.walk() if isinstance(op, Map) and op.reduction]:
+        for version in _versions(Analysis(op, machine)):
             if machine.dots:
-                pair_up(Analysis(op, machine))
-            if "fma" in machine.native:
-                _fuse_products(reduction)
-            analysis, tiling = _tiled(op, machine)
-            parts = split_side_by_side(analysis, tiling)
-            for part in parts:
-                _lay_out(*((analysis, tiling) if len(parts) == 1 else _tiled(part, machine)))
+                pair_up(Analysis(version, machine))
+            if "fma" in machine.native and version.reduction:
+                _fuse_products(version.reduction)
+            analysis = Analysis(version, machine)
+            weight = _weight(analysis)
+            users.setdefault(_pattern(weight, analysis) if weight else version, []).append((analysis, weight))
+    for group in users.values():
+        _lay_out_together(group)
 
 
-def _tiled(op: Map, machine: Machine) -> tuple[Analysis, Tiling]:
-    analysis = Analysis(op, machine)
-    return analysis, choose_tiling(analysis, packing=True)
-
-
-def _lay_out(analysis: Analysis, tiling: Tiling) -> None:
-    op, machine, along = analysis.op, analysis.machine, tiling.along
-    if along is None or not tiling.lanes:
-        return
-    if along >= analysis.parallel:
+def _versions(analysis: Analysis) -> list[Map]:
+    """Where symbolic rows may be too few to repay packing an operand, those get a version that does not."""
+    if is_symbolic(*analysis.op.extents):
+        tiling = choose_tiling(analysis, analysis.inner)
         for load in analysis.inner:
-            if analysis.stride(load, along) != 1 and analysis.packable(load, along):
-                _pack(load, analysis, along, analysis.sizes[along])
-        return
-    if analysis.inner_work > 1:
-        widen_broadcast(analysis, along)
-        analysis, tiling = _tiled(op, machine)
-    for part in split_in_turn(analysis, tiling):
-        _pack_operands(Analysis(part, machine), tiling)
+            if not is_constant(load.memory) and _panel(load, analysis, tiling):
+                return split_by_rows(analysis, load)
+    return [analysis.op]
+
+
+def _weight(analysis: Analysis) -> Load | None:
+    """The largest constant that its reduction goes through in a regular way."""
+    loads = [load for load in analysis.inner if is_constant(load.memory) and load.offset.linear and not load.symbols]
+    return max(loads, key=lambda load: typical_bytes(load.memory), default=None)
+
+
+def _pattern(load: Load, analysis: Analysis) -> Hashable:
+    """Equal for kernels that can read one packed copy."""
+    used = sorted(analysis.dims(load))
+    steps = [(dim < analysis.parallel, analysis.sizes[dim], load.offset.factor(dim)) for dim in used]
+    return weight_of(load.memory), load.offset.constant, *steps
+
+
+def _lay_out_together(users: list[tuple[Analysis, Load | None]]) -> None:
+    """The kernels that share a weight, or one alone."""
+    are_alike, layout = len({analysis.sizes for analysis, _ in users}) == 1, None
+    for analysis, weight in sorted(users, key=lambda user: -user[0].points):
+        tiling = _tiling(analysis, weight, layout)
+        parts = split_side_by_side(analysis, tiling) if are_alike and not layout else [analysis.op]
+        if len(parts) > 1:
+            for each in (Analysis(part, analysis.machine) for part in parts):
+                _lay_out(each, _tiling(each), None, None)
+        else:
+            layout = _lay_out(analysis, tiling, weight if len(users) > 1 else None, layout)
+
+
+def _tiling(analysis: Analysis, weight: Load | None = None, layout: _Layout | None = None) -> Tiling:
+    if not weight or not layout:
+        return choose_tiling(analysis, analysis.inner)
+    if layout.panel and analysis.lanes:
+        return fit_to_panels(analysis, sorted(analysis.dims(weight))[layout.axis], layout.panel)
+    return choose_tiling(analysis, [load for load in analysis.inner if load is not weight])
+
+
+def _lay_out(analysis: Analysis, tiling: Tiling, shared: Load | None, layout: _Layout | None) -> _Layout | None:
+    """Pack its operands, and a `shared` weight in `layout` if that is settled. Returns the weight's layout."""
+    op, machine = analysis.op, analysis.machine
+    if tiling.lanes and tiling.along is not None and tiling.along < analysis.parallel and analysis.inner_work > 1:
+        widen_broadcast(analysis, tiling.along)
+        analysis = Analysis(op, machine)
+        shared = shared if shared in analysis.inner else None
+        tiling = _tiling(analysis, shared, layout)
+    turns = count_turns(analysis, tiling)
+    if shared and not layout:
+        panel = _panel(shared, analysis, tiling)
+        layout = _Layout(sorted(analysis.dims(shared)).index(tiling.along or 0), panel, turns) if panel else _Layout()
+    settled = {shared.memory: layout.panel} if shared and layout else {}
+    for part in split_in_turn(op, layout.turns if layout and layout.panel else turns):
+        _pack_operands(Analysis(part, machine), tiling, settled)
+    return layout
 
 
 def _fuse_products(reduction: Reduce) -> None:
@@ -69,23 +122,40 @@ def _fuse_products(reduction: Reduce) -> None:
             each.product.erase()
 
 
-def _pack_operands(analysis: Analysis, tiling: Tiling) -> None:
-    op, along, across = analysis.op, tiling.along, tiling.across
-    if along is None or along >= analysis.parallel or not tiling.lanes:
+def _pack_operands(analysis: Analysis, tiling: Tiling, settled: Mapping[Value, int]) -> None:
+    """`settled` has the panels of shared weights."""
+    along, across = tiling.along, tiling.across
+    if along is None or not tiling.lanes:
         return
-    width = min(tiling.width, analysis.room(along))
     for load in analysis.inner:
-        if analysis.packable(load, along) and not _is_well_placed(load, analysis, along, width):
-            # What is read once comes from main memory, which is a third faster in several streams than in one.
-            once = analysis.reuse(load) <= tiling.height and tiling.width % (line := _line(load, analysis, tiling)) == 0
-            _pack(load, analysis, along, min(line, width) if once else width)
-            op.panel = (along, tiling.width)
-        elif across is not None and along not in analysis.dims(load) and _is_far_apart(load, analysis, across):
+        is_settled = load.memory in settled
+        panel = settled[load.memory] if is_settled else _panel(load, analysis, tiling)
+        if panel and analysis.packable(load, along):
+            _pack(load, analysis, along, panel)
+            if along < analysis.parallel:
+                analysis.op.tiling = Tiling(along, tiling.lanes, tiling.width, panel=panel)
+        elif not is_settled and across is not None and _is_far_apart(load, analysis, along, across):
             _pack(load, analysis, across, tiling.height)
 
 
-def _is_far_apart(load: Load, analysis: Analysis, across: int) -> bool:
+def _panel(load: Load, analysis: Analysis, tiling: Tiling) -> Size:
+    """How many of the steps that a tile's lanes take a copy should keep side by side; 0 if there should be no copy."""
+    along = tiling.along
+    if along is None or not tiling.lanes or not analysis.packable(load, along):
+        return 0
+    if along >= analysis.parallel:
+        return analysis.sizes[along] if analysis.stride(load, along) != 1 else 0
+    width, line = min(tiling.width, analysis.room(along)), _line(load, analysis, tiling)
+    if _is_well_placed(load, analysis, along, width):
+        return 0
+    # What is read once comes from main memory, which is a third faster in several streams than in one.
+    return min(line, width) if analysis.reuse(load) <= tiling.height and tiling.width % line == 0 else width
+
+
+def _is_far_apart(load: Load, analysis: Analysis, along: int, across: int) -> bool:
     """Whether each step takes a new line, and those are so many that they have left the cache by their next use."""
+    if along >= analysis.parallel or along in analysis.dims(load):
+        return False
     step = abs(analysis.stride(load, len(analysis.extents) - 1) or 0) * load.result.type.dtype.itemsize
     crowded = step * analysis.steps > analysis.machine.l2_bytes // 4
     return step >= _FAR and crowded and analysis.reuse(load) >= _WORTH_GATHERING and analysis.packable(load, across)

@@ -12,9 +12,8 @@ from pyre_codegen.builder import Draft, empty, erase_unused
 from pyre_codegen.derived import is_constant
 from pyre_codegen.domains import simplify_domain
 from pyre_codegen.indexing import dims, linearize, stride, substitute
-from pyre_codegen.kernel import Access, Load, Map, Reduce, Store, Yield, neutral, size_in_bytes
+from pyre_codegen.kernel import Access, Load, Map, Reduce, Store, Tiling, Yield, neutral, size_in_bytes
 from pyre_codegen.sums import float_sums
-from pyre_codegen.tiling import Tiling
 from pyre_std.scalar import Scalar
 
 _FEWEST_TILES = 3  # that share a panel; with fewer, little is read twice
@@ -75,10 +74,8 @@ def _stretch(analysis: Analysis, tiling: Tiling) -> int:
             * load.result.type.dtype.itemsize
         )
         columns = n + 1 == len(analysis.extents) and step > 2 * tiling.width * load.result.type.dtype.itemsize
-        large = if_large(size_in_bytes(load.memory), _WIDE) > machine.l2_bytes and not is_constant(
-            load.memory
-        )  # or it is packed
-        if columns and large and analysis.reuse(load) <= 2:
+        large = if_large(size_in_bytes(load.memory), _WIDE) > machine.l2_bytes
+        if columns and large and analysis.reuse(load) <= 2 and not is_constant(load.memory):  # or it is packed
             # Tiles that went down whole columns would jump from page to page.
             return _STREAMS * (4 if step <= _PAGE else analysis.reuse(load))
     sizes = {tiling.along: tiling.width, tiling.across: tiling.height}
@@ -90,17 +87,23 @@ def _stretch(analysis: Analysis, tiling: Tiling) -> int:
     return math.ceil(analysis.extents[n] / _PARTS / sizes.get(n, 1)) * sizes.get(n, 1)
 
 
-def split_in_turn(analysis: Analysis, tiling: Tiling) -> list[Map]:
-    """Let kernels hand their totals on. The last of them is the map itself."""
-    op, reduction = analysis.op, analysis.reduction
+def count_turns(analysis: Analysis, tiling: Tiling) -> int:
+    """Into how many stretches the reduction must go for a panel to stay in the cache."""
     wide = [load for load in analysis.inner if tiling.along in analysis.dims(load)]
-    if not reduction or len(reduction.results) != 1 or len(wide) != 1 or tiling.along is None or not tiling.lanes:
-        return [op]
+    if len(wide) != 1 or tiling.along is None or not tiling.lanes:
+        return 1
     if tiling.along >= analysis.parallel or analysis.reuse(wide[0]) < _FEWEST_TILES * tiling.height:
-        return [op]
+        return 1
     panel_bytes = analysis.steps * min(tiling.width, analysis.room(tiling.along)) * wide[0].result.type.dtype.itemsize
-    parts = min(math.ceil(panel_bytes / max(analysis.machine.l2_bytes // 4, 1)), _MOST_TURNS)
-    if parts < 2 or not reduction.extents or is_symbolic(reduction.extents[0]):
+    return min(math.ceil(panel_bytes / max(analysis.machine.l2_bytes // 4, 1)), _MOST_TURNS)
+
+
+def split_in_turn(op: Map, parts: int) -> list[Map]:
+    """Let kernels hand their totals on. The last of them is the map itself."""
+    reduction = op.reduction
+    if parts < 2 or not reduction or len(reduction.results) != 1 or not reduction.extents:
+        return [op]
+    if is_symbolic(reduction.extents[0]):
         return [op]
     length, maps = reduction.extents[0], list[Map]()
     size = math.ceil(length / parts)

@@ -18,7 +18,6 @@ from pyre_codegen.schedule.edges import Edges, below
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.tile import StepHook, Tile
 from pyre_codegen.schedule.traffic import Traffic, can_stream, expected_bytes
-from pyre_codegen.tiling import choose_tiling
 
 WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it takes about a tenth of that
 _ENOUGH_TASKS = 64
@@ -42,10 +41,8 @@ class _Loop(NamedTuple):
 class Nest:
     def __init__(self, op: Map, machine: Machine, *, threads: bool) -> None:
         self._analysis = analysis = Analysis(op, machine)
-        self._tiling = tiling = choose_tiling(analysis)
-        self._sizes = [
-            {tiling.along: tiling.width, tiling.across: tiling.height}.get(d, 1) for d in range(len(op.extents))
-        ]
+        assert op.tiling
+        self._tiling, self._sizes = op.tiling, op.tiling.sizes(len(op.extents))
         self._counts = [largest(ceiling(extent, size), 0) for extent, size in zip(op.extents, self._sizes)]
         self._steps = math.prod(analysis.sizes[analysis.parallel :])
         self._panel: Load | None = None
@@ -136,7 +133,7 @@ class Nest:
             return [*batch, blocks, _Loop(rows, self._tiles(rows)), within]
         room = max(machine.l2_bytes * 3 // 4 - 2 * panel_bytes, machine.l2_bytes // 3)
         blocks, within = self._blocked(rows, max(room // tile_bytes, 4))
-        if analysis.op.panel:
+        if self._tiling.panel:
             self._panel = wide
         return [*batch, blocks, _Loop(columns, self._tiles(columns)), within]
 
@@ -151,7 +148,7 @@ class Nest:
         cache, panel = self._analysis.machine.l2_bytes, self._bytes(wide, self._tiling.width)
         room = largest(cache * 3 // 4 - 2 * panel, cache // 3)
         most = largest(room // largest(self._bytes(tall, self._tiling.height), 1), 4)
-        self._panel = wide if self._analysis.op.panel else None
+        self._panel = wide if self._tiling.panel else None
         blocks, within = self._blocked(rows, natural(panel * self._tiles(columns) - cache // 4 - 1) * most)
         return [blocks, _Loop(columns, self._tiles(columns)), within]
 

@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 from pyre.ir import Op, Size, Value
 from pyre.ir.sizes import ceiling, is_symbolic, largest
 from pyre_codegen.analysis import Analysis
-from pyre_codegen.kernel import Reduce, needed, neutral
+from pyre_codegen.kernel import Reduce, Tiling, needed, neutral
 from pyre_codegen.schedule.blocks import Blocks
 from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Vector
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
-from pyre_codegen.tiling import Tiling
 
 _UNROLLED_EPILOGUE = 200  # instructions; a longer one loops over the rows
 _UNROLLED_STEPS = 3  # a reduction loop this short is unrolled, if its body is small

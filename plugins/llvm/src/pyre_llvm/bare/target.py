@@ -18,7 +18,8 @@ from pyre.target import Artifact, Program, Runner
 from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.kernel import Map
 from pyre_codegen.machine import Machine
-from pyre_codegen.schedule.scalar import rough_instructions
+from pyre_codegen.micro.tiling import rough_instructions
+from pyre_codegen.pipeline import pipeline_for
 from pyre_codegen.soft.routines import define
 from pyre_llvm.bare import stack
 from pyre_llvm.bare.emulator import ADDRESSES, Core, Emulator, require_unicorn
@@ -50,26 +51,16 @@ class BareMetalTarget(LLVMTarget):
     helpers: Mapping[str, tuple[Sequence[Type], Callable[..., Any]]] = {}
 
     def __init__(self, options: Any, *, registers: int, floats: Collection[str] = (), **target_machine: str) -> None:
-        super().__init__(options, Machine(index_bits=32, registers=registers, line_bytes=8))
+        native = frozenset({"sqrt", "f16"})  # as instructions, or as routines of soft float
+        machine = Machine(index_bits=32, registers=registers, line_bytes=8, native=native, floats=frozenset(floats))
+        super().__init__(options, machine)
         self.target_machine = {
             "reloc": "static",
             "codemodel": "small",
             "optimizations": _OPTIMIZATIONS,
             **target_machine,
         }
-        soft = "f32" not in floats
-        passes = [
-            "linalg-to-kernels,complex-to-real,kernel-unpad,kernel-fold-zero-points,kernel-bufferize",
-            "kernel-index-to-i64,kernel-bound-shifts",
-            "math-fixed-point" * soft,
-            "math-polynomial-approximation{native=sqrt}",
-            "arith-fast-min-max" * options.fast_min_max,
-            "arith-emulate-unsupported-floats{native=f16}",
-            "kernel-wide-sums" * soft,
-            f"arith-soft-float{{native={'+'.join(sorted(floats)) or 'none'}}}",
-            "arith-soft-division,kernel-plan",
-        ]
-        self.pipeline = ",".join(filter(None, passes))
+        self.pipeline = pipeline_for(machine, fast_min_max=options.fast_min_max)
 
     def requirements(self) -> Any:
         """What its code needs of a core, as JSON can hold it."""

@@ -15,6 +15,7 @@ from pyre.runtime.forms import check_form, check_keys, damaged
 from pyre.target import Artifact, InPlace, KernelTime, Program, Runner
 from pyre_codegen.buffers.aliases import take_aliases
 from pyre_codegen.machine import Machine
+from pyre_codegen.pipeline import pipeline_for
 from pyre_codegen.schedule.counters import Counters
 from pyre_llvm import memory
 from pyre_llvm.host import profiling, runtime
@@ -35,20 +36,6 @@ class HostOptions(LLVMOptions):
     profile: bool = False  # count the time that each kernel takes, for `pyre bench`
 
 
-def _pipeline(options: HostOptions, native: frozenset[str]) -> str:
-    passes = [
-        "linalg-to-kernels",
-        "complex-to-real",
-        "kernel-winograd" * options.winograd,
-        "kernel-peel,kernel-pack,kernel-bufferize,kernel-group",
-        f"math-polynomial-approximation{{native={'+'.join(sorted(native - {'f16'})) or 'none'}}}",
-        "arith-fast-min-max" * options.fast_min_max,
-        "arith-emulate-unsupported-floats" + "{native=f16}" * ("f16" in native),
-        "kernel-plan",
-    ]
-    return ",".join(filter(None, passes))
-
-
 class HostTarget(LLVMTarget):
     """Runs kernels on a pool of threads. Its code must be position-independent."""
 
@@ -60,7 +47,7 @@ class HostTarget(LLVMTarget):
         super().__init__(options, machine)
         if options.threads is not None and not 1 <= options.threads <= system.MOST_THREADS:
             raise Error(f"the option 'threads' must be from 1 to {system.MOST_THREADS}, not {options.threads}")
-        self.pipeline = _pipeline(options, machine.native)
+        self.pipeline = pipeline_for(machine, fast_min_max=options.fast_min_max, winograd=options.winograd)
         self._rates: dict[str, tuple[float, float]] = {}
 
     def fingerprint(self) -> str:

@@ -1,0 +1,111 @@
+"""A weight is packed once, whatever uses it, and an argument only where its rows repay that."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from pyre.runtime.specialize import name_sizes
+
+import pyre
+from common import symbolic_executable, tensor
+from fuzz.trials import cramped_machine
+from pyre.passes import PassManager
+from pyre.target import create_target
+from pyre_codegen.schedule.weights import Weights
+from pyre_std.dialects import arith
+
+TYPES = {"f32": (np.float32, "f32"), "i8": (np.int8, "i32")}
+
+
+def numbers(shape, element="f32"):
+    return np.random.default_rng(sum(shape)).integers(-3, 4, shape).astype(TYPES[element][0])
+
+
+def layers(weights, element, rows, *, axis=0, first=False):
+    """A function for each number of rows, which contracts `axis` of the weights. Those come second, or `first`."""
+    w, depth, columns, text = tensor(weights.shape, element), weights.shape[axis], weights.shape[1 - axis], ""
+    for i, n in enumerate(rows):
+        x = tensor([depth, n] if first else [n, depth], element)
+        y = tensor([columns, n] if first else [n, columns], TYPES[element][1])
+        product = f"%w, %x, contracting_dims = [{axis}] x [0] : ({w}, {x})"
+        product = product if first else f"%x, %w, contracting_dims = [1] x [{axis}] : ({x}, {w})"
+        text += f"""func.func @f{i}(%x: {x}) -> {y} {{
+          %w = stablehlo.constant dense<"0x{weights.tobytes().hex()}"> : {w}
+          %y = stablehlo.dot_general {product} -> {y}
+          return %y : {y} }}"""
+    return text
+
+
+def stored(module, cpu):
+    create_target("x86", cpu=cpu).prepare(module)
+    store = Weights(64)
+    for op in module.walk():
+        if isinstance(op, arith.Constant) and op.result.type.rank:
+            store.place(op.value)
+    return store
+
+
+CASES = [
+    pytest.param((300, 250), "f32", {}, id="ragged"),
+    pytest.param((192, 100), "f32", {"axis": 1}, id="transposed"),
+    pytest.param((96, 200), "f32", {"axis": 1, "first": True}, id="first"),
+    pytest.param((600, 3), "f32", {}, id="thin"),
+    pytest.param((130, 192), "i8", {}, id="words"),
+]
+
+
+@pytest.mark.parametrize("cpu", ["haswell", "cascadelake"])
+@pytest.mark.parametrize(
+    ("shape", "element", "form"), [*CASES, pytest.param((1100, 192), "f32", {}, id="in several stretches")]
+)
+def test_one_layout_serves_any_number_of_rows(shape, element, form, cpu):
+    weights = numbers(shape, element)
+    size = stored(pyre.parse(layers(weights, element, [1, 3, 200, 20], **form)), cpu).size
+    assert weights.nbytes <= size == stored(pyre.parse(layers(weights, element, [200], **form)), cpu).size
+
+
+@pytest.mark.parametrize(("shape", "element", "form"), CASES)
+def test_each_kernel_reads_a_shared_layout_rightly(shape, element, form):
+    weights, rows = numbers(shape, element), [1, 40, "?"]
+    with cramped_machine():
+        executable = symbolic_executable(layers(weights, element, rows, **form), schedule="avx2")
+    matrix = (weights.T if form.get("axis") else weights).astype(np.int32)
+    for i, n in enumerate([1, 40, 5]):
+        x = numbers((n, len(matrix)), element)
+        (got,) = executable.run(f"f{i}", [x.T.copy() if form.get("first") else x])
+        np.testing.assert_array_equal(got.T if form.get("first") else got, x @ matrix)
+
+
+@pytest.mark.parametrize("element", ["f32", "i8"])
+def test_packing_holds_no_copy_of_a_large_weight(element):
+    weights = numbers((1030, 1001), element)
+    module, passes = pyre.parse(layers(weights, element, [64])), PassManager(create_target("x86", cpu="cascadelake"))
+    passes.run(module, "stablehlo-to-linalg,linalg-to-kernels")
+    passes.run(module.clone(), "kernel-pack")  # its imports take memory too
+    tracemalloc.start()
+    passes.run(module, "kernel-pack")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < weights.nbytes * 0.8
+    x = numbers((64, 1030), element)
+    np.testing.assert_array_equal(pyre.compile(layers(weights, element, [64]))(x), x @ weights.astype(np.float32))
+
+
+def product(lhs, rhs, result):
+    a, b, y = map(tensor, (lhs, rhs, result))
+    return f"""func.func @main(%a: {a}, %b: {b}) -> {y} {{
+      %y = stablehlo.dot %a, %b : ({a}, {b}) -> {y}
+      return %y : {y} }}"""
+
+
+def test_few_rows_have_a_version_that_packs_nothing():
+    name_sizes(module := pyre.parse(text := product(["?", 200], [200, 300], ["?", 300])))
+    create_target("x86", cpu="haswell").prepare(module)
+    (branch,) = (op for op in module.walk() if op.name == "scf.if")
+    few, many = ([op for op in region.block if op.name == "kernel.map"] for region in branch.regions)
+    assert len(few) == 1
+    assert many[-1].tiling.panel
+    assert sum(op.name == "kernel.map" for op in module.walk()) == len(few) + len(many)
+    executable, b = symbolic_executable(text), numbers((200, 300))
+    for rows in (0, 1, 2, 7, 8, 29):
+        np.testing.assert_array_equal(executable(a := numbers((rows, 200)), b), a @ b)

@@ -4,11 +4,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from pyre.runtime.specialize import name_sizes
 
 import pyre
 from common import symbolic_executable, tensor
 from fuzz.trials import cramped_machine
+from pyre.driver.shapes import name_sizes
 from pyre.passes import PassManager
 from pyre.target import create_target
 from pyre_codegen.schedule.weights import Weights

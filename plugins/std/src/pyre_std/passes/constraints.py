@@ -164,6 +164,9 @@ def _conjuncts(condition: Size) -> list[Size]:
 
 
 def _describe(condition: Size) -> str:
+    cases = [atom.size for atom in condition.atoms] if isinstance(condition, Symbolic) else []
+    if 1 < len(cases) < 4 and condition == 1 - math.prod(1 - case for case in cases):
+        return " or ".join(sorted(map(_describe, cases)))
     atom = sizes.as_atom(condition)
     if not isinstance(atom, Function) or not atom.is_test or not isinstance(gap := atom.operands[0], Symbolic):
         return f"{sizes.text(condition)} = 1"

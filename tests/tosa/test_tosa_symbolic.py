@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pyre
-from common import transformed
+from common import symbolic_executable, transformed
 from pyre.driver.shapes import name_sizes
 from pyre.passes import PassManager
 from pyre.runtime.arrays import difference
@@ -121,6 +121,12 @@ def test_shape_functions(function):
 )
 def test_sizes_as_operands(body, result):
     assert assert_agrees(with_shapes(body, result), *MATRICES, [ramp(3, 3)])
+
+
+def test_sizes_that_do_not_broadcast_are_named():
+    add = symbolic_executable(program("add", ["?xf32", "?xf32"], "?xf32"))
+    with pytest.raises(pyre.Error, match=r"tosa.add needs arg0_0 = 1 or arg0_0 = arg1_0 or arg1_0 = 1, where"):
+        add(ramp(2), ramp(5))
 
 
 def test_branches_loops_and_variables():

@@ -42,7 +42,7 @@ from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects import arith, size
 from pyre_std.dialects.mixed import require_sizes
 from pyre_std.dialects.scf.canonicalize import splice
-from pyre_std.dialects.support import BoolValue, Check, Flows, IndexValue, check_passed
+from pyre_std.dialects.support import BoolValue, Check, Flows, IndexValue, broadcast_conditions, check_passed
 from pyre_std.dialects.syntax import parse_arrow_types, print_arrow_types, terminated
 
 
@@ -135,9 +135,7 @@ def _columns(shapes: Shapes) -> list[tuple[Size, ...]]:
 
 
 def _broadcastable(shapes: Shapes) -> list[Size]:
-    with sizes.assumptions() as open:
-        may_hold = all(sizes.stretches(n, sizes.broadcast(*column)) for column in _columns(shapes) for n in column)
-    return open if may_hold else [0]
+    return [condition for column in _columns(shapes) for condition in broadcast_conditions(column)]
 
 
 def _equal(shapes: Shapes) -> list[Size]:

@@ -24,8 +24,9 @@ from pyre.ir import (
     i16,
     i32,
 )
-from pyre.ir.sizes import agree, broadcast, stretches
+from pyre.ir.sizes import agree, assume, broadcast
 from pyre_std import numerics
+from pyre_std.dialects.support import broadcast_conditions
 from pyre_tosa.ops.arithmetic import extreme, limits, wide
 from pyre_tosa.ops.base import NanMode, TensorOp, least, show, tosa
 from pyre_tosa.ops.types import ANY, BITS, BOOL, FLOAT, INTEGER, NUMBER, Elements, Single, Tensor, number
@@ -49,9 +50,10 @@ class Pointwise(TensorOp):
             )
         sizes = []
         for column in zip(*shapes):
-            full = broadcast(*(size for size in column if size is not None))
-            if not all(stretches(size, full) for size in column):
+            known = [size for size in column if size is not None]
+            if not all(map(assume, broadcast_conditions(known))):
                 raise self.error(f"cannot broadcast the shapes {' and '.join(map(show, shapes))}")
+            full = broadcast(*known)
             sizes.append(None if None in column and least(full) == 1 else full)
         return tuple(sizes)
 

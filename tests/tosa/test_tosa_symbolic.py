@@ -36,6 +36,13 @@ def test_lowering_keeps_dynamic_sizes_as_mlir_writes_them(mlir_opt):
         assert_lowered_agrees(loosened(case), text, *variants(inputs_for(program(*case))))
 
 
+def test_a_dynamic_quantized_tensor_is_lowered_as_its_integers():
+    type = "?x!quant.uniform<i8:f32,0.5>"
+    lowered = transformed(program("reverse", [type], type, "axis(0)"), "tosa-to-linalg")
+    assert str(lowered.functions[0].function_type) == "(tensor<?xi8>) -> tensor<?xi8>"
+    assert interpret(lowered, np.int8([1, 2, 3])).tolist() == [3, 2, 1]
+
+
 def ramp(*shape):
     return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
 

@@ -262,7 +262,9 @@ def _declare(value: Value, type: Type, build: Builder) -> None:
 
 
 def _restore_signature(function: FunctionLike, signature: FunctionType) -> Sequence[Value]:
-    """The casts follow the first checks, which tell better what is wrong."""
+    """Only its shapes, since a lowering may change the elements. The casts follow the checks, which say more."""
+    pairs = (signature.inputs, function.function_type.inputs), (signature.results, function.function_type.results)
+    signature = FunctionType(*(tuple(old.with_element(new.element) for old, new in zip(*pair)) for pair in pairs))
     start = next(op for op in function.body.block if not isinstance(op, Require))
     for argument, type in zip(function.body.arguments, signature.inputs, strict=True):
         _declare(argument, type, Builder.before(start))

@@ -8,6 +8,7 @@ from pyre_std.passes.retype import retype
 from pyre_std.passes.size_values import named_sizes
 from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions, variables
 from pyre_tosa.ops.base import tosa
+from pyre_tosa.ops.control_flow import ControlFlow, Yield
 from pyre_tosa.ops.data import Custom
 from pyre_tosa.ops.types import number
 from pyre_tosa.passes.constant_fold import layerwise_constant_fold
@@ -49,8 +50,9 @@ def _tosa_ops(module: Module) -> list[Op]:
 def _check(op: Op) -> None:
     if isinstance(op, Custom):
         raise op.unknown()
+    hands_over = isinstance(op, ControlFlow | Yield)  # a loop or a branch may change a size
     for value in (*op.operands, *op.results):
-        if not value.type.sized:
+        if not (value.type.ranked if hands_over else value.type.sized):
             raise op.error(
                 f"cannot be lowered with the dynamic type {value.type}: "
                 "shapes must follow from those of the inputs, which a call or `pyre compile --shape` gives"

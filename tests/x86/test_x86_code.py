@@ -168,6 +168,21 @@ def test_what_a_program_names_stays_data_in_an_object_and_its_header(tmp_path, t
     subprocess.run([tool("gcc"), *flags, "main.c", "model.o", "-o", "main"], cwd=tmp_path, check=True)
 
 
+def test_an_object_keeps_subnormals_and_its_callers_mode(tmp_path, tool):
+    text = "func.func @main(%x: f32) -> f32 { %y = arith.addf %x, %x : f32 return %y : f32 }"
+    succeed("compile", "--cpu", "x86-64", "-o", tmp_path / "model.o", stdin=text)
+    (tmp_path / "main.c").write_text("""#include <xmmintrin.h>
+    #include "model.h"
+    int main(void) {
+      union { float number; int bits; } x = {.bits = 3}, y;
+      unsigned flushing = _mm_getcsr() | 0x8040;
+      _mm_setcsr(flushing);
+      return model_main(&x.number, &y.number, 0) || y.bits != 6 || _mm_getcsr() != flushing;
+    }""")
+    subprocess.run([tool("gcc"), "main.c", "model.o", "-o", "main"], cwd=tmp_path, check=True)
+    subprocess.run(tmp_path / "main", check=True)
+
+
 ROW_SUMS = """func.func @main(%x: tensor<1024x1024xf32>) -> tensor<1024xf32> {
   %zero = stablehlo.constant dense<0.0> : tensor<f32>
   %0 = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [1]

@@ -49,6 +49,7 @@ class LLVMTarget(Target):
     target_machine: Mapping[str, str]
     attributes: str = ""  # of every function, in LLVM's syntax
     rules: Mapping[str, Rule] = RULES  # how each scalar op becomes instructions
+    float_environment_bits = 0  # as LLVM's get.fpenv has them; 0 without an FPU
     flags: ClassVar[str] = ""  # of LLVM's command line
 
     def __init__(self, options: Any, machine: Machine) -> None:
@@ -83,7 +84,8 @@ class LLVMTarget(Target):
 
     def _text(self, module: Module, name: str, hidden: Hidden) -> tuple[Interface, str]:
         check_names(name, module.entry_points, hidden)
-        interface = Interface(Unit(module, self, threads=False, prefix=f"{name}."), name, module.entry_points, hidden)
+        unit = Unit(module, self, threads=False, prefix=f"{name}.")
+        interface = Interface(unit, name, module.entry_points, hidden, self.float_environment_bits)
         return interface, interface.text() + interface.unit.modules()[0]
 
     def build(self, module: Module, name: str, hidden: Hidden) -> Object:

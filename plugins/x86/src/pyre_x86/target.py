@@ -36,6 +36,7 @@ class X86(HostTarget):
     name = "x86"
     Options = X86Options
     relocations = {2: _relative, 4: _relative}  # R_X86_64_PC32 and R_X86_64_PLT32
+    float_environment_bits = 256
     pause = "call void @llvm.x86.sse2.pause()"
 
     def __init__(self, options: X86Options) -> None:

@@ -57,7 +57,10 @@ def _aligned(size: int) -> int:
 class Interface:
     """A call writes the next state to the end of its arena, and copies that to the caller's only if it succeeds."""
 
-    def __init__(self, unit: Unit, prefix: str, functions: Sequence[FunctionLike], hidden: Hidden) -> None:
+    def __init__(
+        self, unit: Unit, prefix: str, functions: Sequence[FunctionLike], hidden: Hidden, float_bits: int
+    ) -> None:
+        self._float_bits = float_bits
         self.unit, self.prefix, self.hidden = unit, prefix, hidden
         self._word = f"i{unit.machine.index_bits}"
         self._types = {function.sym_name: function.function_type for function in functions}
@@ -104,6 +107,14 @@ class Interface:
             ]
         return [*constants, f"define void @{self.prefix}_reset(ptr %state) #0 {{", *body, "  ret void", "}"]
 
+    def _in_default_float_mode(self, call: str) -> list[str]:
+        """The caller may flush subnormals, or round another way."""
+        if not self._float_bits:
+            return [call]
+        type = f"i{self._float_bits}"
+        before = [f"  %mode = call {type} @llvm.get.fpenv.{type}()", "  call void @llvm.reset.fpenv()"]
+        return [*before, call, f"  call void @llvm.set.fpenv.{type}({type} %mode)"]
+
     def _function(self, function: str) -> list[str]:
         hidden, signature, checks = self.hidden, self.signature(function), bool(self.hidden.assertions)
         inputs = [f"%in{i}" for i in range(len(signature.inputs))]
@@ -133,7 +144,9 @@ class Interface:
                 self._offset("%beyond", "%arena", slack),
                 f"  {arena} = call ptr @llvm.ptrmask(ptr %beyond, {mask})",
             ]
-        lines += [f"  call void @{entry}(ptr %memories, ptr @.weights, ptr {arena}, ptr null)"]
+        lines += self._in_default_float_mode(
+            f"  call void @{entry}(ptr %memories, ptr @.weights, ptr {arena}, ptr null)"
+        )
         if checks:
             lines += ["  %number = load i32, ptr %status", "  %failed = icmp ne i32 %number, 0"]
             lines += ["  br i1 %failed, label %failure, label %success", "failure:", "  ret i32 %number", "success:"]

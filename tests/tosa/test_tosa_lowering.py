@@ -144,9 +144,9 @@ def test_loops_and_branches(condition, want):
         assert pyre.compile(source, target, cache=False)(x).tolist() == want
 
 
-def test_the_pass_itself_needs_static_shapes():
-    with pytest.raises(pyre.Error, match=r"tosa.abs cannot be lowered with the dynamic type tensor<\?xf32>"):
-        transformed(program("abs", ["?xf32"], "?xf32"), "tosa-to-linalg")
+def test_the_pass_itself_needs_ranks():
+    with pytest.raises(pyre.Error, match=r"tosa.abs cannot be lowered with the dynamic type tensor<\*xf32>"):
+        transformed(program("abs", ["*xf32"], "*xf32"), "tosa-to-linalg")
 
 
 @pytest.mark.parametrize("target", ["interpreter", "host"])

@@ -6,9 +6,8 @@ import operator
 from collections.abc import Callable
 from functools import partial, reduce
 
-from pyre.ir import Builder, IntegerType, Op, Type, Value, i32, i64
-from pyre.ir.sizes import at_most
-from pyre_stablehlo.lower.nests import lowering
+from pyre.ir import Builder, IntegerType, Op, Type, Value, i32
+from pyre_stablehlo.lower.nests import counter_type, lowering
 from pyre_stablehlo.lower.scalars import ELEMENTWISE, compute
 from pyre_stablehlo.ops.conversions import BitcastConvert
 from pyre_stablehlo.ops.shapes import Iota
@@ -71,5 +70,5 @@ def lower_elementwise(op: Op, build: Builder) -> Value:
 @lowering(Iota)
 def lower_iota(op: Iota, build: Builder) -> Value:
     type = op.result.type
-    counter = i32 if at_most(type.sizes[op.dimension], (1 << 31) - 1) else i64  # vectors convert i32 the fastest
+    counter = i32 if type.is_integer and type.bits <= 32 else counter_type(type.sizes[op.dimension])
     return structured.generate(build, type, lambda _, position: position[op.dimension].convert(counter).convert(type))

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from pyre.ir import Builder, Value, i1, i32, index
-from pyre_stablehlo.lower.nests import clamped_index, lowering
+from pyre.ir.sizes import at_most, is_symbolic, largest, smallest, typical
+from pyre_stablehlo.lower.nests import clamped_index, lowering, unless_empty
 from pyre_stablehlo.lower.sums import SHORT_SUM, Totals
 from pyre_stablehlo.ops.indexing import Gather, Layout, Scatter
 from pyre_stablehlo.ops.regions import is_pointwise
@@ -19,12 +20,16 @@ _WIDE_SLICE = 16  # elements, from which on a scatter combines whole slices with
 
 
 @lowering(Gather)
-def lower_gather(op: Gather, build: Builder) -> Value:
+def lower_gather(op: Gather, build: Builder) -> list[Value]:
+    """A slice may lack elements along a dimension that the result does not have."""
+    count = math.prod(op.sizes[axis] for axis in op.numbers.collapsed_slice_dims)
+    return unless_empty(build, count, lambda b: [_gather(op, b)], lambda b: [structured.fill(b, 0, op.result.type)])
+
+
+def _gather(op: Gather, build: Builder) -> Value:
     layout, operand, type = Layout.of(op.numbers), op.operand, op.result.type
     dims: Sequence[Any] = structured.loops(type.rank)
     shape = operand.type.sizes
-    if 0 in op.sizes:
-        return structured.fill(build, 0, type)
     if not layout.indexed:
         offsets = layout.offsets(dims, len(shape))
         return structured.view(build, operand, type.sizes, [offsets.get(axis, 0) for axis in range(len(shape))])
@@ -42,10 +47,15 @@ def lower_gather(op: Gather, build: Builder) -> Value:
 
 @lowering(Scatter)
 def lower_scatter(op: Scatter, build: Builder) -> list[Value]:
-    if op.updates[0].type.count == 0 or op.inputs[0].type.count == 0:
+    def unchanged(build: Builder) -> list[Value]:
         return [structured.convert(build, input, type.element) for input, type in zip(op.inputs, op.result_types)]
+
+    return unless_empty(build, op.updates[0].type.count and op.inputs[0].type.count, partial(_scatter, op), unchanged)
+
+
+def _scatter(op: Scatter, build: Builder) -> list[Value]:
     slices = _Slices(op)
-    if not slices.totals.compensated or slices.overlap or math.prod(slices.box) < _WIDE_SLICE:
+    if not slices.totals.compensated or slices.overlap or slices.are_narrow:
         return slices.apply(build)
     # Counting takes a step for each slice, where compensating takes several for each element.
     return structured.if_else(build, slices.are_crowded(build), slices.apply, _Slices(op, SHORT_SUM).apply)
@@ -64,7 +74,8 @@ class _Slices:
         self.counts = [1 if axis in window else size for axis, size in enumerate(extent)]
         self.sizes = [size if axis in window else 1 for axis, size in enumerate(extent)]  # of a slice, in the updates
         self.box = [self.layout.offsets(self.sizes, len(self.shape)).get(axis, 1) for axis in range(len(self.shape))]
-        self.overlap = any(self.box[axis] > 1 for axis in self.layout.indexed)  # whether slices can, but for equal ones
+        self.overlap = not all(at_most(self.box[axis], 1) for axis in self.layout.indexed)  # of unequal slices
+        self.are_narrow = typical(math.prod(self.box)) < _WIDE_SLICE
         self.drops_slices = op.drops_slices
         batches = math.prod(self.shape[axis] for axis in self.layout.operand_batching)
         self.totals = Totals(
@@ -82,14 +93,14 @@ class _Slices:
     def are_crowded(self, build: Builder) -> Scalar:
         """Whether some corner may have more slices than a plain sum can take. Corners may share a counter."""
         axes = sorted(self.layout.indexed + self.layout.operand_batching)
-        needed = min(math.prod(self.shape[axis] for axis in axes), math.prod(self.counts))
-        size = 1 << (needed - 1).bit_length()
+        needed = smallest(math.prod(self.shape[axis] for axis in axes), math.prod(self.counts))
+        size = largest(needed, 1) if is_symbolic(needed) else 1 << (needed - 1).bit_length()
 
         def count(build: Builder, position: list[Scalar], counters: Value) -> list[Value]:
             corner, slot = self._corner(build, position), Scalar.constant(build, 0, index)
             for axis in axes:
                 slot = slot * self.shape[axis] + corner[axis]
-            at = [slot & size - 1]
+            at = [abs(slot) % size if is_symbolic(size) else slot & size - 1]
             return [structured.insert(build, structured.extract(build, counters, at) + 1, counters, at)]
 
         (counters,) = structured.for_each(
@@ -105,11 +116,11 @@ class _Slices:
         def by_element(build: Builder) -> list[Value]:
             return structured.for_each(build, self.sizes, results, partial(self._update_element, position, corner))
 
-        if math.prod(self.box) < _WIDE_SLICE or not is_pointwise(self.op.body):
+        if self.are_narrow or not is_pointwise(self.op.body):
             return by_element(build)
         fits = self._fits(build, corner, self.box)
         whole = partial(self._update_whole, position, corner, results)
-        if math.prod(self.counts) > 1 and (self.drops_slices or not self.overlap):
+        if math.prod(self.counts) != 1 and (self.drops_slices or not self.overlap):
             return whole(build, fits)  # no slice applies in part
         return structured.if_else(build, fits, whole, (lambda _: results) if self.drops_slices else by_element)
 

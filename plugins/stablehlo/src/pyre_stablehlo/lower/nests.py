@@ -29,12 +29,12 @@ def counter_type(count: Size) -> Type:
 
 
 def unless_empty(
-    build: Builder, count: Size, values: Sequence[Value], work: Callable[[Builder], list[Value]]
+    build: Builder, count: Size, work: Callable[[Builder], list[Value]], otherwise: Callable[[Builder], list[Value]]
 ) -> list[Value]:
-    """What `work` gives, or `values` if `count` is 0."""
+    """What `work` gives, or `otherwise` if `count` is 0."""
     if is_symbolic(some := natural(count - 1)):
-        return structured.if_else(build, Scalar.constant(build, some, i1), work, lambda _: values)
-    return work(build) if some else list(values)
+        return structured.if_else(build, Scalar.constant(build, some, i1), work, otherwise)
+    return (work if some else otherwise)(build)
 
 
 def nest(

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from pyre.ir import Affine, Builder, Value
-from pyre_stablehlo.lower.nests import counter_type, lowering, nest
+from pyre.ir.sizes import ceiling
+from pyre_stablehlo.lower.nests import counter_type, lowering, nest, unless_empty
 from pyre_stablehlo.lower.scalars import call, compute, element
 from pyre_stablehlo.lower.scans import lower_scan
 from pyre_stablehlo.lower.sums import Totals
@@ -71,19 +73,21 @@ def lower_reduce_window(op: ReduceWindow, build: Builder) -> list[Value]:
 @lowering(SelectAndScatter)
 def lower_select_and_scatter(op: SelectAndScatter, build: Builder) -> Value:
     type = op.result.type
-    result = structured.fill(build, element(build, op.init).convert(type), type.with_shape([type.count]))
-    overlap = math.prod(-(-size // stride) for size, stride in zip(op.sizes, op.window.strides))
+    start = structured.fill(build, element(build, op.init).convert(type), type.with_shape([type.count]))
+    overlap = math.prod(map(ceiling, op.sizes, op.window.strides))
     totals = Totals(op.scatter, overlap)
 
-    def scatter(build: Builder, at: list[Scalar], *state: Value) -> list[Value]:
+    def scatter(chosen: Value, build: Builder, at: list[Scalar], *state: Value) -> list[Value]:
         place = structured.extract(build, chosen, at)
         olds = [structured.extract(build, each, [place]) for each in state]
         news = totals.step(olds, [structured.extract(build, op.source, at)])
         return [structured.insert(build, (place < 0).select(*pair), x, [place]) for *pair, x in zip(olds, news, state)]
 
-    if op.source.type.count:
-        chosen, state = _chosen(op, build), totals.start(build, [result])
-        (result,) = totals.finish(build, structured.for_each(build, op.source.type.sizes, state, scatter))
+    def scatter_all(build: Builder) -> list[Value]:
+        each, state = partial(scatter, _chosen(op, build)), totals.start(build, [start])
+        return totals.finish(build, structured.for_each(build, op.source.type.sizes, state, each))
+
+    (result,) = unless_empty(build, op.source.type.count and type.count, scatter_all, lambda _: [start])
     return structured.reshape(build, result, type.sizes)
 
 

@@ -74,7 +74,7 @@ class _Chain:
 
         empties = [structured.empty(build, type.with_shape(shape)) for type in types]
         lines = partial(structured.for_each, shape=shape[:axis] + shape[axis + 1 :], inits=empties, body=line)
-        totals = unless_empty(build, shape[axis], empties, lines)
+        totals = unless_empty(build, shape[axis], lines, lambda _: empties)
         return structured.if_else(build, is_idle, lambda _: totals, partial(self._with_padding, starts, totals))
 
     def _with_padding(self, starts: Scalars, totals: list[Value], build: Builder) -> list[Value]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyre.ir import Builder, Patterns, Region, Value, i32, i64
+from pyre.ir.sizes import is_symbolic, largest, typical
 from pyre_stablehlo.lower.scalars import element
 from pyre_stablehlo.ops.reductions import Reduce
 from pyre_stablehlo.ops.regions import computes
@@ -24,12 +25,12 @@ def lower_search(op: Reduce, build: Builder) -> list[Value] | None:
     """Find the extreme, then the least index that holds it. Unlike one pass that tracks both, these vectorise."""
     if len(op.inputs) != 2 or op.results[0].uses:  # which of two equal zeros is kept would differ
         return None
-    if not all(input.type.static and input.type.count for input in op.inputs):
+    if not all(input.type.sized and input.type.count for input in op.inputs):
         return None
     x, indices = op.inputs
     shape, axis = x.type.sizes, x.type.rank - 1
     direction = next((d for d in _EXTREMES if _searches(op.body, d)), None)
-    if not direction or list(op.dimensions) != [axis] or not _LONG_ROW <= shape[axis] < 1 << 31:
+    if not direction or list(op.dimensions) != [axis] or not _LONG_ROW <= typical(shape[axis]) < 1 << 31:
         return None
     if indices.type.element not in (i32, i64) or not _counts_along_rows(indices):
         return None
@@ -44,7 +45,7 @@ def lower_search(op: Reduce, build: Builder) -> list[Value] | None:
 
     start, dims = element(build, op.inits[0]).widened(), structured.loops(len(shape))
     (best,) = structured.reduce(build, [x], [axis], [start], lambda x, best: _EXTREMES[direction](best, x.widened()))
-    outputs = [(structured.fill(build, shape[axis] - 1, op.results[1].type), dims[:axis])]
+    outputs = [(structured.fill(build, largest(shape[axis] - 1, 0), op.results[1].type), dims[:axis])]
     (first,) = structured.generic(build, shape, [(x, dims), (best, dims[:axis])], outputs, first_match, indexed=True)
     return [structured.convert(build, best, x.type.element), first]
 
@@ -64,7 +65,9 @@ def _counts_along_rows(indices: Value) -> bool:
         indices = broadcast.operand
     if iota := indices.producer(Iota):
         return iota.dimension == indices.type.rank - 1 and indices.type.shape[-1] == length
-    return indices.constant is not None and bool(np.all(indices.constant == np.arange(length)))
+    if indices.constant is None or is_symbolic(length):
+        return False
+    return bool(np.all(indices.constant == np.arange(length)))
 
 
 def _starts_from_nothing(op: Reduce, direction: str) -> bool:

@@ -176,7 +176,7 @@ class AllGather(Grouped):
         for i, type in enumerate(inputs):
             self.check_axis("all_gather_dim", self.axis, type.rank)  # C1
             size, gathered = type.shape[self.axis], self.declared_size(i, self.axis)
-            if size == 0 or (size and gathered and gathered % size):  # C6
+            if size == 0 or (size and gathered and differ(gathered % size, 0)):  # C6
                 raise self.error(f"cannot gather a dimension of size {size} into one of size {gathered}")
         return [self.resized(type, self.axis, None) for type in inputs]
 
@@ -211,7 +211,7 @@ class ReduceScatter(AllReduce):
         (type,) = super().infer(*inputs)  # C7, C9
         self.check_axis("scatter_dimension", self.axis, type.rank)  # C2
         size, part = type.shape[self.axis], self.declared_size(0, self.axis)
-        if size == 0 or part == 0 or (size and part and size % part):  # C1, C8
+        if size == 0 or part == 0 or (size and part and differ(size % part, 0)):  # C1, C8
             raise self.error(f"cannot scatter a dimension of size {size} into parts of size {part}")
         return [self.resized(type, self.axis, None)]
 
@@ -242,7 +242,7 @@ class AllToAll(Grouped):
         self.check_axis("split_dimension", self.split, type.rank)  # C1
         self.check_axis("concat_dimension", self.concat, type.rank)  # C3
         size = type.shape[self.split]
-        if size and size % self.count:  # C2
+        if size and differ(size % self.count, 0):  # C2
             raise self.error(f"cannot split a dimension of size {size} into {self.count} parts")
         type = self.resized(type, self.split, size and size // self.count)
         size = type.shape[self.concat]

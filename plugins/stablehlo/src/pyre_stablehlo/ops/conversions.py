@@ -8,7 +8,7 @@ from pyre.ir import I32, Array, Attr, Operand, Pure, TensorType, Type, Value, fi
 from pyre.text import Draft, Parser, Printer
 from pyre.text.scanner import token
 from pyre_stablehlo.dialect import stablehlo
-from pyre_stablehlo.ops.base import HloOp, expressed, stored
+from pyre_stablehlo.ops.base import HloOp, differ, expressed, stored
 from pyre_stablehlo.ops.constraints import FloatTensor, Tensor
 from pyre_stablehlo.ops.elementwise import ElementwiseOp, Unary, Uniform
 from pyre_std import numerics
@@ -50,7 +50,7 @@ class BitcastConvert(HloOp):
             raise self.error(f"cannot reinterpret {operand.element} as {result.element}: only one is complex")
         before, after = stored(operand).bits, stored(result).bits
         pieces, spare = divmod(max(before, after), min(before, after))
-        if spare or (before < after and operand.shape[-1:] not in ((pieces,), (None,))):  # C1
+        if spare or (before < after and (not operand.rank or differ(operand.shape[-1], pieces))):  # C1
             raise self.error(f"cannot make elements of {after} bits from those of {operand}")
         return result.with_shape(operand.shape[:-1] if before < after else operand.shape + (pieces,) * (before > after))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from pyre.ir import I64, Attr, Builder, Constant, I64Array, Operand, OptionalAttr, Pure, String, Type, Value
+from pyre.ir.sizes import smallest
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.constraints import IntegerTensor, Tensor
 from pyre_stablehlo.ops.derived import Derived
@@ -147,5 +148,5 @@ class TorchIndexSelect(Derived):
         (axis, batch), rank = self.axes, self.declared.rank
         window = (*range(batch, axis), *range(axis + index.type.rank - batch, rank))
         numbers = GatherDimensions(window, (axis,), tuple(range(batch)), tuple(range(batch)), (axis,), index.type.rank)
-        sizes = [min(size, 1) if i < batch or i == axis else size for i, size in enumerate(operand.type.sizes)]
+        sizes = [smallest(size, 1) if i < batch or i == axis else size for i, size in enumerate(operand.type.sizes)]
         return self.checked(build, Gather, operand, index, numbers=numbers, sizes=sizes)

@@ -89,11 +89,13 @@ def unsigned(function: Callable[..., Size]) -> Callable[..., Size]:
 
 def divide(a: Size, b: Size) -> Size:
     """Toward zero."""
-    return (
-        sizes.floor(a, b) + natural(-a - 1) * (1 - zero(a - sizes.floor(a, b) * b))
-        if b and at_most(0, b)
-        else undecided()
-    )
+    if not b or not at_most(0, b):
+        return undecided()
+    if at_most(1 - b, a) and at_most(a, b - 1):
+        return 0
+    if at_most(a, 0):
+        return -sizes.floor(-a, b)
+    return sizes.floor(a, b) + natural(-a - 1) * (1 - zero(a - sizes.floor(a, b) * b))
 
 
 def remainder(a: Size, b: Size) -> Size:
@@ -123,7 +125,18 @@ def select(test: Size, a: Size, b: Size) -> Size:
     for extreme, gap in ((sizes.largest, a - b), (sizes.smallest, b - a)):
         if sizes.is_symbolic(test) and test in (natural(gap), natural(gap - 1)):
             return extreme(a, b)
-    return _without_cases(b + test * (a - b))
+    return _without_cases(_without_remainders(b + test * (a - b)))
+
+
+def _without_remainders(size: Size) -> Size:
+    """`d` divides `x` just where `x // d` steps up, so a quotient that is corrected by that test is another one."""
+    atoms = size.atoms if isinstance(size, sizes.Symbolic) else ()
+    for atom in sorted(atoms, key=str):
+        if isinstance(atom, sizes.Function) and atom.kind == "floor" and at_most(1, atom.operands[1]):
+            x, d = atom.operands
+            if (test := sizes.as_atom(zero(x - atom.size * d))) in atoms and test:
+                size = sizes.substitute(size, {test: atom.size - sizes.floor(x - 1, d)})
+    return size
 
 
 @lru_cache(1024)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from pyre.ir import finfo
+from pyre.ir.sizes import ceiling, is_symbolic
 
 Words = Any  # a numpy array or a `tensors.Tensor`
 
@@ -61,7 +62,9 @@ def random_bits(xp: Any, algorithm: str, state: Words, shape: tuple[int, ...], w
 
 def _threefry_bits(xp: Any, state: Words, shape: tuple[int, ...], wide: bool) -> tuple[list[Words], Words]:
     # Two 32-bit words are neighbours along the first even dimension, or else along the longest.
-    sizes = shape or (1,)
+    sizes = (math.prod(shape),) if wide or not shape else shape
+    if len(sizes) > 1 and is_symbolic(*sizes):
+        return _threefry_one_by_one(xp, state, shape)
     axis = next((i for i, n in enumerate(sizes) if n % 2 == 0), sizes.index(max(sizes)))
     outer, pairs, inner = math.prod(sizes[:axis]), (sizes[axis] + 1) // 2, math.prod(sizes[axis + 1 :])
     count = math.prod(shape) if wide else outer * pairs * inner
@@ -74,6 +77,21 @@ def _threefry_bits(xp: Any, state: Words, shape: tuple[int, ...], wide: bool) ->
     return [state[1:2] + count, state[2:]], bits.reshape(shape)
 
 
+def _threefry_one_by_one(xp: Any, state: Words, shape: tuple[int, ...]) -> tuple[list[Words], Words]:
+    """The same words of 32 bits, where only the run tells along which dimension they pair up."""
+    none = state[:1] * 0
+    size, inner = none, none + 1
+    for axis in reversed(range(len(shape))):
+        own = none + shape[axis]
+        chosen = (own % 2 == 0) | ((own >= size) & ((size % 2 == 1) | (axis == len(shape) - 1)))
+        size, inner = xp.where(chosen, own, size), xp.where(chosen, none + math.prod(shape[axis + 1 :]), inner)
+    at, pairs = xp.arange(math.prod(shape), dtype=np.uint64, like=state), (size + 1) // 2
+    outer, along = at // (size * inner), at // inner % size
+    words = threefry(_halves(state[:1]), _halves(state[1:2] + (outer * pairs + along // 2) * inner + at % inner))
+    count = (none + math.prod(shape)) // size * pairs
+    return [state[1:2] + count, state[2:]], xp.where(along % 2 == 0, *words).reshape(shape)
+
+
 def _philox_bits(xp: Any, state: Words, shape: tuple[int, ...], wide: bool) -> tuple[list[Words], Words]:
     low, high = state[1:2], state[2:3] if state.shape[0] > 2 else state[:1]
 
@@ -81,7 +99,7 @@ def _philox_bits(xp: Any, state: Words, shape: tuple[int, ...], wide: bool) -> t
         return [low + steps, high + (low + steps < low).astype(np.uint64)]
 
     size, per_block = math.prod(shape), 2 if wide else 4
-    count = -(-size // per_block)
+    count = ceiling(size, per_block)
     counter = advanced(xp.arange(count, dtype=np.uint64, like=state))
     words = philox(_halves(state[:1]), (*_halves(counter[0]), *_halves(counter[1])))
     blocks = xp.stack([_joined(*words[:2]), _joined(*words[2:])] if wide else words, 1)

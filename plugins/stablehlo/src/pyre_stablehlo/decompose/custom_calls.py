@@ -9,6 +9,7 @@ from typing import Any
 
 from pyre.diagnostics import Error
 from pyre.ir import Builder, Patterns, Region, Type, Value, i32
+from pyre.ir.sizes import is_symbolic, natural
 from pyre.ir.types import leaves
 from pyre_stablehlo import tensors
 from pyre_stablehlo.chlo import functions
@@ -128,12 +129,17 @@ _EXPANSIONS: dict[str, Callable[..., list[Tensor]]] = {
 def _call_routine(
     op: CustomCall, routine: Routine, arguments: Sequence[Tensor], types: list[Type], build: Builder
 ) -> list[Tensor]:
-    zeros = _zeros(op, build, types)
+    zeros, rank = _zeros(op, build, types), routine.batch_rank(arguments[0].type)
+
+    def solved() -> list[Tensor]:
+        results = _ROUTINES[routine.name](op, *(factorizations.stacked(x, rank) for x in arguments))
+        return [zero if x is None else x.reshape(zero.shape) for x, zero in zip(results, zeros)]
+
     if 0 in zeros[0].shape:
         return zeros
-    rank = routine.batch_rank(arguments[0].type)
-    results = _ROUTINES[routine.name](op, *(factorizations.stacked(x, rank) for x in arguments))
-    return [zero if x is None else x.reshape(zero.shape) for x, zero in zip(results, zeros)]
+    if is_symbolic(some := natural(math.prod(zeros[0].shape[rank:]) - 1)):
+        return tensors.cond(tensors.constant(build, some, bool), solved, lambda: _zeros(op, build, types))
+    return solved()
 
 
 # Each function below takes and gives tensors with one batch dimension. None is a result that was not asked for.

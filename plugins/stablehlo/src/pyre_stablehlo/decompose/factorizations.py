@@ -11,6 +11,7 @@ import math
 from numpy import s_
 
 from pyre.ir import Builder, Patterns, Value, i32
+from pyre.ir.sizes import is_symbolic, smallest, typical
 from pyre_stablehlo import tensors
 from pyre_stablehlo.ops.linear_algebra import Cholesky, TriangularSolve
 from pyre_stablehlo.tensors import Tensor, arange, concatenate, full_like, repeat, take_rows, where
@@ -58,6 +59,9 @@ def identity(like: Tensor, rows: int, columns: int) -> Tensor:
 
 def diagonal(a: Tensor, offset: int = 0) -> Tensor:
     batch, m, n = a.shape
+    if is_symbolic(m, n):
+        at = arange(smallest(m, n - offset), like=a)
+        return tensors.gather(a, [at, at + offset], [1, 2], 1)
     return a.reshape([batch, m * n])[:, offset :: n + 1][:, : min(m, n - offset)]
 
 
@@ -109,7 +113,7 @@ def solve_triangular(a: Tensor, b: Tensor, *, left: bool, lower: bool, unit: boo
 
 def _substitute(a: Tensor, b: Tensor, unit: bool, halvings: int = _HALVINGS) -> Tensor:
     n = a.shape[-1]
-    if n > _SMALL and halvings:
+    if typical(n) > _SMALL and halvings:
         half = n // 2
         top = _substitute(a[:, :half, :half], b[:, :half], unit, halvings - 1)
         rest = b[:, half:] - a[:, half:, :half] @ top
@@ -125,7 +129,7 @@ def _substitute(a: Tensor, b: Tensor, unit: bool, halvings: int = _HALVINGS) -> 
 def cholesky(a: Tensor, halvings: int = _HALVINGS) -> Tensor:
     """The lower factors of the lower triangles. From a pivot that is not positive on, the diagonal is NaN."""
     n = a.shape[-1]
-    if n > _SMALL and halvings:
+    if typical(n) > _SMALL and halvings:
         half = n // 2
         first = cholesky(a[:, :half, :half], halvings - 1)
         beside = _substitute(first, a[:, half:, :half].adjoint, False, halvings - 1)
@@ -145,8 +149,8 @@ def cholesky(a: Tensor, halvings: int = _HALVINGS) -> Tensor:
 def lu(a: Tensor, halvings: int = _HALVINGS) -> list[Tensor]:
     """Both factors in one matrix, the row from 0 that each step swapped in, and the order that the rows end in."""
     batch, m, n = a.shape
-    if min(m, n) > _SMALL and halvings:
-        half = min(m, n) // 2
+    if typical(count := smallest(m, n)) > _SMALL and halvings:
+        half = count // 2
         left, pivots, order = lu(a[:, :, :half], halvings - 1)
         right = take_rows(a[:, :, half:], order)
         upper = _substitute(left[:, :half], right[:, :half], True, halvings - 1)
@@ -169,8 +173,8 @@ def lu(a: Tensor, halvings: int = _HALVINGS) -> list[Tensor]:
         a = where((row > k) & (column >= k), where(column == k, below, a - below * top), a)
         return [a, pivots.put(s_[:, k, None], chosen), swapped(order[:, :, None])[:, :, 0]]
 
-    pivots = tensors.constant(a.build, 0, i32, [batch, min(m, n)])
-    return repeat(min(m, n), step, a, pivots, tensors.broadcast_to(arange(m, like=a), [batch, m]))
+    pivots = tensors.constant(a.build, 0, i32, [batch, count])
+    return repeat(count, step, a, pivots, tensors.broadcast_to(arange(m, like=a), [batch, m]))
 
 
 def _reflect(vector: Tensor, tau: Tensor, c: Tensor) -> Tensor:
@@ -181,6 +185,7 @@ def _reflect(vector: Tensor, tau: Tensor, c: Tensor) -> Tensor:
 def qr(a: Tensor) -> list[Tensor]:
     """R with Householder's vectors below it, and their factors, in LAPACK's convention."""
     batch, m, n = a.shape
+    count = smallest(m, n)
 
     def step(k: Tensor, a: Tensor, taus: Tensor) -> list[Tensor]:
         (_, column), at = grid(a), arange(m, like=a)
@@ -194,7 +199,7 @@ def qr(a: Tensor) -> list[Tensor]:
         a = where(column > k, _reflect(vector, tau.conj(), a), where(column == k, packed[:, :, None], a))
         return [a, taus.put(s_[:, k], tau)]
 
-    return repeat(min(m, n), step, a, tensors.constant(a.build, 0, a.element, [batch, min(m, n)]))
+    return repeat(count, step, a, tensors.constant(a.build, 0, a.element, [batch, count]))
 
 
 def apply_q(packed: Tensor, taus: Tensor, c: Tensor, *, adjoint: bool = False) -> Tensor:

@@ -10,11 +10,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pyre.ir import Array, Builder, Patterns, Value
+from pyre.ir import Array, Builder, Patterns, Value, i64
+from pyre.ir.sizes import is_symbolic, natural
 from pyre_stablehlo import tensors
 from pyre_stablehlo.ops.dot import DotDimensions
 from pyre_stablehlo.ops.fft import Fft
-from pyre_stablehlo.tensors import Tensor
+from pyre_stablehlo.tensors import Tensor, where
 
 patterns = Patterns()
 
@@ -44,11 +45,16 @@ def _along(parts: Tensor, axis: int, function: Callable[[Tensor], Tensor]) -> Te
     return signal.reshape([2, *before, signal.shape[2], *after])
 
 
+def _first(signal: Tensor, count: int) -> Tensor:
+    return signal.box([0] * 4, [*signal.shape[:2], count, signal.shape[3]])
+
+
 def _spectrum_of_reals(x: Tensor) -> Tensor:
     """An even number of reals is transformed as half as many complex numbers."""
     half, odd = divmod(x.shape[-1], 2)
-    if odd:
-        return _along(tensors.stack([x, x.imag]), x.ndim, lambda signal: _transform(signal, -1)[:, :, : half + 1])
+    if odd or is_symbolic(half):
+        kept = natural(x.shape[-1] - 1) * (half + 1)
+        return _along(tensors.stack([x, x.imag]), x.ndim, lambda signal: _first(_transform(signal, -1), kept))
 
     def spectrum(signal: Tensor) -> Tensor:
         mixed = _transform(signal, -1)
@@ -60,8 +66,8 @@ def _spectrum_of_reals(x: Tensor) -> Tensor:
 def _reals_of_spectrum(parts: Tensor, length: int) -> Tensor:
     """The inverse of `_spectrum_of_reals`, times `length`."""
     (half, odd), last = divmod(length, 2), parts.ndim - 1
-    if odd:  # the missing half of the spectrum mirrors the conjugates
-        mirror = tensors.flip(parts[..., 1:], -1)
+    if odd or is_symbolic(half):  # the missing half of the spectrum mirrors the conjugates
+        mirror = tensors.flip(tensors.pad(parts, [(-1, length + 1 - 2 * parts.shape[-1])]), -1)
         whole = tensors.concatenate([parts, tensors.stack([mirror[0], -mirror[1]])], -1)
         return _along(whole, last, lambda signal: _transform(signal, 1))[0]
     counts = np.ones((2, 1, half + 1, 1))
@@ -96,6 +102,8 @@ def _transform(signal: Tensor, sign: int) -> Tensor:
     _, outer, length, inner = signal.shape
     if length == 1:
         return signal
+    if is_symbolic(length):
+        return _of_any_length(signal, sign)
     radix = next((r for r in (*range(_RADIX, 1, -1), *range(_RADIX, _LARGEST_PRIME + 1)) if length % r == 0), None)
     if radix is None:
         return _by_convolution(signal, sign)
@@ -122,3 +130,33 @@ def _by_convolution(signal: Tensor, sign: int) -> Tensor:
     kernel = np.concatenate([chirp, np.zeros((padded - 2 * length + 1, 1)), chirp[:0:-1]]).conj()
     spectrum = _transform(tensors.pad_to(_times(signal, chirp), [2, outer, padded, inner]), -1)
     return _times(_transform(_times(spectrum, np.fft.fft(kernel, axis=0) / padded), 1)[:, :, :length], chirp)
+
+
+def _of_any_length(signal: Tensor, sign: int) -> Tensor:
+    """Bluestein's algorithm too, with a period that the run chooses: a power of two, in room for the largest."""
+    _, outer, length, inner = signal.shape
+    at, last = tensors.arange(4 * length, like=signal, dtype=i64), tensors.constant(signal.build, length - 1, i64)
+    period = 1 << 64 - last.emit("stablehlo.count_leading_zeros", (last * 2).maximum(0))
+    rows = tensors.make_complex(signal[0], signal[1]).transposed.reshape([outer * inner, length])
+
+    def turned(halves: Tensor, whole: Tensor | int) -> Tensor:
+        """exp(pi i halves / whole)"""
+        halves, whole = (x.astype(signal.element) for x in (halves % (2 * whole), last * 0 + whole))
+        return tensors.make_complex((angle := halves / whole * math.pi).cos(), angle.sin())
+
+    def forward(x: Tensor) -> Tensor:
+        def stage(span: Tensor, x: Tensor) -> list[Tensor]:
+            source = (at >> 1) & -span | at & span - 1
+            return [
+                span * 2,
+                tensors.take(x, source, 1) + tensors.take(x, source + (period >> 1), 1) * turned(-at, span),
+            ]
+
+        return tensors.while_loop(lambda span, _: span < period, stage, tensors.full_like(last, 1), x)[1]
+
+    distance = at.minimum(period - at)
+    chirp, kernel = turned(at * at * sign, length)[:length], turned(distance * distance * -sign, length)
+    spectrum = forward(tensors.pad_to(rows * chirp, [outer * inner, 4 * length]))
+    product = spectrum * forward(where(distance < length, kernel, 0)[None])
+    result = (forward(product.conj())[:, :length].conj() * chirp).reshape([outer, inner, length]).transposed
+    return tensors.stack([result.real, result.imag]) / period.astype(signal.element)

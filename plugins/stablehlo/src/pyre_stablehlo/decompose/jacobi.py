@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pyre.ir import i1, i32
+from pyre.ir import Size, i1, i32
+from pyre.ir.sizes import ceiling, is_symbolic, largest, natural, smallest
 from pyre_stablehlo import tensors
 from pyre_stablehlo.decompose.factorizations import (
     apply_q,
@@ -55,8 +56,12 @@ def _halves(a: Tensor) -> tuple[Tensor, Tensor]:
 
 def _next_round(a: Tensor) -> Tensor:
     top, bottom = _halves(a)
-    if top.shape[1] == 1:
+    if (half := top.shape[1]) == 1:
         return a
+    if is_symbolic(half):
+        at = tensors.arange(2 * half, like=a)
+        moved = where(at < half, at - 1, where(at < 2 * half - 1, at + 1, half - 1))
+        return tensors.take(a, where(at < 2, at * half, moved), 1)
     return concatenate([top[:, :1], bottom[:, :1], top[:, 1:-1], bottom[:, 1:], top[:, -1:]], 1)
 
 
@@ -77,9 +82,9 @@ def _sweep_until_settled(step: Callable[..., Sequence[Tensor]], *state: Tensor) 
 
 def _normalized(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The matrices with elements up to 1, what each was divided by, and which were finite."""
-    largest = pivot_size(a).max((1, 2), initial=0)
-    unit = where(largest == 0, 1, largest)
-    return divided(a, unit[:, None, None]), unit[:, None], largest < math.inf
+    most = pivot_size(a).max((1, 2), initial=0)
+    unit = where(most == 0, 1, most)
+    return divided(a, unit[:, None, None]), unit[:, None], most < math.inf
 
 
 def _direction(x: Tensor) -> Tensor:
@@ -89,14 +94,16 @@ def _direction(x: Tensor) -> Tensor:
 
 def _phases(vectors: Tensor) -> Tensor:
     """The factor that brings each column to its standard multiple."""
-    return _direction((vectors * phase_weights(vectors.shape[1])[:, None]).sum(1)).conj()[:, None]
+    size = vectors.shape[1]
+    at = tensors.arange(size, like=vectors).astype(vectors.element) if is_symbolic(size) else np.arange(size)
+    return _direction((vectors * phase_weights(at)[:, None]).sum(1)).conj()[:, None]
 
 
 def eigh(a: Tensor) -> list[Tensor]:
     """The eigenvectors and the ascending eigenvalues that the lower triangles give, and which were finite."""
     (batch, n, _), (row, column) = a.shape, grid(a)
     a, unit, finite = _normalized(where(row > column, a, where(row == column, a.real.astype(a.element), a.adjoint)))
-    even, epsilon = n + n % 2, float(np.finfo(a.dtype).eps)
+    even, epsilon = 2 * ceiling(n, 2), float(np.finfo(a.dtype).eps)
 
     def step(a: Tensor, basis: Tensor) -> list[Tensor]:
         (top, bottom), between = _halves(diagonal(a).real), diagonal(a, even // 2)
@@ -113,15 +120,16 @@ def eigh(a: Tensor) -> list[Tensor]:
 
 def svd(a: Tensor, mode: str) -> list[Tensor]:
     """The descending singular values and which matrices were finite; then U and V^H, unless `mode` is "N"."""
-    wide = a.shape[1] < a.shape[2]
-    columns, unit, finite = _normalized(a if wide else a.adjoint)  # as rows, those of the tall one of a and a^H
-    batch, n, m = columns.shape
-    even, epsilon = n + n % 2, float(np.finfo(a.dtype).eps)
+    batch, height, width = a.shape
+    wide, n, m = natural(width - height - 1), smallest(height, width), largest(height, width)
+    columns, unit, finite = _normalized(_either(wide, a, a.adjoint, n, m))  # as rows, those of the tall one
+    even, epsilon = 2 * ceiling(n, 2), float(np.finfo(a.dtype).eps)
+    noise = (tensors.constant(a.build, m, unit.element) if is_symbolic(m) else m) ** 0.25 * epsilon
 
     def step(rows: Tensor) -> list[Tensor]:
         top, bottom = _halves(rows[:, :, :m])
         lengths, between = [squared_size(half).sum(2) for half in (top, bottom)], (top * bottom.conj()).sum(2)
-        wanted = abs(between) > tensors.sqrt(lengths[0]) * tensors.sqrt(lengths[1]) * (epsilon * m**0.25) + epsilon**4
+        wanted = abs(between) > tensors.sqrt(lengths[0]) * tensors.sqrt(lengths[1]) * noise + epsilon**4
         return [_next_round(_Rotations(lengths[0], lengths[1], between, wanted)(rows)), wanted]
 
     rows = columns if mode == "N" else concatenate([columns, identity(a, n, n)], 2)
@@ -134,6 +142,15 @@ def svd(a: Tensor, mode: str) -> list[Tensor]:
     packed, taus = qr(rotated[:, :m])
     long = apply_q(packed, taus, identity(a, m, m if mode == "A" else n))
     leading, short = long[:, :, :n] * _direction(diagonal(packed))[:, None], rotated[:, m:]
-    phases = _phases(leading if wide else short)
+    phases = _phases(_either(wide, leading, short, width, n))
     long, short = concatenate([leading * phases, long[:, :, n:]], 2), short * phases
-    return [values * unit, finite, *((short, long.adjoint) if wide else (long, short.adjoint))]
+    u = _either(wide, short, long, height, height if mode == "A" else n)
+    return [values * unit, finite, u, _either(wide, long, short, width, width if mode == "A" else n).adjoint]
+
+
+def _either(first: Size, a: Tensor, b: Tensor, rows: Size, columns: Size) -> Tensor:
+    """`a` if `first` is 1, and `b` if it is 0. The chosen one's matrices have these sizes."""
+    if not is_symbolic(first):
+        return a if first else b
+    a, b = (tensors.pad_to(x, [x.shape[0], rows, columns]) for x in (a, b))
+    return where(tensors.constant(a.build, first, i1), a, b)

@@ -8,12 +8,14 @@ import numpy as np
 
 from pyre.interpreter import Frame, run_op
 from pyre.ir import Array, Builder, ConstantLike, Elementwise, Module, Op, Region, Value
+from pyre.ir.sizes import at_most
+from pyre.ir.symbolic import symbols_in
 from pyre.passes import rewrite
 
 _MOST_TURNS = 8
 _MOST_OPS = 400  # in all turns together
 _LEAST_ELEMENTS = 1 << 12  # below this a tensor stays in the cache, and fusing gains nothing
-_VIEWS = {"stablehlo.broadcast_in_dim", "stablehlo.reshape", "stablehlo.slice"}
+_VIEWS = {"stablehlo.broadcast_in_dim", "stablehlo.reshape", "stablehlo.slice", "size.value"}
 
 
 def unroll_short_loops(module: Module) -> None:
@@ -34,7 +36,7 @@ def _turns(loop: Op) -> int | None:
     if not all(op.pure and (op.traits & {Elementwise, ConstantLike} or op.name in _VIEWS) for op in ops):
         return None
     types = loop.result_types
-    if not all(type.static for type in types) or max((type.count for type in types), default=0) < _LEAST_ELEMENTS:
+    if not all(type.sized for type in types) or all(at_most(type.count, _LEAST_ELEMENTS - 1) for type in types):
         return None
     if any([value.type for value in state] != types for state in (loop.operands, body.arguments, body.yielded)):
         return None
@@ -56,7 +58,7 @@ def _known_results(region: Region, arguments: Sequence[Array | None]) -> list[Ar
 
     for op in list(region.block)[:-1]:
         operands = [read(value) for value in op.operands]
-        if op.result.type.shape == () and not any(array is None for array in operands):
+        if op.result.type.shape == () and not symbols_in([op]) and not any(array is None for array in operands):
             with np.errstate(all="ignore"):
                 (known[op.result],) = run_op(op, Frame(), operands)
     return [read(value) for value in region.yielded]

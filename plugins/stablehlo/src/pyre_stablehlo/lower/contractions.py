@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from pyre.ir import Affine, Builder, Value, compact, i1
-from pyre_stablehlo.lower.nests import lowering, nest
+from pyre.ir.sizes import at_most, ceiling, is_symbolic
+from pyre_stablehlo.lower.nests import lowering, nest, padded
 from pyre_stablehlo.ops.convolution import Convolution
 from pyre_stablehlo.ops.dot import Contraction, DotGeneral
 from pyre_stablehlo.ops.shapes import Reverse
@@ -57,10 +58,22 @@ def lower_dot_general(op: DotGeneral, build: Builder) -> Value:
     return _sum_of_products(op, build, shape, summed, reads)
 
 
+class _Steps(NamedTuple):
+    """A `range` whose end may be symbolic."""
+
+    start: int
+    stop: int
+    step: int = 1
+
+    @property
+    def length(self) -> int:
+        return ceiling(self.stop - self.start, self.step)
+
+
 class _Phase(NamedTuple):
     """Along one dimension, the outputs of a convolution that meet the elements of a dilated input at the same taps."""
 
-    outputs: range
+    outputs: _Steps
     taps: range  # empty if all of them meet holes
     stride: int
     dilation: int
@@ -70,13 +83,13 @@ class _Phase(NamedTuple):
 def _phases(size: int, taps: int, places: int, stride: int, low: int, base: int, dilation: int) -> list[_Phase]:
     """Output `o` has tap `k` at `o * stride + k * dilation - low`, which is a hole unless `base` divides it."""
     period, step, phases = base // math.gcd(base, stride), base // math.gcd(base, dilation), []
-    for output in range(min(period, places)):
-        outputs, phase = range(output, places, period), None
+    for output in (output for output in range(period) if not at_most(places, output)):
+        outputs, phase = _Steps(output, places, period), None
         for tap in range(min(step, taps)):
             first, hole = divmod(output * stride + tap * dilation - low, base)
             if not hole:
                 used = range(tap, taps, step)
-                last = (outputs[-1] * stride + used[-1] * dilation - low) // base
+                last = ((output + (outputs.length - 1) * period) * stride + used[-1] * dilation - low) // base
                 padding = -first, last + 1 - size
                 phase = _Phase(outputs, used, period * stride // base, step * dilation // base, padding)
         phases.append(phase or _Phase(outputs, range(0), 1, 1, (0, 0)))
@@ -89,6 +102,8 @@ def lower_transposed_convolution(op: Convolution, build: Builder) -> Value | Non
     numbers, window, type = op.numbers, op.window, op.result.type
     if not 1 < math.prod(window.base_dilations) <= _MOST_PHASES or 0 in op.lhs.type.sizes + op.rhs.type.sizes:
         return None
+    if is_symbolic(*window.pads[0], *(op.rhs.type.sizes[axis] for axis in numbers.kernel[2:])):
+        return None  # only the run can tell which taps meet holes
     weights = op.rhs.constant
     finite = op.accumulator.is_integer or (weights is not None and np.isfinite(native(compact(weights))).all())
     if not finite and type.is_integer:
@@ -101,17 +116,18 @@ def lower_transposed_convolution(op: Convolution, build: Builder) -> Value | Non
         kernel = build(Reverse, kernel, dimensions=flipped)
     zeros = None if finite else _times_zero(op, build, kernel)
 
-    def box(axes: Sequence[int], whole: Value, ranges: list[range]) -> list[range]:
-        return _arranged(axes, [*(range(whole.type.sizes[axis]) for axis in axes[:2]), *ranges])
+    def box(axes: Sequence[int], whole: Value, spans: Iterable[_Steps | range]) -> list[_Steps]:
+        spatial = (_Steps(span.start, span.stop, span.step) for span in spans)
+        return _arranged(axes, [*(_Steps(0, whole.type.sizes[axis]) for axis in axes[:2]), *spatial])
 
     result = structured.empty(build, type)
     for phases in itertools.product(*choices):
         outputs, used, strides, dilations, padding = map(list, zip(*phases))
         outputs, taps = box(numbers.output, op.result, outputs), box(numbers.kernel, op.rhs, used)
-        shaped = type.with_shape(map(len, outputs))
+        shaped = type.with_shape(r.length for r in outputs)
         if all(used):
             part = structured.extract_slice(
-                build, kernel, [r.start for r in taps], [*map(len, taps)], [r.step for r in taps]
+                build, kernel, [r.start for r in taps], [r.length for r in taps], [r.step for r in taps]
             )
             fields = {"strides": strides, "rhs_dilation": dilations, "padding": padding, "numbers": numbers}
             groups = {"feature_groups": op.feature_groups, "batch_groups": op.batch_groups}
@@ -154,7 +170,7 @@ def lower_convolution(op: Convolution, build: Builder) -> Value:
     shape = _split(op.result.type.sizes, numbers.output_feature_dimension, groups)
     if 0 in op.rhs.type.sizes:
         return structured.fill(build, 0, op.result.type)
-    lhs, rhs = structured.pad(build, op.lhs, 0, *padding), op.rhs
+    lhs, rhs = padded(build, op.lhs, 0, *padding), op.rhs
 
     dims = list(structured.loops(len(shape) + len(sizes) + 1))
     group = dims.pop(numbers.output_feature_dimension) if groups > 1 else None

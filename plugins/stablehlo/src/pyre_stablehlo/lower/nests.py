@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from pyre.ir import Affine, Builder, IntegerType, Patterns, Region, Size, Type, Value, i1, i32, i64, index
-from pyre.ir.sizes import at_most, is_symbolic, natural
+from pyre.ir.sizes import at_most, is_symbolic, largest, natural
 from pyre_stablehlo.ops.regions import is_pointwise
+from pyre_stablehlo.ops.slicing import padded_size
 from pyre_std import structured
 from pyre_std.scalar import Scalar
-from pyre_std.structured import Position
+from pyre_std.structured import Item, Position
 
 lowering = Patterns()
 
@@ -35,6 +36,14 @@ def unless_empty(
     if is_symbolic(some := natural(count - 1)):
         return structured.if_else(build, Scalar.constant(build, some, i1), work, otherwise)
     return (work if some else otherwise)(build)
+
+
+def padded(
+    build: Builder, x: Value, value: Item, low: Sequence[Size], high: Sequence[Size], interior: Sequence[Size]
+) -> Value:
+    """What a window moves over. Unlike `pad`'s, its edges may crop more than there is."""
+    sizes = map(padded_size, x.type.sizes, low, high, interior)
+    return structured.pad(build, x, value, low, [edge + largest(-size, 0) for edge, size in zip(high, sizes)], interior)
 
 
 def nest(

@@ -8,7 +8,7 @@ from functools import partial
 
 from pyre.ir import Affine, Builder, Value
 from pyre.ir.sizes import ceiling
-from pyre_stablehlo.lower.nests import counter_type, lowering, nest, unless_empty
+from pyre_stablehlo.lower.nests import counter_type, lowering, nest, padded, unless_empty
 from pyre_stablehlo.lower.scalars import call, compute, element
 from pyre_stablehlo.lower.scans import lower_scan
 from pyre_stablehlo.lower.sums import Totals
@@ -64,9 +64,7 @@ def lower_reduce_window(op: ReduceWindow, build: Builder) -> list[Value]:
         return lower_scan(op, scan, build)
     places = op.results[0].type.sizes
     extents, position = _sliding(op.window, places, op.sizes)
-    reads = [
-        (structured.pad(build, input, init, *op.window.pads), position) for input, init in zip(op.inputs, op.inits)
-    ]
+    reads = [(padded(build, input, init, *op.window.pads), position) for input, init in zip(op.inputs, op.inits)]
     return _reduce(op, build, extents, reads, structured.loops(len(places)))
 
 
@@ -100,7 +98,7 @@ def _chosen(op: SelectAndScatter, build: Builder) -> Value:
     extents, position = _sliding(op.window, places, op.sizes)
     reads, outputs = [], []
     for value, nothing in ((operand, 0), (numbers, -1)):
-        reads.append((structured.pad(build, value, nothing, *op.window.pads), position))
+        reads.append((padded(build, value, nothing, *op.window.pads), position))
         outputs.append((structured.fill(build, nothing, value.type.with_shape(places)), structured.loops(len(places))))
 
     def select(x: Scalar, number: Scalar, best: Scalar, chosen: Scalar) -> list[Scalar]:

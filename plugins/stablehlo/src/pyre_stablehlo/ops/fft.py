@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyre.ir import Array, Attr, Choice, ComplexType, I64Array, Operand, Pure, Type, f32, f64, tensor
+from pyre.ir import Array, Attr, Choice, ComplexType, Operand, Pure, SizeArray, Type, f32, f64, tensor
+from pyre.ir.sizes import fits, natural
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp, differ
 from pyre_stablehlo.ops.constraints import FloatOrComplexTensor
@@ -17,12 +18,12 @@ class Fft(HloOp):
 
     operand = Operand(FloatOrComplexTensor)
     kind = Attr(Choice("stablehlo fft_type", "FFT IFFT RFFT IRFFT"), "fft_type")
-    lengths = Attr(I64Array, "fft_length")
+    lengths = Attr(SizeArray, "fft_length")
     syntax = "$operand, type = $kind, length = $lengths attr-dict : signature"
 
     def verify(self) -> None:
         source, lengths = self.operand.type, self.lengths
-        if not 1 <= len(lengths) <= 3 or min(lengths) < 0:  # C3
+        if not 1 <= len(lengths) <= 3 or not all(fits(0, length) for length in lengths):  # C3
             raise self.error(f"needs 1 to 3 lengths, none negative, but has {list(lengths)}")
         if len(lengths) > source.rank:  # C1
             raise self.error(f"transforms {len(lengths)} dimensions of {source}")
@@ -34,7 +35,7 @@ class Fft(HloOp):
         if self.kind in ("FFT", "IFFT"):
             return operand
         *leading, last = self.lengths
-        signal, spectrum = self.lengths, (*leading, last and last // 2 + 1)
+        signal, spectrum = self.lengths, (*leading, natural(last - 1) * (last // 2 + 1))
         given, made = (signal, spectrum) if self.kind == "RFFT" else (spectrum, signal)
         if any(map(differ, operand.shape[-len(given) :], given)):  # C4, C5
             raise self.error(f"of length {list(signal)} needs last dimensions of {list(given)}, but has {operand}")

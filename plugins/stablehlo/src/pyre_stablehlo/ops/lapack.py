@@ -7,11 +7,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyre.ir import Array, ComplexType, Type, compatible, f32, f64, i32, tensor
+from pyre.ir.sizes import fits, smallest
 from pyre_stablehlo.ops.base import listed
 from pyre_stablehlo.ops.constraints import Tensor
 from pyre_stablehlo.ops.linear_algebra import adjoint, cholesky, doubles, solve_triangular
@@ -25,13 +26,13 @@ _TARGET = re.compile(r"lapack_([sdcz])([a-z]+)_ffi")
 _TRANSPOSES = {"N": "NO_TRANSPOSE", "T": "TRANSPOSE", "C": "ADJOINT"}
 
 
-def phase_weights(size: int) -> Array:
+def phase_weights(positions: Any) -> Any:
     """Any multiple of an eigenvector is one. Pyre's is the one whose sum with these weights is real and positive."""
-    return 1 / (np.arange(size) + math.e)
+    return 1 / (positions + math.e)
 
 
 def _phases(vectors: Array) -> Array:
-    total = phase_weights(vectors.shape[0]) @ vectors
+    total = phase_weights(np.arange(len(vectors))) @ vectors
     return np.where(total == 0, 1, total.conj() / np.abs(total))
 
 
@@ -178,14 +179,14 @@ class Routine:
 
     def _derive(self, op: CustomCall, sizes: dict[str, int | None]) -> None:
         m, n = sizes.get("m"), sizes.get("n")
-        k = sizes["k"] = None if m is None or n is None else min(m, n)
+        k = sizes["k"] = None if m is None or n is None else smallest(m, n)
         if self.name == "gesdd":
             sizes["u"], sizes["v"] = {"A": (m, n), "S": (k, k), "N": (None, None)}[op.letter("mode", "ASN")]
         if self.name in ("trsm", "ormqr"):
             sizes["s"] = m if (solve_options(op)["left"] if self.name == "trsm" else op.option("left")) else n
         chain = [sizes.get(letter) for letter in {"orgqr": "tnm", "ormqr": "ts"}.get(self.name, "")]
         for fewer, more in (*pairwise(chain), (sizes.get("t"), sizes.get("r"))):
-            if fewer is not None and more is not None and fewer > more:
+            if not fits(fewer, more):
                 raise op.error(f"has {fewer} reflections or columns for @{op.target}, where at most {more} fit")
 
     def evaluate(self, op: CustomCall, types: list[Type], *operands: Array) -> list[Array]:

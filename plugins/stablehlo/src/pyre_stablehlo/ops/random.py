@@ -6,6 +6,7 @@ import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import Array, Attr, Choice, Operand, Pure, Type
+from pyre.ir.sizes import fits
 from pyre.ir.types import MAX_RANK
 from pyre_stablehlo import generators
 from pyre_stablehlo.dialect import stablehlo
@@ -13,6 +14,7 @@ from pyre_stablehlo.ops.base import HloOp
 from pyre_stablehlo.ops.constraints import Rank0Tensor, ShapeTensor, tensor_of
 from pyre_std import numerics
 from pyre_std.dialects.random import next_key
+from pyre_std.dialects.size import known_sizes
 
 Algorithm = Choice("stablehlo rng_algorithm", "DEFAULT THREE_FRY PHILOX")
 Bits = tensor_of("integer", "float")
@@ -35,15 +37,16 @@ class Rng(HloOp):
             raise self.error(f"cannot draw {a} from the distribution {self.distribution}")
 
     def infer(self, a: Type, b: Type, shape: Type) -> Type:
-        rank, sizes = shape.count, self.shape.constant
+        rank, sizes = shape.count, known_sizes(self.shape)
         if rank > MAX_RANK:
             raise self.error(f"needs a shape of at most {MAX_RANK} sizes, not {rank}")
         return a.with_shape([None] * rank if sizes is None else self._sizes(sizes))  # C3
 
     def _sizes(self, shape: Array) -> tuple[int, ...]:
-        if any(size < 0 for size in shape):
-            raise self.error(f"has the negative size {min(shape)}")
-        return tuple(map(int, shape))
+        for size in (sizes := tuple(shape.tolist())):
+            if not fits(0, size):
+                raise self.error(f"has the negative size {size}")
+        return sizes
 
     def execute(self, frame: Frame, *operands: Array) -> Array:
         a, b, shape = operands
@@ -61,7 +64,7 @@ class RngBitGenerator(HloOp):
 
     def verify(self) -> None:
         output = self.results[1].type
-        if not (Bits.accepts(output) and output.static):
+        if not (Bits.accepts(output) and output.sized):
             raise self.error(f"needs an output of integers or floats with a static shape, not {output}")
 
     def infer(self, state: Type) -> list[Type]:

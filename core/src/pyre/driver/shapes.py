@@ -22,6 +22,7 @@ from pyre.ir.symbolic import axis_name, resize, symbol_places
 from pyre.ir.types import leaves
 from pyre.passes import PassManager
 from pyre.passes.dce import remove_unused_functions
+from pyre.text.attribute_parser import is_within_bounds, upper_bounds
 
 Shapes = Sequence[Sequence[int] | None]
 _LARGE_SAMPLE = 1 << 13  # elements, of which a leading dimension typically has few
@@ -72,12 +73,17 @@ def name_sizes(module: Module, passes: PassManager | None = None) -> None:
 def _named_shape(position: int, type: Type) -> Sequence[Size] | None:
     if not isinstance(type, TensorType) or not type.ranked:
         return None
-    shape = [sizes.Symbol(axis_name(position, axis)).size if n is None else n for axis, n in enumerate(type.shape)]
+    bounds = {axis: most for axis, most in enumerate(upper_bounds(type)) if most is not None}
+
+    def named(axis: int, **fields: int) -> Size:
+        return sizes.Symbol(axis_name(position, axis), **fields).within(0, bounds.get(axis, math.inf)).size
+
+    shape = [named(axis) if n is None else n for axis, n in enumerate(type.shape)]
     is_batched = sizes.typical(math.prod(shape[1:])) >= _LARGE_SAMPLE or (
         type.is_integer and sizes.is_symbolic(*shape[1:])
     )
     if is_batched and type.shape[0] is None:
-        shape[0] = sizes.Symbol(axis_name(position, 0), typical=2).size
+        shape[0] = named(0, typical=2)
     return shape
 
 
@@ -89,7 +95,7 @@ def _reshape_arguments(function: FunctionLike, shapes: Shapes) -> None:
             return TupleType(tuple(map(settled, type.members)))
         position, shape = next(given, (0, None))
         static = tensor(shape, type.element) if shape is not None and isinstance(type, TensorType) else type
-        if not compatible(static, type):
+        if not compatible(static, type) or not is_within_bounds(shape or (), type):
             raise function.error(f"@{function.sym_name} cannot take {static} as argument {position}, which is {type}")
         return static
 

@@ -10,7 +10,7 @@ from pyre.diagnostics import Error, suggest
 from pyre.ir.attributes import Constant, DialectAttr
 from pyre.ir.fields import Schema
 from pyre.ir.graph import Op, OpT, Trait, Value
-from pyre.ir.types import TensorType, Type
+from pyre.ir.types import Shape, TensorType, Type
 from pyre.registry import registry
 
 if TYPE_CHECKING:
@@ -68,7 +68,8 @@ class Dialect:
         self.types: dict[str, Callable[[AttributeParser], Type]] = {}
         # By mnemonic: each raises if `#dialect.mnemonic<...>` is invalid where no field reads it, or as an encoding.
         self.attributes: dict[str, Callable[[DialectAttr], object]] = {}
-        self.encodings: dict[str, Callable[[TensorType], object]] = {}
+        # An encoding's entry gives the upper bound of each dimension, or None for one that it does not bound.
+        self.encodings: dict[str, Callable[[TensorType], Shape]] = {}
         # Builds the constant that replaces a folded op, or gives None. Without it, no op is folded to a constant.
         self.materialize: Callable[[Builder, Constant], Value | None] | None = None
 

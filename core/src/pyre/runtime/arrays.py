@@ -12,6 +12,7 @@ from pyre.diagnostics import Error, Location, Note, plural
 from pyre.ir import Array, ComplexType, Module, TensorType, Type, compatible_shapes, finfo, tensor, type_of
 from pyre.isolation import in_default_float_mode
 from pyre.runtime.dlpack import to_numpy
+from pyre.text.attribute_parser import is_within_bounds
 from pyre.text.names import label
 
 _DYNAMIC_SIZE = 3
@@ -77,6 +78,8 @@ def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Arr
             raise _refusal(name, i, type, f"is not an array of that type: {error}") from None
         if array.dtype != type.dtype or not compatible_shapes(type, tensor(array.shape, type.element)):
             raise _refusal(name, i, type, f"is {describe(array)}")
+        if not is_within_bounds(array.shape, type):
+            raise _refusal(name, i, type, f"is {describe(array)}, which is past the bounds")
         arrays.append(np.require(array, requirements=["C", "A"]))
     return arrays
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from pyre.diagnostics import Error, Source
@@ -21,6 +21,7 @@ from pyre.ir.types import (
     FunctionType,
     IntegerType,
     OpaqueType,
+    Shape,
     TensorType,
     TupleType,
     Type,
@@ -400,7 +401,19 @@ class AttributeParser(Scanner):
         return names[name]
 
 
-def checker(attribute: Attribute, table: str) -> Callable[[Any], object] | None:
+@cache
+def upper_bounds(type: Type) -> Shape:
+    """What a tensor's encoding allows each dimension at most. Where it tells no bound, this is empty or has None."""
+    text = type.encoding if isinstance(type, TensorType) and type.ranked else None
+    read = text and checker(AttributeParser(Source(text, "<encoding>")).attribute(), "encodings")
+    return read(type) if read else ()
+
+
+def is_within_bounds(shape: Sequence[int], type: Type) -> bool:
+    return not any(most is not None and sizes.at_most(most + 1, n) for n, most in zip(shape, upper_bounds(type)))
+
+
+def checker(attribute: Attribute, table: str) -> Callable[[Any], Any] | None:
     """The entry for a dialect's attribute in that dialect's `attributes` or `encodings`, if there is one."""
     if not isinstance(attribute, DialectAttr):
         return None

@@ -114,7 +114,7 @@ class HloOp(Op):
                 raise self.error(f"needs one element type, but has {first.element} and {other.element}")
 
     def check_count(self, name: str, values: Sized, count: int) -> None:
-        if len(values) != count:
+        if differ(len(values), count):
             raise self.error(f"needs {plural(count, 'value')} in {name}, not {len(values)}")
 
     def check_axis(self, name: str, axis: int, rank: int) -> None:

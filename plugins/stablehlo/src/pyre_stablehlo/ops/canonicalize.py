@@ -14,6 +14,7 @@ from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.elementwise import Select
 from pyre_stablehlo.ops.shapes import BroadcastInDim, Concatenate, Reshape, Reverse, Transpose
 from pyre_stablehlo.ops.slicing import DynamicSlice, DynamicUpdateSlice, Pad, Slice, clamped
+from pyre_std.dialects.size import known_sizes
 from pyre_std.numerics import native
 
 if TYPE_CHECKING:
@@ -81,6 +82,24 @@ def slice_at_constant_start(op: DynamicSlice, build: Builder) -> Value | None:
     corner = clamped(starts, op.sizes, op.operand.type.sizes)
     limit, strides = np.add(corner, op.sizes), [1] * len(corner)
     return build(Slice, op.operand, start=corner, limit=limit, strides=strides, type=op.result.type)
+
+
+@canonicalization("stablehlo.real_dynamic_slice")
+def slice_at_clamped_start(op: Op, build: Builder) -> Value | None:
+    """JAX spells a `dynamic_slice` of symbolic sizes with vectors, each of which would cost a kernel."""
+    operand, start, limit, strides = op.operands
+    clamp, sum = start.made_by("stablehlo.clamp"), limit.made_by("stablehlo.add")
+    if not (clamp and sum and start in sum.operands and operand.type.sized and _splat(strides) == 1):
+        return None
+    least, wanted, most = clamp.operands
+    sizes, last = known_sizes(sum.operands[sum.operands[0] is start]), known_sizes(most)
+    if sizes is None or last is None or _splat(least) != 0 or tuple((last + sizes).tolist()) != operand.type.sizes:
+        return None
+    pieces = joined.inputs if (joined := wanted.producer(Concatenate)) else [wanted]
+    if any(piece.type.shape != (1,) for piece in pieces) or any(at_most(size, -1) for size in sizes.tolist()):
+        return None
+    starts = [build(Reshape, piece, type=piece.type.with_shape(())) for piece in pieces]
+    return build(DynamicSlice, operand, starts, sizes=sizes.tolist())
 
 
 @canonicalization(DynamicUpdateSlice)

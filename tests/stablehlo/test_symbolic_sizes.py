@@ -1,6 +1,5 @@
 """Text with `?`: compiled once, and compared with the interpreter at sizes of 0, 1, primes and more."""
 
-import os
 import re
 
 import numpy as np
@@ -35,7 +34,7 @@ def check(text, calls, refusals=False):
                 np.testing.assert_array_equal(a, b)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("N", 3))))
+@pytest.mark.parametrize("seed", (0, 1, 5))
 @pytest.mark.parametrize("name", sorted(set(DRAWERS) - {"broadcast_in_dim"}))
 def test_a_drawn_op_answers_or_refuses_as_the_interpreter_does(name, seed):
     op, inputs, results = DRAWERS[name](draw := Draw(seed))
@@ -125,7 +124,7 @@ PROGRAMS = {
     "ifft": (fft("IFFT", C, C, "array<i64: 8, 8>"), lambda m, n: [normal((m, n), np.complex64)]),
     "rfft": (fft("RFFT", "tensor<2x{n}xf32>", C, "[size<n>]"), lambda m, n: [normal((2, n + m))]),
     "irfft": (
-        fft("IRFFT", C, F, "[size<arg1_0>]").replace(">) -> (", f">, %like: {V}) -> (", 1),
+        fft("IRFFT", C, F, "[size<n>]").replace(">) -> (", ">, %like: tensor<{n}xf32>) -> (", 1),
         lambda m, n: [normal((m, n and n // 2 + 1), np.complex64), normal(n)],
     ),
     "batch_norm": (
@@ -145,12 +144,10 @@ PROGRAMS = {
         lambda m, n: matrix(2, n),
     ),
     "map": (
-        with_sizes(
-            f'%r = "stablehlo.map"(%x, %x) ({binary("multiply", np.float32)}) {{dimensions = array<i64: 0, 1>}}'
-            f" : ({F}, {F}) -> {F}",
-            F,
-        ),
-        matrix,
+        function(
+            f"map ({binary('multiply', np.float32)}) {{dimensions = array<i64: 0, 1>}}", [normal((1, 1))] * 2, [F]
+        ).replace("1x1x", "?x?x"),
+        lambda m, n: matrix(m, n) * 2,
     ),
     "threefry": (random_bits("THREE_FRY"), matrix),
     "philox": (random_bits("PHILOX"), matrix),

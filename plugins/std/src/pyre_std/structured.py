@@ -319,6 +319,7 @@ def pad(
     source = extract_slice(build, source, starts, kept)
     low = [a + start * step for a, start, step in zip(low, starts, steps)]
     if any(step != 1 and not at_most(count, 1) for step, count in zip(steps, kept)):
+        low = [smallest(largest(a, 0), total) for a, total in zip(low, shape)]  # inside, even if nothing is kept
         return insert_slice(build, source, fill(build, value, type), low, steps)
     if source.type is type:
         return source

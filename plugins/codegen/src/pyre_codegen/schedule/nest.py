@@ -69,7 +69,7 @@ class Nest:
         """Equal blocks of at most `most` tiles, and the tiles in one."""
         tiles = self._tiles(axis)
         blocks = 1 if most == tiles else ceiling(tiles, largest(most, 1))
-        size = largest(ceiling(tiles, blocks), 1)
+        size = largest(ceiling(tiles, largest(blocks, 1)), 1)
         return _Loop(axis, blocks if is_symbolic(tiles) else ceiling(tiles, size), size), _Loop(axis, size)
 
     def _order(self) -> list[_Loop]:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pyre.ir import Affine, Builder, Value, compact, i1
-from pyre.ir.sizes import at_most, ceiling, is_symbolic
+from pyre.ir.sizes import at_most, ceiling, is_symbolic, smallest
 from pyre_stablehlo.lower.nests import lowering, nest, padded
 from pyre_stablehlo.ops.convolution import Convolution
 from pyre_stablehlo.ops.dot import Contraction, DotGeneral
@@ -138,7 +138,8 @@ def lower_transposed_convolution(op: Convolution, build: Builder) -> Value | Non
             holes = _at_holes(build, zeros, used)
             holes = structured.broadcast(build, holes, shaped.sizes, [numbers.output_feature_dimension])
             dense = structured.elementwise(build, [dense, holes], shaped, lambda x, hole: x + hole.convert(type))
-        result = structured.insert_slice(build, dense, result, [r.start for r in outputs], [r.step for r in outputs])
+        corner = [smallest(r.start, r.stop) for r in outputs]
+        result = structured.insert_slice(build, dense, result, corner, [r.step for r in outputs])
     return result
 
 

@@ -36,6 +36,10 @@ def _splat(value: Value) -> complex | None:
     return native(array).item()
 
 
+def _is_all(value: Value, number: int) -> bool:
+    return value.constant is not None and bool(np.all(value.constant == number))
+
+
 @canonicalization(Transpose, BroadcastInDim)
 def drop_identity_permutation(op: Transpose | BroadcastInDim, build: Builder) -> Value | None:
     axes = op.permutation if isinstance(op, Transpose) else op.dimensions
@@ -89,11 +93,11 @@ def slice_at_clamped_start(op: Op, build: Builder) -> Value | None:
     """JAX spells a `dynamic_slice` of symbolic sizes with vectors, each of which would cost a kernel."""
     operand, start, limit, strides = op.operands
     clamp, sum = start.made_by("stablehlo.clamp"), limit.made_by("stablehlo.add")
-    if not (clamp and sum and start in sum.operands and operand.type.sized and _splat(strides) == 1):
+    if not (clamp and sum and start in sum.operands and operand.type.sized and _is_all(strides, 1)):
         return None
     least, wanted, most = clamp.operands
     sizes, last = known_sizes(sum.operands[sum.operands[0] is start]), known_sizes(most)
-    if sizes is None or last is None or _splat(least) != 0 or tuple((last + sizes).tolist()) != operand.type.sizes:
+    if sizes is None or last is None or not _is_all(least, 0) or tuple((last + sizes).tolist()) != operand.type.sizes:
         return None
     pieces = joined.inputs if (joined := wanted.producer(Concatenate)) else [wanted]
     if any(piece.type.shape != (1,) for piece in pieces) or any(at_most(size, -1) for size in sizes.tolist()):

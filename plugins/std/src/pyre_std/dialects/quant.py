@@ -10,6 +10,7 @@ import numpy as np
 
 from pyre.diagnostics import Error, plural
 from pyre.ir import Array, Dialect, FloatType, IntegerType, Type, f64, finfo, iinfo
+from pyre.ir.sizes import agree
 from pyre.text import AttributeParser
 from pyre_std import numerics
 
@@ -60,7 +61,7 @@ class QuantizedType(Type):
 
     def check(self, type: Type) -> None:
         """Raise if a tensor of this type has no dimension that fits the scales."""
-        if self.axis is not None and (self.axis >= type.rank or type.shape[self.axis] not in (None, len(self.scales))):
+        if self.axis is not None and (self.axis >= type.rank or not agree(type.shape[self.axis], len(self.scales))):
             count = plural(len(self.scales), "scale")
             raise Error(f"needs a dimension {self.axis} with {count}, but has the shape {list(type.shape)}")
 

@@ -189,3 +189,19 @@ def test_an_argument_past_its_bound_is_refused(target):
         np.testing.assert_array_equal(executable(normal(shape)), -normal(shape))
     with pytest.raises(pyre.Error, match=r"input 0 .* is 2x6xf32, which is past the bounds"):
         executable(normal((2, 6)))
+
+
+def test_bounds_pass_through_calls_and_meet_sizes_without_one():
+    bounded = "tensor<?xf32, #stablehlo.bounds<7>>"
+    text = f"""
+    func.func @main(%x: {bounded}, %y: {V}) -> {V} {{
+      %z = call @twice(%x) : ({bounded}) -> {bounded}
+      %r = stablehlo.multiply %z, %y : ({bounded}, {V}) -> {V}
+      return %r : {V}
+    }}
+    func.func private @twice(%x: {bounded}) -> {bounded} {{
+      %r = stablehlo.add %x, %x : {bounded}
+      return %r : {bounded}
+    }}"""
+    check(text, [[normal(n), normal(n, seed=1)] for n in (0, 1, 7)])
+    check(text, [[normal(m), normal(n)] for m, n in ((8, 8), (3, 4))], refusals=True)

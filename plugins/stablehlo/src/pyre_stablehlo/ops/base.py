@@ -102,7 +102,7 @@ class HloOp(Op):
                     raise self.error(f"needs operands of one shape, but has {merged} and {type}")
                 merged = refined(merged, type)
         for type in (type for type in types if not type.sized):
-            if any(most is not None and (size or 0) > most for size, most in zip(merged.shape, largest(type))):
+            if not all(map(fits, merged.shape, largest(type))):
                 raise self.error(
                     f"needs operands of one shape, but {listed(merged.shape)} is past the bounds of {type}"
                 )

@@ -6,6 +6,7 @@ import re
 
 from pyre.diagnostics import Error
 from pyre.ir import Op, Shape, TensorType, Type, compatible, tensor
+from pyre.ir.sizes import fits
 from pyre.ir.verifier import inferred_types
 from pyre_stablehlo.dialect import stablehlo
 
@@ -42,9 +43,11 @@ def check_bounds(op: Op) -> None:
     for sizes in (*({place: most} for place, most in bounded.items()), bounded):
         for i, greatest in _ranked(_inferred(op, sizes) or []):
             declared = op.results[i].type
-            if any(most is not None and (n or 0) > most for n, most in zip(declared.shape, greatest.shape)):
+            if not all(map(fits, declared.shape, greatest.shape)):
                 raise op.error(f"declares a result of {declared}, but its operands' bounds allow at most {greatest}")
-    static = {size for _, type in _ranked([*operands, *op.result_types]) for size in type.shape if size is not None}
+    static = {
+        size for _, type in _ranked([*operands, *op.result_types]) for size in type.shape if isinstance(size, int)
+    }
     for (i, axis), most in bounded.items():
         least = next((size for size in sorted({0, 1, most, *static}) if _fits(op, {(i, axis): size})), most)
         if least > most:

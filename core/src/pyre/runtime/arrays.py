@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyre.diagnostics import Error, Location, Note, plural
-from pyre.ir import Array, ComplexType, Module, TensorType, Type, compatible_shapes, finfo, tensor, type_of
+from pyre.ir import Array, ComplexType, Module, Size, TensorType, Type, compatible_shapes, finfo, sizes, tensor, type_of
 from pyre.isolation import in_default_float_mode
 from pyre.runtime.dlpack import to_numpy
 from pyre.text.attribute_parser import is_within_bounds
@@ -140,7 +140,7 @@ def random_inputs(types: Iterable[Type]) -> list[Array]:
 def random_array(type: Type, seed: int) -> Array:
     """Normal floats, or integers that are small enough to be indices and loop counts."""
     rng = np.random.default_rng(seed)
-    shape = [_DYNAMIC_SIZE if n is None else n for n in type.shape] if type.ranked else []
+    shape = list(map(_small_size, type.shape)) if type.ranked else []
     if type.dtype.kind == "O":
         raise Error(f"there are no random values of type {type}")
     if math.prod(shape) > _MOST_RANDOM:
@@ -150,6 +150,12 @@ def random_array(type: Type, seed: int) -> Array:
     if type.is_complex:
         return np.asarray(rng.standard_normal(shape) + 1j * rng.standard_normal(shape)).astype(type.dtype)
     return np.asarray(rng.integers(0, 2 if type.dtype == bool else 8, shape)).astype(type.dtype)
+
+
+def _small_size(size: Size | None) -> int:
+    if size is None:
+        return _DYNAMIC_SIZE
+    return sizes.evaluate(size, {s.name: int(min(max(_DYNAMIC_SIZE, s.least), s.most)) for s in sizes.symbols(size)})
 
 
 def tolerance(dtype: np.dtype[Any]) -> float:

@@ -45,7 +45,7 @@ def compile_variant(
             dynamic = [i for i, type in enumerate(declared.inputs) if not type.static]
             raise Refusal(error.message, error.loc, error.notes, inputs=dynamic) from None
     (entry,) = module.entry_points
-    if not is_static(signature := outer_signature(entry)):
+    if not is_static(signature := outer_signature(entry)) and not target.symbolic_sizes:
         raise entry.error(f"@{name} has the type {signature}: its inputs' shapes do not settle those of its results")
     target.prepare(module, passes)
     return Executable(target, generate(module, target), {name: signature}, names)

@@ -93,7 +93,8 @@ def _expand(name: str, given: dict[str, str], within: tuple[str, ...]) -> list[S
 
 
 class PassManager:
-    """Runs pipelines. A pass with a parameter `target` gets this one, or the host's.
+    """Runs pipelines. A pass with a parameter `target` gets this one. Without one it gets the host's, or None
+    if its annotation allows that.
 
     Each of `observers` is called after each pass with the step, the module and the seconds that it took.
     """
@@ -114,10 +115,12 @@ class PassManager:
 
     def _apply(self, step: Step, module: Module) -> None:
         arguments = dict(step.options)
-        if "target" in inspect.signature(step.function).parameters:
+        if parameter := inspect.signature(step.function).parameters.get("target"):
             from pyre.target import create_target
 
-            arguments["target"] = self.target = self.target or create_target("host")
+            if not self.target and not str(parameter.annotation).endswith("| None"):
+                self.target = create_target("host")
+            arguments["target"] = self.target
         with progress.step(step.name), blame(str(step)):
             step.function(module, **arguments)
             if self.verify_each:

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pyre.ir import Affine, Block, Builder, FunctionLike, Op, Region, Type, Value, index
+from pyre.ir import Affine, Block, Builder, Op, Region, Type, Value, index
 from pyre.ir.sizes import is_symbolic, natural, typical
-from pyre.ir.symbolic import symbol_places, symbols_in
+from pyre.ir.symbolic import symbols_in
 from pyre_codegen.clamping import Indexer
 from pyre_codegen.domains import simplify_domain
 from pyre_codegen.indexing import linearize
 from pyre_codegen.kernel import BufferType, Index, Load, Map, Store, Yield, build_access
 from pyre_std.dialects import arith, scf, tensor
-from pyre_std.dialects.size import Require
+from pyre_std.dialects.size import Bind, Require
 from pyre_std.scalar import Scalar
 
 Point = tuple[Affine, ...]
@@ -109,19 +109,30 @@ def empty(build: Builder, type: Type) -> Value:
 def after_definition(source: Value, user: Op) -> Builder:
     """Where to prepare `source` for `user`: while it is in the cache, outside loops, and not amid a chain."""
     assert source.block
-    function = next(op for op in _around(user) if isinstance(op, FunctionLike))
-    if {symbol.name for symbol in symbols_in(user.walk())} - symbol_places(function.function_type.inputs).keys():
-        return Builder.before(user)  # a size that comes from data may not be known earlier
-    block, path = source.block, [user, *_around(user)]
-    for op in reversed(path):
+    names, last = {symbol.name for symbol in symbols_in(user.walk())}, user
+    block = source.block
+    for op in reversed([user, *_around(user)]):
         if op.parent and op.parent.block is block and isinstance(op.parent, scf.If) and op.block:
             block = op.block  # the other branch has no need of it
-    if block is not source.block:
-        return Builder(block, block.first, user.loc)
-    anchor = source.owner.next if isinstance(source.owner, Op) else source.block.first
+    while not (barrier := _settling(names, last, source)) and last.block is not block and last.parent:
+        last = last.parent
+    assert last.block
+    if not barrier and last.block is source.block and isinstance(source.owner, Op):
+        barrier = source.owner
+    anchor = barrier.next if barrier else last.block.first
     while isinstance(anchor, Require):
         anchor = anchor.next
-    return Builder(source.block, anchor, user.loc)
+    return Builder(last.block, anchor, user.loc)
+
+
+def _settling(names: set[str], op: Op, source: Value) -> Op | None:
+    """The last op between `source` and `op`, in the block of `op`, that binds or checks one of these symbols."""
+    while names and op.previous and (op := op.previous) is not source.owner:
+        if isinstance(op, Bind) and op.symbol in names:
+            return op
+        if isinstance(op, Require) and any(symbol.name in names for symbol in symbols_in([op])):
+            return op
+    return None
 
 
 def _around(op: Op) -> Iterator[Op]:

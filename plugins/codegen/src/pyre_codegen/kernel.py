@@ -469,6 +469,7 @@ class Group(Op):
     """Run the body for each index below `count`, in any order. What the body allocates is private to that run."""
 
     count = Attr(SizeAttr)
+    cell = OptionalAttr(I64)
     body = Body("kernel.yield")
     result_count = 0
     syntax = "$count $body attr-dict"
@@ -486,9 +487,10 @@ class Group(Op):
 
 @kernel.op("alloc")
 class Alloc(Op):
-    """A new buffer with any contents. `place` is its offset in the arena, in bytes."""
+    """A new buffer with any contents. `place` is its offset in the arena, in bytes; or it has a `cell`."""
 
     place = OptionalAttr(SizeAttr)
+    cell = OptionalAttr(I64)
     syntax = "attr-dict : type($result)"
 
     def verify(self) -> None:
@@ -498,6 +500,62 @@ class Alloc(Op):
     def evaluate(self) -> Array:
         held = contents(self.result)
         return np.zeros(held.length, held.of.dtype)
+
+
+class CellType(Type):
+    def __str__(self) -> str:
+        return "!kernel.cell"
+
+
+kernel.types["cell"] = lambda parser: CellType()
+IsCell = Constraint("a cell", lambda type: type is CellType())
+
+
+@kernel.op("cell")
+class Cell(Op):
+    """A place for a tensor or a buffer of any size. Ops with one number as their `cell` take turns in its memory."""
+
+    cell = OptionalAttr(I64)
+    syntax = "attr-dict"
+
+    def infer(self) -> Type:
+        return CellType()
+
+    def evaluate(self) -> list[Array]:
+        return []
+
+
+@kernel.op("put")
+class Put(Op):
+    """Move a tensor or a buffer into a cell. Nothing uses that buffer afterwards."""
+
+    memory = Operand(Sized | Buffer)
+    dest = Operand(IsCell)
+    result_count = 0
+    syntax = "$memory, $dest attr-dict : type($memory)"
+
+    def evaluate(self, memory: Array, dest: Any) -> None:
+        dest[:] = [memory.flatten()]
+
+
+@kernel.op("take")
+class Take(Op):
+    """Move what was last put into a cell out of it."""
+
+    source = Operand(IsCell)
+    cell = OptionalAttr(I64)
+    syntax = "$source attr-dict : type($result)"
+
+    def verify(self) -> None:
+        if not (Sized | Buffer).accepts(self.result.type):
+            raise self.error(f"gives a buffer or a tensor of known sizes, not {self.result.type}")
+
+    def evaluate(self, source: Any) -> Array:
+        type, length = self.result.type, contents(self.result).length
+        if not source or source[0].size != length:
+            raise self.error(f"needs a cell that holds {length} elements")
+        held: Array = source.pop()
+        return held if isinstance(type, BufferType) else held.reshape(type.sizes)
 
 
 @kernel.op("reuse")

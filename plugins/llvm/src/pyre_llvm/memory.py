@@ -15,6 +15,7 @@ from pyre.diagnostics import Error
 from pyre.ir import Array, Type
 
 ALIGNMENT = 64
+SPARE_BYTES, PATIENCE = 32 << 20, 8  # memory that has had far too much room for so many calls is given back
 _HUGE_PAGE = 2 << 20
 _WORTH_CHECKING = 16 << 20  # bytes; Python itself takes more, and the limit is read from several files
 _WORTH_ALIGNING = 1 << 13  # bytes of a result; aligning one takes a microsecond

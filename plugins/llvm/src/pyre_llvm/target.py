@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from pyre.diagnostics import Error
 from pyre.ir import Module
 from pyre.passes import PassManager
 from pyre.runtime.hidden import Hidden
 from pyre.target import Target, TargetOptions
+from pyre_codegen.kernel import Group
 from pyre_codegen.machine import Machine
 from pyre_llvm.ir.instructions import RULES, Rule
 from pyre_llvm.ir.unit import Unit
@@ -18,6 +20,7 @@ from pyre_llvm.objects.archive import archive
 from pyre_llvm.objects.header import header
 from pyre_llvm.objects.interface import Interface, check_names
 from pyre_llvm.objects.linker import Image, Relocation, link
+from pyre_std.dialects.size import Bind
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,8 @@ class LLVMTarget(Target):
 
     def _text(self, module: Module, name: str, hidden: Hidden) -> tuple[Interface, str]:
         check_names(name, module.entry_points, hidden)
+        if binds := [op for op in module.walk() if isinstance(op, Bind) and not isinstance(op.parent, Group)]:
+            raise Error("this size comes from data, but an object's memory is fixed when it is compiled", binds[0].loc)
         unit = Unit(module, self, threads=False, prefix=f"{name}.")
         interface = Interface(unit, name, module.entry_points, hidden, self.float_environment_bits)
         return interface, interface.text() + interface.unit.modules()[0]

@@ -8,7 +8,7 @@ from pyre.ir import Builder, FunctionLike, Op, TensorType, Value
 from pyre.runtime.donation import donated_state, donations
 from pyre.runtime.hidden import Hidden
 from pyre_codegen.buffers.ordering import update_last
-from pyre_codegen.kernel import Alloc, Group, Leave, Load, Map, Output, Reuse, Store, contents, needed
+from pyre_codegen.kernel import Alloc, Group, Leave, Load, Map, Output, Put, Reuse, Store, Take, contents, needed
 from pyre_std.dialects.size import Bind, Require
 
 
@@ -19,7 +19,7 @@ def check_first(function: FunctionLike) -> None:
     block = function.body.block
     *ops, end = block
     status = end.operands[-1:] if Hidden.around(function).assertions else ()
-    sized = {op for op in ops if any(isinstance(inner, Bind | Require) for inner in op.walk())}
+    sized = {op for op in ops if any(isinstance(inner, Bind | Require | Put | Take) for inner in op.walk())}
     early = set(needed(ops, status, sized))
     for value in status:
         Builder.before(end).op(Leave, value)

@@ -1,17 +1,21 @@
-"""`kernel-plan`: places buffers in one arena, where those that are never live together share memory."""
+"""`kernel-plan`: places buffers in one arena, where those that are never live together share memory.
+
+One whose size comes from data gets a numbered cell instead, which grows while the function runs.
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pyre.ir import Block, Module, Op, Size, Value
-from pyre.ir.sizes import ceiling, is_symbolic, largest, typical
+from pyre.ir import Block, FunctionLike, Module, Op, Size, Value
+from pyre.ir.sizes import ceiling, is_symbolic, largest, symbols, typical
+from pyre.ir.symbolic import symbol_places
 from pyre.target import Target
-from pyre_codegen.kernel import Alloc, Group, Output, size_in_bytes
+from pyre_codegen.kernel import Alloc, Cell, Group, Output, Put, Take, size_in_bytes
 from pyre_codegen.machine import machine_of
 
 _END = "arena_bytes"  # the attribute of a function or a group that has buffers of symbolic size
@@ -19,7 +23,7 @@ _PAGE = 4096  # bytes; prefetchers stay inside one, and so would pass it to and 
 
 
 class Life(NamedTuple):
-    alloc: Alloc
+    alloc: Any  # an `Alloc`, or another op that has a cell
     size: Size
     first: int
     last: int
@@ -28,16 +32,64 @@ class Life(NamedTuple):
 def plan(module: Module, target: Target) -> None:
     alignment = machine_of(target).line_bytes
     for function in module.functions:
-        for owner in (function, *(op for op in function.walk() if isinstance(op, Group))):
-            lives = lives_of(owner, alignment)
-            end = _place([life for life in lives if not is_symbolic(life.size)])
-            if varying := [life for life in lives if is_symbolic(life.size)]:
-                owner.attrs[_END] = _place_in_slots(varying, end, alignment)
+        for group in [op for op in function.walk() if isinstance(op, Group)]:
+            _plan_arena(group, alignment)
+        _number_cells(function)
+        _plan_arena(function, alignment)
+
+
+def _plan_arena(owner: Op, alignment: int) -> None:
+    lives = lives_of(owner, alignment)
+    end = _place([life for life in lives if not is_symbolic(life.size)])
+    if varying := [life for life in lives if is_symbolic(life.size)]:
+        for members in _slots(varying):
+            for life in members:
+                life.alloc.place = end
+            end += _rounded_up(largest(0, *(life.size for life in members)), alignment)
+        owner.attrs[_END] = end
+
+
+def _number_cells(function: FunctionLike) -> None:
+    """A cell is taken from the op that asks for it, which may move it, to the last use; for a result, to the end."""
+    ops = function.walk()
+    starts, lives = {op: position for position, op in enumerate(ops)}, []
+    for op in ops:
+        if _needs_cell(op, function):
+            users = [_within(user, op.block) for result in op.results for user in result.uses] or [op]
+            last = len(ops) if any(isinstance(user, Output) for user in users) else max(starts[_last(u)] for u in users)
+            lives.append(Life(op, size_in_bytes(op.result) if isinstance(op, Alloc | Take) else 0, starts[op], last))
+    for number, members in enumerate(_slots(lives)):
+        for life in members:
+            life.alloc.cell = number
+
+
+def _needs_cell(op: Op, function: FunctionLike) -> bool:
+    if isinstance(op.parent, Group):
+        return False
+    if isinstance(op, Alloc):
+        returned = [size for user in op.result.uses if isinstance(user, Output) for size in user.result.type.sizes]
+        is_put = any(isinstance(user, Put) for user in op.result.uses)
+        return is_put or comes_from_data(function, size_in_bytes(op.result), *returned)
+    return isinstance(op, Cell | Take) or (isinstance(op, Group) and comes_from_data(function, arena_bytes(op)))
+
+
+def comes_from_data(function: FunctionLike, *sizes: Size) -> bool:
+    """Whether the shapes of its arguments do not tell all of these."""
+    names = {symbol.name for symbol in symbols(*sizes)}
+    return bool(names and names - symbol_places(function.function_type.inputs).keys())
+
+
+def cell_of(op: Op | Block | None) -> int | None:
+    return op.cell if isinstance(op, Alloc | Cell | Take | Group) else None
+
+
+def cell_count(function: Op) -> int:
+    return max((cell + 1 for cell in map(cell_of, function.walk()) if cell is not None), default=0)
 
 
 def temporaries(owner: Op) -> list[Alloc]:
     """The buffers in the arena of a function, or in the scratch memory of a group."""
-    allocs = (op for op in owner.walk() if isinstance(op, Alloc) and not is_output(op.result))
+    allocs = (op for op in owner.walk() if isinstance(op, Alloc) and not is_output(op.result) and cell_of(op) is None)
     return [op for op in allocs if isinstance(owner, Group) or not isinstance(op.parent, Group)]
 
 
@@ -54,11 +106,14 @@ def arena_bytes(owner: Op) -> Size:
 
 def scratch_of(function: Op) -> tuple[Size, Size]:
     """Where the scratch memory for its groups starts in the arena, and how many bytes each thread takes there."""
-    start, size = (
-        arena_bytes(function),
-        largest(0, *(arena_bytes(g) for g in function.walk() if isinstance(g, Group))),
-    )
-    return (_rounded_up(start, _PAGE), _rounded_up(size, _PAGE)) if size else (start, 0)
+    start, groups = arena_bytes(function), [op for op in function.walk() if isinstance(op, Group)]
+    size = scratch_bytes([group for group in groups if cell_of(group) is None and not isinstance(group.parent, Group)])
+    return (_rounded_up(start, _PAGE), size) if size else (start, 0)
+
+
+def scratch_bytes(groups: Sequence[Op]) -> Size:
+    """What one thread needs for any of them."""
+    return _rounded_up(largest(0, *map(arena_bytes, groups)), _PAGE)
 
 
 def _rounded_up(size: Size, unit: int) -> Size:
@@ -68,19 +123,19 @@ def _rounded_up(size: Size, unit: int) -> Size:
 def lives_of(owner: Op, alignment: int) -> list[Life]:
     """A buffer lives through the whole of each op of its block that uses it, loops included."""
     starts = {op: position for position, op in enumerate(owner.walk())}
-
-    def end(op: Op) -> int:
-        while op.regions and (last := next((r.blocks[-1].last for r in reversed(op.regions) if r.blocks), None)):
-            op = last
-        return starts[op]
-
     lives = []
     for alloc in temporaries(owner):
         users = [_within(user, alloc.block) for user in alloc.result.uses] or [alloc]
         size = size_in_bytes(alloc.result)
         size = size if is_symbolic(size) else _rounded_up(size, alignment)
-        lives.append(Life(alloc, size, min(starts[user] for user in users), max(map(end, users))))
+        lives.append(Life(alloc, size, min(starts[user] for user in users), max(starts[_last(user)] for user in users)))
     return lives
+
+
+def _last(op: Op) -> Op:
+    while op.regions and (last := next((r.blocks[-1].last for r in reversed(op.regions) if r.blocks), None)):
+        op = last
+    return op
 
 
 def _within(op: Op, block: Block | None) -> Op:
@@ -89,7 +144,7 @@ def _within(op: Op, block: Block | None) -> Op:
     return op
 
 
-def _place_in_slots(lives: list[Life], end: Size, alignment: int) -> Size:
+def _slots(lives: list[Life]) -> list[list[Life]]:
     """Buffers take turns in a slot that is as large as the largest of them, so few offsets depend on the sizes."""
     slots: list[tuple[list[int], list[Life]]] = []  # the edges of the times at which each is taken, and by whom
     for life in sorted(lives, key=lambda life: -typical(life.size)):
@@ -100,11 +155,7 @@ def _place_in_slots(lives: list[Life], end: Size, alignment: int) -> Size:
             slots.append(slot := ([], []))
         _join(slot[0], life.first, life.last + 1)
         slot[1].append(life)
-    for _, members in slots:
-        for life in members:
-            life.alloc.place = end
-        end += _rounded_up(largest(0, *(life.size for life in members)), alignment)
-    return end
+    return [members for _, members in slots]
 
 
 def _place(lives: list[Life]) -> int:

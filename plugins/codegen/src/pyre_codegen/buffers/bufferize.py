@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, TensorType, Value
+from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, TensorType, Type, Value
 from pyre_codegen.buffers.aliases import Donated, check_first
+from pyre_codegen.buffers.arena import comes_from_data
 from pyre_codegen.builder import is_reshape
 from pyre_codegen.domains import simplify_domain
-from pyre_codegen.kernel import Alloc, BufferType, Load, Map, Output, Store, Yield, contents
+from pyre_codegen.kernel import Alloc, BufferType, Load, Map, Output, Put, Reuse, Store, Take, Yield, contents
 from pyre_std.dialects import arith, scf, tensor
 
 
@@ -80,8 +81,8 @@ class _Bufferizer:
             if isinstance(type, TensorType):
                 if not type.sized:
                     raise end.error(f"needs a static shape, but returns {type}")
-                is_free = value in owned and self._donated.may_return(value, position)
-                buffer = value if is_free else _copy(build, value, _allocate(build, value))
+                is_free = value in owned and self._donated.may_return(value, position) and self._suits(value, type)
+                buffer = value if is_free else _copy(build, value, build(Alloc, type=BufferType.holding(type)))
                 owned.discard(buffer)
                 value = build(Output, buffer, type=type)
             results.append(value)
@@ -92,6 +93,12 @@ class _Bufferizer:
             elif isinstance(op, tensor.Empty | arith.Constant | Alloc) and not op.result.uses:
                 op.erase()
         self._donated.finish()
+
+    def _suits(self, buffer: Value, result: Type) -> bool:
+        """The caller brings the memory for a result whose size it knows, and nothing else may size that."""
+        if comes_from_data(self._function, *result.sizes):
+            return not buffer.producer(Reuse)
+        return not buffer.producer(Take) and not comes_from_data(self._function, contents(buffer).length)
 
     def _block(self, block: Block, owned: set[Value]) -> None:
         for op in block:
@@ -104,6 +111,12 @@ class _Bufferizer:
                     self._while(op, owned)
                 case scf.If():
                     self._if(op, owned)
+                case Take():
+                    op.result.type = contents(op.result)
+                    owned.add(op.result)
+                case Put():
+                    movable = {op.memory} & owned if _is_made_for(op.memory, op) else set()
+                    op.set_operands([self._take(op, op.memory, movable, ()), op.dest])
                 case tensor.Empty() | arith.Constant():
                     pass
                 case _ if any(map(_is_tensor, op.results)):
@@ -180,9 +193,9 @@ class _Bufferizer:
         changing = {memory for memory, same in zip(memories, constant) if not same}
         forwarded = self._body(before, memories, set(changing))
         passed: list[Value] = []
-        for memory in forwarded:
+        for memory, result in zip(forwarded, filter(_is_tensor, op.results)):
             stays = memory in memories and (memory not in changing or memory not in passed)
-            passed.append(memory if stays else _allocate(Builder.before(op), memory))
+            passed.append(memory if stays else _allocate(Builder.before(op), result))
         _assign(Builder.before(before.terminator), passed, forwarded)
         fresh = {memory for memory in passed if memory not in memories}
         yielded = self._body(after, passed, changing | fresh)
@@ -195,9 +208,10 @@ class _Bufferizer:
         blocks = [block for region in op.regions for block in region.blocks]
         branches = [self._body(block, (), set(spare)) for block in blocks]
         memories: list[Value] = []
-        for choices in zip(*branches):
+        spare = {memory for memory in spare if not any(isinstance(user, Put) for user in memory.uses)}
+        for result, *choices in zip(filter(_is_tensor, op.results), *branches):
             reused = next((memory for memory in choices if memory in spare and memory not in memories), None)
-            memories.append(reused or _allocate(Builder.before(op), choices[0]))
+            memories.append(reused or _allocate(Builder.before(op), result))
         for block, yielded in zip(blocks, branches):
             for i, memory in enumerate(memories):
                 made = yielded[i]
@@ -207,6 +221,13 @@ class _Bufferizer:
             _assign(Builder.before(block.terminator), memories, yielded)
         owned.update(memories)
         self._finish(op, memories)
+
+
+def _is_made_for(memory: Value, user: Op) -> bool:
+    """Whether it is a buffer that is made anew each time before `user` runs."""
+    while user.block is not memory.block and isinstance(user.parent, scf.If):
+        user = user.parent
+    return user.block is memory.block and isinstance(memory.owner, Alloc | Take)
 
 
 def _may_follow(user: Op, op: Op) -> bool:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from pyre.ir import Affine, Block, Builder, Module, Op, Size, TensorType, UnrealizedCast, Value, compact
 from pyre.ir.sizes import largest, natural, smallest, typical
+from pyre_codegen.buffers.handover import hand_over_in_cells
 from pyre_codegen.builder import Draft, Point, Scope, empty, erase_unused, identity, is_reshape, lower_extract
 from pyre_codegen.clamping import Indexer
 from pyre_codegen.fusion.generics import inline_generic, local, loop_point, output_axes
@@ -34,6 +35,7 @@ class _Span(NamedTuple):
 
 def fuse(module: Module) -> None:
     for function in module.functions:
+        hand_over_in_cells(function)
         updated = {op.dest for op in function.walk() if isinstance(op, tensor.Insert | tensor.InsertSlice)}
         for block in function.body.blocks:
             Fuser(updated).run(block)

@@ -11,8 +11,8 @@ from pyre.ir.sizes import Symbol, at_most, is_symbolic, natural, text
 from pyre.ir.symbolic import symbols_in
 from pyre.passes.cse import structure
 from pyre_codegen.analysis import Analysis
-from pyre_codegen.buffers.arena import scratch_of
-from pyre_codegen.kernel import Alloc, Group, Leave, Map, Output, Reuse
+from pyre_codegen.buffers.arena import cell_of, scratch_bytes, scratch_of
+from pyre_codegen.kernel import Alloc, Cell, Group, Leave, Map, Output, Put, Reuse, Take, size_in_bytes
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule import nest as nests
 from pyre_codegen.schedule.body import Body, Place, Vector
@@ -57,7 +57,7 @@ class Plan:
             )
         outputs = list(zip(block.terminator.operands, memories[len(block.arguments) :], strict=True))
         buffers = {output.buffer: address for value, address in outputs if (output := value.producer(Output))}
-        values |= buffers
+        values |= buffers  # those that have cells get other addresses
         self._outputs |= buffers.keys()
         host = _Host(self, emitter, weights, arena, scratch_of(function), sizes)
         for op in list(block)[:-1]:
@@ -223,6 +223,8 @@ class _Host(_Grouped):
 
     def emit(self, op: Op, vector: Vector) -> Registers:
         try:
+            if self._sizes and (cell_of(op) is not None or isinstance(op, Put)):
+                return self._on_cells(op, self._sizes, vector)
             if isinstance(op, Group):
                 start, size = self._scratch
                 scratch = self.emitter.address(self._arena, i8, start), self.emitter.index(size)
@@ -241,3 +243,20 @@ class _Host(_Grouped):
             return super().emit(op, vector)
         except Error as error:
             raise op.locate(error) from None
+
+    def _on_cells(self, op: Op, table: SizeTable, vector: Vector) -> Registers:
+        cells = [cell_of(owner) or 0 for owner in (op, *(value.owner for value in op.operands))]
+        match op:
+            case Alloc():
+                return [table.reserve(cells[0], size_in_bytes(op.result))]
+            case Cell():
+                return [self.emitter.index(cells[0])]
+            case Take():
+                return [table.exchange(*cells)]
+            case Put():
+                table.exchange(*cells[1:])
+            case Group():
+                size = scratch_bytes([op])
+                scratch = table.reserve(cells[0], size, for_each_thread=True), self.emitter.index(size)
+                self._plan.launch(self.emitter, op, vector.values, scratch)
+        return []

@@ -1,4 +1,5 @@
-; The native runtime of host targets: the thread pool, and the call from Python. runtime.py has its other side.
+; The native runtime of host targets: the thread pool, the call from Python, and the growth of cells.
+; runtime.py and cells.py have its other side.
 
 ; `state` has the number of the current job in its high half. In its low half are a bit that closes the job to
 ; latecomers, and the number of helpers that are in it.
@@ -19,6 +20,12 @@
   ptr, i64, ptr, ptr,                  ; 4 entry, 5 number of arrays, 6 weights, 7 arena
   ptr, ptr, ptr                        ; from libc: 8 get and 9 set the floating-point mode; 10 the default one
 }                                      ; room for the caller's mode follows
+%cells = type {
+  ptr, i64,                            ; 0 grow and 1 threads, which compiled programs rely on
+  i64, i64,                            ; 2 the bytes that they may still take, 3 those that one could not get
+  ptr, ptr, ptr                        ; from libc: 4 map, 5 unmap, 6 advise
+}
+%cell = type { ptr, i64 }              ; 0 address, 1 bytes
 
 ; Put the caller's floating-point mode aside, and take the default one.
 define internal void @enter(ptr %call) #0 {
@@ -245,6 +252,59 @@ woken:
   atomicrmw sub ptr %sleepers.at, i64 1 monotonic
   call void @locking(ptr %pool, ptr %unlock.at)
   br label %check
+}
+
+; Give a cell new pages for more than `wanted` bytes, and return 0; or leave it empty, and return 1.
+define hidden i64 @grow(ptr %cells, ptr %cell, i64 %wanted) #0 {
+entry:
+  %fields = load %cells, ptr %cells
+  %room.at = getelementptr %cells, ptr %cells, i32 0, i32 2
+  %old = load %cell, ptr %cell
+  %held = extractvalue %cell %old, 1
+  %before = extractvalue %cells %fields, 2
+  %room = add i64 %before, %held
+  store i64 %room, ptr %room.at
+  store %cell zeroinitializer, ptr %cell
+  %empty = icmp eq i64 %held, 0
+  br i1 %empty, label %check, label %free
+free:
+  %unmap = extractvalue %cells %fields, 5
+  %pages = extractvalue %cell %old, 0
+  call i32 %unmap(ptr %pages, i64 %held)
+  br label %check
+check:  ; the system would grant more than there is, and then kill the process
+  %left = call i64 @llvm.smax(i64 %room, i64 0)
+  %fits = icmp ule i64 %wanted, %left
+  br i1 %fits, label %get, label %fail
+get:  ; with some to spare, so that a tensor which grows step by step seldom comes here
+  %half = lshr i64 %wanted, 1
+  %spare = call i64 @llvm.umin(i64 %half, i64 $spare)
+  %ample = add i64 %wanted, %spare
+  %huge = icmp uge i64 %ample, 1048576
+  %mask = select i1 %huge, i64 2097151, i64 65535
+  %last = or i64 %ample, %mask
+  %size = add i64 %last, 1
+  %map = extractvalue %cells %fields, 4
+  %new = call ptr %map(ptr null, i64 %size, i32 $access, i32 $private, i32 -1, i64 0)
+  %refused = icmp eq ptr %new, inttoptr (i64 -1 to ptr)
+  br i1 %refused, label %fail, label %keep
+keep:
+  %size.at = getelementptr %cell, ptr %cell, i32 0, i32 1
+  %after = sub i64 %room, %size
+  store ptr %new, ptr %cell
+  store i64 %size, ptr %size.at
+  store i64 %after, ptr %room.at
+  br i1 %huge, label %hint, label %done
+hint:
+  %advise = extractvalue %cells %fields, 6
+  call i32 %advise(ptr %new, i64 %size, i32 $advice)
+  br label %done
+done:
+  ret i64 0
+fail:
+  %wanted.at = getelementptr %cells, ptr %cells, i32 0, i32 3
+  store i64 %wanted, ptr %wanted.at
+  ret i64 1
 }
 
 ; Python calls this on its main thread, which `threading` cannot name under gevent.

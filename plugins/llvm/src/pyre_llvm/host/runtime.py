@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import os
 import threading
 import time
@@ -56,7 +57,9 @@ class Source:
         self._text = Path(__file__).with_suffix(".ll").read_text()
         # A tuple's items follow its fixed part, and an array's data pointer follows the header of all objects.
         offsets = {"$items": tuple.__basicsize__, "$data": object.__basicsize__}
-        for key, value in {"$pause": pause, "$clock": time.CLOCK_MONOTONIC, **offsets}.items():
+        pages = {"$access": mmap.PROT_READ | mmap.PROT_WRITE, "$private": mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS}
+        pages |= {"$advice": getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL), "$spare": memory.SPARE_BYTES}
+        for key, value in {"$pause": pause, "$clock": time.CLOCK_MONOTONIC, **offsets, **pages}.items():
             self._text = self._text.replace(key, str(value))
         self.name = f"runtime-{zlib.crc32((triple + self._text).encode()):08x}"
 
@@ -88,6 +91,7 @@ class Runtime:
         image = link([code], relocations)
         self._code = memory.executable(image.code)
         self._at = {name: memory.address(self._code) + offset for name, offset in image.symbols.items()}
+        self.grow = self._at["grow"]
         self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._at["help"])
         self._call = _MethodDefinition(b"call", self._at["call"], _ONE_ARGUMENT)
         # Even at exit, helpers spin in its code, and a method reads its definition when freed.

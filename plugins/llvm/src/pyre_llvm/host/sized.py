@@ -12,15 +12,17 @@ from pyre.diagnostics import Error, Source
 from pyre.ir import Array, FunctionType, Size, sizes
 from pyre.ir.symbolic import axis_name, resized, symbol_places
 from pyre.runtime.arrays import Refusal
-from pyre.runtime.forms import check_form
+from pyre.runtime.forms import check_form, damaged
 from pyre.target import Runner
 from pyre.text import AttributeParser
 from pyre_llvm import memory
+from pyre_llvm.host.cells import Cells
 from pyre_std.dialects.size import filled
 
 _FORM = {"type": str, "symbols": [str], "conditions": [(str, str, [str], int)], "arena": (str, str)}
+_FORM |= {"cells": int, "results": [(int, int)]}
+_NOTHING = np.empty(0, np.uint8)  # stands in for a result that the function leaves in a cell
 _REMEMBERED = 256  # sets of shapes
-_SPARE_BYTES, _PATIENCE = 32 << 20, 8  # an arena that has had far too much room for so many calls is given back
 
 
 class _Condition(NamedTuple):
@@ -35,19 +37,20 @@ class _Layout(NamedTuple):
 
     table: Array
     arena_bytes: int
+    total_bytes: int
     makers: list[Callable[[], Array]]
 
 
 class _Arena:
-    def __init__(self) -> None:
-        self._bytes, self._idle_calls = np.empty(0, np.uint8), 0
+    def __init__(self, cells: Cells | None) -> None:
+        self._bytes, self._idle_calls, self.cells = np.empty(0, np.uint8), 0, cells
 
     def holding(self, size: int) -> Array:
         room = len(self._bytes)
-        self._idle_calls = self._idle_calls + 1 if room > 2 * size + _SPARE_BYTES else 0
-        if size > room or self._idle_calls > _PATIENCE:
+        self._idle_calls = self._idle_calls + 1 if room > 2 * size + memory.SPARE_BYTES else 0
+        if size > room or self._idle_calls > memory.PATIENCE:
             self._bytes = np.empty(0, np.uint8)  # the two need not fit side by side
-            spare = min(size // 2, _SPARE_BYTES)  # a length that grows step by step seldom needs a new one
+            spare = min(size // 2, memory.SPARE_BYTES)  # a length that grows step by step seldom needs a new one
             self._bytes = np.frombuffer(memory.allocate(size + spare, "its intermediate values"), np.uint8)
         return self._bytes
 
@@ -70,32 +73,58 @@ class SizedFunction:
         ]
         arena, scratch = (_read(size).size() for size in description["arena"])
         self._arena_bytes = arena + (threads - 1) * scratch
+        self._threads, self._cell_count = threads, description["cells"]
+        self._in_cells: dict[int, int] = dict(description["results"])
+        if any(i >= len(self.type.results) or cell >= self._cell_count for i, cell in self._in_cells.items()):
+            raise damaged(f"@{name} leaves a result in a cell, and lacks one of the two")
         self._layout_for = lru_cache(_REMEMBERED)(self._layout)
 
     def check(self, arguments: Sequence[Array]) -> None:
         """Raise the error that would refuse a call before any code runs."""
         self._layout_for(*[array.shape for array in arguments])
 
-    def runner(self, native: Runner) -> Runner:
-        """`native` takes the arguments, the results, the table and the arena. Arguments in front are passed on."""
+    def runner(self, native: Runner, grow: int) -> Runner:
+        """`native` takes the arguments, the results, the table and the arena. Arguments in front are passed on.
+
+        `grow` is the address of the runtime's function that grows a cell.
+        """
         count, layout_for, idle = len(self.type.inputs), self._layout_for, list[_Arena]()
 
         def run(arguments: Sequence[Array]) -> list[Array]:
             shapes = [array.shape for array in arguments[len(arguments) - count :]]
-            table, arena_bytes, makers = layout_for(*shapes)
+            table, arena_bytes, total_bytes, makers = layout_for(*shapes)
             try:
                 arena = idle.pop()
             except IndexError:
-                arena = _Arena()
+                arena = _Arena(Cells(self._cell_count, grow, self._threads) if self._cell_count else None)
             results, table = [make() for make in makers], table.copy()
+            if cells := arena.cells:
+                cells.leave_aside(total_bytes)
+                table[-1] = cells.address
             native([*arguments, *results, table, arena.holding(arena_bytes)])
-            idle.append(arena)
-            if table[0]:
-                values = self._values(shapes) | dict(zip(self._symbols, table[1:].tolist()))
-                raise self._failure(self._conditions[table[0] - 1], shapes, values)
+            try:
+                if cells or table[0]:
+                    self._finish(shapes, table.tolist(), cells, results)
+            finally:
+                idle.append(arena)
             return results
 
         return run
+
+    def _finish(
+        self, shapes: Sequence[tuple[int, ...]], table: list[int], cells: Cells | None, results: list[Array]
+    ) -> None:
+        """Raise the error that the function has noted, or fetch the results that it has left in cells."""
+        values = dict(zip(self._symbols, table[1:]))
+        if cells and table[0] < 0:
+            raise cells.shortage(self._name)
+        if cells:
+            for position, cell in self._in_cells.items() if not table[0] else ():
+                type = self.type.results[position]
+                results[position] = cells.result(cell, [sizes.evaluate(n, values) for n in type.sizes], type.dtype)
+            cells.finish_call()
+        if table[0]:
+            raise self._failure(self._conditions[table[0] - 1], shapes, self._values(shapes) | values)
 
     def _values(self, shapes: Sequence[tuple[int, ...]]) -> dict[str, int]:
         return {name: shapes[i][axis] for name, (i, axis) in self._places.items()}
@@ -114,12 +143,18 @@ class SizedFunction:
                         shapes,
                         values,
                     )
-        results = resized(self.type.results, lambda size: sizes.evaluate(size, values))
+        results = {
+            position: resized(type, lambda size: sizes.evaluate(size, values))
+            for position, type in enumerate(self.type.results)
+            if position not in self._in_cells
+        }
         arena_bytes = sizes.evaluate(self._arena_bytes, values)
-        total = arena_bytes + sum(type.count * type.dtype.itemsize for type in results)
+        total = arena_bytes + sum(type.count * type.dtype.itemsize for type in results.values())
         memory.check_room(total, f"the results and the intermediate values of @{self._name} at these shapes")
-        table = np.array([0, *(values.get(name, 0) for name in self._symbols)], np.int64)
-        return _Layout(table, arena_bytes, [memory.result_maker(type) for type in results])
+        table = np.array([0, *(values.get(name, 0) for name in self._symbols), 0], np.int64)
+        count = len(self.type.results)
+        makers = [memory.result_maker(results[i]) if i in results else _NOTHING.view for i in range(count)]
+        return _Layout(table, arena_bytes, total, makers)
 
     def _failure(self, condition: _Condition, shapes: Sequence[tuple[int, ...]], values: dict[str, int]) -> Error:
         notes = []

@@ -175,8 +175,8 @@ class _Native(Program):
             signature=signature,
             keep=(code, sections),
         )
-        native = runtime.load(self._runtime_object(), target.relocations).runner(call)
-        return sized.runner(native) if sized else native
+        loaded = runtime.load(self._runtime_object(), target.relocations)
+        return sized.runner(loaded.runner(call), loaded.grow) if sized else loaded.runner(call)
 
     def store(self) -> Artifact:
         sections = {name: self._artifact.sections[name] for name in ("code", "weights")}

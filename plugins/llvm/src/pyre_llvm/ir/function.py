@@ -397,6 +397,11 @@ class Function(Emitter):
             return [results]
         return [self.define(f"extractvalue {record} {results.name}, {i}", type) for i, type in enumerate(types)]
 
+    def invoke(self, function: Register, arguments: Registers) -> Register:
+        self._loaded.clear()
+        given = ", ".join(map(self.typed, arguments))
+        return Register(self._assign(f"call {self.spelled(index)} {function.name}({given}) cold"), index)
+
     def finish(self, results: Registers) -> None:
         """Make it a routine that returns these."""
         record, name = self._record([result.type for result in results]), "poison"

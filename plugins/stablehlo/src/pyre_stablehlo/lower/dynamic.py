@@ -1,4 +1,4 @@
-"""Lowers the dynamic ops whose sizes are known only at run time, where their results still have static shapes.
+"""Lowers the dynamic ops whose sizes are known only at run time, where their results' types still have sizes.
 
 The call fails if the sizes turn out to give another shape.
 """
@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from functools import reduce
 
 from pyre.ir import Builder, Op, Type, Value, i1, index
+from pyre.ir.sizes import largest
 from pyre_stablehlo.lower.nests import lowering
 from pyre_stablehlo.lower.scalars import element
 from pyre_stablehlo.ops.convolution import Convolution
+from pyre_stablehlo.ops.data_sizes import sliced_size, window_count
 from pyre_stablehlo.ops.dynamic import DynamicConv, DynamicPad, RealDynamicSlice
 from pyre_stablehlo.ops.slicing import check_fits, padded_size
 from pyre_std import structured
@@ -38,7 +40,7 @@ def _require(op: Op, conditions: Sequence[Scalar], what: str) -> None:
 def lower_real_dynamic_slice(op: RealDynamicSlice, build: Builder) -> Value:
     (starts, limits, steps), sizes = (_entries(build, x) for x in op.operands[1:]), op.result.type.sizes
     fits = [
-        (start >= 0) & (start < limit) & (limit <= whole) & (step > 0) & ((limit - start - 1) / step == size - 1)
+        (start >= 0) & (start <= limit) & (limit <= whole) & (step > 0) & (sliced_size(start, limit, step) == size)
         for start, limit, step, whole, size in zip(starts, limits, steps, op.operand.type.sizes, sizes)
     ]
     _require(op, fits, f"bounds inside {op.operand.type} that give")
@@ -77,7 +79,7 @@ def _pad(
 def lower_dynamic_pad(op: DynamicPad, build: Builder) -> Value:
     lows, highs, gaps = (_entries(build, x) for x in op.operands[2:])
     fits = [
-        (gap >= 0) & (low + gap * max(size - 1, 0) + size + high == padded)
+        (gap >= 0) & (low + gap * largest(size - 1, 0) + size + high == padded)
         for low, high, gap, size, padded in zip(lows, highs, gaps, op.operand.type.sizes, op.result.type.sizes)
     ]
     _require(op, fits, "padding that gives")
@@ -95,9 +97,8 @@ def lower_dynamic_conv(op: DynamicConv, build: Builder) -> Value:
     for i, (axis, edge) in enumerate(zip(numbers.input_spatial_dimensions, _near(befores))):
         places, size = op.result.type.sizes[numbers.output[2 + i]], op.rhs.type.sizes[numbers.kernel[2 + i]]
         span = padded_size(size, 0, 0, window.dilations[i] - 1)
-        padded = befores[i] + padded_size(shape[axis], 0, 0, window.base_dilations[i] - 1) + afters[i]
-        fits.append((padded - span) // window.strides[i] == places - 1)
-        shape[axis] = (places - 1) * window.strides[i] + max(span, 1)
+        fits.append(window_count(op, i, befores[i] + afters[i]) == places)
+        shape[axis] = largest((places - 1) * window.strides[i] + largest(span, 1), 0)
         low[axis], steps[axis] = edge, window.base_dilations[i]
     _require(op, fits, "padding that gives")
     lhs = _pad(build, op.lhs, Scalar.constant(build, 0, op.lhs.type.element), low, steps, op.lhs.type.with_shape(shape))

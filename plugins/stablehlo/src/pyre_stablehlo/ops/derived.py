@@ -12,7 +12,7 @@ from pyre.ir.sizes import is_symbolic
 from pyre.ir.types import TOO_MANY_ELEMENTS
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp, Return
-from pyre_std.dialects.size import known_sizes
+from pyre_std.dialects.size import SizeValue, known_sizes
 
 
 class Derived(HloOp):
@@ -48,7 +48,8 @@ class Derived(HloOp):
     def execute(self, frame: Frame, *operands: Array) -> Array:
         data = operands[: self.data]
         types = [value.type.with_shape(array.shape) for value, array in zip(self.operands, data)]
-        region = self.expansion(types, self.sizes() or [array.tolist() for array in operands[self.data :]])
+        is_known = not any(value.producer(SizeValue) for value in self.operands[self.data :]) and self.sizes()
+        region = self.expansion(types, is_known or [array.tolist() for array in operands[self.data :]])
         self.check_result(region.yielded[0])
         return Frame().run(region, data)[0]
 

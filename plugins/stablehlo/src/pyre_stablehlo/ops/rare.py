@@ -5,6 +5,7 @@ from pyre_stablehlo.ops import (  # noqa: F401  (importing a module adds its ops
     collectives,
     control_flow,
     custom_call,
+    data_sizes,
     dynamic,
     fft,
     indexing,

@@ -26,6 +26,7 @@ from pyre.ir import (
     index,
     sizes,
 )
+from pyre.ir.types import TOO_MANY_ELEMENTS
 from pyre_std.dialects import arith
 from pyre_std.dialects.support import IndexValue
 from pyre_std.lanes import Lanewise
@@ -51,7 +52,7 @@ class SizeValue(Lanewise):
 
 @size.op("bind")
 class Bind(Op):
-    """Let `symbol` stand for a value, which is not negative, in the ops that follow."""
+    """Let `symbol` stand for a value in the ops that follow in its block. The call fails if that cannot be a size."""
 
     value = Operand(IndexValue)
     symbol = Attr(String)
@@ -59,7 +60,7 @@ class Bind(Op):
     syntax = "$symbol = $value attr-dict : type($value)"
 
     def execute(self, frame: Frame, value: Array) -> None:
-        if value < 0:
+        if not 0 <= value < TOO_MANY_ELEMENTS:
             raise self.error(f"got the size {value}")
         frame.sizes[self.symbol] = int(value)
 

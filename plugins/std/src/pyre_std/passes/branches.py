@@ -110,4 +110,10 @@ class _Machine:
 
 
 def _choose(build: Builder, condition: Value, first: Sequence[Value], second: Sequence[Value]) -> list[Value]:
-    return [a if a is b else build(arith.Select, condition, a, b) for a, b in zip(first, second)]
+    def either(a: Value, b: Value) -> Value:
+        if a.type.sized and b.type.sized:
+            return build(arith.Select, condition, a, b)
+        then, otherwise = build.region((), lambda _: a, scf.Yield), build.region((), lambda _: b, scf.Yield)
+        return build(scf.If, condition, then=then, otherwise=otherwise)  # their shapes may differ
+
+    return [a if a is b else either(a, b) for a, b in zip(first, second)]

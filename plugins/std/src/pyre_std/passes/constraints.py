@@ -2,6 +2,7 @@
 
 Each condition becomes a `size.require`. One that stands right after the place where its symbols get their values
 holds wherever they are used, so equal sizes can then be written alike, and a symbol can have a narrower range.
+One from a block that may not run stays in that block, and tells nothing.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from pyre.ir import Block, Builder, FunctionLike, Op, Size, sizes
 from pyre.ir.sizes import Atom, Function, Symbol, Symbolic
 from pyre.ir.symbolic import axis_name, resize, resized, symbol_places
 from pyre.ir.types import leaves
+from pyre_std.dialects.mixed import known_size
 from pyre_std.dialects.size import Bind, Require
 
 
@@ -19,23 +21,36 @@ class Constraints:
     def __init__(self, function: FunctionLike) -> None:
         self._function, self._places = function, symbol_places(leaves(function.function_type.inputs))
         self._equal: dict[Atom, Size] = {}
+        self._known: dict[str, Size] = {}  # the values of bound symbols that have turned out not to be data
         self._settled: dict[Size, Size] = {}
         self._binds: dict[str, Bind] = {}
+        self._scope: Bind | None = None  # what is being learnt is checked right after it
         self._stated: dict[tuple[Block | None, Size], Require] = {}
 
     def settled(self, size: Size) -> Size:
         if size not in self._settled:
-            self._settled[size] = sizes.substitute(size, self._equal)
+            known: dict[Atom, Size] = {s: self._known[s.name] for s in sizes.symbols(size) if s.name in self._known}
+            self._settled[size] = sizes.substitute(sizes.substitute(size, known) if known else size, self._equal)
         return self._settled[size]
 
     def settle(self, op: Op) -> None:
         """Write its sizes, and its operands', by all that is known so far."""
         if isinstance(op, Bind):
-            self._binds[op.symbol] = op
+            self._meet(op)
         self._rewrite(op)
 
+    def _meet(self, op: Bind) -> None:
+        if self._binds.get(op.symbol) is op:
+            return
+        if self._binds.pop(op.symbol, None):  # what held for a copy of it need not hold now
+            self._equal = {old: new for old, new in self._equal.items() if op.symbol not in _names(old.size, new)}
+            self._known.pop(op.symbol, None)
+        if (size := known_size(op.value)) is not None and sizes.at_most(0, size):
+            self._known[op.symbol] = self.settled(size)
+        self._binds[op.symbol], self._settled = op, {}
+
     def settle_all(self, root: Op) -> None:
-        for op in root.walk() if self._equal else ():
+        for op in root.walk() if self._equal or self._known else ():
             self._rewrite(op)
         if root is self._function and self._equal:
             self._rename_lost()
@@ -51,7 +66,7 @@ class Constraints:
                 )
 
     def _rewrite(self, op: Op) -> None:
-        if self._equal and not isinstance(op, Require):
+        if (self._equal or self._known) and not isinstance(op, Require):
             resize(op, self.settled)
             for value in op.operands:
                 value.type = resized(value.type, self.settled)
@@ -63,35 +78,37 @@ class Constraints:
                 raise op.error(f"needs {_describe(condition)}, which other ops rule out")
             while op.parent and op.parent is not self._function and not hasattr(op.parent, "flows"):
                 op = op.parent
-            made = Builder.before(op).op(Require, condition=part, message=f"{op.name} needs {_describe(part)}")
-            # Sizes that a loop or a branch takes for equal are so everywhere, as those of a static program are.
-            self.adopt(made, everywhere=_kind(part) == "zero" and not self._latest(part))
+            self.adopt(Builder.before(op).op(Require, condition=part, message=f"{op.name} needs {_describe(part)}"))
 
-    def adopt(self, op: Require, *, everywhere: bool = False) -> None:
-        """Check it as early as possible if it is sure to be reached, and learn from it."""
+    def adopt(self, op: Require) -> None:
+        """Check it at the first place from which it is sure to be reached, and learn from it."""
         condition, latest = self.settled(op.condition), self._latest(op.condition, *op.shown)
-        home = latest.block if latest else self._function.body.block
-        everywhere |= op.block is home
-        first = self._stated.setdefault((home if everywhere else op.block, op.condition), op)
-        if op.condition == 1 or (first is not op and first.block):
+        home, block = latest.block if latest else self._function.body.block, op.block
+        while block and block is not home and block.parent and getattr(block.parent, "trip_count", None):
+            block = block.parent.block
+        first = self._stated.setdefault((block, op.condition), op)
+        if op.condition == 1 or (first is not op and first.block) or not block:
             op.erase()
-        elif everywhere and home:
-            anchor = latest.next if latest else home.first
-            while isinstance(anchor, Require) and anchor is not op:
-                anchor = anchor.next
-            if anchor is not op:
-                home.insert(op, anchor)
-            for part in _conjuncts(condition):
-                self._learn(self.settled(part))
+            return
+        anchor = latest.next if latest and block is home else block.first
+        while isinstance(anchor, Require) and anchor is not op:
+            anchor = anchor.next
+        if anchor is not op and (block is home or hasattr(block.parent, "flows")):
+            block.insert(op, anchor)
+        self._scope = latest
+        for part in _conjuncts(condition) if block is home else ():
+            self._learn(self.settled(part))
 
     def _latest(self, *conditions: Size) -> Bind | None:
-        names = {symbol.name for symbol in sizes.symbols(*conditions)}
+        names = _names(*conditions)
         return next((op for name, op in reversed(self._binds.items()) if name in names), None)
 
     def _learn(self, condition: Size) -> None:
         test = sizes.as_atom(condition)
         if isinstance(test, Function) and test.is_test:
             (self._eliminate if test.kind == "zero" else self._bound)(test.operands[0])
+            if test.kind == "natural" and self._scope:  # as in an offset that clamps
+                self._eliminate(self.settled(sizes.largest(-test.operands[0], 0)), functions_only=True)
             if sizes.as_atom(self.settled(condition)) == test:
                 self._replace(test, 1)
         other = sizes.as_atom(1 - condition)
@@ -118,10 +135,12 @@ class Constraints:
             if len(open) == 1:
                 self._bound(open[0] - least)
 
-    def _eliminate(self, size: Size) -> None:
+    def _eliminate(self, size: Size, *, functions_only: bool = False) -> None:
         """It is 0. Write one of its atoms in terms of the others: the most intricate or the latest."""
         options = []
         for atom in size.atoms if isinstance(size, Symbolic) else ():
+            if functions_only and isinstance(atom, Symbol):
+                continue
             factor, rest = sizes.linear_in(size, atom) or (0, 0)
             if factor in (1, -1) and sizes.substitute(rest, {atom: 0}) == rest and self._is_in_scope(atom, rest):
                 options.append((atom, -factor * rest))
@@ -138,7 +157,8 @@ class Constraints:
         return self._latest(atom.size, size) is self._latest(atom.size)
 
     def _replace(self, atom: Atom, value: Size) -> None:
-        if value != atom.size:
+        """An atom that has a value before the condition is checked stays as it is."""
+        if value != atom.size and self._latest(atom.size) is self._scope:
             change = {atom: value}
             equal = {old: sizes.substitute(new, change) for old, new in self._equal.items()}
             for old, new in list(equal.items()):  # a function is written anew when its operands are
@@ -148,9 +168,8 @@ class Constraints:
             self._settled = {}
 
 
-def _kind(condition: Size) -> str:
-    atom = sizes.as_atom(condition)
-    return atom.kind if isinstance(atom, Function) else ""
+def _names(*conditions: Size) -> set[str]:
+    return {symbol.name for symbol in sizes.symbols(*conditions)}
 
 
 def _conjuncts(condition: Size) -> list[Size]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from pyre.ir import CallLike, Module, Op, Patterns
+from pyre.ir import CallLike, Module, Op, Patterns, Terminator
+from pyre.ir.symbolic import symbol_places, symbols_in
 from pyre.passes import rewrite
 from pyre.passes.dce import remove_unused_functions
-from pyre_std.dialects import affine
+from pyre_std.dialects import affine, scf, tensor
+from pyre_std.dialects.size import Bind
 from pyre_std.passes import decompose, generalize, normalize
 
 _PATTERNS = Patterns(
@@ -15,12 +17,17 @@ _PATTERNS = Patterns(
 
 def to_core(module: Module) -> None:
     remove_unused_functions(module)
-    for op in module.walk():
-        _check(op)
+    ops = module.walk()
+    binds = any(isinstance(op, Bind) for op in ops)
+    for op in ops:
+        _check(op, binds)
+    for function in module.functions if binds else ():
+        _check_scopes(function, set(given := symbol_places(function.function_type.inputs)), set(given))
     rewrite(module, _PATTERNS)
 
 
-def _check(op: Op) -> None:
+def _check(op: Op, binds: bool) -> None:
+    """Where sizes are bound, a tensor may lack them on its way into and out of a loop or a branch."""
     if isinstance(op, CallLike):
         why = "calls itself, directly or not" if op.function.body.blocks else "has no body"
         raise op.error(f"cannot be compiled: @{op.callee} or a function that it calls {why}")
@@ -29,7 +36,33 @@ def _check(op: Op) -> None:
         *(argument for region in op.regions for block in region.blocks for argument in block.arguments),
     ):
         type = value.type
-        if not type.sized:
+        if not type.sized and not (binds and type.ranked and _hands_over(op) and all(map(_may_take, value.uses))):
             raise op.error(f"cannot be compiled: the shape of {type} does not follow from those of the inputs")
         if type.dtype.kind == "O":
             raise op.error(f"cannot be compiled: compiled code has no values of type {type}")
+
+
+def _hands_over(op: Op | None) -> bool:
+    return isinstance(op, tensor.Cast | scf.For | scf.While | scf.If | scf.IndexSwitch | scf.ExecuteRegion)
+
+
+def _may_take(op: Op) -> bool:
+    if isinstance(op, tensor.Dim):
+        return op.axis.constant is not None
+    return _hands_over(op.parent if Terminator in op.traits else op)
+
+
+def _check_scopes(owner: Op, around: set[str], taken: set[str]) -> None:
+    """Each symbol gets its value in one place, which comes before all that use it."""
+    for block in (block for region in owner.regions for block in region.blocks):
+        scope = set(around)
+        for op in block:
+            if unbound := {symbol.name for symbol in symbols_in([op])} - scope:
+                raise op.error(f"uses the size {min(unbound)} where it has no value")
+            if isinstance(op, Bind):
+                if op.symbol in taken:
+                    raise op.error(f"gives {op.symbol} a second value")
+                scope.add(op.symbol)
+                taken.add(op.symbol)
+            if op.regions:
+                _check_scopes(op, scope, taken)

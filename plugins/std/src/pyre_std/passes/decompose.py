@@ -31,8 +31,8 @@ def _run_body(build: Builder, body: Region, position: Sequence[Scalar]) -> Value
 
 @patterns(tensor.Cast)
 def _cast(op: tensor.Cast, build: Builder) -> Value | None:
-    """One stays between symbolic sizes that are equal, but not written alike."""
-    return op.source if op.source.type.sizes == op.result.type.sizes else None
+    """One stays between symbolic sizes that are equal, but not written alike, and around loops that change sizes."""
+    return op.source if op.source.type.shape == op.result.type.shape else None
 
 
 @patterns(SizeValue)
@@ -51,7 +51,10 @@ def _rank(op: tensor.Rank, build: Builder) -> Value:
 
 
 @patterns(tensor.Dim)
-def _dim(op: tensor.Dim, build: Builder) -> Value:
+def _dim(op: tensor.Dim, build: Builder) -> Value | None:
+    """One stays where a tensor arrives whose size a loop or a branch changes."""
+    if not op.source.type.sized:
+        return None
     sizes, axis = op.source.type.sizes, known(op.axis)
     if axis is not None and not 0 <= axis < len(sizes):
         raise op.error(f"asks for dimension {axis} of {op.source.type}")
@@ -183,7 +186,7 @@ def _count_with_an_index(op: scf.For, build: Builder) -> Sequence[Value] | None:
 
 
 @patterns(scf.Forall)
-def _forall(op: scf.Forall, build: Builder) -> list[Value]:
+def forall_as_loops(op: scf.Forall, build: Builder) -> list[Value]:
     def nest(inner: Builder, point: list[Value], ranges: list[tuple[Mixed, ...]], outputs: Sequence[Value]) -> Any:
         if not ranges:
             return _forall_step(op, inner, point, outputs)

@@ -32,7 +32,7 @@ def fold_sizes(op: Op, build: Builder) -> Value | None:
     """The op's result as a `size.value` or a constant, if it follows from symbolic sizes."""
     if op.name not in RULES and op.name not in QUERIES:
         return None
-    if not _holds_sizes(op.result) or (found := _result(op)) is None:
+    if not holds_sizes(op.result) or (found := _result(op)) is None:
         return None
     type = op.result.type
     values = np.broadcast_to(np.array(found, object), type.sizes).ravel().tolist()
@@ -44,7 +44,7 @@ def fold_sizes(op: Op, build: Builder) -> Value | None:
     return arith.constant(build, wrapped.reshape(type.sizes), type)
 
 
-def _holds_sizes(value: Value) -> bool:
+def holds_sizes(value: Value) -> bool:
     """Narrower integers would wrap around."""
     type = value.type
     return type.is_integer and type.static and type.count <= SMALL and (type.is_bool or type.bits >= 32)
@@ -53,7 +53,7 @@ def _holds_sizes(value: Value) -> bool:
 def _result(op: Op) -> Any:
     if op.name in QUERIES:
         return QUERIES[op.name](op)
-    if not any(value.producer(SizeValue) for value in op.operands) or not all(map(_holds_sizes, op.operands)):
+    if not any(value.producer(SizeValue) for value in op.operands) or not all(map(holds_sizes, op.operands)):
         return None
     arrays = [array for value in op.operands if (array := known_sizes(value)) is not None]
     if len(arrays) < len(op.operands):

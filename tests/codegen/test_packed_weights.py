@@ -99,13 +99,49 @@ def product(lhs, rhs, result):
 
 
 def test_few_rows_have_a_version_that_packs_nothing():
-    name_sizes(module := pyre.parse(text := product(["?", 200], [200, 300], ["?", 300])))
+    name_sizes(module := pyre.parse(product(["?", 200], [200, 200], ["?", 200])))
     create_target("x86", cpu="haswell").prepare(module)
     (branch,) = (op for op in module.walk() if op.name == "scf.if")
     few, many = ([op for op in region.block if op.name == "kernel.map"] for region in branch.regions)
     assert len(few) == 1
+    assert not few[0].tiling.panel
     assert many[-1].tiling.panel
     assert sum(op.name == "kernel.map" for op in module.walk()) == len(few) + len(many)
-    executable, b = symbolic_executable(text), numbers((200, 300))
-    for rows in (0, 1, 2, 7, 8, 29):
-        np.testing.assert_array_equal(executable(a := numbers((rows, 200)), b), a @ b)
+
+
+@pytest.mark.parametrize("sizes", [(200, 300), ("?", "?")])
+def test_each_version_is_right(sizes):
+    with cramped_machine():
+        executable = symbolic_executable(product(["?", sizes[0]], sizes, ["?", sizes[1]]))
+    for rows in (0, 1, 2, 3, 7, 8, 29):
+        np.testing.assert_array_equal(executable(a := numbers((rows, 200)), b := numbers((200, 300))), a @ b)
+
+
+def test_products_with_the_same_rows_share_a_branch():
+    q, k, v, s = (tensor([3, *sizes]) for sizes in (("?", 40), (150, 40), (150, 40), ("?", 150)))
+    text = f"""func.func @main(%q: {q}, %k: {k}, %v: {v}) -> ({q}, {s}) {{
+      %0 = stablehlo.dot_general %q, %k, batching_dims = [0] x [0], contracting_dims = [2] x [2] : ({q}, {k}) -> {s}
+      %1 = stablehlo.abs %0 : {s}
+      %2 = stablehlo.dot_general %1, %v, batching_dims = [0] x [0], contracting_dims = [2] x [1] : ({s}, {v}) -> {q}
+      return %2, %1 : {q}, {s} }}"""
+    name_sizes(module := pyre.parse(text))
+    create_target("x86", cpu="haswell").prepare(module)
+    (branch,) = (op for op in module.walk() if op.name == "scf.if")
+    assert sum(op.name == "kernel.reduce" for op in branch.walk()) == 4
+    executable, keys, values = symbolic_executable(text), numbers((3, 150, 40)), numbers((3, 150, 40))[::-1].copy()
+    for rows in (0, 1, 2, 3, 29):
+        queries = numbers((3, rows, 40))
+        got, scores = executable(queries, keys, values)
+        np.testing.assert_array_equal(scores, abs(queries @ keys.swapaxes(1, 2)))
+        np.testing.assert_array_equal(got, scores @ values)
+
+
+def test_one_row_is_not_left_to_fill_the_lanes():
+    a, b, y = tensor(["?", 96]), tensor([1000, 96]), tensor(["?", 1000])
+    text = f"""func.func @main(%a: {a}, %b: {b}) -> {y} {{
+      %y = stablehlo.dot_general %a, %b, contracting_dims = [1] x [1] : ({a}, {b}) -> {y}
+      return %y : {y} }}"""
+    name_sizes(module := pyre.parse(text))
+    create_target("x86", cpu="cascadelake").prepare(module)
+    (branch,) = (op for op in module.walk() if op.name == "scf.if")
+    assert [op.tiling.along for op in branch.then.block if op.name == "kernel.map"] == [2]

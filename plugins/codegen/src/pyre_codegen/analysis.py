@@ -54,7 +54,10 @@ class Analysis:
     def room(self, dim: int) -> int:
         """The extent to choose a tile for. Where a symbolic one turns out short, a smaller tile takes over."""
         size = self.sizes[dim]
-        return int(min(limits(size)[1], _MANY_STEPS)) if is_symbolic(size) else size
+        if not is_symbolic(size):
+            return size
+        most = self.extents[dim] if at_most(size, self.extents[dim]) else limits(size)[1]
+        return int(min(most, _MANY_STEPS))
 
     def dims(self, op: Op) -> frozenset[int]:
         """The dimensions that an access's offset, or any other op's values, vary with."""

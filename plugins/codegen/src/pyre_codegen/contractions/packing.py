@@ -6,7 +6,7 @@ multiply by is laid out for the one with the most rows, and the others fit their
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyre.ir import Affine, Array, Builder, Module, Op, Size, Value, tensor
@@ -22,7 +22,7 @@ from pyre_codegen.contractions.widening import widen_broadcast
 from pyre_codegen.derived import derive, is_constant, weight_of
 from pyre_codegen.indexing import dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Load, Map, Reduce, Tiling
-from pyre_codegen.machine import machine_of
+from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.tiling import choose_tiling, fit_to_panels
 
 _FAR = 256  # bytes between the steps of a broadcast operand, from which it is worth packing
@@ -39,27 +39,32 @@ class _Layout(NamedTuple):
 
 def pack(module: Module, target: Target) -> None:
     machine, users = machine_of(target), dict[Hashable, list[tuple[Analysis, Load | None]]]()
-    for op in [op for op in module.walk() if isinstance(op, Map) and op.reduction]:
-        for version in _versions(Analysis(op, machine)):
-            if machine.dots:
-                pair_up(Analysis(version, machine))
-            if "fma" in machine.native and version.reduction:
-                _fuse_products(version.reduction)
-            analysis = Analysis(version, machine)
-            weight = _weight(analysis)
-            users.setdefault(_pattern(weight, analysis) if weight else version, []).append((analysis, weight))
+    for op in module.walk():
+        if isinstance(op, Reduce) and "fma" in machine.native:
+            _fuse_products(op)
+    split_by_rows(list(_counting_on_rows(module, machine)))
+    for op in _reducing(module):
+        if machine.dots:
+            pair_up(Analysis(op, machine))
+        analysis = Analysis(op, machine)
+        weight = _weight(analysis)
+        users.setdefault(_pattern(weight, analysis) if weight else op, []).append((analysis, weight))
     for group in users.values():
         _lay_out_together(group)
 
 
-def _versions(analysis: Analysis) -> list[Map]:
-    """Where symbolic rows may be too few to repay packing an operand, those get a version that does not."""
-    if is_symbolic(*analysis.op.extents):
-        tiling = choose_tiling(analysis, analysis.inner)
-        for load in analysis.inner:
-            if not is_constant(load.memory) and _panel(load, analysis, tiling):
-                return split_by_rows(analysis, load)
-    return [analysis.op]
+def _reducing(module: Module) -> list[Map]:
+    return [op for op in module.walk() if isinstance(op, Map) and op.reduction]
+
+
+def _counting_on_rows(module: Module, machine: Machine) -> Iterator[tuple[Analysis, Load]]:
+    """The operands that each call would pack, and then those whose symbolic rows would have to fill the lanes."""
+    for analysis in (Analysis(op, machine) for op in _reducing(module) if is_symbolic(*op.extents)):
+        loads = [load for load in analysis.inner if not is_constant(load.memory)]
+        tiling = _tiling(analysis)
+        yield from ((analysis, load) for load in loads if _panel(load, analysis, tiling))
+        if (along := tiling.along) is not None and along < analysis.parallel and is_symbolic(analysis.sizes[along]):
+            yield from ((analysis, load) for load in loads if along not in analysis.dims(load))
 
 
 def _weight(analysis: Analysis) -> Load | None:

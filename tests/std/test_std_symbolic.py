@@ -241,6 +241,36 @@ def test_programs(parts):
     assert assert_agrees(program(*parts), *CALLS)
 
 
+TILED = {
+    "tiles": (
+        """%r = scf.for %i = %c0 to %k step %c3 iter_args(%a = %y) -> V {
+          %l = affine.min affine_map<(d)[s] -> (3, s - d)>(%i)[%k]
+          %part = tensor.extract_slice %y[%i] [%l] [1] : V to V
+          %e = math.exp %part : V
+          %b = tensor.insert_slice %e into %a[%i] [%l] [1] : V into V
+          scf.yield %b : V
+        }""",
+        "V",
+    ),
+    "parallel_tiles": (
+        """%r = scf.forall (%i, %j) = (0, 0) to (%m, %n) step (2, 8) shared_outs(%o = %x) -> T {
+          %h = affine.min affine_map<(d)[s] -> (2, s - d)>(%i)[%m]
+          %w = affine.min affine_map<(d)[s] -> (8, s - d)>(%j)[%n]
+          %tile = tensor.extract_slice %x[%i, %j] [%h, %w] [1, 1] : T to T
+          %e = arith.mulf %tile, %tile : T
+          scf.forall.in_parallel {
+            tensor.parallel_insert_slice %e into %o[%i, %j] [%h, %w] [1, 1] : T into T
+          }
+        }""",
+    ),
+}
+
+
+@pytest.mark.parametrize("parts", TILED.values(), ids=TILED)
+def test_the_last_tile_may_be_smaller(parts):
+    assert assert_agrees(program(*parts), *CALLS) == len(CALLS)
+
+
 def test_sizes_become_values_again(mlir_opt):
     lowered = []
     for parts in PROGRAMS.values():

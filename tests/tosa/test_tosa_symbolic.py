@@ -167,6 +167,40 @@ def test_branches_loops_and_variables():
     assert assert_agrees(text, *wrong, *calls) == 16
 
 
+LOOP = """func.func @main(%x: T, %y: T) -> T {
+      %one = tosa.const values(dense<1> : I) : () -> I
+      %end = tosa.const values(dense<4> : I) : () -> I
+      %loop:2 = tosa.while_loop (%i = %one, %a = %x) : (I, T) -> (I, T) {
+        %more = tosa.greater %end, %i : (I, I) -> tensor<i1>
+        tosa.yield %more : tensor<i1>
+      } do {
+      ^bb0(%i: I, %a: T):
+        %next = tosa.add %i, %one : (I, I) -> I
+        %sum = OP : (T, T) -> T
+        tosa.yield %next, %sum : I, T
+      }
+      return %loop#1 : T }"""
+BRANCH = """func.func @main(%x: T, %y: T) -> T {
+      %s = tosa.reduce_sum %x axis(0) : (T) -> tensor<1xf32>
+      %t = tosa.reduce_sum %y axis(0) : (T) -> tensor<1xf32>
+      %f = tosa.greater %s, %t : (tensor<1xf32>, tensor<1xf32>) -> tensor<1xi1>
+      %r = tosa.cond_if %f : tensor<1xi1> -> T { tosa.yield %x : T } else { tosa.yield %y : T }
+      %e = tosa.exp %r : (T) -> T
+      return %e : T }"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [LOOP.replace("OP", "tosa.add %a, %y"), LOOP.replace("OP", "tosa.concat %a, %y axis(0)"), BRANCH],
+    ids=["broadcast", "concat", "branch"],
+)
+def test_a_loop_or_a_branch_may_change_a_size(text, mlir_opt):
+    text = re.sub(r"\bI\b", "tensor<i32>", re.sub(r"\bT\b", "tensor<?xf32>", text))
+    calls = [[ramp(m), ramp(n)] for m in (0, 1, 3, 7) for n in (1, 3, 7)]
+    assert assert_agrees(text, *calls)
+    assert_lowered_agrees(text, mlir_opt(str(transformed(text, "tosa-to-linalg"))), *calls)
+
+
 @pytest.mark.parametrize("pipeline", ["tosa-validate", "canonicalize", "tosa-optional-decompositions"])
 def test_passes_take_symbolic_sizes(pipeline):
     for case in CASES:

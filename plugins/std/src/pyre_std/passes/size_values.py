@@ -36,6 +36,7 @@ from pyre_std.dialects.size import Bind, Require, SizeValue
 from pyre_std.dialects.tensor.elements import Sized
 from pyre_std.dialects.tensor.reshapes import collapsed
 from pyre_std.dialects.tensor.slices import Inserting, Slicing
+from pyre_std.passes.refine import refine
 from pyre_std.passes.retype import retype
 from pyre_std.scalar import Scalar
 
@@ -49,6 +50,7 @@ def named_sizes(module: Module) -> Iterator[bool]:
     signatures = {function.sym_name: function.function_type for function in module.entry_points}
     if dynamic := any(type.ranked and not type.sized for each in signatures.values() for type in each.inputs):
         name_sizes(module)
+        refine(module, binds=True)
     yield dynamic
     if dynamic:
         _lower(module, signatures)

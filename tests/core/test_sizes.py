@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import pyre
 from pyre.diagnostics import Undecided
 from pyre.ir import sizes
 from pyre.ir.sizes import Symbol

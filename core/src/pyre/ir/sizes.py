@@ -17,6 +17,21 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from pyre.diagnostics import Undecided
 
+__all__ = [
+    "Size",
+    "agree",
+    "at_most",
+    "ceiling",
+    "fits",
+    "is_symbolic",
+    "largest",
+    "natural",
+    "quotient",
+    "smallest",
+    "typical",
+    "zero",
+]
+
 # To a type checker a symbolic size is an int, so that code which works on either needs one annotation.
 if TYPE_CHECKING:
     _Number = int

@@ -213,6 +213,21 @@ STD = {
     ),
 }
 
+CALLED_TWICE = f"""
+func.func private @first(%x: {V}, %n: index) -> {V} {{
+  size.bind "n" = %n : index
+  %r = tensor.extract_slice %x[0] [{{n}}] [1] : {V} to tensor<{{n}}xf32>
+  %any = tensor.cast %r : tensor<{{n}}xf32> to {V}
+  return %any : {V}
+}}""" + std(
+    V,
+    f"""%a = func.call @first(%x, %n) : ({V}, index) -> {V}
+    %b = func.call @first(%x, %c2) : ({V}, index) -> {V}
+    %r = tensor.concat dim(0) %a, %b {JOIN}
+    return %r : {V}""",
+    V,
+)
+
 SOME = "%some = stablehlo.set_dimension_size %x, %n, dim = 0 : ($X, tensor<i32>) -> $R\n"
 PAIRS = "tensor<2xi32>, tensor<2xi32>, tensor<2xi32>"
 HLO = {
@@ -267,6 +282,42 @@ HLO = {
           window_strides = array<i64: 2>} : (tensor<1x4x1xf32>, tensor<5x1x1xf32>, tensor<1x2xi32>) -> tensor<1x?x1xf32>
         return %r : tensor<1x?x1xf32>""",
     ),
+    "top_k": (
+        "tensor<3x?xf32>, tensor<3x?xi32>",
+        """%rows = stablehlo.transpose %x, dims = [1, 0] : ($X) -> tensor<3x?xf32>
+        %r:2 = stablehlo.custom_call @stablehlo.dynamic_top_k(%rows, %n)
+          : (tensor<3x?xf32>, tensor<i32>) -> (tensor<3x?xf32>, tensor<3x?xi32>)
+        return %r#0, %r#1 : tensor<3x?xf32>, tensor<3x?xi32>""",
+    ),
+    "random_bits": (
+        "tensor<?x3xui32>",
+        """%key = stablehlo.constant dense<[1, 2]> : tensor<2xui64>
+        %r:2 = stablehlo.custom_call @stablehlo.dynamic_rng_bit_generator(%key, %n3)
+          {rng_algorithm = #stablehlo<rng_algorithm THREE_FRY>}
+          : (tensor<2xui64>, tensor<2xi32>) -> (tensor<2xui64>, tensor<?x3xui32>)
+        return %r#1 : tensor<?x3xui32>""",
+    ),
+    "mask": (
+        "tensor<?xf32>",
+        """%rows = stablehlo.get_dimension_size %x, dim = 0 : ($X) -> tensor<i32>
+        %length = stablehlo.reshape %rows : (tensor<i32>) -> tensor<1xi32>
+        %whole = stablehlo.multiply %length, %v3 : tensor<1xi32>
+        %flat = stablehlo.dynamic_reshape %x, %whole : ($X, tensor<1xi32>) -> tensor<?xf32>
+        %least = stablehlo.convert %n : (tensor<i32>) -> tensor<f32>
+        %each = stablehlo.dynamic_broadcast_in_dim %least, %whole, dims = []
+          : (tensor<f32>, tensor<1xi32>) -> tensor<?xf32>
+        %mask = stablehlo.compare GT, %flat, %each : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xi1>
+        %flags = stablehlo.convert %mask : (tensor<?xi1>) -> tensor<?xi32>
+        %count = stablehlo.reduce(%flags init: %i0) applies stablehlo.add across dimensions = [0]
+          : (tensor<?xi32>, tensor<i32>) -> tensor<i32>
+        %sorted:2 = "stablehlo.sort"(%flags, %flat) ({
+        ^bb0(%a: tensor<i32>, %b: tensor<i32>, %c: tensor<f32>, %d: tensor<f32>):
+          %first = stablehlo.compare GT, %a, %b : (tensor<i32>, tensor<i32>) -> tensor<i1>
+          stablehlo.return %first : tensor<i1>
+        }) {dimension = 0 : i64, is_stable = true} : (tensor<?xi32>, tensor<?xf32>) -> (tensor<?xi32>, tensor<?xf32>)
+        %r = stablehlo.set_dimension_size %sorted#1, %count, dim = 0 : (tensor<?xf32>, tensor<i32>) -> tensor<?xf32>
+        return %r : tensor<?xf32>""",
+    ),
     "case": (
         "$R",
         f"""%any = tensor.cast %x : $X to $R
@@ -311,4 +362,4 @@ def _cases():
             yield f"hlo_{name}-{x}", (text, lambda n: [floats(12, 3), np.array(n, np.int32)])
 
 
-PROGRAMS = dict(_cases())
+PROGRAMS = dict(_cases()) | {"called_twice": (CALLED_TWICE, lambda n: [floats(12), np.array(n)])}

@@ -258,7 +258,7 @@ CASES = {
 }
 
 
-UNPORTED = "conv_transpose", "along an axis", "scatter", "size from data", "uneven branches", "growing"
+UNPORTED = "conv_transpose", "along an axis", "scatter"
 
 
 def check(executable, name, sizes):

@@ -9,6 +9,7 @@ from pyre.ir import Builder, Size, index
 from pyre.ir.sizes import largest
 from pyre_stablehlo.ops import dynamic
 from pyre_stablehlo.ops.bounds import bounds
+from pyre_stablehlo.ops.custom_call import CustomCall
 from pyre_stablehlo.ops.slicing import padded_size
 from pyre_std.dialects.size import known_sizes
 from pyre_std.passes import data_sizes
@@ -90,7 +91,15 @@ def _padding(op: dynamic.DynamicConv, binder: Binder) -> None:
     op.result.type = op.declared.with_shape(shape)
 
 
+def _sizes_of_call(op: CustomCall, binder: Binder) -> None:
+    if op.target == "stablehlo.dynamic_top_k":
+        binder.name_operand(op, 1, op.inputs[0].type.sizes[-1:])
+    for position in [1] if op.target == "stablehlo.dynamic_rng_bit_generator" else op.shape_operands:
+        binder.name_operand(op, position)
+
+
 data_sizes.RULES |= {
+    CustomCall.name: _sizes_of_call,
     **{kind.name: _shape for kind in (dynamic.DynamicIota, dynamic.DynamicReshape, dynamic.DynamicBroadcastInDim)},
     dynamic.SetDimensionSize.name: _dimension,
     dynamic.DynamicGather.name: _slice_sizes,

@@ -6,8 +6,8 @@ A tensor whose size changes in a loop or a branch keeps `?` while it is handed o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from pyre.diagnostics import Undecided
 from pyre.ir import Array, Block, Builder, FunctionLike, Op, Size, Value, index, sizes
+from pyre.ir.symbolic import resize
 from pyre_std import structured
 from pyre_std.dialects import scf, tensor
 from pyre_std.dialects.mixed import index_value, known, known_size
@@ -43,8 +44,7 @@ class Binder:
     """Makes the symbols of one function. The same number gets the same symbol wherever that is in scope."""
 
     def __init__(self, function: FunctionLike) -> None:
-        taken = {op.symbol for op in function.walk() if isinstance(op, Bind)}
-        self._names = (name for number in count() if (name := f"data{number}") not in taken)
+        self._names = _free_names([op for op in function.walk() if isinstance(op, Bind)])
         self._bound: dict[Unknown, tuple[Bind, Size]] = {}
 
     def apply(self, op: Op) -> bool:
@@ -124,6 +124,20 @@ class Binder:
         return found[1] if found and found[0].block in scope else entry
 
 
+def tell_copies_apart(function: FunctionLike) -> None:
+    """Where a `size.bind` has been copied, as by inlining, each copy gets a symbol of its own."""
+    binds = [op for op in function.walk() if isinstance(op, Bind)]
+    firsts, names = {op.symbol: op for op in reversed(binds)}, _free_names(binds)
+    for op in reversed(binds):
+        if firsts[op.symbol] is not op:
+            _rename(op, next(names))
+
+
+def _free_names(binds: Sequence[Bind]) -> Iterator[str]:
+    taken = {op.symbol for op in binds}
+    return (name for number in count() if (name := f"data{number}") not in taken)
+
+
 def can_bind(block: Block | None) -> bool:
     """Whether its ops run one after another, in a function without jumps, and not for each element of a tensor."""
     for each in _around(block):
@@ -153,11 +167,22 @@ def set_operand(op: Op, position: int, values: Sequence[Size]) -> None:
     op.set_operands(operands)
 
 
+def _rename(bind: Bind, name: str) -> None:
+    def renamed(size: Size) -> Size:
+        return sizes.substitute(size, {s: replace(s, name=name).size for s in sizes.symbols(size) if s.name == old})
+
+    old, bind.symbol, op = bind.symbol, name, bind.next
+    while op:
+        for inner in op.walk():
+            resize(inner, renamed)
+        op = op.next
+
+
 def _around(block: Block | None) -> list[Block]:
     return [block, *_around(block.parent.block if block.parent else None)] if block else []
 
 
-def _binds_of(users: Sequence[Op], axis: int, block: Block | None) -> Any:
+def _binds_of(users: Sequence[Op], axis: int, block: Block | None) -> Iterator[Bind]:
     dims = (op for op in users if isinstance(op, tensor.Dim) and known(op.axis) == axis)
     return (bind for dim in dims for bind in dim.result.uses if isinstance(bind, Bind) and bind.block is block)
 

@@ -36,7 +36,7 @@ from pyre_std.dialects.size import Bind, Require
 from pyre_std.dialects.support import Check
 from pyre_std.dialects.tensor import Cast
 from pyre_std.passes.constraints import Constraints
-from pyre_std.passes.data_sizes import Binder, can_bind
+from pyre_std.passes.data_sizes import Binder, can_bind, tell_copies_apart
 from pyre_std.passes.size_rules import SMALL, fold_sizes
 
 if TYPE_CHECKING:
@@ -163,6 +163,7 @@ class _Refiner:
     def _visit(self, op: Op) -> bool:
         """Refine one op. Returns whether it was rewritten, so that what now stands in its place needs a visit."""
         if isinstance(op, FunctionLike):
+            tell_copies_apart(op)
             self.constraints, self.symbolic = Constraints(op), op.function_type.symbolic
             self.binder = (
                 Binder(op) if self.binds and op.visibility == "public" and op.sym_name not in self.kept else None

@@ -110,6 +110,17 @@ def test_symbolic_kernels_count_the_work_of_each_call():
     assert work[1][0] > 300 and work == {rows: (rows * work[1][0], rows * 2 * 300 * 4) for rows in work}
 
 
+def test_a_group_inside_another_counts_its_work():
+    jax = pytest.importorskip("jax")
+    n, m = jax.export.symbolic_shape("n, m")
+    attend = jax.jit(lambda q, k, v: jax.nn.softmax(q @ k.swapaxes(1, 2)) @ v)
+    types = [jax.ShapeDtypeStruct((12, rows, 64), np.float32) for rows in (n, m, m)]
+    executable = pyre.compile(jax.export.export(attend)(*types).mlir_module(), "x86", profile=True)
+    executable(*(np.ones((12, rows, 64), np.float32) for rows in (101, 50, 50)))
+    products = 2 * 2 * 12 * 101 * 50 * 64
+    assert products < sum(kernel.operations for kernel in executable.program.profile("main")) < 1.5 * products
+
+
 def test_a_page_has_the_symbolic_passes_and_the_real_sizes():
     page = run_command("view", "--input", "32x32xf32=1", "--seconds", 0, stdin=SQUARES).stdout
     assert "{arg0_0}" in page and "[32x32 over 32]" in page and "4,096 bytes at" in page

@@ -251,7 +251,8 @@ def _is_large(access: Load | Store, machine: Machine) -> bool:
 
 def _rewrite(chain: _Chain) -> None:
     last, block = chain.stages[-1].op, Block([index])
-    whole = Builder.after(last).op(Group, count=chain.runs, body=Region(block))
+    all_rows = chain.count if is_symbolic(chain.length) else None
+    whole = Builder.after(last).op(Group, count=chain.runs, rows=all_rows, body=Region(block))
     build = Builder(block, None, last.loc)
     first, rows = _slabs_of_run(chain, build, block.arguments[0])
     for stage in chain.stages:

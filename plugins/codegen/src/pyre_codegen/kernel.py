@@ -466,9 +466,13 @@ def needed(ops: Sequence[Op], values: Iterable[Value], roots: Container[Op] = ()
 
 @kernel.op("group")
 class Group(Op):
-    """Run the body for each index below `count`, in any order. What the body allocates is private to that run."""
+    """Run the body for each index below `count`, in any order. What the body allocates is private to that run.
+
+    Where a run takes a varying number of rows, `rows` is how many all of them take together.
+    """
 
     count = Attr(SizeAttr)
+    rows = OptionalAttr(SizeAttr)
     cell = OptionalAttr(I64)
     body = Body("kernel.yield")
     result_count = 0

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from pyre.ir import Op, Size, Value, i64, index
-from pyre.ir.sizes import Symbol, ceiling, is_symbolic, largest, smallest, substitute, symbols, typical
+from pyre.ir.sizes import ceiling, is_symbolic, largest, smallest, substitute, symbols, typical
 from pyre_codegen.derived import is_constant
 from pyre_codegen.grouping import RUN_ROWS
-from pyre_codegen.kernel import Access, Dot, Group, Load, Loops, Map, Store, contents, needed
-from pyre_codegen.schedule.body import Body, Place, Vector
-from pyre_codegen.schedule.emitter import Emitter, Register, Registers
+from pyre_codegen.kernel import Access, Dot, Group, Load, Loops, Map, Store, contents
+from pyre_codegen.schedule.emitter import Emitter, Register
 from pyre_std.dialects import scf
-from pyre_std.dialects.size import Bind
 
 # The slots that hold the clock at the start and at the end of the last call. Each kernel's follow: its launches, its
 # ticks, and as many more as `Counters.varying` says.
 START, END, KERNELS = range(3)
 
-_ALL_ROWS = Symbol("run.all_rows")  # that the runs of a group take together
 _NAMES_SHOWN = 3
 _OPERATIONS = {
     "math.fma": 2,
@@ -70,26 +67,11 @@ class Counters:
         start = emitter.clock()
         launch()
         values = [emitter.constant(1, i64), emitter.compute("arith.subi", emitter.clock(), start)]
-        if _ALL_ROWS in symbols(*varying):
-            emitter.bind(_ALL_ROWS.name, _all_rows(emitter, op))
         values += [emitter.compute("arith.index_cast", emitter.index(size), type=i64) for size in varying]
         number, sums = list(self.kernels).index(name), len(values) - len(extents)
         for i, value in enumerate(values):
             place = emitter.address(self._slots, i64, KERNELS + 2 * number + sum(self.varying[:number]) + i)
             emitter.store(place, emitter.compute("arith.addi", emitter.load(place, i64), value) if i < sums else value)
-
-
-def _all_rows(emitter: Emitter, group: Op) -> Register:
-    assert isinstance(group, Group)
-    block = group.body.block
-    (rows,) = (op.value for op in block if isinstance(op, Bind))
-
-    def add(run: Register, totals: Mapping[int, Registers]) -> dict[int, Registers]:
-        known = Vector({block.arguments[0]: run})
-        Body(emitter, Place()).run(needed(list(block), [rows]), [known])
-        return {0: [emitter.compute("arith.addi", totals[0][0], known.values[rows])]}
-
-    return emitter.carry(group.count, {0: [emitter.index(0)]}, add)[0][0]
 
 
 def _with_rows(size: Size, rows: Size) -> Size:
@@ -110,8 +92,10 @@ def _work(kernel: Map | Group) -> tuple[Work, list[Size]]:
     nest = max(nests, key=lambda op: typical(sum(map(operations.__getitem__, op.walk()))))
     runs, extents = [kernel.count] if isinstance(kernel, Group) else [], list[Size]()
 
+    ragged = next((op for op in inside if isinstance(op, Group) and op.rows is not None), None)
+    rows = ceiling(ragged.rows or 0, largest(ragged.count, 1)) if ragged else 1
+
     def written(sizes: Sequence[Size]) -> str:
-        rows = ceiling(_ALL_ROWS.size, largest(math.prod(runs), 1))
         extents.extend(_with_rows(size, rows) for size in sizes if is_symbolic(size))
         return "x".join("{}" if is_symbolic(size) else str(size) for size in sizes)
 
@@ -142,7 +126,7 @@ def _runs(op: Op, kernel: Op) -> Size:
             runs *= math.prod(largest(extent, 0) for extent in op.extents)
         elif isinstance(op, Group):  # a run's work is linear in its rows
             each = _with_rows(runs, 2) - _with_rows(runs, 1)
-            runs = (_with_rows(runs, 1) - each) * largest(op.count, 0) + each * _ALL_ROWS.size
+            runs = (_with_rows(runs, 1) - each) * largest(op.count, 0) + each * (op.rows or 0)
         elif isinstance(op, scf.For):
             bounds = [int(bound) for value in op.operands[:3] if (bound := value.constant) is not None]
             runs *= len(range(*bounds)) if len(bounds) == 3 and bounds[2] > 0 else 1

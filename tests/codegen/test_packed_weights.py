@@ -41,7 +41,7 @@ def stored(module, cpu):
     store = Weights(64)
     for op in module.walk():
         if isinstance(op, arith.Constant) and op.result.type.rank:
-            store.place(op.value)
+            store.place(op)
     return store
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,11 @@ from typing import Any
 from pyre import progress
 from pyre.collector import collector_paused
 from pyre.debug.reproducer import reproducing
-from pyre.diagnostics import Error, Location, Source, blame
+from pyre.diagnostics import Error, blame
 from pyre.driver.building import build
 from pyre.driver.caching import cached
 from pyre.driver.loading import Loader
+from pyre.importing import Imported, read
 from pyre.ir import Module, verify
 from pyre.isolation import isolated
 from pyre.options import convert, spelled
@@ -22,65 +22,40 @@ from pyre.runtime import cache
 from pyre.runtime.artifact import decode_artifact
 from pyre.runtime.donation import read_donated
 from pyre.runtime.executable import Executable
-from pyre.runtime.files import aligned_copy, decode, read_file, read_program
+from pyre.runtime.files import aligned_copy, read_file
 from pyre.target import Target, create_target
 from pyre.text import parse_module
 
-Text = str | bytes | os.PathLike[str] | Source
-_NO_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates that do not stand for a byte
-
-
-def _read(source: Text) -> Source:
-    if isinstance(source, Source):
-        return source
-    if isinstance(source, str):
-        if source[-8:].lower().endswith(".pyre") and "\n" not in source:
-            raise Error(f"a str is read as the program's text; for a compiled program, call pyre.load({source!r})")
-        if source[-8:].lower().endswith((".mlir", ".tflite", ".tosa")) and "\n" not in source:
-            raise Error(f"a str is read as the program's text; for a file, pass pathlib.Path({source!r})")
-        if not source.isascii() and (found := _NO_CHARACTER.search(source)):
-            raise Error(f"U+{ord(found[0]):04X} is not a character", Location(Source(source), found.start()))
-        return Source(source.removeprefix("\ufeff"))
-    if isinstance(source, bytes | bytearray | memoryview):
-        return decode(bytes(source), "<string>")
-    if isinstance(source, os.PathLike):
-        return read_program(Path(source))
-    kind = type(source).__name__
-    hint = "; for another library's, pass str() of it" if kind == "Module" and not isinstance(source, Module) else ""
-    raise Error(f"a program is MLIR text (str or bytes) or a pathlib.Path, not {kind}{hint}")
-
 
 @isolated
-def parse(source: Text, *, allow_unregistered: bool = False) -> Module:
-    """Read and verify MLIR text, given as a string, as bytes or by its path."""
-    text = _read(source)
+def parse(source: object, *, allow_unregistered: bool = False) -> Module:
+    """Read and verify a program: MLIR text as a string or as bytes, a path, or an object that a plugin imports."""
+    text = read(source)
     flags = ["--allow-unregistered-dialect"] if allow_unregistered else []
     with reproducing(text, "opt", flags), collector_paused(), progress.step("parsing"), blame("the parser"):
-        module = parse_module(text, allow_unregistered)
+        module = text.module.clone() if isinstance(text, Imported) else parse_module(text, allow_unregistered)
         verify(module)
     return module
 
 
 @isolated
 @collector_paused()
-def compile(
-    source: Text | Module, target: str = "host", *, donate: Sequence[int | str] = (), **options: Any
-) -> Executable:
+def compile(source: object, target: str = "host", *, donate: Sequence[int | str] = (), **options: Any) -> Executable:
     """Compile a program for a target, with that target's options. A module is left as it is.
 
     A call may overwrite the arguments that `donate` gives by position or by name, and return them as results.
     """
     donated = read_donated(donate)
-    chosen, program = create_target(target, **options), source if isinstance(source, Module) else _read(source)
+    chosen, program = create_target(target, **options), read(source)
     save, file = not cache.is_declined(options), os.fspath(source) if isinstance(source, os.PathLike) else None
     flags = _flags(chosen, options | {"donate": donated or None})
     with reproducing(program, "compile", flags, save=save, file=file), blame("the compiler"):
-        if isinstance(program, Module):
-            verify(program)
+        if module := program.module if isinstance(program, Imported) else None:
+            verify(module)
         return cached(
-            lambda: (cache.key_for(program, chosen), donated),
+            lambda: (cache.key_for(module or program, chosen), donated),
             chosen,
-            lambda: build(program.clone() if isinstance(program, Module) else parse(program), chosen, donated),
+            lambda: build(module.clone() if module else parse(program), chosen, donated),
         )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
 from types import FrameType
+from typing import Any
 
 _TOKEN = re.compile(r'"[^"\n]{0,60}"|[%@^#!]?[\w.$-]{1,60}')
 _OP_NAME = re.compile(r'"?(?:\w+\.)+(\w+)')
@@ -20,11 +21,12 @@ _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EMFIL
 class Source:
     """A program's text. `first_line` is above 1 for a later part of a split file."""
 
-    __slots__ = ("_known", "first_line", "location_aliases", "name", "text")
+    __slots__ = ("_known", "blobs", "first_line", "location_aliases", "name", "text")
 
     def __init__(self, text: str, name: str = "<string>", first_line: int = 1) -> None:
         self.text, self.name, self.first_line = text, name, first_line
         self.location_aliases: dict[str, str] = {}
+        self.blobs: dict[str, Any] = {}  # the bytes of each `dense_resource` that is kept beside the text
         self._known = 0, first_line
 
     def line_of(self, offset: int) -> int:

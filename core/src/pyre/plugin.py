@@ -90,7 +90,10 @@ class Hooks:
 
     @_hookspec
     def pyre_importers(self) -> Iterable[Entry]:
-        """Each is named by a file suffix, such as `.tflite`, and refers to a function from a path to MLIR text."""
+        """Each is named by a file suffix, such as `.tflite`, or by a class, such as `jax.export.Exported`.
+
+        It refers to a function from such a path or object to a `pyre.Module`, or to MLIR text.
+        """
         return ()
 
     @_hookspec

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -34,7 +35,7 @@ _RECORDS: dict[str, Any] = {
 # Pyre's own plugins, which the core never imports. A pass goes by the first word of its name.
 _PACKAGES = {
     "pyre-plugin-std": "func arith math complex tensor linalg scf cf affine index shape size ml_program random quant",
-    "pyre-plugin-stablehlo": "stablehlo chlo mhlo sdy",
+    "pyre-plugin-stablehlo": "stablehlo chlo mhlo sdy jax.export.Exported jax.stages.Lowered",
     "pyre-plugin-tosa": "tosa .tflite .tosa",
     "pyre-plugin-codegen": "kernel view",
     "pyre-plugin-x86": "x86",
@@ -113,10 +114,21 @@ class Registry:
     def names(self, kind: str) -> list[str]:
         return sorted({record.name for record in self.records(kind)})
 
+    def is_foreign(self, suffix: str) -> bool:
+        """Whether files with this suffix need an importer, be that installed or not."""
+        return suffix.startswith(".") and suffix in {*self.names("importers"), *" ".join(_PACKAGES.values()).split()}
+
     def importer(self, suffix: str) -> Any:
-        """What converts files with this suffix to MLIR text, or None if they are text already."""
-        foreign = {*self.names("importers"), *" ".join(_PACKAGES.values()).split()}
-        return self.load("importers", suffix) if suffix in foreign else None
+        """What converts files with this suffix, or None if they are text already."""
+        return self.load("importers", suffix) if self.is_foreign(suffix) else None
+
+    def importer_of(self, thing: object) -> Any:
+        """What converts such an object, or None. A library that is not imported yet cannot have made it."""
+        for name in self.names("importers"):
+            module, _, kind = name.rpartition(".")
+            if isinstance(thing, getattr(sys.modules.get(module), kind, ())):
+                return self.load("importers", name)
+        return None
 
     def find(self, kind: str, name: str) -> tuple[Plugin, Any]:
         """The one dialect, pass, target or command called `name`, and its plugin."""

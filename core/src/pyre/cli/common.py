@@ -40,7 +40,8 @@ Atol = Annotated[float | None, typer.Option(metavar="X", help="Absolute toleranc
 
 
 def read_source(file: str) -> Source:
-    from pyre.runtime.files import decode, read_program
+    from pyre.importing import read_program
+    from pyre.runtime.files import decode
 
     return decode(sys.stdin.buffer.read(), "<stdin>") if file == "-" else read_program(Path(file))
 

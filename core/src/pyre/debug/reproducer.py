@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from pyre.diagnostics import InternalError, Source
-from pyre.ir import Module
+from pyre.importing import Imported
 from pyre.runtime import cache
 from pyre.runtime.files import replacing
+from pyre.text.blobs import in_pieces
 
 _KEPT = 10
 _inside = ContextVar("inside", default=False)
@@ -19,7 +20,7 @@ _inside = ContextVar("inside", default=False)
 
 @contextmanager
 def reproducing(
-    program: Source | Module, command: str, arguments: Sequence[str], *, save: bool = True, file: str | None = None
+    program: Source, command: str, arguments: Sequence[str], *, save: bool = True, file: str | None = None
 ) -> Iterator[None]:
     """`pyre COMMAND FILE ARGUMENTS` does to `program` what the `with` block does.
 
@@ -41,14 +42,20 @@ def reproducing(
         _inside.reset(token)
 
 
-def _save(program: Source | Module) -> str:
-    data = (program.text if isinstance(program, Source) else str(program)).encode(errors="surrogateescape")
+def _save(program: Source) -> str:
+    def pieces() -> Iterator[bytes]:
+        texts = in_pieces(program.module) if isinstance(program, Imported) else [program.text]
+        return (text.encode(errors="surrogateescape") for text in texts)
+
+    digest = hashlib.sha256()
+    for piece in pieces():
+        digest.update(piece)
     folder = cache.directory() / "reproducers"
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     for old in sorted(folder.glob("*.mlir"), key=lambda file: -file.stat().st_mtime_ns)[_KEPT - 1 :]:
         old.unlink(missing_ok=True)
-    path = folder / f"{hashlib.sha256(data).hexdigest()[:12]}.mlir"
+    path = folder / f"{digest.hexdigest()[:12]}.mlir"
     with replacing(path, private=True) as file:
-        file.write(data)
+        file.writelines(pieces())
     return str(path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -58,7 +59,7 @@ def cached_variant(key: Callable[[], object], target: Target, compile: Callable[
     if not large:
         return executable
     sections = {name: large.get(name) or aligned_copy(data) for name, data in sections.items()}
-    return _open(header, Artifact(whole.metadata, sections), target)
+    return _open(header, Artifact(json.loads(json.dumps(whole.metadata)), sections), target)  # as a file has it
 
 
 def _read(entry: Path) -> tuple[dict[str, Any], Artifact]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +18,7 @@ from pyre.ir.types import Type
 Array = NDArray[Any]
 Attribute = Any
 _HASHED_ELEMENTS = 64
+_WORTH_SHARING = 1 << 18  # bytes
 
 
 class Dictionary(dict[str, Attribute]):
@@ -113,10 +115,22 @@ class Constant:
 
 
 def _same_bits(a: Array, b: Array) -> bool:
-    """Compares a growing prefix, since large weights nearly always differ at once."""
-    start, step = 0, _HASHED_ELEMENTS
-    while start < a.size:
-        if a.flat[start : start + step].tobytes() != b.flat[start : start + step].tobytes():
-            return False
-        start, step = start + step, min(step * 16, 1 << 20)
-    return True
+    """Of two arrays of one shape. Large weights nearly always differ at once, or else are the very same memory."""
+    if a.flat[:_HASHED_ELEMENTS].tobytes() != b.flat[:_HASHED_ELEMENTS].tobytes():
+        return False
+    if a.size <= _HASHED_ELEMENTS or (a.ctypes.data, a.strides) == (b.ctypes.data, b.strides):
+        return True
+    chunks = np.nditer([a, b], ["external_loop", "buffered"], buffersize=1 << 14)
+    return all(x.tobytes() == y.tobytes() for x, y in chunks)
+
+
+_computed: WeakValueDictionary[object, Array] = WeakValueDictionary()
+
+
+def interned(array: Array) -> Array:
+    """A large new array, or an equal one that was given before: two functions often fold a weight in the same way."""
+    if array.nbytes < _WORTH_SHARING or array.base is not None:
+        return array
+    sample = array.flat[:: array.size // _HASHED_ELEMENTS + 1].tobytes()
+    found = _computed.setdefault((array.dtype, array.shape, sample), array)
+    return found if _same_bits(found, array) else array

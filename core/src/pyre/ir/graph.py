@@ -277,6 +277,8 @@ class Op:
         for op in self.walk() if self.regions else (self,):
             op.set_operands(())
             op.detach()
+            if ConstantLike in op.traits:  # a weight must not wait for the cycle collector
+                op.attrs = {}
 
     def replace(self, values: Sequence[Value]) -> None:
         """Give the users of its results `values` instead, and erase it."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre.diagnostics import Error, NamedLocation
 from pyre.interpreter import Frame, run_op
 from pyre.ir import (
     Array,
@@ -18,13 +19,16 @@ from pyre.ir import (
     NoFold,
     Op,
     Patterns,
+    TensorType,
     Value,
     compact,
 )
+from pyre.ir.attributes import interned
 from pyre.isolation import isolated
 
 _ROUNDS = 100  # rewrites for each op, after which the patterns must be undoing each other
 _SMALL = 1 << 12  # elements that a fold may add to the program's constants
+_HEAVY = 1 << 28  # bytes of constants, from which a weight stays narrow and each call widens it
 _LARGEST_FOLD = 1 << 26  # elements of a splat that a fold may have to write out
 
 
@@ -54,6 +58,7 @@ def rewrite(
     """
     pending = root.walk()[:0:-1]
     queued, budget = set(pending), _ROUNDS * len(pending) + 100_000
+    folder = partial(_fold, broadcasts=fold_broadcasts, widens=_weight(pending) < _HEAVY) if canonical else None
 
     def revisit(op: object) -> None:
         if isinstance(op, Op) and op not in queued and op is not root:
@@ -66,7 +71,7 @@ def rewrite(
         if op.block is None:
             continue
         build = Builder(op.block, op, op.loc)
-        replacement = () if op.dead else _replacement(op, build, patterns, canonical, fold_broadcasts)
+        replacement = () if op.dead else _replacement(op, build, patterns, folder)
         if replacement is None:
             continue
         if (budget := budget - 1) < 0:
@@ -90,13 +95,19 @@ def rewrite(
                 revisit(inner)
 
 
+def _weight(ops: Sequence[Op]) -> int:
+    """The bytes of the constants."""
+    types = [value.type for op in ops if ConstantLike in op.traits for value in op.results]
+    return sum(type.count * type.dtype.itemsize for type in types if isinstance(type, TensorType) and type.static)
+
+
 def _replacement(
-    op: Op, build: Builder, patterns: Patterns | None, canonical: bool, fold_broadcasts: bool
+    op: Op, build: Builder, patterns: Patterns | None, folder: Callable[[Op, Builder], list[Value] | None] | None
 ) -> Op | Value | Sequence[Value] | None:
     rewrites = patterns.of(type(op)) if patterns else []
     try:
-        if canonical:
-            if (folded := _fold(op, build, fold_broadcasts)) is not None:
+        if folder:
+            if (folded := folder(op, build)) is not None:
                 return folded
             rewrites = rewrites + op.dialect.canonicalization.of(type(op))
         for pattern in rewrites:
@@ -112,34 +123,43 @@ def _replacement(
 def fold(op: Op, build: Builder) -> list[Value] | None:
     """Values that equal the op's results without it: existing ones, or constants added through `build`."""
     with np.errstate(all="ignore"):
-        return _fold(op, build, broadcasts=True)
+        return _fold(op, build, broadcasts=True, widens=True)
 
 
-def _fold(op: Op, build: Builder, broadcasts: bool) -> list[Value] | None:
+def _fold(op: Op, build: Builder, broadcasts: bool, widens: bool) -> list[Value] | None:
     if ConstantLike in op.traits or not op.results:
         return None
     operands = [value.constant for value in op.operands]
     simpler = op.fold(*operands)
     if isinstance(simpler, Value) and simpler.type is op.result.type:
         return [simpler]
-    arrays = _evaluate(op, operands) if simpler is None or isinstance(simpler, Value) else [simpler]
+    arrays = _evaluate(op, operands, widens) if simpler is None or isinstance(simpler, Value) else [simpler]
     if arrays is None:
         return None
     materialize = op.dialect.materialize
     if materialize is None or not all(t.static and t.dtype.kind != "O" for t in op.result_types):
         return None
-    constants = [Constant(array, type) for array, type in zip(arrays, op.result_types)]
+    constants = [Constant(interned(np.asarray(array)), type) for array, type in zip(arrays, op.result_types)]
     if not broadcasts and any(map(_repeats_much, constants)):
         return None
     values = [materialize(build, constant) for constant in constants]
+    for value in values if (name := _weight_name(op)) else ():
+        if value and isinstance(value.owner, Op):
+            value.owner.loc = name
     return [value for value in values if value] if all(values) else None
+
+
+def _weight_name(op: Op) -> NamedLocation | None:
+    """What is made of a large weight goes by that one's name."""
+    large = (x.loc for x in op.operands if x.type.static and x.type.count > _SMALL)
+    return next((loc for loc in large if isinstance(loc, NamedLocation) and not loc.kind), None)
 
 
 def _repeats_much(constant: Constant) -> bool:
     return constant.array.size > compact(constant.array).size + _SMALL and constant.splat is None
 
 
-def _evaluate(op: Op, operands: list[Array | None]) -> list[Array] | None:
+def _evaluate(op: Op, operands: list[Array | None], widens: bool) -> list[Array] | None:
     """The results of an op on constants, unless they would make the program much larger."""
     for operand in operands:
         if operand is None:
@@ -152,7 +172,9 @@ def _evaluate(op: Op, operands: list[Array | None]) -> list[Array] | None:
     stored = sum(compact(array).size for array in known)
     if Elementwise in op.traits:
         known = [compact(array) for array in known]
-        if np.broadcast(0, 0, *known).size > stored + _SMALL:
+        if (count := np.broadcast(0, 0, *known).size) > stored + _SMALL:
+            return None
+        if not widens and count * op.results[0].type.dtype.itemsize > sum(x.nbytes for x in known) + 16 * _SMALL:
             return None
     elif max(value.type.count for value in (*op.operands, *op.results) if value.type.static) > max(
         stored, _LARGEST_FOLD

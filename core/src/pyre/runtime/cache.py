@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pyre.diagnostics import Error, Source
+from pyre.diagnostics import Error, NamedLocation, Source
 from pyre.ir import Attribute, Constant, Module, compact
 from pyre.options import convert
 from pyre.registry import registry
@@ -58,9 +58,15 @@ class _Digester(Printer):
         return f"{hashlib.sha256(stored.view(np.uint8).data).hexdigest()}{stored.shape} : {attribute.type}"
 
 
+def _described(module: Module) -> str:
+    """A program's messages name the nodes of a model, so those are a part of it."""
+    nodes = [op.loc.brief for op in module.walk() if isinstance(op.loc, NamedLocation)]
+    return f"{names_in(module)}{nodes}{_Digester(generic=True).op(module)}"
+
+
 def key_for(program: Source | Module, target: Target) -> str:
     """A hash of all that a program's code depends on."""
-    text = program.text if isinstance(program, Source) else f"{names_in(program)}{_Digester(generic=True).op(program)}"
+    text = program.text if isinstance(program, Source) else _described(program)
     digest = hashlib.sha256(repr((target.name, target.fingerprint(), _installation())).encode())
     for start in range(0, len(text), _CHUNK):
         digest.update(text[start : start + _CHUNK].encode(errors="surrogatepass"))

@@ -9,16 +9,14 @@ import os
 import re
 import stat
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from pyre import progress
-from pyre.diagnostics import Error, Source, blame
-from pyre.registry import registry
+from pyre.diagnostics import Error, Source
 
 _BINARY_FORMATS = {  # by a pattern for their first bytes
     rb"ML\xefR": "MLIR bytecode; `mlir-opt FILE` or `stablehlo-translate --deserialize FILE` prints it as text",
@@ -88,19 +86,6 @@ def _mapped(descriptor: int, size: int) -> memoryview:
 def first_bytes(path: Path, count: int) -> bytes:
     with reporting("read", path), path.open("rb") as file:
         return file.read(count)
-
-
-def importer_for(path: Path) -> Callable[[Path], str] | None:
-    return registry().importer(path.suffix) or registry().importer(path.suffix.lower())
-
-
-def read_program(path: Path) -> Source:
-    """The text in a file, or what a plugin's importer for its suffix makes of it."""
-    if importer := importer_for(path):
-        first_bytes(path, 0)  # a file that cannot be opened is no fault of the importer's
-        with progress.step(f"importing {path.name}"), blame(f"the importer of {path.suffix} files"):
-            return Source(importer(path), f"<{path} as MLIR>")
-    return decode(read_file(path), str(path))
 
 
 def decode(data: memoryview | bytes, name: str) -> Source:

@@ -16,6 +16,7 @@ from pyre.runtime.hidden import SEEDED
 from pyre.runtime.stateful import State
 from pyre.target import Artifact, Program, Runner, Target, TargetOptions
 from pyre.text import parse_module
+from pyre.text.blobs import separated
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,15 @@ class InterpreterOptions(TargetOptions):
 
 def store_text(module: Module) -> dict[str, memoryview]:
     """The sections of an artifact that holds a module as it is."""
-    return {"text": memoryview(str(module).encode(errors="surrogateescape"))}
+    text, blobs = separated(module)
+    return {"text": memoryview(text.encode(errors="surrogateescape"))} | {name: data.data for name, data in blobs}
 
 
 def load_text(artifact: Artifact) -> Module:
     check_keys(artifact.sections, "sections", "text")
-    module = parse_module(Source(str(artifact.sections["text"], "utf-8", "surrogateescape"), "<stored program>"))
+    source = Source(str(artifact.sections["text"], "utf-8", "surrogateescape"), "<stored program>")
+    source.blobs = {name: np.asarray(data) for name, data in artifact.sections.items()}
+    module = parse_module(source)
     verify(module)
     return module
 

@@ -340,6 +340,8 @@ class AttributeParser(Scanner):
         self.expect("<")
         name = self.string() if self.at('"') else self.word()
         type = self._constant_type()
+        if name in self.source.blobs:
+            return elements.from_bytes(self.source.blobs[name], type)
         if name not in self._resources:
             raise Error(f"the data of dense_resource<{name}> is not in this file; export it with its weights")
         start, end = self._resources[name]

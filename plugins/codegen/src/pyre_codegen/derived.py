@@ -54,4 +54,6 @@ def derive(build: Builder, type: Type, fill: Callable[..., None], source: Value,
     assert weight is not None
     made = Derived(type, fill, weight, *arguments)
     is_large = type.count * type.dtype.itemsize >= _LARGE
-    return build(arith.Constant, value=made if is_large else Constant(made.array, type))
+    op = build.op(arith.Constant, value=made if is_large else Constant(made.array, type))
+    op.loc = source.loc  # which is its name
+    return op.result

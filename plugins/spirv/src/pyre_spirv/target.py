@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from pyre.diagnostics import Error
 from pyre.ir import FunctionType, Module
 from pyre.runtime.forms import check_form, check_keys
 from pyre.target import Artifact, Program, Runner, Target, TargetOptions
 from pyre_codegen.machine import Machine
+from pyre_codegen.schedule.weights import is_variant
 from pyre_spirv.codegen.plan import Plan
 from pyre_spirv.limits import ALIGNMENT, Limits
 from pyre_spirv.vulkan.device import Device, find_device
@@ -55,11 +58,19 @@ class Spirv(Target):
         return repr({**vars(self.limits), "features": sorted(self.limits.features)})
 
     def compile(self, module: Module) -> Program:
-        plan, shaders = Plan(module, self.limits), bytearray()
+        plan, shaders = self._plan(module), bytearray()
         for name, code in plan.shaders.items():
             plan.manifest["kernels"][name]["place"] = [len(shaders), len(shaders) + len(code)]
             shaders += code
-        return _Program(self, Artifact(plan.manifest, {"shaders": memoryview(shaders), "weights": _weights(plan)}))
+        run = np.zeros(plan.weights.size, np.uint8).data
+        sections = {"shaders": memoryview(shaders), "weights": run, **plan.weights.move(run)}
+        return _Program(self, Artifact(plan.manifest, sections))
+
+    def _plan(self, module: Module) -> Plan:
+        with suppress(Error):  # weights that are apart take a binding each, which one kernel may have too few of
+            if is_variant(module):
+                return Plan(module, self.limits, apart=True)
+        return Plan(module, self.limits)
 
     def load(self, artifact: Artifact) -> Program:
         check_form(artifact.metadata, _MANIFEST, "metadata")
@@ -73,13 +84,8 @@ class Spirv(Target):
         plan = Plan(module, self.limits if self.options.device else Limits().without(self.options.features))
         files = {f"/{kernel}.spv": code for kernel, code in plan.shaders.items()}
         manifest = json.dumps(plan.manifest, indent=2) + "\n"
-        return files | {"/weights.bin": bytes(_weights(plan)), "/manifest.json": manifest.encode()}
-
-
-def _weights(plan: Plan) -> memoryview:
-    memory = np.zeros(plan.weights.size, np.uint8).data
-    plan.weights.write(memory)
-    return memory
+        plan.weights.write(run := np.zeros(plan.weights.size, np.uint8).data)
+        return files | {"/weights.bin": bytes(run), "/manifest.json": manifest.encode()}
 
 
 class _Program(Program):

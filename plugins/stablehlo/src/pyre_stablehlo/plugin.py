@@ -40,6 +40,14 @@ def pyre_passes() -> list[Entry]:
 
 
 @hookimpl
+def pyre_importers() -> list[Entry]:
+    return [
+        Entry("jax.export.Exported", "pyre_stablehlo.importers:from_exported", "What jax.export gives"),
+        Entry("jax.stages.Lowered", "pyre_stablehlo.importers:from_lowered", "What jax.jit(f).lower gives"),
+    ]
+
+
+@hookimpl
 def pyre_extensions() -> list[Extension]:
     return [
         Extension("specialize", "stablehlo-flatten-tuples", order=-1),  # shapes are not refined inside tuples

@@ -22,7 +22,7 @@ from pyre_codegen.schedule.nest import Nest
 from pyre_codegen.schedule.scalar import ScalarNest
 from pyre_codegen.schedule.symbols import SizeTable
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
-from pyre_codegen.schedule.weights import Weights
+from pyre_codegen.schedule.weights import RUN, Weights
 from pyre_codegen.schedule.work import TICKS, ticks_per_run
 from pyre_std.dialects import arith
 from pyre_std.dialects.size import Bind, Require
@@ -31,9 +31,11 @@ from pyre_std.dialects.size import Bind, Require
 class Plan:
     """The code of a module's functions. They share their weights, and the code of equal kernels."""
 
-    def __init__(self, machine: Machine, *, threads: bool, counters: Counters | None = None) -> None:
+    def __init__(
+        self, machine: Machine, *, threads: bool, counters: Counters | None = None, apart: bool = False
+    ) -> None:
         self.machine, self.threads, self._counters = machine, threads, counters
-        self.weights = Weights(machine.line_bytes)
+        self.weights = Weights(machine.line_bytes, apart=apart)
         self._outputs: set[Value] = set()  # the buffers that are results
         self._outlined: dict[Hashable, tuple[str, Size]] = {}
 
@@ -239,7 +241,9 @@ class _Host(_Grouped):
             if isinstance(op, Output | Reuse):
                 return [vector.values[op.operands[0]]]
             if isinstance(op, arith.Constant) and isinstance(op.result.type, TensorType):
-                return [self.emitter.address(self._weights, i8, self._plan.weights.place(op.value))]
+                weight = self._plan.weights.place(op)
+                address = self.emitter.address(self._weights, i8, weight.offset)
+                return [address if weight.section == RUN else self.emitter.load(address, address.type)]
             return super().emit(op, vector)
         except Error as error:
             raise op.locate(error) from None

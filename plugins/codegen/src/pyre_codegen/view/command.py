@@ -24,6 +24,7 @@ from pyre.target import Target, create_target
 from pyre_codegen.view.graph import draw_graphs
 from pyre_codegen.view.history import History
 from pyre_codegen.view.memory import draw_arena
+from pyre_codegen.view.weights import list_weights
 
 
 def view(
@@ -75,7 +76,9 @@ def _parts(module: Module, name: str, arguments: list[Array], target: Target, se
         parts["kernels"] = parts["arena"] = f"<pre>{escape(str(error))}</pre>"
     else:
         parts["kernels"] = _kernels(executable, arguments, seconds)
-        parts["arena"] = "".join(draw_arena(function, arguments) for function in history.module.entry_points)
+        parts["arena"] = "".join(
+            draw_arena(function, arguments) + list_weights(function) for function in history.module.entry_points
+        )
     return parts | {"graph": graph, "passes": history.html()}
 
 

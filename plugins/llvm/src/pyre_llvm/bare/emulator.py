@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from pyre import system
 from pyre.diagnostics import Error, InternalError
 from pyre.ir import Array, FunctionType
+from pyre_llvm.memory import address as address_of
 from pyre_llvm.memory import check_room
 
 ADDRESSES = 1 << 32
@@ -45,9 +46,21 @@ def require_unicorn() -> None:
 
 
 class Emulator:
-    """One function with memory of its own: the image at address 0, the stack, its tensors, and its arena."""
+    """One function with memory of its own: the image at address 0, the stack, its tensors, and its arena.
 
-    def __init__(self, core: Core, image: bytes, entry: int, signature: FunctionType, arena: int, stack: int) -> None:
+    Weights that variants share are `mapped` at their addresses, and not copied. Each starts on a page.
+    """
+
+    def __init__(
+        self,
+        core: Core,
+        image: bytes,
+        entry: int,
+        signature: FunctionType,
+        arena: int,
+        stack: int,
+        mapped: Mapping[int, memoryview],
+    ) -> None:
         import unicorn
 
         self._core, self._image, self._entry, self._results = core, image, entry, signature.results
@@ -59,8 +72,9 @@ class Emulator:
         for size in sizes:
             self._places.append(end)
             end += _rounded(size, _ALIGNMENT)
-        if end > ADDRESSES - _PAGE:
-            raise Error(f"the program needs {end:,} bytes of memory, which 32-bit addresses do not reach")
+        if end > min(mapped, default=ADDRESSES) - _PAGE:
+            needed = end + sum(map(len, mapped.values()))
+            raise Error(f"the program needs {needed:,} bytes of memory, which 32-bit addresses do not reach")
         check_room(end, "its emulator")
         self.cpu = unicorn.Uc(core.architecture, core.mode)
         self.cpu.ctl_set_tcg_buffer_size(_TRANSLATED_BYTES)
@@ -70,7 +84,9 @@ class Emulator:
         self.cpu.mem_map(0, self._exit + _PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         self.cpu.mem_map(bottom, _rounded(end - bottom, _PAGE), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
         self.cpu.mem_write(0, image)
-        self._lock = threading.Lock()
+        for at, data in mapped.items():
+            self.cpu.mem_map_ptr(at, _rounded(len(data), _PAGE), unicorn.UC_PROT_READ, address_of(data))
+        self._mapped, self._lock = mapped, threading.Lock()
         self._blocks = Counter[tuple[int, int]]()
 
     def start_counting(self) -> None:

@@ -20,6 +20,7 @@ from pyre_codegen.kernel import Map
 from pyre_codegen.machine import Machine
 from pyre_codegen.micro.tiling import rough_instructions
 from pyre_codegen.pipeline import pipeline_for
+from pyre_codegen.schedule.weights import RUN
 from pyre_codegen.soft.routines import define
 from pyre_llvm.bare import stack
 from pyre_llvm.bare.emulator import ADDRESSES, Core, Emulator, require_unicorn
@@ -102,12 +103,17 @@ class BareMetalTarget(LLVMTarget):
             for function in module.entry_points
         }
         metadata = {"requires": self.requirements(), "entries": self._entries(built), "work": work}
-        return Emulated(self, Artifact(metadata, {"image": memoryview(built.image.code)}))
+        weights, sections = built.interface.unit.weights, {"image": memoryview(built.image.code)}
+        if mapped := {weight.section: weight.address for weight in weights.stored.values() if weight.section != RUN}:
+            metadata["mapped"] = mapped
+            sections |= weights.move(memoryview(bytearray(weights.size)))
+        return Emulated(self, Artifact(metadata, sections))
 
     def load(self, artifact: Artifact) -> Program:
         form = {"requires": object, "entries": {str: (int, int, int)}, "work": {str: float}}
         check_form(artifact.metadata, form, "metadata")
-        check_keys(artifact.sections, "sections", "image")
+        check_form(mapped := artifact.metadata.get("mapped", {}), {str: int}, "metadata.mapped")
+        check_keys(artifact.sections, "sections", "image", *mapped)
         return Emulated(self, artifact)
 
 
@@ -135,8 +141,9 @@ class Emulated(Program):
                 f"@{function} takes about {work:.0e} instructions, which would keep the emulator busy for a long time;"
                 " raise the option instruction-limit to run it"
             )
+        mapped = {address: self._artifact.sections[name] for name, address in metadata.get("mapped", {}).items()}
         entry, arena, depth = metadata["entries"][function]
-        return Emulator(self._target.core(metadata["requires"]), image, entry, signature, arena, depth)
+        return Emulator(self._target.core(metadata["requires"]), image, entry, signature, arena, depth, mapped)
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
         counts = self._target.options.count_instructions

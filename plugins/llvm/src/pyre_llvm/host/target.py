@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import struct
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import pyre
 from pyre import system
 from pyre.diagnostics import Error
 from pyre.ir import Array, FunctionType, Module, i8, i64, tensor
+from pyre.runtime.files import aligned
 from pyre.runtime.forms import check_form, check_keys, damaged
 from pyre.target import Artifact, InPlace, KernelTime, Program, Runner
 from pyre_codegen.buffers.aliases import take_aliases
 from pyre_codegen.machine import Machine
 from pyre_codegen.pipeline import pipeline_for
 from pyre_codegen.schedule.counters import Counters
+from pyre_codegen.schedule.weights import slots
 from pyre_llvm import memory
 from pyre_llvm.host import profiling, runtime
 from pyre_llvm.host.sized import SizedFunction
@@ -65,12 +69,12 @@ class HostTarget(LLVMTarget):
         counters = Counters() if self.options.profile else None
         aliases = {f.sym_name: found for f in module.entry_points if (found := take_aliases(f))}
         unit = Unit(module, self, threads=True, counters=counters)
-        weights = memory.allocate(unit.weights.size, "its weights")
+        weights = {"weights": memory.allocate(unit.weights.size, "its weights")}
         objects = workers.translate(
             unit.modules(workers.parallelism()),
             self.target_machine,
             flags=self.flags,
-            meanwhile=lambda: unit.weights.write(weights),
+            meanwhile=lambda: weights.update(unit.weights.move(weights["weights"])),
         )
         image = link(objects, self.relocations)
         entries, sized = {}, dict[str, Any]()
@@ -81,7 +85,7 @@ class HostTarget(LLVMTarget):
         metadata = {"requires": self.requirements(), "entries": entries} | ({"sized": sized} if sized else {})
         metadata |= {"aliases": aliases} if aliases else {}
         metadata |= {"kernels": list(counters.kernels.values()), "varying": counters.varying} if counters else {}
-        return _Native(self, Artifact(metadata, {"code": memoryview(image.code), "weights": weights}))
+        return _Native(self, Artifact(metadata, {"code": memoryview(image.code), **weights}))
 
     def load(self, artifact: Artifact) -> Program:
         check_form(artifact.metadata, {"requires": object, "entries": {str: (int, int, int)}}, "metadata")
@@ -118,6 +122,18 @@ class _Native(Program):
             function: SizedFunction(function, description, self._threads)
             for function, description in artifact.metadata.get("sized", {}).items()
         }
+
+    @cached_property
+    def _weights(self) -> memoryview:
+        """Their run, with the addresses of those that are apart."""
+        sections = self._artifact.sections
+        if not (places := slots(sections)):
+            return sections["weights"]
+        run = aligned(len(sections["weights"]))
+        run[:] = sections["weights"]
+        for name, offset in places.items():
+            struct.pack_into("P", run, offset, memory.address(sections[name]))
+        return run
 
     def _runtime_object(self) -> bytes:
         return self._source.compiled(self._target.target_machine, self._artifact.sections.get(self._source.name))
@@ -169,15 +185,17 @@ class _Native(Program):
             signature = FunctionType((*signature.inputs, *signature.results, _MEMORY, _MEMORY), ())
         call = runtime.Call(
             entry=memory.address(code) + start,
-            weights=memory.address(sections["weights"]),
+            weights=memory.address(self._weights),
             arena_bytes=arena + (self._threads - 1) * scratch,
             threads=self._threads,
             signature=signature,
-            keep=(code, sections),
+            keep=(code, sections, self._weights),
         )
         loaded = runtime.load(self._runtime_object(), target.relocations)
         return sized.runner(loaded.runner(call), loaded.grow) if sized else loaded.runner(call)
 
     def store(self) -> Artifact:
-        sections = {name: self._artifact.sections[name] for name in ("code", "weights")}
+        sections = {
+            name: self._artifact.sections[name] for name in ("code", "weights", *slots(self._artifact.sections))
+        }
         return Artifact(self._artifact.metadata, {self._source.name: memoryview(self._runtime_object()), **sections})

@@ -19,6 +19,7 @@ from pyre_codegen.schedule import POINTER, Plan, Register
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.counters import Counters
 from pyre_codegen.schedule.symbols import SizeTable
+from pyre_codegen.schedule.weights import is_variant
 from pyre_llvm.ir import syntax
 from pyre_llvm.ir.function import Function
 
@@ -57,7 +58,8 @@ class Unit:
         self.linkage = "internal" if prefix else "hidden"
         self.spelled: Callable[..., str] = cache(partial(syntax.spelled, index_bits=self.machine.index_bits))
         self._functions: list[Function] = []
-        self._plan, self._counters = Plan(self.machine, threads=threads, counters=counters), counters
+        self._plan = Plan(self.machine, threads=threads, counters=counters, apart=is_variant(module))
+        self._counters = counters
         self.weights = self._plan.weights
         self.entries = {f.sym_name: self._entry(i, f) for i, f in enumerate(module.entry_points)}
         for function in module.functions:

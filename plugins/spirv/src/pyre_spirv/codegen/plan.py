@@ -11,7 +11,7 @@ from pyre.passes.cse import structure
 from pyre.runtime.hidden import Hidden
 from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.kernel import Alloc, BufferType, Group, Load, Loops, Map, Output, Store, contents, size_in_bytes
-from pyre_codegen.schedule import Weights
+from pyre_codegen.schedule.weights import RUN, Weights
 from pyre_spirv.binary.writer import write
 from pyre_spirv.codegen.body import Body
 from pyre_spirv.codegen.buffers import Buffer, Extent, View, bind
@@ -33,8 +33,8 @@ def aligned(size: int, alignment: int = ALIGNMENT) -> int:
 class Plan:
     """The functions of a module share their weights, and the shaders of equal kernels."""
 
-    def __init__(self, module: Module, limits: Limits) -> None:
-        self.limits, self.weights = limits, Weights(ALIGNMENT)
+    def __init__(self, module: Module, limits: Limits, *, apart: bool = False) -> None:
+        self.limits, self.weights = limits, Weights(ALIGNMENT, apart=apart)
         self.shaders: dict[str, bytes] = {}
         self.status = Value(BufferType(1, i32))  # in each arena, a word that a kernel sets if it was cut short
         self.binding_bytes = 0  # of the largest binding
@@ -44,6 +44,7 @@ class Plan:
         hidden = Hidden.of(module)
         self.manifest: Json = {
             "weights_bytes": self.weights.size,
+            "weights": [{"name": w.name, "offset": w.offset, "bytes": w.size} for w in self.weights.stored.values()],
             "binding_bytes": self.binding_bytes,
             "kernels": self._kernels,
             "functions": functions,
@@ -112,7 +113,8 @@ class _Function:
             case _ if value in self._places:
                 return self._places[value]
             case arith.Constant():
-                return self._plan.weights.place(op.value)
+                weight = self._plan.weights.place(op)
+                return weight.offset if weight.section == RUN else 0
             case Alloc():
                 return op.place or 0
         assert isinstance(op, Load | Output)
@@ -159,7 +161,7 @@ class _Function:
         return [dispatch | {"pass": number} for number in range(schedule.passes)]
 
     def _extent(self, memory: Value, written: bool) -> Extent:
-        where = "weights" if memory.producer(arith.Constant) else "arena"
+        where = self._plan.weights.place(op).section if (op := memory.producer(arith.Constant)) else "arena"
         size = aligned(max(size_in_bytes(memory), 1), 16)
         return Extent(where, contents(memory).of.dtype.itemsize, self._offset(memory), size, written)
 

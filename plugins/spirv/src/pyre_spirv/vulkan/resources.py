@@ -75,7 +75,7 @@ class Resources:
         return buffer, np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address.value)), np.uint8)
 
     def upload(self, data: memoryview, what: str) -> Handle:
-        buffer, scratch = self.buffer(len(data), what), Resources(self.device)
+        buffer, scratch = self.buffer(-(-len(data) // 16) * 16, what), Resources(self.device)
         staging, mapped = scratch.staging(min(len(data), _UPLOAD_BYTES), what)
         for start in range(0, len(data), _UPLOAD_BYTES):
             piece = np.frombuffer(data[start : start + _UPLOAD_BYTES], np.uint8)

@@ -35,14 +35,18 @@ class _Weights:
 _uploaded: WeakValueDictionary[tuple[int, int], _Weights] = WeakValueDictionary()
 
 
+def _upload(device: Device, section: memoryview) -> _Weights:
+    key = id(device), id(section)
+    return _uploaded.get(key) or _uploaded.setdefault(key, _Weights(device, section))
+
+
 class Loaded:
     """A program's pipelines and weights, on a device."""
 
     def __init__(self, device: Device, manifest: Json, sections: Mapping[str, memoryview]) -> None:
         _check(device, manifest)
         self.manifest, self.resources = manifest, Resources(device)
-        key = id(device), id(sections["weights"])
-        self.weights = _uploaded.get(key) or _uploaded.setdefault(key, _Weights(device, sections["weights"]))
+        self.weights = {name: _upload(device, data) for name, data in sections.items() if name != "shaders"}
         self.pipelines = {
             name: self.resources.pipeline(bytes(sections["shaders"][slice(*kernel["place"])]), kernel["bindings"])
             for name, kernel in manifest["kernels"].items()
@@ -116,7 +120,7 @@ class FunctionRunner:
         return lambda runner: [action(runner) for action in actions]
 
     def _stretch(self, steps: Sequence[Json]) -> Action:
-        buffers = {"arena": self._arena, "weights": self._program.weights.buffer}
+        buffers = {"arena": self._arena} | {name: each.buffer for name, each in self._program.weights.items()}
         with self._resources.recording() as commands:
             for step in steps:
                 pipeline = self._program.pipelines[step["dispatch"]]

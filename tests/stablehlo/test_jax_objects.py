@@ -1,0 +1,34 @@
+"""`pyre.compile` takes JAX's objects, and their functions take the arguments that JAX's would."""
+
+import numpy as np
+import pytest
+
+import pyre
+from common import symbolic_executable
+
+jax = pytest.importorskip("jax")
+
+WEIGHT = np.arange(600, dtype="float32").reshape(2, 300)
+X, KEY = np.ones((3, 2), "float32"), np.zeros(2, "uint32")
+
+
+def scaled(x, unused, params):
+    return x @ WEIGHT * params["scale"]
+
+
+def check(executable, x=X):
+    assert np.array_equal(executable(x, KEY, np.float32(2)), x @ WEIGHT * 2)
+    assert executable.names["main"]["inputs"]["params['scale']"] == 2
+
+
+def test_lowered():
+    check(pyre.compile(jax.jit(scaled).lower(X, jax.random.key(0), {"scale": 2.0})))
+
+
+@pytest.mark.parametrize("platforms", [["cpu"], ["tpu", "cpu"]])
+def test_exported(platforms):
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 2"), "float32")
+    exported = jax.export.export(jax.jit(scaled), platforms=platforms)(x, KEY, {"scale": np.float32(2)})
+    executable = symbolic_executable(exported, "host")
+    check(executable)
+    check(executable, np.ones((7, 2), "float32"))

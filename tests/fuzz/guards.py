@@ -11,7 +11,6 @@ from unittest import mock
 import numpy as np
 
 from pyre_llvm import memory
-from pyre_llvm.host import sized
 
 _FILLER = 0x7B  # a large number in each type, so that reading what was never stored changes a result
 _PATIENCE = 60  # seconds
@@ -54,8 +53,7 @@ class Fences:
         def allocate(size, what):
             return self.allocate(size, memory.ALIGNMENT).data if "intermediate" in what else original(size, what)
 
-        exact = mock.patch.object(sized, "_SPARE_BYTES", 0)
-        with mock.patch.multiple(memory, allocate=allocate, result_maker=self.result_maker), exact:
+        with mock.patch.multiple(memory, allocate=allocate, result_maker=self.result_maker, SPARE_BYTES=0):
             yield self
         for inside, start, size in self._made:
             assert (np.delete(inside, np.s_[start : start + size]) == _FILLER).all(), f"stores beside {size} bytes"

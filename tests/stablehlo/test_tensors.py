@@ -258,9 +258,6 @@ CASES = {
 }
 
 
-UNPORTED = "conv_transpose", "along an axis", "scatter"
-
-
 def check(executable, name, sizes):
     _, reference, arguments, _ = CASES[name]
     random = np.random.default_rng(list(sizes.values()))
@@ -288,8 +285,6 @@ def test_static_sizes(name):
 @pytest.mark.parametrize("name", CASES)
 def test_symbolic_sizes(name, target, runnable):
     runnable(target)
-    if name in ("cumulative", "nonzero") or (target == "x86" and name in UNPORTED):
-        pytest.skip("an op does not take symbolic sizes yet")
     function, _, arguments, _ = CASES[name]
     module = built(function, *arguments)
     executable = symbolic_executable(pyre.parse(str(module)) if target == "interpreter" else module, target)

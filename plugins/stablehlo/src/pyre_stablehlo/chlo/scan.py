@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from pyre.interpreter import Frame
-from pyre.ir import I64, Array, Attr, Body, Bool, Builder, Operands, OptionalAttr, Pure, Type
+from pyre.ir import I64, Array, Attr, Body, Bool, Builder, Operands, OptionalAttr, Pure, Type, inferred_types, refined
 from pyre.ir.types import better_known
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.chlo.ops import Numbers, chlo
@@ -31,6 +31,11 @@ class Scan(HloOp):
     def output_count(self) -> int:
         return len(self.body.yielded) - len(self.inits)
 
+    @property
+    def slices(self) -> list[Type]:
+        axis = self.dimension
+        return [x.type.with_shape(x.type.shape[:axis] + x.type.shape[axis + 1 :]) for x in self.inputs]
+
     def verify(self) -> None:
         outputs = [value.type for value in self.body.yielded[: max(self.output_count, 0)]]
         if not all(map(Numbers.accepts, outputs)):
@@ -40,9 +45,8 @@ class Scan(HloOp):
         self.check_at_least("scan_dim_size", [self.size or 0], 0)
         for rank in (*(value.type.rank for value in self.inputs), *(type.rank + 1 for type in outputs)):
             self.check_axis("dimension", self.dimension, rank)
-        axis, carries = self.dimension, [value.type for value in self.inits]
-        slices = [x.type.with_shape(x.type.shape[:axis] + x.type.shape[axis + 1 :]) for x in self.inputs]
-        self.check_region("body", self.body, slices + carries, outputs + carries)
+        carries = [value.type for value in self.inits]
+        self.check_region("body", self.body, self.slices + carries, outputs + carries)
 
     def infer(self, *operands: Type) -> list[Type]:
         axis, count = self.dimension, len(self.inputs)
@@ -64,8 +68,11 @@ class Scan(HloOp):
             results = frame.run(self.body, [*(array[i, ...] for array in inputs), *carries])
             steps.append(results[:count])
             carries = results[count:]
-        if not steps:
-            return [*(np.zeros([n or 0 for n in type.shape]) for type in self.result_types[:count]), *carries]
+        if not steps and all(type.static for type in self.result_types[:count]):
+            return [*(np.zeros(type.sizes) for type in self.result_types[:count]), *carries]
+        if not steps:  # only a trial tells the dynamic sizes of the outputs
+            pieces = frame.run(self.body, [*(np.zeros(x.shape[1:], x.dtype) for x in inputs), *carries])[:count]
+            return [*(np.moveaxis(piece[None][:0], 0, self.dimension) for piece in pieces), *carries]
         return [*(np.stack(slices[::direction], self.dimension) for slices in zip(*steps)), *carries]
 
     @classmethod
@@ -89,3 +96,17 @@ class Scan(HloOp):
         text = f"({printer.values(self.inputs)}) inits ({printer.values(self.inits)}) dimension={self.dimension}"
         attrs = printer.attr_dict(self, "dimension", keyword=True)
         return f"{text}{attrs} {printer.region(self.body)} : {printer.signature(self)}"
+
+
+@chlo.canonicalization(Scan)
+def carry_sizes_into_body(op: Scan, build: Builder) -> Scan | None:
+    """Its results' sizes follow from what the body makes of its operands'."""
+    given = [*op.slices, *(value.type for value in op.inits)]
+    if all(refined(argument.type, type) is argument.type for argument, type in zip(op.body.arguments, given)):
+        return None
+    for argument, type in zip(op.body.arguments, given):
+        argument.type = refined(argument.type, type)
+    for inner in op.body.block:
+        for result, type in zip(inner.results, inferred_types(inner, inner.operand_types) or ()):
+            result.type = refined(result.type, type)
+    return op

@@ -223,7 +223,7 @@ def _stays_efficient(chain: _Chain, stage: Analysis, cut: Cut) -> bool:
     machine = stage.machine
     if any(stride(load.offset, dim) is None for load in stage.inner for dim, _ in cut):
         return False
-    pieces = {dim: float(typical(parts)) for dim, parts in cut}
+    pieces = {dim: float(max(typical(parts), 1)) for dim, parts in cut}
     if is_symbolic(chain.length):
         pieces[cut[-1][0]] /= min(typical(chain.rows), typical(chain.length))
     for dim, parts in pieces.items():

@@ -37,6 +37,7 @@ _PACKAGES = {
     "pyre-plugin-std": "func arith math complex tensor linalg scf cf affine index shape size ml_program random quant",
     "pyre-plugin-stablehlo": "stablehlo chlo mhlo sdy jax.export.Exported jax.stages.Lowered",
     "pyre-plugin-tosa": "tosa .tflite .tosa",
+    "pyre-plugin-onnx": ".onnx onnx.ModelProto",
     "pyre-plugin-codegen": "kernel view",
     "pyre-plugin-x86": "x86",
     "pyre-plugin-riscv": "riscv32",

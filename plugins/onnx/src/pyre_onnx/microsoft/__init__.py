@@ -1,0 +1,1 @@
+"""The rules for the domain com.microsoft, whose operators ONNX Runtime defines."""

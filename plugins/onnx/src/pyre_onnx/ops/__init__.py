@@ -1,0 +1,3 @@
+"""The rules for the default domain. An operator that has none here is built from its function body."""
+
+from pyre_onnx.ops import elementwise, shapes

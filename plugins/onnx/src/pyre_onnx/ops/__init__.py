@@ -1,3 +1,3 @@
 """The rules for the default domain. An operator that has none here is built from its function body."""
 
-from pyre_onnx.ops import elementwise, shapes
+from pyre_onnx.ops import convolutions, elementwise, normalizations, pools, random, resizing, sampling, shapes, signals

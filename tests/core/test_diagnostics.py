@@ -147,14 +147,13 @@ def test_files_as_people_save_them(form, tmp_path):
         (b"ML\xefR\x0dMLIR22\0", "MLIR bytecode; `mlir-opt FILE`"),
         (b"\x1c\0\0\0TFL3\x14\0", "a TFLite model; give it as a file"),
         (b"\x03\x02\x23\x07\0\0\1\0", "a SPIR-V binary"),
-        (b"\x08\x0a\x12\x07pytorch", "an ONNX model"),
         (gzip.compress(SUBTRACT.encode(), mtime=0), "`gzip -dc FILE`"),
         (lzma.compress(SUBTRACT.encode()), "`xz -dc FILE`"),
         (bz2.compress(SUBTRACT.encode()), "`bzip2 -dc FILE`"),
         (b"\x18\0\0\0TOSA\0\0", "a TOSA flatbuffer; give it as a file"),
         (b"\1\2\0\3", "a binary file"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_binary_formats_are_named(data, message):
     assert message in refusal(pyre.parse, data)

@@ -33,7 +33,9 @@ def parse(source: object, *, allow_unregistered: bool = False) -> Module:
     text = read(source)
     flags = ["--allow-unregistered-dialect"] if allow_unregistered else []
     with reproducing(text, "opt", flags), collector_paused(), progress.step("parsing"), blame("the parser"):
-        module = text.module.clone() if isinstance(text, Imported) else parse_module(text, allow_unregistered)
+        if isinstance(text, Imported):
+            return text.fresh()
+        module = parse_module(text, allow_unregistered)
         verify(module)
     return module
 
@@ -50,12 +52,11 @@ def compile(source: object, target: str = "host", *, donate: Sequence[int | str]
     save, file = not cache.is_declined(options), os.fspath(source) if isinstance(source, os.PathLike) else None
     flags = _flags(chosen, options | {"donate": donated or None})
     with reproducing(program, "compile", flags, save=save, file=file), blame("the compiler"):
-        if module := program.module if isinstance(program, Imported) else None:
-            verify(module)
+        imported = program if isinstance(program, Imported) else None
         return cached(
-            lambda: (cache.key_for(module or program, chosen), donated),
+            lambda: (cache.key_for(imported.identity() if imported else program, chosen), donated),
             chosen,
-            lambda: build(module.clone() if module else parse(program), chosen, donated),
+            lambda: build(parse(program), chosen, donated, imported.fresh if imported else None),
         )
 
 

@@ -4,26 +4,51 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pyre import progress
 from pyre.diagnostics import Error, Location, Source, blame
-from pyre.ir import Module
+from pyre.ir import Module, verify
+from pyre.plugin import Deferred
 from pyre.registry import registry
 from pyre.runtime.files import decode, first_bytes, read_file
 
 _NO_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates that do not stand for a byte
+_BY_FIRST_BYTES = {rb"\x08.[\x12\x1a\x22\x28\x32\x3a\x42]": ".onnx"}  # these importers take bytes too
 
 
 class Imported(Source):
-    """A program that is a module already. It is printed only for what needs its text."""
+    """A program that was never text. It is printed only for what needs that."""
 
-    def __init__(self, module: Module, name: str) -> None:
-        self.module, self.name, self.first_line = module, name, 1
+    def __init__(self, given: Module | Deferred, name: str, who: str = "the importer") -> None:
+        self._given, self._who, self.name, self.first_line = given, who, name, 1
         self.location_aliases, self.blobs, self._known = {}, {}, (0, 1)
+
+    @property
+    def module(self) -> Module:
+        """A module to look at, and not to change."""
+        if isinstance(self._given, Deferred):
+            self._given = self.fresh()
+        return self._given
+
+    def fresh(self) -> Module:
+        """A verified module to use up. Nothing else holds the weights of one that is built for this."""
+        with _importing(self.name, self._who):
+            module = self._given.build() if isinstance(self._given, Deferred) else self._given.clone()
+        verify(module)
+        return module
+
+    def identity(self) -> str | Module:
+        """What the cache goes by."""
+        with _importing(self.name, self._who):
+            if isinstance(self._given, Deferred) and (key := self._given.key()) is not None:
+                return f"\0{key}"  # no program's text starts so
+        verify(self.module)
+        return self.module
 
     @cached_property
     def text(self) -> str:  # type: ignore[override]
@@ -33,12 +58,12 @@ class Imported(Source):
 def read(source: object) -> Source:
     if isinstance(source, Source):
         return source
-    if isinstance(source, Module):
+    if isinstance(source, Module | Deferred):
         return Imported(source, "<module>")
     if isinstance(source, str):
         return _written(source)
     if isinstance(source, bytes | bytearray | memoryview):
-        return decode(bytes(source), "<string>")
+        return read_bytes(bytes(source), "<string>")
     if isinstance(source, os.PathLike):
         return read_program(Path(source))
     kind = type(source).__name__
@@ -60,23 +85,42 @@ def _written(text: str) -> Source:
     return Source(text.removeprefix("\ufeff"))
 
 
-def importer_for(path: Path) -> Callable[[Path], str | Module] | None:
-    return registry().importer(path.suffix) or registry().importer(path.suffix.lower())
+def _suffix_for(head: bytes) -> str:
+    return next((suffix for magic, suffix in _BY_FIRST_BYTES.items() if re.match(magic, head, re.DOTALL)), "")
+
+
+def format_of(path: Path) -> str | None:
+    """The suffix whose importer reads this file, or None for text."""
+    if named := next(filter(registry().is_foreign, (path.suffix, path.suffix.lower())), None):
+        return named
+    return _suffix_for(first_bytes(path, 8)) or None if os.path.isfile(path) else None
 
 
 def read_program(path: Path) -> Source:
-    """The text in a file, or what a plugin's importer for its suffix makes of it."""
-    if importer := importer_for(path):
+    """The text in a file, or what a plugin's importer for its format makes of it."""
+    if suffix := format_of(path):
         first_bytes(path, 0)  # a file that cannot be opened is no fault of the importer's
-        return _imported(importer, path, str(path), f"the importer of {path.suffix} files")
-    return decode(read_file(path), str(path))
+        return _imported(registry().importer(suffix), path, str(path), f"the importer of {suffix} files")
+    return read_bytes(read_file(path), str(path))
+
+
+def read_bytes(data: bytes | memoryview, name: str) -> Source:
+    if suffix := _suffix_for(bytes(data[:8])):
+        return _imported(registry().importer(suffix), bytes(data), name, f"the importer of {suffix} files")
+    return decode(data, name)
+
+
+@contextmanager
+def _importing(name: str, who: str) -> Iterator[None]:
+    with progress.step(f"importing {Path(name).name}"), blame(who):
+        yield
 
 
 def _imported(importer: Callable[[Any], object], given: object, name: str, who: str) -> Source:
-    with progress.step(f"importing {Path(name).name}"), blame(who):
+    with _importing(name, who):
         match importer(given):
-            case Module() as module:
-                return Imported(module, name)
+            case Module() | Deferred() as made:
+                return Imported(made, name, who)
             case str(text):
                 return Source(text, f"<{name} as MLIR>")
             case other:

@@ -6,12 +6,16 @@ A plugin is a module named in the entry-point group `pyre`. Its hooks return nam
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pluggy
 
-__all__ = ["API_VERSION", "Entry", "Extension", "Lowering", "Pipeline", "hookimpl"]
+if TYPE_CHECKING:
+    from pyre.ir import Module
+
+__all__ = ["API_VERSION", "Deferred", "Entry", "Extension", "Lowering", "Pipeline", "hookimpl"]
 
 API_VERSION = 1  # a plugin that needs a later one says so with `REQUIRES_API = 2` in its module
 
@@ -55,6 +59,17 @@ class Lowering:
     pipeline: str
 
 
+@dataclass(frozen=True)
+class Deferred:
+    """What an importer may give in place of a module, so that a model that the cache has is never built.
+
+    `build` makes a new module each time. `key` gives a text that changes whenever that would, or else None.
+    """
+
+    build: Callable[[], Module]
+    key: Callable[[], str | None]
+
+
 class Hooks:
     """What a plugin may implement. The order in which plugins are called never matters."""
 
@@ -92,7 +107,7 @@ class Hooks:
     def pyre_importers(self) -> Iterable[Entry]:
         """Each is named by a file suffix, such as `.tflite`, or by a class, such as `jax.export.Exported`.
 
-        It refers to a function from such a path or object to a `pyre.Module`, or to MLIR text.
+        It refers to a function from such a path or object to a `pyre.Module`, a `Deferred`, or MLIR text.
         """
         return ()
 

@@ -40,10 +40,9 @@ Atol = Annotated[float | None, typer.Option(metavar="X", help="Absolute toleranc
 
 
 def read_source(file: str) -> Source:
-    from pyre.importing import read_program
-    from pyre.runtime.files import decode
+    from pyre.importing import read_bytes, read_program
 
-    return decode(sys.stdin.buffer.read(), "<stdin>") if file == "-" else read_program(Path(file))
+    return read_bytes(sys.stdin.buffer.read(), "<stdin>") if file == "-" else read_program(Path(file))
 
 
 def is_compiled(file: str) -> bool:
@@ -106,10 +105,11 @@ def write_json(data: object) -> None:
     write_text("-", json.dumps(data, allow_nan=False) + "\n")
 
 
-def key_values(flag: str, pairs: list[str] | None) -> dict[str, str]:
+def key_values(flag: str, pairs: list[str] | None, *, odd_keys: bool = False) -> dict[str, str]:
+    """Only the values may hold a `=`, or with `odd_keys` only the keys."""
     if wrong := next((pair for pair in pairs or () if "=" not in pair), None):
         raise typer.BadParameter(f"'{wrong}' has no '='", param_hint=flag)
-    return dict(pair.split("=", 1) for pair in pairs or ())
+    return dict(pair.rsplit("=", 1) if odd_keys else pair.split("=", 1) for pair in pairs or ())
 
 
 def target_options(pairs: list[str] | None, **flags: object) -> dict[str, Any]:

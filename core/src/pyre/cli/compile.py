@@ -51,7 +51,7 @@ def compile(
     from pyre.target import create_target
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
-    kind, shapes = emit or _KINDS.get(suffix_of(output), "artifact"), common.key_values("--shape", shape)
+    kind, shapes = emit or _KINDS.get(suffix_of(output), "artifact"), common.key_values("--shape", shape, odd_keys=True)
     kind = "lib" if kind == "obj" and suffix_of(output) == ".a" else kind
     if donate and kind != "artifact":
         raise typer.BadParameter("only the functions of a .pyre file can overwrite an argument", param_hint="--donate")

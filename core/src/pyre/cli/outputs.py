@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pyre.diagnostics import Error
-from pyre.importing import importer_for
+from pyre.importing import format_of
 from pyre.runtime.files import reporting
 from pyre.runtime.suffixes import KINDS, check_suffix, suffix_of
 
@@ -20,7 +20,7 @@ Read = Sequence[tuple[str, str]]  # the files that a command reads, each with it
 def files_read(program: str, values: Iterable[str] | None = None) -> list[tuple[str, str]]:
     """A command's program, and those of its `--input` values that are files."""
     arrays = [(value, suffix_of(value)[1:]) for value in values or () if suffix_of(value) in (".npy", ".npz")]
-    return [(program, "model" if importer_for(Path(program)) else "mlir"), *arrays]
+    return [(program, "model" if format_of(Path(program)) else "mlir"), *arrays]
 
 
 def check_output(output: str | Path, kind: str, read: Read, hint: str = "") -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from pyre.diagnostics import Error, Undecided
 from pyre.driver.shapes import is_static, isolate, name_sizes, specialize
@@ -23,14 +24,22 @@ _log = logging.getLogger("pyre")
 _TRIAL_SIZES = 1, 2, 60
 
 
-def build(module: Module, target: Target, donated: Sequence[str] = ()) -> Executable:
-    """`donated` has positions and names of arguments. The module is used up."""
-    donate(module, donated, target)
+def build(
+    module: Module, target: Target, donated: Sequence[str] = (), again: Callable[[], Module] | None = None
+) -> Executable:
+    """`donated` has positions and names of arguments. The module is used up.
+
+    `again` makes the same module anew. No spare copy then keeps its weights alive beside the compiled ones.
+    """
+
+    def donating(module: Module) -> Module:
+        donate(module, donated, target)
+        return module
 
     def at_the_call(whole: Module) -> Executable:
         return Executable(target, Specializing.of(whole, target), _signatures(whole), names_in(whole))
 
-    return _build(module, target, None, at_the_call)
+    return _build(donating(module), target, None, at_the_call, (lambda: donating(again())) if again else None)
 
 
 def build_for_call(
@@ -44,14 +53,19 @@ def build_for_call(
 
 
 def _build(
-    module: Module, target: Target, passes: PassManager | None, at_the_call: Callable[[Module], Executable]
+    module: Module,
+    target: Target,
+    passes: PassManager | None,
+    at_the_call: Callable[[Module], Executable],
+    again: Callable[[], Module] | None = None,
 ) -> Executable:
     functions, names = _signatures(module), names_in(module)
     if target.dynamic_shapes or all(map(is_static, functions.values())):
         target.prepare(module, passes)
         return Executable(target, generate(module, target), functions, names)
     # An observer of the passes follows the values of the module that it was shown, so that is the one to compile.
-    named, whole = (module, module.clone()) if target.symbolic_sizes else (module.clone(), module)
+    named = module if target.symbolic_sizes else module.clone()
+    whole: Callable[[], Module] = cache(again or module.clone().clone) if target.symbolic_sizes else lambda: module
     is_named = False
     try:
         name_sizes(named, passes if target.symbolic_sizes else None)
@@ -61,12 +75,12 @@ def _build(
             static = {name: signature for name, signature in _signatures(named).items() if is_static(signature)}
             return Executable(target, generate(named, target), functions | static, names)
     except Error as error:
-        if type(error) not in (Error, Undecided) or _holds_for_all_shapes(error, whole, target, is_named):
+        if type(error) not in (Error, Undecided) or _holds_for_all_shapes(error, whole(), target, is_named):
             raise
         if target.symbolic_sizes:
             place = f"{error.loc}: " if error.loc else ""
             _log.warning("%s%s; so the program is compiled at the call, for each shape", place, error.message)
-    return at_the_call(whole)
+    return at_the_call(whole())
 
 
 def _signatures(module: Module) -> dict[str, FunctionType]:

@@ -64,9 +64,10 @@ def _described(module: Module) -> str:
     return f"{names_in(module)}{nodes}{_Digester(generic=True).op(module)}"
 
 
-def key_for(program: Source | Module, target: Target) -> str:
+def key_for(program: Source | Module | str, target: Target) -> str:
     """A hash of all that a program's code depends on."""
-    text = program.text if isinstance(program, Source) else _described(program)
+    program = program.text if isinstance(program, Source) else program
+    text = program if isinstance(program, str) else _described(program)
     digest = hashlib.sha256(repr((target.name, target.fingerprint(), _installation())).encode())
     for start in range(0, len(text), _CHUNK):
         digest.update(text[start : start + _CHUNK].encode(errors="surrogatepass"))

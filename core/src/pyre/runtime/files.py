@@ -24,7 +24,6 @@ _BINARY_FORMATS = {  # by a pattern for their first bytes
     rb"\x03\x02#\x07|\x07#\x02\x03": "a SPIR-V binary; `pyre translate --deserialize-spirv FILE` prints it as text",
     rb"...\0TFL3": "a TFLite model; give it as a file whose name ends in .tflite",
     rb"...\0TOSA": "a TOSA flatbuffer; give it as a file whose name ends in .tosa",
-    rb"\x08.[\x12\x3a]": "an ONNX model; torch-mlir converts it to TOSA or linalg text",
     rb"\x1f\x8b": "compressed; `gzip -dc FILE` prints it as text",
     rb"\xfd7zXZ": "compressed; `xz -dc FILE` prints it as text",
     rb"BZh[1-9]1AY&": "compressed; `bzip2 -dc FILE` prints it as text",

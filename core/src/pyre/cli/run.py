@@ -67,7 +67,7 @@ def run(
                 raise Error(f"@{name} has {plural(len(wanted), 'result')}, but {flag} gives {count}")
         results = call(*values.read_call(program, name, inputs))
         for i, path in enumerate(outputs or ()):
-            values.save(path, results if archive else [results[i]])
+            values.save(path, results if archive else [results[i]], names["results"])
         if json:
             common.write_json({"function": name, "results": [values.as_json(result) for result in results]})
         elif not outputs:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import sys
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from pyre.runtime.executable import Executable, choose_function
 from pyre.runtime.files import replacing, reporting
 from pyre.runtime.hidden import outer_signature
 from pyre.runtime.suffixes import suffix_of
-from pyre.text.names import Names, names_of, spellings
+from pyre.text.names import Names, label, names_of, spellings
 
 _UNNAMED = re.compile(r"arr_\d+")  # what np.savez calls an array that it gets without a name
 
@@ -142,11 +143,17 @@ def _numpy_names(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__module__ == "numpy"
 
 
-def save(path: Path, arrays: Sequence[Array]) -> None:
-    """Write an `.npz` file, or one array under any other name."""
+def save(path: Path, arrays: Sequence[Array], names: Mapping[str, int] | None = None) -> None:
+    """Write an `.npz` file, with the arrays' names if all have one, or one array under any other suffix."""
+    keys = [label(names or {}, i) for i in range(len(arrays))]
+    if not all(key and key.isprintable() and ".." not in key.split("/") for key in keys):
+        keys = [f"arr_{i}" for i in range(len(arrays))]
     stored = [array if _numpy_names(array.dtype) else array.view(f"V{array.itemsize}") for array in arrays]
     with replacing(path) as file:
         if suffix_of(path) == ".npz":
-            np.savez(file, *stored)
+            with zipfile.ZipFile(file, "w") as archive:  # np.savez has parameters that a result may be named as
+                for key, array in zip(keys, stored):
+                    with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array, allow_pickle=False)
         else:
             np.save(file, stored[0], allow_pickle=False)

@@ -11,6 +11,7 @@ from pyre.runtime.donation import DONATED, has_donations
 from pyre.runtime.hidden import Hidden
 from pyre.runtime.stateful import State, Stateful
 from pyre.target import Program, Target
+from pyre.text.names import LABELS, labels_in
 
 
 def generate(module: Module, target: Target) -> Program:
@@ -30,6 +31,8 @@ def emit(module: Module, target: Target, kind: str, name: str) -> Mapping[str, b
         for i, type in enumerate(function.function_type.inputs):
             if not type.static:
                 raise function.error(f"@{function.sym_name} takes {type}; give its shape with --shape {i}=SIZES")
+    labels = labels_in(module)
     target.prepare(module)
+    module.attrs[LABELS] = labels
     with progress.step("generating code"), blame(f"the target {target.name}"):
         return target.emit(module, kind, name)

@@ -13,8 +13,9 @@ from pyre.ir.types import leaves
 from pyre.text.scanner import Scanner
 
 _OWN = "pyre.name"
+LABELS = "pyre.labels"  # for `Target.emit`, the module's attribute with what `labels_in` gave before the passes
 _ATTRIBUTES = "jax.arg_info", "jax.result_info", "tf_saved_model.index_path", "ml_program.identifier"
-_NUMBERED = re.compile(r"(?:arg)?\d+")
+_NUMBERED = re.compile(r"(?:arg|%)\d+")
 _LAST_KEY = re.compile(r"(?:\['([^']+)'\]|\.(\w+))$")  # of a path in a JAX tree, such as params['dense'].bias
 
 
@@ -39,12 +40,21 @@ def names_in(module: Module) -> dict[str, Names]:
     return {function.sym_name: names_of(function) for function in module.entry_points}
 
 
+def labels_in(module: Module) -> Dictionary:
+    """For each public function, the labels of its inputs and of its results. One that has none is empty."""
+
+    def listed(names: Mapping[str, int]) -> tuple[str, ...]:
+        return tuple(label(names, i) or "" for i in range(max(names.values(), default=-1) + 1))
+
+    return Dictionary({f: (listed(names["inputs"]), listed(names["results"])) for f, names in names_in(module).items()})
+
+
 def names_of(function: FunctionLike) -> Names:
     signature, place = function.function_type, function.loc
     inputs, results = (_attributed(function, field, *_ATTRIBUTES) for field in ("arg_attrs", "res_attrs"))
     written = []
     if isinstance(place, FunctionLocation):
-        written = [(name[1:], i) for i, (name, _) in enumerate(place.arguments)]
+        written = [(name if name[1:].isdigit() else name[1:], i) for i, (name, _) in enumerate(place.arguments)]
         inputs += [(name, i) for i, (_, loc) in enumerate(place.arguments) if (name := _named(loc, place.source))]
     return Names(
         inputs=_positions(signature.inputs, inputs, written, _attributed(function, "arg_attrs", _OWN)),
@@ -71,7 +81,7 @@ def set_names(function: FunctionLike, inputs: Sequence[str | None] = (), results
 def spellings(names: Mapping[str, int], count: int) -> dict[str, int]:
     """Each way to refer to one of `count` values: by a name, with or without `%`, or by its position."""
     known = {f"arg{i}": i for i in range(count)} | {name: i for name, i in names.items() if i < count}
-    return {f"%{name}": i for name, i in known.items()} | known | {str(i): i for i in range(count)}
+    return {f"%{name}": i for name, i in known.items()} | {str(i): i for i in range(count)} | known
 
 
 def label(names: Mapping[str, int], position: int) -> str | None:

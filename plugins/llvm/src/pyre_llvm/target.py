@@ -11,6 +11,7 @@ from pyre.ir import Module
 from pyre.passes import PassManager
 from pyre.runtime.hidden import Hidden
 from pyre.target import Target, TargetOptions
+from pyre.text.names import LABELS
 from pyre_codegen.kernel import Group
 from pyre_codegen.machine import Machine
 from pyre_llvm.ir.instructions import RULES, Rule
@@ -82,7 +83,7 @@ class LLVMTarget(Target):
         self.describe(built)
         return {
             "": archive(name, built.code, built.image.symbols) if kind == "lib" else built.code,
-            ".h": header(built.interface, self.needs()).encode(),
+            ".h": header(built.interface, self.needs(), module.attrs.get(LABELS, {})).encode(),
         }
 
     def _text(self, module: Module, name: str, hidden: Hidden) -> tuple[Interface, str]:

@@ -9,8 +9,10 @@ import types
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
+from onnx_models import parsed
 from pyre.testing import run_command
 
 ROOT = Path(__file__).parents[2]
@@ -41,6 +43,7 @@ def workplace(page, tmp_path, monkeypatch, runnable):
     monkeypatch.chdir(tmp_path)
     for name, text in {"model": MODELS.get(page.name, STABLEHLO), "old": TOSA, "softmax": SOFTMAX}.items():
         Path(f"{name}.mlir").write_text(text)
+    onnx.save(parsed("main (float[n, 224, 224, 3] image) => (float[] y) { y = Relu(image) }"), "model.onnx")
     if page.name == "spirv.md":
         run_command("compile", "model.mlir", "--target", "spirv", "--emit", "spv", "-o", "some")
         shutil.copy(next(Path("some").glob("*.spv")), "shader.spv")

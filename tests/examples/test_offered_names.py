@@ -121,3 +121,9 @@ def test_the_examples_and_the_docs_use_only_what_is_offered():
             used.update(re.findall(r"`(pyre\w*(?:\.\w+)+)", text))
     used -= {"pyre.state", "pyre.seeded", "pyre.assertions", "pyre.name", "pyre.wrapper"}  # attributes, and keys
     assert not sorted(name for name in used if not is_offered(name))
+
+
+def test_the_onnx_front_end_uses_only_what_is_offered():
+    files = ROOT.glob("plugins/onnx/src/**/*.py")
+    used = {name for file in files for name in dotted_names(file.read_text(encoding="utf-8"))}
+    assert not sorted(name for name in used if not name.startswith("pyre_onnx") and not is_offered(name))

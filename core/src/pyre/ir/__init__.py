@@ -166,6 +166,7 @@ __all__ = [
     "Region",
     "ScalarTensor",
     "Shape",
+    "Size",
     "String",
     "Symbol",
     "TensorType",

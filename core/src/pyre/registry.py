@@ -38,6 +38,7 @@ _PACKAGES = {
     "pyre-plugin-stablehlo": "stablehlo chlo mhlo sdy jax.export.Exported jax.stages.Lowered",
     "pyre-plugin-tosa": "tosa .tflite .tosa",
     "pyre-plugin-onnx": ".onnx onnx.ModelProto",
+    "pyre-plugin-torch": ".pt2 torch.export.ExportedProgram",
     "pyre-plugin-codegen": "kernel view",
     "pyre-plugin-x86": "x86",
     "pyre-plugin-riscv": "riscv32",

@@ -15,6 +15,7 @@ from pyre_stablehlo.tensors.modules import FunctionBuilder, ModuleBuilder, Varia
 from pyre_stablehlo.tensors.ordering import argmax, argmin, sort, top_k
 from pyre_stablehlo.tensors.products import dot, einsum, matmul
 from pyre_stablehlo.tensors.random import normal, random_key, uniform
+from pyre_stablehlo.tensors.statistics import log_softmax, moments, softmax
 from pyre_stablehlo.tensors.tensor import (
     Tensor,
     broadcast,
@@ -53,8 +54,10 @@ __all__ = [
     "flip",
     "full_like",
     "gather",
+    "log_softmax",
     "make_complex",
     "matmul",
+    "moments",
     "nonzero",
     "normal",
     "pad",
@@ -66,6 +69,7 @@ __all__ = [
     "scan",
     "scatter",
     "scatter_along_axis",
+    "softmax",
     "sort",
     "split",
     "stack",

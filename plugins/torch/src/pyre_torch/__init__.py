@@ -1,0 +1,1 @@
+"""PyTorch programs for Pyre. Importing this package does not import PyTorch."""

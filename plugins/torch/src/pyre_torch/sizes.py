@@ -1,0 +1,119 @@
+"""PyTorch's symbolic sizes, which are SymPy expressions, as Pyre's."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import sympy
+import torch
+
+from pyre.ir import Builder, Size, i64
+from pyre.ir.sizes import is_symbolic, largest, smallest, zero
+from pyre_stablehlo.tensors import FunctionBuilder, Tensor, as_size
+from pyre_torch.arrays import dtype_of
+
+_FUNCTIONS: dict[str, Callable[..., Size]] = {
+    "Add": lambda *terms: sum(terms),
+    "Mul": lambda *factors: math.prod(factors),
+    "Pow": lambda base, times: math.prod([base] * times),
+    "Max": largest,
+    "Min": smallest,
+    "Identity": lambda size: size,
+    **dict.fromkeys(["FloorDiv", "CleanDiv"], operator.floordiv),
+    **dict.fromkeys(["Mod", "PythonMod"], operator.mod),
+}
+_ENDLESS = 1 << 62
+
+
+def expression(size: int | torch.SymInt) -> sympy.Expr:
+    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
+
+
+def limits(size: torch.SymInt) -> tuple[float, float]:
+    """The least and the most that PyTorch knows it to be."""
+    known = size.node.shape_env.bound_sympy(size.node.expr)
+    return _number(known.lower), _number(known.upper)
+
+
+def _number(bound: sympy.Expr) -> float:
+    return int(bound) if abs(float(bound)) < _ENDLESS else math.copysign(math.inf, float(bound))
+
+
+def argument(
+    build: FunctionBuilder, name: str | None, example: torch.Tensor, ranges: Mapping[Any, Any] | None = None
+) -> Tensor:
+    """The next argument, which is like the fake tensor. `ranges` overrule what its sizes know of themselves."""
+
+    def declared(size: int | torch.SymInt) -> Size:
+        if (formula := expression(size)).is_Integer:
+            return int(formula)
+        given = (ranges or {}).get(formula)
+        least, most = (_number(given.lower), _number(given.upper)) if given else limits(size)
+        hint = size.node.hint  # type: ignore[union-attr]
+        return build.size(str(formula), least=int(max(least, 0)), most=most, typical=hint or 128)
+
+    return build.argument(name, dtype_of(example.dtype), [*map(declared, example.shape)])
+
+
+def check(build: Builder, condition: Size, message: str, *shown: Size) -> None:
+    """End the call if the condition is 0. `message` has a field for each of `shown`."""
+    if condition != 1:
+        build.op("size.require", condition=condition, message=message, shown=shown)
+
+
+def fitted(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    """`x` with another spelling of its shape."""
+    for own, size in zip(x.shape, shape) if x.ndim == len(shape) else ():
+        if is_symbolic(own, size):
+            check(x.build, zero(own - size), "needs the size {1}, not {0}", own, size)
+    return x.reshape(shape)
+
+
+def signed_size(x: Tensor, least: float = -math.inf) -> Size:
+    """An integer that comes from data. A symbol is never negative, so it may take two."""
+    x = x.astype(i64)
+    return as_size(x) if least >= 0 or x.known is not None else as_size(x.maximum(0)) - as_size((-x).maximum(0))
+
+
+class Sizes:
+    """What PyTorch's sizes stand for in one graph. A scalar tensor becomes a size only once it is needed as one."""
+
+    def __init__(self, outer: Sizes | None = None) -> None:
+        self._known: dict[sympy.Expr, Size] = dict(outer._known) if outer else {}
+        self._scalars: dict[sympy.Expr, tuple[Tensor, float]] = dict(outer._scalars) if outer else {}
+
+    def find(self, size: int | torch.SymInt) -> Size | None:
+        """None if it has a symbol that nothing has told yet, or is no formula that Pyre has."""
+        return size if isinstance(size, int) else self._evaluate(size.node.expr)
+
+    def _evaluate(self, formula: sympy.Expr) -> Size | None:
+        if formula.is_Integer:
+            return int(formula)
+        if formula not in self._known:
+            if formula in self._scalars:
+                self._known[formula] = signed_size(*self._scalars[formula])
+            elif function := _FUNCTIONS.get(type(formula).__name__):
+                operands = [self._evaluate(operand) for operand in formula.args]
+                if None not in operands:
+                    self._known[formula] = function(*operands)
+        return self._known.get(formula)
+
+    def learn(self, pairs: Iterable[tuple[int | torch.SymInt, Size | Tensor]]) -> None:
+        """Those sizes that are not known yet have these values."""
+        symbolic = [(size, value) for size, value in pairs if isinstance(size, torch.SymInt)]
+        for size, value in sorted(symbolic, key=lambda pair: not pair[0].node.expr.is_Symbol):
+            if isinstance(value, Tensor):
+                self._scalars.setdefault(size.node.expr, (value, limits(size)[0]))
+            elif self.find(size) is None:
+                self._solve(size.node.expr, value)
+
+    def _solve(self, formula: sympy.Expr, value: Size) -> None:
+        offset, scaled = formula.as_coeff_Add()
+        factor, unknown = scaled.as_coeff_Mul()
+        if unknown.is_Symbol and offset.is_Integer and factor.is_Integer:
+            self._known[unknown] = (value - int(offset)) // int(factor)
+        else:
+            self._known[formula] = value

@@ -119,7 +119,14 @@ def test_the_examples_and_the_docs_use_only_what_is_offered():
             used.update(dotted_names(code))
         if page.name != "architecture.md":  # which describes the private modules
             used.update(re.findall(r"`(pyre\w*(?:\.\w+)+)", text))
-    used -= {"pyre.state", "pyre.seeded", "pyre.assertions", "pyre.name", "pyre.wrapper"}  # attributes, and keys
+    used -= {
+        "pyre.state",
+        "pyre.seeded",
+        "pyre.assertions",
+        "pyre.name",
+        "pyre.wrapper",
+        "pyre.written",
+    }  # attributes, and keys
     assert not sorted(name for name in used if not is_offered(name))
 
 

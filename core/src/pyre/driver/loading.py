@@ -30,6 +30,8 @@ class Loader:
         self._path, self._options = path, dict(options)
         self._header, self._artifact = header, artifact
         check_form({"names": {}, "options": {}} | self._header, _HEADER, "header")  # the first release wrote neither
+        for function, names in header.get("names", {}).items():
+            check_form(names.get("written", []), [int], f"header.names.{function}.written")
 
     @cached_property
     def target(self) -> Target:

@@ -43,6 +43,15 @@ def to_numpy(given: Any) -> Array:
         raise TypeError(error) from None
 
 
+def is_writable(given: Any) -> bool:
+    """Whether a write to `to_numpy(given)` changes it."""
+    try:
+        first, second = to_numpy(given), to_numpy(given)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return first.flags.writeable and (not first.size or np.may_share_memory(first, second))
+
+
 class _Exported:
     def __init__(self, capsule: object) -> None:
         self._capsule = capsule

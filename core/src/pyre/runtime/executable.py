@@ -14,9 +14,10 @@ from numpy import ndarray
 from pyre.diagnostics import Error, blame, plural, suggest
 from pyre.ir import Array, FunctionType
 from pyre.isolation import isolated
-from pyre.runtime.arrays import Refusal, conform, has_spare_bits
+from pyre.runtime.arrays import Refusal, conform, describe, has_spare_bits
 from pyre.runtime.artifact import encode_artifact
 from pyre.runtime.baked import baked_options
+from pyre.runtime.dlpack import is_writable, to_numpy
 from pyre.runtime.files import replacing
 from pyre.runtime.suffixes import check_suffix
 from pyre.target import Program, Target
@@ -74,7 +75,8 @@ class Executable:
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Run the default function. Returns its one result, or a tuple."""
         function = self.default_function
-        results = self.run(function, self._in_order(function, inputs, named) if named else inputs)
+        given = self._in_order(function, inputs, named) if named else inputs
+        results = self.run(function, given) if not self._written else self._run_and_write(function, given)
         return results[0] if len(results) == 1 else tuple(results)
 
     @isolated
@@ -117,6 +119,27 @@ class Executable:
         if self.program.is_finished:
             header["options"] = baked_options(self.target)
         return header
+
+    @cached_property
+    def _written(self) -> list[int]:
+        return self.names[self.default_function].get("written", []) if self.default_function in self.names else []
+
+    def _run_and_write(self, function: str, inputs: Sequence[Any]) -> list[Array]:
+        """The last results go into the caller's arrays."""
+        signature = self.functions[function]
+        kept = len(signature.results) - len(self._written)
+        if kept < 0 or max(self._written) >= len(signature.inputs):
+            raise Error(f"@{function} lacks an input that it is said to write, or a result for it")
+        for i in self._written:
+            if i < len(inputs) and not is_writable(inputs[i]):
+                refusal = Refusal(f"input {i} of @{function} is changed, so it must be a writable array", inputs=[i])
+                raise refusal.named(self._input_names(function))
+        results = self.run(function, inputs)
+        for i, new in zip(self._written, results[kept:]):
+            if (old := to_numpy(inputs[i])).shape != new.shape or old.dtype != new.dtype:
+                raise Error(f"@{function} cannot write {describe(new)} into input {i}, which is {describe(old)}")
+            old[...] = new
+        return results[:kept]
 
     def _input_names(self, function: str) -> Mapping[str, int]:
         return self.names[function]["inputs"] if function in self.names else {}

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from pyre.diagnostics import Error, Location, Source, plural
 from pyre.ir import Dictionary, FunctionLike, Module, TupleType, Type
 from pyre.ir.types import leaves
 from pyre.text.scanner import Scanner
 
-_OWN = "pyre.name"
+_OWN, _WRITTEN = "pyre.name", "pyre.written"
 LABELS = "pyre.labels"  # for `Target.emit`, the module's attribute with what `labels_in` gave before the passes
 _ATTRIBUTES = "jax.arg_info", "jax.result_info", "tf_saved_model.index_path", "ml_program.identifier"
 _NUMBERED = re.compile(r"(?:arg|%)\d+")
@@ -34,6 +34,7 @@ class Names(TypedDict):
 
     inputs: dict[str, int]
     results: dict[str, int]
+    written: NotRequired[list[int]]  # the inputs whose new values are the last results
 
 
 def names_in(module: Module) -> dict[str, Names]:
@@ -56,10 +57,13 @@ def names_of(function: FunctionLike) -> Names:
     if isinstance(place, FunctionLocation):
         written = [(name if name[1:].isdigit() else name[1:], i) for i, (name, _) in enumerate(place.arguments)]
         inputs += [(name, i) for i, (_, loc) in enumerate(place.arguments) if (name := _named(loc, place.source))]
-    return Names(
+    names = Names(
         inputs=_positions(signature.inputs, inputs, written, _attributed(function, "arg_attrs", _OWN)),
         results=_positions(signature.results, results, _attributed(function, "res_attrs", _OWN)),
     )
+    if changed := [i for i, attrs in enumerate(getattr(function, "arg_attrs", None) or ()) if _WRITTEN in attrs]:
+        names["written"] = changed
+    return names
 
 
 def set_names(function: FunctionLike, inputs: Sequence[str | None] = (), results: Sequence[str | None] = ()) -> None:

@@ -13,10 +13,8 @@ from pyre_torch.rules import find_rule
 
 # PyTorch has these too, beyond those that lead to its core operators.
 _MORE = """
-_adaptive_avg_pool2d _native_batch_norm_legit _upsample_bicubic2d_aa _upsample_bilinear2d_aa
-_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
-upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d upsample_nearest3d
-upsample_trilinear3d grid_sampler_2d native_dropout
+_batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional _native_batch_norm_legit
+batch_norm_backward native_batch_norm
 """
 
 

@@ -51,6 +51,24 @@ def is_supported(node: torch.fx.Node) -> bool:
     )
 
 
+def refuse_unsupported(graph: torch.fx.Graph, build: FunctionBuilder) -> None:
+    """Raise one error for all operators that have no rule, at the first."""
+    missing: dict[str, torch.fx.Node] = {}
+    for module in graph.owning_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            if node.op == "call_function" and not find_rule(node.target):
+                missing.setdefault(operator_name(node), node)
+    for name, node in missing.items():
+        others = "".join(f"; nor is {other}, in {place(user)}" for other, user in missing.items() if other != name)
+        with build.node(place(node), name):
+            raise Error(_refusal(node) + others)
+
+
+def _refusal(node: torch.fx.Node) -> str:
+    text = source_text(node)
+    return f"the operator {operator_name(node)}{f', in `{text}`,' if text else ''} is not supported"
+
+
 @dataclass(frozen=True)
 class Subgraph:
     """An argument that is a graph. Calling it builds its nodes."""
@@ -95,8 +113,7 @@ def _looked_up(argument: Any, values: dict[torch.fx.Node, Value]) -> Any:
 def _apply(node: Node, values: dict[torch.fx.Node, Value]) -> Value:
     source, result = node.source, example(node.source)
     if not (rule := find_rule(source.target)):
-        text = source_text(source)
-        raise Error(f"the operator {operator_name(source)} is not supported{f'; it is used in `{text}`' * bool(text)}")
+        raise Error(_refusal(source))
     if isinstance(result, torch.Tensor) and any(isinstance(size, int) and not size for size in result.shape):
         return constant(node.build, 0, node.dtype, node.shape)  # so no rule needs to think of these
     if isinstance(source.target, torch._ops.OpOverload):

@@ -2,32 +2,105 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from torch.export.graph_signature import InputKind
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 
-from pyre import Module
-from pyre_stablehlo.tensors import ModuleBuilder
+from pyre import Error, Module
+from pyre.text import set_names
+from pyre_stablehlo.tensors import FunctionBuilder, ModuleBuilder, Tensor, Variable, constant
 from pyre_torch.arrays import array_of
 from pyre_torch.decompositions import decompositions
-from pyre_torch.graphs import convert
+from pyre_torch.graphs import Value, convert, refuse_unsupported
+from pyre_torch.guards import check_guards
+from pyre_torch.ops.scalars import scalar_dtype
 from pyre_torch.rules import example
 from pyre_torch.sizes import argument
 
+_STATE = OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION
+_HELD = InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR
 
-def load(path: Path) -> torch.export.ExportedProgram:
-    return torch.export.load(path)
+
+def load(path: Path) -> ExportedProgram:
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            return torch.export.load(file)
+    except Exception as error:
+        raise Error(f"PyTorch {torch.__version__} cannot load {path} as an exported program: {_gist(error)}") from error
 
 
-def module_of(program: torch.export.ExportedProgram, source: str) -> Module:
-    program, builder = program.run_decompositions(decompositions()), ModuleBuilder(source)
-    main, held = builder.function(equal_sizes=True), {**program.state_dict, **program.constants}
-    inputs = [
-        argument(main, node.name, example(node), program.range_constraints)
-        if spec.kind == InputKind.USER_INPUT
-        else main.weight(spec.target, array_of(held[spec.target]))
-        for spec, node in zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"))
-    ]
-    main.returns(convert(program.graph, main, inputs))
-    return builder.finish()
+def module_of(given: ExportedProgram, source: str) -> Module:
+    program, builder = _functional(given, source), ModuleBuilder(source)
+    signature, main = program.graph_signature, builder.function(equal_sizes=True)
+    refuse_unsupported(program.graph, main)
+    held = {**program.state_dict, **program.constants}
+    changed = [spec.target for spec in signature.output_specs if spec.kind in _STATE]
+    state = {id(held[name]): builder.variable(name, array_of(held[name]).copy()) for name in changed}
+    inputs, arguments = [], {}
+    for spec, node in zip(signature.input_specs, program.graph.find_nodes(op="placeholder")):
+        with main.node(spec.target or node.name, "input"):
+            if spec.kind == InputKind.USER_INPUT:
+                inputs.append(_argument(main, node, given))
+                arguments[node.name] = inputs[-1]
+            else:
+                inputs.append(_held(main, spec, held, state))
+    check_guards(given, [*arguments.values()], main)
+    positions = {name: i for i, name in enumerate(name for name, x in arguments.items() if isinstance(x, Tensor))}
+    results, written = [], {}
+    for spec, value, node in zip(signature.output_specs, convert(program.graph, main, inputs), _outputs(program)):
+        if spec.kind in _STATE:
+            main.store(variable := state[id(held[spec.target])], value.astype(variable.type.element))
+        elif spec.kind == OutputKind.USER_INPUT_MUTATION:
+            written[positions[spec.target]] = value
+        elif spec.kind != OutputKind.TOKEN and value is not None:
+            results.append(value if isinstance(value, Tensor) else constant(main, value, scalar_dtype(example(node))))
+    main.returns(results, written=written)
+    module = builder.finish()
+    set_names(module.entry_points[0], results=_result_names(program)[: len(results)])
+    return module
+
+
+def _gist(error: Exception) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def _functional(program: ExportedProgram, source: str) -> ExportedProgram:
+    """The same program, which changes no tensor, with the operators that have no rule decomposed."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return program.run_decompositions(decompositions())
+    except Exception as error:
+        raise Error(f"PyTorch cannot decompose {source}: {_gist(error)}") from error
+
+
+def _outputs(program: ExportedProgram) -> list[Value]:
+    return program.graph.output_node().args[0]
+
+
+def _argument(main: FunctionBuilder, node: torch.fx.Node, program: ExportedProgram) -> Value:
+    """A number, a string or None that the export has fixed is no argument."""
+    fake = example(node)
+    if isinstance(fake, torch.Tensor):
+        return argument(main, node.name, fake, program.range_constraints)
+    is_symbolic = isinstance(fake, torch.SymInt | torch.SymFloat | torch.SymBool)
+    return main.argument(node.name, scalar_dtype(fake), []) if is_symbolic else fake
+
+
+def _held(main: FunctionBuilder, spec: InputSpec, held: Mapping[str, Value], state: Mapping[int, Variable]) -> Value:
+    if spec.kind not in _HELD:
+        return None
+    tensor = held[spec.target]
+    return main.load(state[id(tensor)]) if id(tensor) in state else main.weight(spec.target, array_of(tensor))
+
+
+def _result_names(program: ExportedProgram) -> list[str | None]:
+    """The keys and fields that lead to each result, such as `logits`."""
+    values = program.graph_signature.user_outputs
+    structure = program.call_spec.out_spec.unflatten([object() for _ in values])
+    paths = [path for path, _ in torch.utils._pytree.tree_leaves_with_path(structure)]
+    keys = [[getattr(key, "key", None) or getattr(key, "name", None) for key in path] for path in paths]
+    return [".".join(map(str, own)) if own and all(own) else None for own, x in zip(keys, values) if x is not None]

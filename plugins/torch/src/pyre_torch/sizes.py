@@ -11,7 +11,7 @@ import sympy
 import torch
 
 from pyre.ir import Builder, Size, i64
-from pyre.ir.sizes import is_symbolic, largest, smallest, zero
+from pyre.ir.sizes import is_symbolic, largest, natural, smallest, zero
 from pyre_stablehlo.tensors import FunctionBuilder, Tensor, as_size
 from pyre_torch.arrays import dtype_of
 
@@ -24,6 +24,14 @@ _FUNCTIONS: dict[str, Callable[..., Size]] = {
     "Identity": lambda size: size,
     **dict.fromkeys(["FloorDiv", "CleanDiv"], operator.floordiv),
     **dict.fromkeys(["Mod", "PythonMod"], operator.mod),
+}
+COMPARISONS: dict[Any, Callable[[Size, Size], Size]] = {  # each gives 1 or 0
+    operator.eq: lambda a, b: zero(a - b),
+    operator.ne: lambda a, b: 1 - zero(a - b),
+    operator.lt: lambda a, b: natural(b - a - 1),
+    operator.le: lambda a, b: natural(b - a),
+    operator.gt: lambda a, b: natural(a - b - 1),
+    operator.ge: lambda a, b: natural(a - b),
 }
 _ENDLESS = 1 << 62
 
@@ -52,6 +60,7 @@ def argument(
             return int(formula)
         given = (ranges or {}).get(formula)
         least, most = (_number(given.lower), _number(given.upper)) if given else limits(size)
+        least = 0 if least == 2 else least  # tracing assumes that much of any size, and no call is held to it
         hint = size.node.hint  # type: ignore[union-attr]
         return build.size(str(formula), least=int(max(least, 0)), most=most, typical=hint or 128)
 
@@ -61,6 +70,7 @@ def argument(
 def check(build: Builder, condition: Size, message: str, *shown: Size) -> None:
     """End the call if the condition is 0. `message` has a field for each of `shown`."""
     if condition != 1:
+        message = message if shown else message.translate(str.maketrans("{}", "()"))
         build.op("size.require", condition=condition, message=message, shown=shown)
 
 

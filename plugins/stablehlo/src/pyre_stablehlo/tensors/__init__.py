@@ -10,6 +10,7 @@ from pyre_stablehlo.tensors.indexing import (
     take_along_axis,
     take_rows,
 )
+from pyre_stablehlo.tensors.interpolation import corners, tap_weight, taps_at
 from pyre_stablehlo.tensors.layout import arange, concatenate, pad, pad_to, split, stack, tile
 from pyre_stablehlo.tensors.modules import FunctionBuilder, ModuleBuilder, Variable
 from pyre_stablehlo.tensors.ordering import argmax, argmin, sort, top_k
@@ -48,6 +49,7 @@ __all__ = [
     "constant",
     "conv",
     "conv_transpose",
+    "corners",
     "cumulative",
     "einsum",
     "elementwise",
@@ -75,6 +77,8 @@ __all__ = [
     "stack",
     "take",
     "take_along_axis",
+    "tap_weight",
+    "taps_at",
     "tile",
     "top_k",
     "uniform",

@@ -142,15 +142,18 @@ class FunctionBuilder(FoldingBuilder):
         finally:
             self.loc = outer
 
-    def returns(self, results: Mapping[str, Tensor] | Sequence[Tensor]) -> None:
-        """End the function, with results that have names or have none."""
-        given = values(results.values() if isinstance(results, Mapping) else results)
+    def returns(
+        self, results: Mapping[str, Tensor] | Sequence[Tensor], *, written: Mapping[int, Tensor] | None = None
+    ) -> None:
+        """End the function, with results that have names or have none. `written` has new values for arguments."""
+        written, labels = dict(sorted((written or {}).items())), _named(self._arguments)
+        given = values([*(results.values() if isinstance(results, Mapping) else results), *written.values()])
         self.op("func.return", given)
         Builder(self._owner._module.body.block, None, self.loc).op(
             "func.func",
             sym_name=self._name,
             function_type=FunctionType(tuple(x.type for x in self._body.arguments), tuple(x.type for x in given)),
-            arg_attrs=_named(self._arguments),
-            res_attrs=_named(results) if isinstance(results, Mapping) else None,
+            arg_attrs=[Dictionary({**x, "pyre.written": UNIT}) if i in written else x for i, x in enumerate(labels)],
+            res_attrs=_named([*results, *[None] * len(written)]) if isinstance(results, Mapping) else None,
             body=self._body,
         )

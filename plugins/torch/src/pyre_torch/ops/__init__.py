@@ -2,14 +2,22 @@
 
 from pyre_torch.ops import (
     attention,
+    bags,
+    control,
     convolutions,
     creation,
     elementwise,
     indexing,
+    linear_algebra,
     normalizations,
+    ordering,
     pools,
     products,
+    random,
     reductions,
+    resizing,
+    sampling,
     scalars,
     shapes,
+    signals,
 )

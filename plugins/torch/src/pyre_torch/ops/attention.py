@@ -59,7 +59,15 @@ def attention(
 
 @rule("_scaled_dot_product_flash_attention_for_cpu")
 def attention_for_cpu(
-    q: Tensor, k: Tensor, v: Tensor, dropout: float, is_causal: bool, *, attn_mask: Tensor | None, scale: Scalar, node: Node
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    dropout: float,
+    is_causal: bool,
+    *,
+    attn_mask: Tensor | None,
+    scale: Scalar,
+    node: Node,
 ) -> tuple[Tensor, Tensor | None]:
     if not node.uses(1):
         return attention(q, k, v, attn_mask, dropout, is_causal, scale=scale, enable_gqa=True, node=node), None

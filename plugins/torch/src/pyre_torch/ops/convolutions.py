@@ -57,7 +57,9 @@ def _kernel_gradient(x: Tensor, w: Tensor, grad: Tensor, window: dict[str, Any])
     images = x.reshape([batch, groups, channels // groups, *image]).transpose(2, 1, 0, *range(3, x.ndim + 1))
     turned = _extended(window, _unreached(x, w, grad, window))
     turned |= {"strides": window["dilations"], "dilations": window["strides"]}
-    return conv(images.reshape([channels // groups, groups * batch, *image]), grad.moveaxis(0, 1), **turned).moveaxis(0, 1)
+    return conv(images.reshape([channels // groups, groups * batch, *image]), grad.moveaxis(0, 1), **turned).moveaxis(
+        0, 1
+    )
 
 
 @rule("convolution_backward")

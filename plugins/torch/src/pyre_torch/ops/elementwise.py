@@ -82,8 +82,10 @@ def _in_series(name: str) -> Function:
     return lambda *operands: operands[0].emit(name, *broadcast(*operands))
 
 
-_SAME_NAME = """exp exp2 expm1 log log2 log1p sqrt rsqrt sigmoid erf erfc erfinv lgamma digamma sin cos tan asin acos atan
-sinh cosh tanh asinh acosh atanh atan2 copysign maximum minimum"""
+_SAME_NAME = """
+exp exp2 expm1 log log2 log1p sqrt rsqrt sigmoid erf erfc erfinv lgamma digamma sin cos tan asin acos atan
+sinh cosh tanh asinh acosh atanh atan2 copysign maximum minimum
+"""
 
 pointwise({name: getattr(Tensor, name) for name in _SAME_NAME.split()})
 pointwise(

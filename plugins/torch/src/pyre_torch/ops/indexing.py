@@ -116,7 +116,14 @@ def _reduced(write: Writer, x: Tensor, updates: Tensor, reduce: str | None, incl
 
 @rule("scatter.*", "scatter_reduce.two")
 def scatter_elements(
-    x: Tensor, dim: int, index: Tensor, source: Scalar, reduce: str | None = None, *, include_self: bool = True, node: Node
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Scalar,
+    reduce: str | None = None,
+    *,
+    include_self: bool = True,
+    node: Node,
 ) -> Tensor:
     if not index.size:
         return x

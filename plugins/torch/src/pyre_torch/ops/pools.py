@@ -39,7 +39,9 @@ class _Axis:
         return self.starts(like)[:, None] + arange(self.taps, like=like) * self.dilation
 
 
-def _axes(rank: int, x: Tensor, result: Sequence[Size], kernel: Numbers, strides: Numbers, *rest: Numbers) -> list[_Axis]:
+def _axes(
+    rank: int, x: Tensor, result: Sequence[Size], kernel: Numbers, strides: Numbers, *rest: Numbers
+) -> list[_Axis]:
     numbers = (each_axis(given, rank) for given in (kernel, strides or kernel, *rest))
     return [_Axis(*each) for each in zip(x.shape[-rank:], result[-rank:], *numbers)]
 
@@ -63,7 +65,15 @@ def _places(x: Tensor, y: Tensor, windows: Sequence[Tensor]) -> Tensor:
 
 
 def _max_pool(
-    rank: int, x: Tensor, kernel: Numbers, strides: Numbers, padding: Numbers, gaps: Numbers, ceil_mode: bool, *, node: Node
+    rank: int,
+    x: Tensor,
+    kernel: Numbers,
+    strides: Numbers,
+    padding: Numbers,
+    gaps: Numbers,
+    ceil_mode: bool,
+    *,
+    node: Node,
 ) -> tuple[Tensor, Tensor | None]:
     axes = _axes(rank, x, node.shape, kernel, strides, padding, gaps)
     y = _pool(x, "max", axes, ceil_mode).reshape(node.shape)
@@ -103,7 +113,9 @@ def _average_pool(
     node: Node,
 ) -> Tensor:
     x, axes = x.widened(), _axes(rank, x, node.shape, kernel, strides, padding, [1])
-    return _pool(x, "sum", axes, ceil_mode).reshape(node.shape) / (divisor or _divisor(x, axes, counts_padding, ceil_mode))
+    return _pool(x, "sum", axes, ceil_mode).reshape(node.shape) / (
+        divisor or _divisor(x, axes, counts_padding, ceil_mode)
+    )
 
 
 def _average_pool_backward(

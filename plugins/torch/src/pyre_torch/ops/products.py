@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyre_stablehlo.tensors import Tensor, matmul
+from pyre_stablehlo.tensors import Tensor, einsum, matmul
 from pyre_torch.ops.elementwise import scaled
 from pyre_torch.ops.operands import wide
 from pyre_torch.rules import Scalar, rule
@@ -38,3 +38,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 @rule("_int_mm")
 def integer_product(a: Tensor, b: Tensor) -> Tensor:
     return matmul(a, b, dtype="i4")
+
+
+@rule("_trilinear")
+def trilinear(a: Tensor, b: Tensor, c: Tensor, *dims: list[int]) -> Tensor:
+    """`dims` has the dimensions that each operand lacks, and then those to sum over."""
+    rank = a.ndim + len(dims[0])
+    *terms, result = ("".join(chr(ord("a") + i) for i in range(rank) if i not in gone) for gone in dims[:4])
+    return einsum(f"{','.join(terms)}->{result}", a, b, c, dtype=wide(a.dtype))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from pyre_stablehlo.tensors import Tensor, argmax, argmin, cumulative, full_like, where
+from pyre_stablehlo.tensors import Tensor, argmax, argmin, constant, cumulative, full_like, scan, scatter, where
 from pyre_torch.ops.operands import Dims, axes, counts, ranked
 from pyre_torch.rules import Node, Scalar, rule, rules
 
@@ -90,3 +90,22 @@ def vector_norm(x: Tensor, p: float, dims: Dims, keepdim: bool, *, dtype: Any, n
 @rule("_cdist_forward")
 def distances(a: Tensor, b: Tensor, p: float, compute_mode: int | None = None) -> Tensor:
     return norm(a.widened()[..., :, None, :] - b.widened()[..., None, :, :], p, [-1])
+
+
+@rule("_pdist_forward")
+def pairwise_distances(x: Tensor, p: float, *, node: Node) -> Tensor:
+    count, table = x.shape[0], distances(x, x, p)
+    row, column = counts(table, 0), counts(table, 1)
+    at = where(column > row, row * (2 * count - 3 - row) / 2 + column - 1, -1)
+    return scatter(constant(x.build, 0, table.element, node.shape), [at], [0], table)
+
+
+@rule("logcumsumexp", "_logcumsumexp")
+def running_logsumexp(x: Tensor, dim: int) -> Tensor:
+    def step(state: list[Tensor], slices: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        high, low = state[0].maximum(slices[0]), state[0].minimum(slices[0])
+        total = where(high.isinf(), high, high + (low - high).exp().log1p())
+        return [total], [total]
+
+    x = ranked(x).widened().moveaxis(dim, 0)
+    return scan(step, [constant(x.build, -math.inf, x.element, x.shape[1:])], [x])[1][0].moveaxis(0, dim)

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from pyre.ir import Size
-from pyre.ir.sizes import is_symbolic, largest, natural, smallest, zero
+from pyre.ir.sizes import is_symbolic, largest, smallest
 from pyre_stablehlo.tensors import Tensor, require, where
 from pyre_torch.rules import Node, Scalar, example, rule, rules
-from pyre_torch.sizes import check
+from pyre_torch.sizes import COMPARISONS, check
 
 Function = Callable[..., Any]
 
@@ -24,12 +24,7 @@ _ARITHMETIC: dict[Function, tuple[Function | None, Function]] = {
     **{f: (None, f) for f in (operator.truediv, operator.and_, operator.or_, operator.xor)},
     **{f: (None, f) for f in (operator.lshift, operator.rshift)},
     operator.pow: (lambda a, b: None if is_symbolic(b) or b < 0 else math.prod([a] * b), operator.pow),
-    operator.eq: (lambda a, b: zero(a - b), operator.eq),
-    operator.ne: (lambda a, b: 1 - zero(a - b), operator.ne),
-    operator.lt: (lambda a, b: natural(b - a - 1), operator.lt),
-    operator.le: (lambda a, b: natural(b - a), operator.le),
-    operator.gt: (lambda a, b: natural(a - b - 1), operator.gt),
-    operator.ge: (lambda a, b: natural(a - b), operator.ge),
+    **{f: (of_sizes, f) for f, of_sizes in COMPARISONS.items()},
     torch.sym_max: (largest, Tensor.maximum),
     torch.sym_min: (smallest, Tensor.minimum),
     torch.sym_not: (lambda a: 1 - a, lambda a: a == 0),
@@ -89,7 +84,7 @@ def assertion(condition: Tensor | Size, message: str = "an assertion failed", *,
     if isinstance(condition, Tensor):
         require(condition, message)
     else:
-        check(node.build, condition if is_symbolic(condition) else int(condition), message.translate({123: 40, 125: 41}))
+        check(node.build, condition if is_symbolic(condition) else int(condition), message)
 
 
 @rule("sym_constrain_range")

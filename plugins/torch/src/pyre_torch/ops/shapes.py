@@ -129,9 +129,15 @@ def _storage(
     order = torch._prims_common.compute_elementwise_output_logical_to_physical_perm(fake)[0]
     start = 0 if offset is None else offset - node.size(fake.storage_offset())
     last = start + sum((size - 1) * stride for size, stride in zip(shape, strides))
-    if not torch._prims_common.is_non_overlapping_and_dense_or_false(fake) or at_most(start, -1) or at_most(x.size, last):
+    if (
+        not torch._prims_common.is_non_overlapping_and_dense_or_false(fake)
+        or at_most(start, -1)
+        or at_most(x.size, last)
+    ):
         raise Error("a view by strides must stay inside a tensor that has no gaps; make that contiguous first")
-    steps = [along(arange(size, like=x) * stride, i, len(shape)) for i, (size, stride) in enumerate(zip(shape, strides))]
+    steps = [
+        along(arange(size, like=x) * stride, i, len(shape)) for i, (size, stride) in enumerate(zip(shape, strides))
+    ]
     return order, sum(steps, node.tensor(start, "i4"))
 
 
@@ -176,3 +182,9 @@ def _pad_backward(mode: str, grad: Tensor, x: Tensor, edges: Sequence[Size]) -> 
 for _name, _mode in (("reflection", "reflect"), ("replication", "edge")):
     rule(*(f"{_name}_pad{rank}d" for rank in (1, 2, 3)))(partial(_pad, _mode))
     rule(*(f"{_name}_pad{rank}d_backward" for rank in (1, 2, 3)))(partial(_pad_backward, _mode))
+
+
+@rule("resize")
+def resized(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    """The first elements, and zeros if those are too few."""
+    return pad(x.reshape([x.size]), [(0, math.prod(shape) - x.size)]).reshape(shape)

@@ -2,11 +2,15 @@
 
 import numpy as np
 import onnx
+import pytest
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import pyre
 from common import symbolic_executable
+from pyre.passes import PassManager
+
+RANDOM = np.random.default_rng(0)
 
 
 def parsed(text, opset=21, **domains):
@@ -20,6 +24,27 @@ class Fixed:
 
     def __init__(self, value, dtype=None):
         self.array = np.asarray(value, dtype)
+
+
+def floats(*shape):
+    return RANDOM.normal(size=shape).astype("f4")
+
+
+def weights(*shape):
+    return Fixed(floats(*shape))
+
+
+def ints(*numbers):
+    return Fixed(numbers, "i8")
+
+
+def runtime(model):
+    return pytest.importorskip("onnxruntime").InferenceSession(model.SerializeToString())
+
+
+def case(operator, *inputs, oracle=ReferenceEvaluator, **options):
+    words = [f"{name}={value}" for name, value in options.items()]
+    return pytest.param(operator, inputs, options, oracle, id="-".join([operator, *words]).replace(" ", ""))
 
 
 def one_node(operator, *inputs, opset=21, outputs=1, domain="", dynamic=False, **attributes):
@@ -38,6 +63,21 @@ def one_node(operator, *inputs, opset=21, outputs=1, domain="", dynamic=False, *
     imports = [helper.make_opsetid("", opset), *([helper.make_opsetid(domain, 1)] if domain else [])]
     graph = helper.make_graph([node], operator, declared, results, weights)
     return helper.make_model(graph, opset_imports=imports, ir_version=10), arrays
+
+
+def with_known_lists(model, arrays):
+    """The length of a list of axes, sizes or coordinates decides a rank, so it cannot be symbolic."""
+    for value in model.graph.input:
+        if (x := arrays[value.name]).ndim and x.dtype == np.int64:
+            value.type.tensor_type.shape.dim[-1].dim_value = x.shape[-1]
+    return model, arrays
+
+
+def op_names(model):
+    """Those of the ops that the model's results need."""
+    module = pyre.parse(model)
+    PassManager().run(module, "canonicalize")
+    return [op.name for op in module.entry_points[0].body.block]
 
 
 def assert_same(found, expected, rtol=1e-5, atol=1e-6):

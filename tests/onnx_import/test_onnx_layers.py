@@ -2,39 +2,14 @@
 
 import numpy as np
 import pytest
-from onnx.reference import ReferenceEvaluator
 
 import pyre
 from common import symbolic_executable
-from onnx_models import Fixed, assert_matches_reference, one_node
-from pyre_onnx.models import from_model
-
-RANDOM = np.random.default_rng(0)
-
-
-def floats(*shape):
-    return RANDOM.normal(size=shape).astype("f4")
-
-
-def weights(*shape):
-    return Fixed(floats(*shape))
+from onnx_models import Fixed, assert_matches_reference, case, floats, ints, one_node, op_names, runtime, weights
 
 
 def scales(*numbers):
     return Fixed(numbers, "f4")
-
-
-def ints(*numbers):
-    return Fixed(numbers, "i8")
-
-
-def runtime(model):
-    return pytest.importorskip("onnxruntime").InferenceSession(model.SerializeToString())
-
-
-def case(operator, *inputs, oracle=ReferenceEvaluator, **options):
-    words = [f"{name}={value}" for name, value in options.items()]
-    return pytest.param(operator, inputs, options, oracle, id="-".join([operator, *words]).replace(" ", ""))
 
 
 IMAGE, LINE = floats(2, 3, 7, 9), floats(2, 4, 11)
@@ -153,8 +128,7 @@ def test_scales_may_be_data(options):
 
 
 def test_nearest_by_a_whole_factor_reads_no_indices():
-    module = from_model(one_node("Resize", IMAGE, None, scales(1, 1, 2, 3), dynamic=True)[0])
-    assert "stablehlo.gather" not in {op.name for op in module.walk()}
+    assert "stablehlo.gather" not in op_names(one_node("Resize", IMAGE, None, scales(1, 1, 2, 3), dynamic=True)[0])
 
 
 def test_narrow_floats_are_summed_wide():

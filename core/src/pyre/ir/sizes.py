@@ -28,6 +28,7 @@ __all__ = [
     "natural",
     "quotient",
     "smallest",
+    "symbols",
     "typical",
     "zero",
 ]

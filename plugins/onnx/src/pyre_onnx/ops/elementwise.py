@@ -2,32 +2,125 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Callable
+from functools import reduce, wraps
+from typing import Any
 
-from pyre_onnx.protos import dtype_of
+import numpy as np
+
+from pyre_onnx.operands import is_known, known, one_of
 from pyre_onnx.rules import rule, rules
-from pyre_stablehlo.tensors import Tensor, where
+from pyre_stablehlo.tensors import Tensor, broadcast_to, where
 
-_METHODS = "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Sigmoid Sign Sin Sinh Sqrt Tan Tanh"
+_METHODS = """Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor IsNaN Log Log1p Sigmoid Sign Sin Sinh
+Sqrt Tan Tanh"""
+_BINARY = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Div": operator.truediv,
+    "Equal": operator.eq,
+    "Less": operator.lt,
+    "LessOrEqual": operator.le,
+    "Greater": operator.gt,
+    "GreaterOrEqual": operator.ge,
+    **dict.fromkeys(("And", "BitwiseAnd"), operator.and_),
+    **dict.fromkeys(("Or", "BitwiseOr"), operator.or_),
+    **dict.fromkeys(("Xor", "BitwiseXor"), operator.xor),
+}
+
+
+def widely(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The rule that computes on a narrow float as f32, and rounds once."""
+
+    @wraps(function)
+    def compute(x: Tensor, /, *inputs: Any, **attributes: Any) -> Tensor:
+        return function(x.widened(), *inputs, **attributes).astype(x.element)
+
+    return compute
+
+
+def softplus(x: Tensor) -> Tensor:
+    return x.maximum(0) + (-abs(x)).exp().log1p()
+
+
+def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    return where(x < 0, alpha * x.expm1(), x)
+
+
+def gelu(x: Tensor, approximate: str = "none") -> Tensor:
+    if one_of({"none": False, "tanh": True}, approximate, "approximation"):
+        return x * (0.5 * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))).tanh()))
+    return 0.5 * x * (1 + (x * math.sqrt(0.5)).erf())
+
+
+_ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+    "Celu": lambda x, alpha=1.0: where(x < 0, alpha * (x / alpha).expm1(), x),
+    "Elu": elu,
+    "Gelu": gelu,
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (alpha * x + beta).clip(0, 1),
+    "HardSwish": lambda x: x * (x * (1 / 6) + 0.5).clip(0, 1),
+    "LeakyRelu": lambda x, alpha=0.01: where(x < 0, alpha * x, x),
+    "Mish": lambda x: x * softplus(x).tanh(),
+    "Selu": lambda x, alpha=1.6732632423543772, gamma=1.0507009873554805: gamma * elu(x, alpha),
+    "Softplus": softplus,
+}
 
 rules({name: getattr(Tensor, name.lower()) for name in _METHODS.split()})
+rules({name: widely(function) for name, function in _ACTIVATIONS.items()})
+rules(_BINARY)
 rules(
     {
-        "Add": operator.add,
-        "Sub": operator.sub,
-        "Mul": operator.mul,
-        "Div": operator.truediv,
+        "Abs": operator.abs,
         "Neg": operator.neg,
-        "Equal": operator.eq,
-        "Less": operator.lt,
-        "Greater": operator.gt,
+        "Not": operator.invert,
+        "BitwiseNot": operator.invert,
+        "Reciprocal": lambda x: 1 / x,
+        "Round": Tensor.rint,
         "Relu": lambda x: x.maximum(0),
+        "PRelu": lambda x, slope: where(x < 0, x * broadcast_to(slope, x.shape), x),
         "Where": where,
-        "MatMul": operator.matmul,
+        "Max": lambda x, *others: reduce(Tensor.maximum, others, x),
+        "Min": lambda x, *others: reduce(Tensor.minimum, others, x),
+        "Sum": widely(lambda x, *others: sum(map(Tensor.widened, others), x)),
+        "Mean": widely(lambda x, *others: sum(map(Tensor.widened, others), x) / (1 + len(others))),
     }
 )
 
 
-@rule("Cast")
-def cast(x: Tensor, *, to: int) -> Tensor:
-    return x.astype(dtype_of(to))
+@rule("Pow")
+def power(x: Tensor, y: Tensor) -> Tensor:
+    if y.size == 1 and y.ndim <= x.ndim and is_known(y) and (count := known(y, "exponent")[0]) in (1, 2, 3):
+        return reduce(operator.mul, [x.widened()] * int(count)).astype(x.element)
+    if x.element is y.element:
+        return x**y
+    if x.type.is_integer:
+        common: Any = np.int64 if y.type.is_integer else np.float64
+    else:
+        common = np.float64 if np.float64 in (x.dtype, y.dtype) else np.float32
+    return (x.astype(common) ** y.astype(common)).astype(x.element)
+
+
+@rule("Mod")
+def mod(x: Tensor, y: Tensor, *, fmod: int = 0) -> Tensor:
+    if fmod:
+        return x.fmod(y)
+    return (x % y).copysign(y) if x.type.is_float else x % y  # a zero has the divisor's sign too
+
+
+@rule("BitShift")
+def shift(x: Tensor, y: Tensor, *, direction: str) -> Tensor:
+    return one_of({"LEFT": operator.lshift, "RIGHT": operator.rshift}, direction, "direction")(x, y)
+
+
+@rule("Clip")
+def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
+    return x.clip(*(bound.reshape(()) if isinstance(bound, Tensor) else bound for bound in (min, max)))
+
+
+@rule("IsInf")
+def is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    x = x.widened()
+    return ((x == -math.inf) & bool(detect_negative)) | ((x == math.inf) & bool(detect_positive))

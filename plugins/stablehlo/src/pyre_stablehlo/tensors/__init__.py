@@ -1,6 +1,7 @@
 """Array programs written as with numpy, each step of which emits StableHLO. Front ends and decompositions use them."""
 
 from pyre_stablehlo.tensors.control import as_size, cond, repeat, require, scan, while_loop
+from pyre_stablehlo.tensors.elements import elements
 from pyre_stablehlo.tensors.indexing import (
     gather,
     positions,
@@ -52,6 +53,7 @@ __all__ = [
     "corners",
     "cumulative",
     "einsum",
+    "elements",
     "elementwise",
     "flip",
     "full_like",

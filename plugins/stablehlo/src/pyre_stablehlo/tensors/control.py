@@ -8,6 +8,7 @@ from itertools import count as counting
 from pyre.diagnostics import Error
 from pyre.ir import Builder, Region, Size, Type, i1, i32, i64, index
 from pyre.ir.sizes import Symbol, at_most, is_symbolic
+from pyre_stablehlo.tensors.elements import elements
 from pyre_stablehlo.tensors.spans import axis_of
 from pyre_stablehlo.tensors.tensor import FoldingBuilder, Tensor, constant, region, values, wrap
 from pyre_std import structured
@@ -24,13 +25,14 @@ def require(condition: Tensor, message: str) -> None:
 
 def as_size(x: Tensor) -> Size:
     """Its one element. If only the run can tell, that is a new symbol, and the call ends where it is negative."""
-    x, build = x.reshape(()), x.build
+    (x,), build = elements(x.reshape(())), x.build
     if (known := x.known) is not None:
         return known.item() if is_symbolic(known.item()) else int(known.item())
     assert isinstance(build, FoldingBuilder), "only a front end's builder can name a new size"
     name = next(name for i in counting(len(build.symbols)) if (name := f"size{i}") not in build.symbols)
     build.symbols.add(name)
     build.op("size.bind", structured.extract(build, x.astype(i64).value).convert(index).value, symbol=name)
+    build.scalars[build.block, x.value, 0] = constant(build, Symbol(name).size, x.element)
     return Symbol(name).size
 
 

@@ -35,6 +35,7 @@ from pyre.ir.sizes import is_symbolic, zero
 from pyre.passes import fold
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.constraints import category
+from pyre_stablehlo.tensors.float_sizes import truncated
 from pyre_stablehlo.tensors.spans import Axes, Span, axes_of, axis_of, completed, sizes_of, spelled_out
 from pyre_std import numerics
 from pyre_std.dialects.size import SizeValue, known_sizes
@@ -50,6 +51,7 @@ class FoldingBuilder(Builder):
         super().__init__(block)
         self.equal_sizes = equal_sizes  # whether symbolic sizes that meet in a broadcast must be equal, or may be 1
         self.symbols = set[str]()
+        self.scalars: dict[tuple[Block, Value, int], Tensor] = {}  # the elements that a block has taken out of values
 
     def folded(self, op: Op) -> Sequence[Value]:
         is_small = all(x.type.static and x.type.count <= SMALL for x in (*op.operands, *op.results))
@@ -220,6 +222,9 @@ class Tensor:
         element = element_type(element)
         if element is self.element:
             return self
+        may_hold_sizes = isinstance(self.build, FoldingBuilder) and self.type.is_float and self.known is None
+        if may_hold_sizes and element in (i32, i64) and (sizes := truncated(self.value)) is not None:
+            return constant(self.build, sizes, element)
         return self.emit("stablehlo.convert", self, type=self.type.with_element(element))
 
     def widened(self) -> Tensor:

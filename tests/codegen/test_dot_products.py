@@ -10,9 +10,11 @@ import pyre
 from common import symbolic_executable, tensor
 from pyre.ir import IntegerType, bf16, f32, i8, i16, i32
 from pyre.passes import PassManager
+from pyre.target import create_target
 from pyre_codegen.machine import Dot, Machine
 from pyre_llvm.host import HostOptions, HostTarget
 from pyre_llvm.ir.function import Function
+from pyre_x86 import cpus
 from pyre_x86 import target as x86
 
 DTYPES = {"i8": np.int8, "ui8": np.uint8, "i16": np.int16, "bf16": ml_dtypes.bfloat16}
@@ -92,3 +94,15 @@ def test_the_rows_may_be_symbolic(lhs, depth, constant, axis, monkeypatch):
         x = numbers((rows, depth), lhs)
         got = executable(x if axis else x.T.copy(), *[weights] * (not constant))
         np.testing.assert_array_equal(got, x.astype(np.int32) @ weights)
+
+
+@pytest.mark.parametrize("cpu", ["nehalem", "haswell", "skylake-avx512"])
+@pytest.mark.parametrize(("lhs", "most"), [("ui8", 64), ("i8", 64), ("ui8", 65), ("i8", -65)])
+def test_pairs_of_bytes_are_taken_only_where_they_cannot_saturate(cpu, lhs, most):
+    weights, x = numbers((43, 37), "i8") // 2, numbers((9, 43), lhs)
+    weights[:, 5], weights[:, 6], x[3] = most, -64, np.iinfo(x.dtype).max
+    program, target = dense(9, weights, lhs, "i8"), create_target("x86", cpu=cpu)
+    target.prepare(module := pyre.parse(program))
+    assert ("pmaddubsw" in target.emit(module, "asm", "model")[""].decode()) == (most == 64)
+    if cpus.CPUS[cpu].features <= cpus.host().features:
+        np.testing.assert_array_equal(pyre.compile(program, cpu=cpu)(x), x.astype(np.int32) @ weights)

@@ -125,10 +125,10 @@ class Analysis:
         return lanes if lanes > 1 else 0
 
     @cached_property
-    def adds_apart(self) -> bool:
-        """Whether the machine takes a `kernel.dot` as a product and then a sum, which needs a register more."""
+    def adds_apart(self) -> int:
+        """The registers that a `kernel.dot` needs if its sum is apart: one for the product, and one for `pairs`."""
         rows = [row for op in self._ops if isinstance(op, Dot) for row in self.machine.dots_of(*op.factors)]
-        return not all(row.fused for row in rows)
+        return max(((not row.fused) + bool(row.pairs) for row in rows), default=0)
 
     @property
     def is_one_instruction(self) -> bool:

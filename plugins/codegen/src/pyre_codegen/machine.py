@@ -20,6 +20,9 @@ class Dot:
 
     Its `intrinsic` takes the totals, then the vectors of `lhs` and of `rhs`, and has `lanes` totals: an instruction
     has a row for each of its widths. Without one, integers are multiplied and added in a way that LLVM recognises.
+
+    With `pairs`, it is two intrinsics. That one takes the vectors, and saturates the sum of each two products to an
+    i16. `intrinsic` multiplies those by ones and adds each two. It is used only where the weights keep it exact.
     """
 
     lhs: Type
@@ -29,6 +32,7 @@ class Dot:
     intrinsic: str = ""
     lanes: int = 4
     fused: bool = True  # if not, the sum is an instruction of its own
+    pairs: str = ""
 
     def __post_init__(self) -> None:
         types = self.lhs, self.rhs, self.total
@@ -39,6 +43,8 @@ class Dot:
                 f"a Dot takes words of 2 or 4 numbers, to a total of i32 or with an intrinsic of f32,"
                 f" and not {self.depth} of {self.lhs} and {self.rhs} to {self.total}"
             )
+        if self.pairs and (self.depth != 4 or self.fused or not self.intrinsic):
+            raise Error("a Dot with pairs needs the depth 4, an intrinsic and fused=False")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -178,7 +178,7 @@ def _register_tile(analysis: Analysis, along: int | None, widths: Sequence[int] 
         for vectors in widths:
             for height in range(1, min(rows, _tallest(analysis, across)) + 1):
                 kept = (
-                    min(loads.wide * vectors, max(loads.tall * height, 1)) + 1 + (ops.both > 1 or analysis.adds_apart)
+                    min(loads.wide * vectors, max(loads.tall * height, 1)) + 1 + max(ops.both > 1, analysis.adds_apart)
                 )
                 # Totals that each have a load of their own share little, and unrolled steps keep those loads.
                 room = machine.registers // (2 if loads.both else 1)

@@ -1,4 +1,4 @@
-"""Instructions of AVX-512 and VNNI that LLVM does not find by itself. Other CPUs get portable code instead."""
+"""Instructions that LLVM does not find by itself. Other CPUs get portable code instead."""
 
 from __future__ import annotations
 
@@ -78,6 +78,13 @@ def _divide(f: Function, type: Type, x: Register, divisor: Register) -> Register
     return f.branch(extreme, lambda: [RULES["arith.divf"](f, type, x, divisor)], lambda: [corrected], rarely=True)[0]
 
 
+_BYTE_PAIRS = (  # pmaddubsw, and then pmaddwd
+    ("ssse3", 4, "llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.sse2.pmadd.wd"),
+    ("avx2", 8, "llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+    ("avx512bw", 16, "llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+)
+
+
 def dots_for(features: frozenset[str]) -> tuple[Dot, ...]:
     wide = {"avx512vnni", "avx512vl", "avx512bw"} <= features
     widths = (4, 8, 16) if wide else (4, 8) if "avxvnni" in features else ()
@@ -85,6 +92,11 @@ def dots_for(features: frozenset[str]) -> tuple[Dot, ...]:
         *(
             Dot(lhs=_U8, rhs=i8, depth=4, total=i32, lanes=n, intrinsic=f"llvm.x86.avx512.vpdpbusd.{32 * n}")
             for n in widths
+        ),
+        *(
+            Dot(lhs=_U8, rhs=i8, depth=4, total=i32, lanes=n, fused=False, pairs=pairs, intrinsic=sums)
+            for feature, n, pairs, sums in _BYTE_PAIRS
+            if feature in features and not widths
         ),
         Dot(lhs=i16, rhs=i16, depth=2, total=i32, fused=bool(widths)),  # LLVM finds pmaddwd, or VNNI's vpdpwssd
     )

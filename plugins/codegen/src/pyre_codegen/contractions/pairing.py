@@ -53,6 +53,8 @@ def _take_words(found: Contraction, factors: Sequence[Factor], row: machine.Dot,
         return False
     if not (words.can_stage(a, ragged) and words.can_stage(b, ragged)):
         return False
+    if row.pairs and not _pairs_fit(a, shift, b):
+        return False
     build = Builder.before(found.add)
     loads = [build(Load, memory, (), offset=offset) for memory, offset in map(words.stage, (a, b), (shift, 0))]
     if shift:  # a * b = (a - shift) * b + shift * b
@@ -60,6 +62,15 @@ def _take_words(found: Contraction, factors: Sequence[Factor], row: machine.Dot,
     found.add.replace([build(Dot, *loads, found.total, factors=(row.lhs, row.rhs))])
     reduction.extents = (*reduction.extents[:-1], ceiling(reduction.extents[-1], row.depth))
     return True
+
+
+def _pairs_fit(a: Factor, shift: int, b: Factor) -> bool:
+    """Whether the weights `b` are so small that no sum of two products leaves the range of an i16."""
+    if (weights := b.load.memory.constant) is None or not weights.size:
+        return False
+    slices, room = np.array_split(weights, min(_SLICES, len(weights))), np.iinfo(np.int16)
+    extremes = {int(end) for values in map(b.formula, slices) for end in (values.min(), values.max())}
+    return all(room.min <= 2 * (x - shift) * w <= room.max for x in interval(a.value) for w in extremes)
 
 
 def _multiply_halves(found: Contraction, factors: Sequence[Factor], analysis: Analysis) -> None:

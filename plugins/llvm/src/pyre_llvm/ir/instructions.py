@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
-from pyre.ir import IntegerType, Type, bf16, f16, f32, i1, i32, i64
+from pyre.ir import IntegerType, Type, bf16, f16, f32, i1, i16, i32, i64
 from pyre_codegen.machine import Dot
 from pyre_codegen.schedule import Register
 
@@ -142,8 +142,13 @@ def dot(f: Function, rows: Sequence[Dot], a: Register, b: Register, total: Regis
 
     def whole(a: Register, b: Register, total: Register) -> Register:
         vectors = [f"{_numbers(type, x.lanes)} {x.name}" for x, type in zip(factors(a, b), (row.lhs, row.rhs))]
-        call = f"call {f.spelled(row.total, row.lanes)} @{row.intrinsic}({f.typed(total)}, {', '.join(vectors)})"
-        return f.define(call, row.total, row.lanes)
+        call = f"call {f.spelled(row.total, row.lanes)} @{row.intrinsic}"
+        if not row.pairs:
+            return f.define(f"{call}({f.typed(total)}, {', '.join(vectors)})", row.total, row.lanes)
+        halves = _numbers(i16, 2 * row.lanes)
+        pairs = f.define(f"call {halves} @{row.pairs}({', '.join(vectors)})", i16, 2 * row.lanes)
+        sums = f.define(f"{call}({f.typed(pairs)}, {halves} splat (i16 1))", i32, row.lanes)
+        return _binary("add", f, i32, total, sums)
 
     if row.intrinsic:
         return in_registers(f, whole, row.lanes, a, b, total)

@@ -11,11 +11,12 @@ from typing import Any
 from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import agree, largest
+from pyre_onnx.integers import conv
 from pyre_onnx.interpolation import corners, taps_at, total
 from pyre_onnx.operands import sizes
 from pyre_onnx.rules import rule
 from pyre_onnx.windows import SAME, Numbers, Window, along, counted, keywords, padded, spatial, windows
-from pyre_stablehlo.tensors import Tensor, arange, broadcast_to, constant, conv, conv_transpose, scatter
+from pyre_stablehlo.tensors import Tensor, arange, broadcast_to, constant, conv_transpose, scatter
 
 
 def _windows(

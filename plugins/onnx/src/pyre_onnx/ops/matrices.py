@@ -6,6 +6,7 @@ import math
 
 from pyre import Error
 from pyre.ir.sizes import zero
+from pyre_onnx.integers import matmul
 from pyre_onnx.operands import check
 from pyre_onnx.rules import rule
 from pyre_stablehlo.tensors import (
@@ -16,7 +17,6 @@ from pyre_stablehlo.tensors import (
     constant,
     einsum,
     gather,
-    matmul,
     repeat,
     where,
 )
@@ -24,7 +24,7 @@ from pyre_stablehlo.tensors import (
 
 @rule("MatMul")
 def product(a: Tensor, b: Tensor) -> Tensor:
-    return a @ b
+    return matmul(a, b)
 
 
 @rule("Gemm")

@@ -89,7 +89,7 @@ def layer_normalization(
     return y.astype(x.element), mean.astype(dtype_of(stash_type)), inverse.astype(dtype_of(stash_type))
 
 
-@rule("RMSNormalization")
+@rule("RMSNormalization", "SimplifiedLayerNormalization")  # ONNX Runtime has the second in this domain
 def rms_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:

@@ -77,8 +77,9 @@ def round_to(x: Array, dtype: np.dtype[Any]) -> Array:
         return x.astype(dtype, copy=False)
     if x.dtype.kind in "iu" and x.itemsize == 8:
         x = _odd_sum((x >> 32 << 32).astype(np.float64), (x & 0xFFFFFFFF).astype(np.float64))
-    near = x.astype(np.float32)
-    return _to_odd(near, x.astype(np.float64) - near).astype(dtype)
+    with np.errstate(all="ignore"):  # an infinity has no error
+        near = x.astype(np.float32)
+        return _to_odd(near, x.astype(np.float64) - near).astype(dtype)
 
 
 def round_as(x: Array, dtype: np.dtype[Any], rounding: str | None) -> Array:

@@ -72,6 +72,24 @@ def test_a_file_may_be_replaced_by_its_own_kind():
     assert "%arg0" in Path("model").read_text() and np.load("x.npy").tolist() == [1, 4, 9, 16]
 
 
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("view --seconds 0", "model.html"),
+        *(("compile --target spirv --emit spv -o .", name) for name in ("manifest.json", "weights.bin")),
+    ],
+)
+def test_a_file_that_was_not_named_is_replaced_only_if_pyre_wrote_it(command, name):
+    Path(name).write_text("{}")
+    before, outcome = contents(), run_command(*command.split(), "model")
+    assert outcome.status == 1 and "Pyre did not write it" in outcome.stderr and contents() == before
+    Path(name).unlink()
+    for text in SUBTRACT, SUBTRACT.replace("4x", "5x"):
+        Path("model").write_text(text)
+        before = contents()
+        assert run_command(*command.split(), "model").status == 0 and contents() != before
+
+
 def test_two_results_do_not_share_a_file():
     text = "func.func @main(%x: f32) -> (f32, f32) { return %x, %x : f32, f32 }"
     assert "two results" in run_command("run", "--output", "y.npy", "--output", "./y.npy", stdin=text).stderr

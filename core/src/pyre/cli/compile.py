@@ -44,7 +44,7 @@ def compile(
     option: common.Options = None,
 ) -> None:
     """Compile a program to a .pyre file, or to the target's own code."""
-    from pyre.cli.outputs import check_headers, check_not_read, check_output, files_read
+    from pyre.cli.outputs import check_companions, check_not_read, check_output, files_read
     from pyre.driver import stages
     from pyre.runtime.files import replace_all
     from pyre.runtime.suffixes import suffix_of
@@ -78,7 +78,7 @@ def compile(
         paths = {_path(output, suffix): data for suffix, data in files.items()}
         for path in paths:
             check_not_read(path, "code", read)
-        check_headers(paths)
+        check_companions(paths, kind)
         replace_all(paths)
 
 

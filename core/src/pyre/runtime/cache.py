@@ -97,7 +97,7 @@ def keep(entry: Path, encode: Callable[[], list[memoryview]], room: int) -> None
         pieces = encode()
         with replacing(entry, private=True) as written:
             written.writelines(pieces)
-        entries = [(file.stat(), file) for file in entry.parent.glob("?" * 64 + ".pyre")]
+        entries = [(file.stat(), file) for file in entry.parent.glob("[0-9a-f]" * 64 + ".pyre")]
         for status, file in sorted(entries, key=lambda pair: -pair[0].st_mtime_ns):
             if status.st_size > room:
                 file.unlink()

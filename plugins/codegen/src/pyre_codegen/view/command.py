@@ -13,7 +13,7 @@ import typer
 import pyre
 from pyre import progress
 from pyre.cli import common, values
-from pyre.cli.outputs import check_output, files_read
+from pyre.cli.outputs import check_output, check_own, files_read
 from pyre.diagnostics import Error
 from pyre.driver.building import build_for_call
 from pyre.driver.shapes import isolate
@@ -41,8 +41,10 @@ def view(
     option: common.Options = None,
 ) -> None:
     """Write a web page with the graph, each pass's changes, the kernels' times and the arena."""
-    output = output or ("-" if file == "-" else f"{Path(file).stem}.html")
+    is_named, output = bool(output), output or ("-" if file == "-" else f"{Path(file).stem}.html")
     check_output(output, "html", files_read(file, inputs))
+    if not is_named and output != "-":
+        check_own(Path(output), "page")
     options = common.target_options(option, cpu=cpu, features=features, threads=threads)
     chosen = create_target(target or "host", **options)
     if timing.can_profile(chosen):

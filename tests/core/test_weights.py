@@ -103,6 +103,19 @@ def test_a_reproducer_has_the_weights(net, runnable):
     assert np.array_equal(pyre.compile(saved, "interpreter")(WEIGHT[:8]), WEIGHT[:8] @ WEIGHT.T @ WEIGHT)
 
 
+@pytest.mark.parametrize("rows", [2, "n"])
+@pytest.mark.parametrize("target", ["interpreter", "x86", "spirv", "riscv32"])
+def test_an_executable_does_not_follow_the_callers_arrays(target, rows, runnable):
+    runnable(target)
+    weight, first, module = WEIGHT.copy(), WEIGHT[0].copy(), tensors.ModuleBuilder()
+    total, main = module.variable("total", first), module.function()
+    main.store(total, main.load(total) + 1)
+    main.returns([main.argument("x", "float32", [rows, 256]) @ main.weight("w", weight) + main.load(total)])
+    executable = pyre.compile(module.finish(), target, cache=False)
+    weight[:] = first[:] = 7
+    assert np.array_equal(executable(WEIGHT[:2]), WEIGHT[:2] @ WEIGHT + WEIGHT[0] + 1)
+
+
 def test_a_stored_module_keeps_its_weights_as_bytes():
     stored = pickle.dumps(pyre.compile(model([WEIGHT, WEIGHT.copy()]), "interpreter"))
     assert len(stored) < 1.1 * WEIGHT.nbytes

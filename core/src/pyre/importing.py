@@ -70,8 +70,9 @@ def read(source: object) -> Source:
     if importer := registry().importer_of(source):
         return _imported(importer, source, kind, f"the importer of {kind} objects")
     hint = "; for another library's, pass str() of it" if kind == "Module" else ""
-    others = "".join(f" or a {name}" for name in registry().names("importers") if not name.startswith("."))
-    raise Error(f"a program is MLIR text (str or bytes) or a pathlib.Path{others}, not {kind}{hint}")
+    classes = ["pyre.Module", *(name for name in registry().names("importers") if not name.startswith("."))]
+    wanted = f"MLIR text (str or bytes), a pathlib.Path or an instance of {' or '.join(classes)}"
+    raise Error(f"a program is {wanted}, not {kind}{hint}")
 
 
 def _written(text: str) -> Source:

@@ -111,6 +111,7 @@ class Target(ABC):
     emits: ClassVar[tuple[str, ...]] = ()  # the kinds that `emit` takes, to name them when it is asked for another
     symbolic_sizes: ClassVar[bool] = False  # whether it compiles dynamic dimensions, once the core has named them
     updates_in_place: ClassVar[bool] = False  # whether it is offered donated arguments and the state to overwrite
+    copies_weights: ClassVar[bool] = False  # whether its programs keep none of the module's arrays
     dynamic_shapes: ClassVar[bool] = False  # if not, the core compiles a function again for each call's shapes
 
     def __init__(self, options: Any) -> None:

@@ -10,6 +10,7 @@ from pyre.diagnostics import Error, Undecided
 from pyre.driver.shapes import is_static, isolate, name_sizes, specialize
 from pyre.driver.stages import generate
 from pyre.driver.variants import Specializing, compile_variant
+from pyre.driver.weights import copy_weights
 from pyre.ir import Array, FunctionType, Module, Type
 from pyre.ir.types import leaves
 from pyre.passes import PassManager
@@ -29,7 +30,8 @@ def build(
 ) -> Executable:
     """`donated` has positions and names of arguments. The module is used up.
 
-    `again` makes the same module anew. No spare copy then keeps its weights alive beside the compiled ones.
+    `again` makes an imported module anew, so that no spare copy keeps its weights alive beside the compiled ones.
+    Those weights are the importer's arrays, which may change later.
     """
 
     def donating(module: Module) -> Module:
@@ -37,8 +39,12 @@ def build(
         return module
 
     def at_the_call(whole: Module) -> Executable:
+        if again and target.copies_weights:
+            copy_weights(whole)
         return Executable(target, Specializing.of(whole, target), _signatures(whole), names_in(whole))
 
+    if again and not target.copies_weights:
+        copy_weights(module)
     return _build(donating(module), target, None, at_the_call, (lambda: donating(again())) if again else None)
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from pyre import progress
 from pyre.diagnostics import blame
-from pyre.ir import Module
+from pyre.ir import Constant, Module, compact
 from pyre.runtime.donation import DONATED, has_donations
 from pyre.runtime.hidden import Hidden
 from pyre.runtime.stateful import State, Stateful
@@ -17,6 +18,8 @@ from pyre.text.names import LABELS, labels_in
 def generate(module: Module, target: Target) -> Program:
     """The program for a prepared module."""
     hidden, donates = Hidden.of(module), has_donations(module)
+    # The first values are read again at each reset, when the caller's arrays may have changed.
+    hidden = replace(hidden, state=tuple(Constant(compact(value.array).copy(), value.type) for value in hidden.state))
     for name in hidden.attrs:  # to the target they are arguments and results like any other
         del module.attrs[name]
     with progress.step("generating code"), blame(f"the target {target.name}"):

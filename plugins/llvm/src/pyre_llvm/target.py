@@ -46,6 +46,7 @@ class LLVMTarget(Target):
     Options = LLVMOptions
     # Not the kernel dialect: nothing vouches for the offsets of a kernel that the passes did not make.
     accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf", "size"})
+    copies_weights = True
     emits = "obj", "lib", "asm", "llvm"
     relocations: ClassVar[Mapping[int, Relocation]] = {}  # by ELF's number
     machine: Machine

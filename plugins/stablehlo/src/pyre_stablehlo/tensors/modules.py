@@ -119,7 +119,7 @@ class FunctionBuilder(FoldingBuilder):
             )
 
     def weight(self, name: str, array: Any) -> Tensor:
-        """A constant, which any part of the function may use. The array is not copied, and must not change."""
+        """A constant, which any part of the function may use. The array is not copied until a compile."""
         build = Builder(self._body.block, None, NamedLocation(self._owner.source, name))
         return Tensor(self, build("stablehlo.constant", value=_held(array)))
 

@@ -33,11 +33,12 @@ class Fences:
         self._made.append((inside, start, size))
         return inside[start : start + size]
 
-    def input(self, array):
-        """A copy that cannot be written to."""
+    def input(self, array, donated=False):
+        """A copy that cannot be written to, unless it is donated."""
         copy = self.allocate(array.nbytes, array.itemsize).view(array.dtype).reshape(array.shape)
         copy[...] = array
-        _protect(self._made[-1][0], mmap.PROT_READ)
+        if not donated:
+            _protect(self._made[-1][0], mmap.PROT_READ)
         return copy
 
     def result_maker(self, type):

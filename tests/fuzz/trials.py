@@ -37,6 +37,7 @@ class Setup(NamedTuple):
     target: str = "x86"
     options: dict = {}
     cramped: bool = False
+    donate: tuple = ()
 
 
 @contextmanager
@@ -81,7 +82,8 @@ def _draw_setup(seed, rng, program, target):
             "fast_min_max": not program.wild,
             "winograd": seed % 3 > 0,
         }
-    return Setup(target, options, cramped=target == "x86" and program.room <= 20000 and rng.random() < 0.6)
+    cramped, share = target == "x86" and program.room <= 20000 and rng.random() < 0.6, rng.choice([0, 0, 0.5, 1])
+    return Setup(target, options, cramped, tuple(i for i in range(len(program.arguments)) if rng.random() < share))
 
 
 def assert_right(source, inputs, exact, setup):
@@ -94,7 +96,7 @@ def assert_right_each_time(source, calls, exact, setup):
     reference = pyre.compile(source, "interpreter", cache=False)
     wanted = [reference.run("main", inputs) for inputs in calls]
     with cramped_machine() if setup.cramped else nullcontext():
-        compiled = symbolic_executable(source, setup.target, **setup.options)
+        compiled = symbolic_executable(source, setup.target, donate=setup.donate, **setup.options)
 
     def compare(results, call):
         for i, (got, want) in enumerate(zip(results, wanted[call], strict=True)):
@@ -104,7 +106,7 @@ def assert_right_each_time(source, calls, exact, setup):
     def run_fenced(low, call):
         with Fences(low).installed() as fences:
             run = compiled.program.runner("main", compiled.signature("main"))
-            results = run([fences.input(array) for array in calls[call]])
+            results = run([fences.input(array, i in setup.donate) for i, array in enumerate(calls[call])])
         compare(results, call)
 
     if isinstance(compiled.target, HostTarget):

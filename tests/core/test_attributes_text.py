@@ -232,3 +232,17 @@ def test_text_that_prints_as_it_was_written(text):
 )
 def test_bad_attributes(text, message):
     assert message in refusal(read, text)
+
+
+@pytest.mark.parametrize(
+    ("constant", "warning"),
+    [
+        ("dense<70000.0> : tensor<f16>", "70000.0 does not fit in f16, and is read as inf"),
+        ("dense<[1.0, -500.0]> : tensor<2xf8E4M3FN>", "-500.0 does not fit in f8E4M3FN, and is read as nan"),
+        ("1.0e999 : f64", "1.0e999 does not fit in f64, and is read as inf"),
+        ("dense<[3.40282347E+38, 0x7F800000]> : tensor<2xf32>", None),
+    ],
+)
+def test_a_float_that_overflows_gets_a_warning(constant, warning, caplog):
+    pyre.parse(f"module attributes {{a.b = {constant}}} {{}}")
+    assert caplog.messages == ([f"the constant {warning}"] if warning else [])

@@ -56,7 +56,7 @@ def _numbers(words: list[str], element: Type) -> Array:
         return _numbers(words, element.part).view(element.dtype)
     decimals = [word for word in words if "x" not in word and word not in ("true", "false")]
     try:
-        array = read_numbers(words, element)
+        array = read_numbers(words, element, warn=False)
     except ValueError as error:
         raise Error(f"it holds something that is not a number: {str(error).rpartition(': ')[2]}") from None
     if huge := next((word for word in decimals if math.isinf(float(word)) and "inf" not in word), None):

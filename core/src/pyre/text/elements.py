@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import logging
 import math
 import re
 from collections.abc import Sequence
@@ -12,8 +13,9 @@ import numpy as np
 
 from pyre.diagnostics import Error, plural
 from pyre.ir.attributes import Array, Constant
-from pyre.ir.types import ComplexType, IntegerType, TensorType, Type
+from pyre.ir.types import ComplexType, IntegerType, TensorType, Type, finfo
 
+_log = logging.getLogger("pyre")
 NUMBER = r"[-+]?(?:0x[0-9A-Fa-f]++|\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?)|true|false"
 _ITEMS = re.compile(rf"(?:[\s\[(]*+(?:{NUMBER})[\s\])]*+(?:,|\Z))*+", re.ASCII)
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"[](),"))
@@ -30,10 +32,13 @@ def storage_type(type: Type) -> Type:
     return element
 
 
-def read_numbers(texts: Sequence[str], element: Type) -> Array:
-    """A flat array of `element` from the text of each number; a complex number takes two."""
+def read_numbers(texts: Sequence[str], element: Type, *, warn: bool = True) -> Array:
+    """A flat array of `element` from the text of each number; a complex number takes two.
+
+    A float that is too large overflows, as in MLIR, with a warning.
+    """
     if isinstance(element, ComplexType):
-        return read_numbers(texts, element.part).view(element.dtype)
+        return read_numbers(texts, element.part, warn=warn).view(element.dtype)
     dtype = element.dtype
     if element.is_integer:
         return np.array([_integer(text, element) for text in texts], "u8" if element.is_unsigned else "i8").astype(
@@ -42,7 +47,11 @@ def read_numbers(texts: Sequence[str], element: Type) -> Array:
     if flag := next((text for text in texts if text in ("true", "false")), None):
         raise Error(f"expected a value of type {element}, but found '{flag}'")
     with np.errstate(all="ignore"):
-        array = np.array([0.0 if "x" in text else float(text) for text in texts]).astype(dtype)
+        array = (given := np.array([0.0 if "x" in text else float(text) for text in texts])).astype(dtype)
+    limits = finfo(dtype)
+    if warn and (large := abs(given) > float(limits.max) * (1 + float(limits.eps) / 4)).any():
+        at = large.argmax()
+        _log.warning("the constant %s does not fit in %s, and is read as %s", texts[at][:40], element, array[at])
     for i, text in enumerate(texts):
         if "x" in text:  # the float's bits
             if not 0 <= int(text, 16) < 1 << element.bits:

@@ -216,3 +216,10 @@ def test_a_global_average_sums_each_window_at_once():
     pool = "kernel([300, 201]) stride([1, 1]) pad([0, 0, 1, 1]) acc_type(f32)"
     got = interpret(program("avg_pool2d", ["2x300x200x3xf32", F0, F0], "2x1x2x3xf32", pool), x)
     np.testing.assert_allclose(got, np.tile(x.mean((1, 2), np.float64, keepdims=True), (1, 1, 2, 1)), 1e-6)
+
+
+def test_an_infinite_weight_skips_the_gaps_of_a_transposed_convolution():
+    attrs = "out_pad([0, 0, 0, 0]) stride([1, 3]) acc_type(f32)"
+    text = program("transpose_conv2d", ["1x1x?x1xf32", "1x1x?x1xf32", F0, F0, F0], "1x1x?x1xf32", attrs)
+    x, weight = np.float32([[1, 2], [np.inf, 1]]).reshape(2, 1, 1, 2, 1)
+    assert symbolic_executable(text)(x, weight).ravel().tolist() == [np.inf, 1, 0, np.inf, 2]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from pyre.ir import Affine, Builder, Patterns, Value
+from pyre.ir import Affine, Builder, Patterns, Value, i1
 from pyre.ir.sizes import is_symbolic
 from pyre_std import structured
 from pyre_std.scalar import Scalar
@@ -24,11 +24,16 @@ def _contract(
     summed: Sequence[int],
     *reads: tuple[Value, Position],
 ) -> Value:
-    """Sum the products of two reads, less the op's zero points. The loops are `shape`, then `summed`."""
+    """Sum the products of two reads, less the op's zero points. The loops are `shape`, then `summed`.
+
+    A third read tells which products count.
+    """
     element, (first_zp, second_zp) = accumulator(op.element), op.operands[-2:]
 
-    def multiply_add(a: Scalar, b: Scalar, total: Scalar) -> Scalar:
-        return total + centred(a, first_zp, element) * centred(b, second_zp, element)
+    def multiply_add(a: Scalar, b: Scalar, *others: Scalar) -> Scalar:
+        *counts, total = others
+        a, b = centred(a, first_zp, element), centred(b, second_zp, element)
+        return total + a * (counts[0].select(b, 0) if counts else b)
 
     zeros = structured.fill(build, 0, element.with_shape(shape))
     return structured.generic(build, (*shape, *summed), reads, [(zeros, loops(len(shape)))], multiply_add)[0]
@@ -66,10 +71,13 @@ def _convolve(
     shape: Sequence[int],
     stride: Sequence[int] = (1, 1),
     dilation: Sequence[int] = (1, 1),
+    present: Value | None = None,
 ) -> Value:
+    """`present` tells which pixels of `x` count."""
     dims = loops(2 * len(shape) - 1)
     (n, *steps, output), (*taps, input) = dims[: len(shape)], dims[len(shape) :]
-    reads = (x, (n, *_window(steps, taps, stride, dilation), input)), (weight, (output, *taps, input))
+    pixel = _window(steps, taps, stride, dilation)
+    reads = [(x, (n, *pixel, input)), (weight, (output, *taps, input)), *([(present, pixel)] if present else [])]
     return _contract(build, op, shape, weight.type.sizes[1:], *reads)
 
 
@@ -112,9 +120,14 @@ def lower_transposed(op: TransposeConv2d, build: Builder) -> Value:
 def _convolve_spread(build: Builder, op: TransposeConv2d) -> Value:
     """One convolution, of an input with gaps between its pixels: a kernel of unknown size has no fixed phases."""
     point, kernel = parameter(build, op.input_zp, op.input.type.element), op.weight.type.sizes[1:3]
-    low, high = ([0, *(length - 1 + pad for length, pad in zip(kernel, op.out_pad[side::2])), 0] for side in (0, 1))
-    spread = structured.pad(build, op.input, point, low, high, [0, *(step - 1 for step in op.stride), 0])
-    return _convolve(build, op, spread, structured.flip(build, op.weight, (1, 2)), op.result.type.sizes)
+    edges = ([length - 1 + pad for length, pad in zip(kernel, op.out_pad[side::2])] for side in (0, 1))
+    padding, present = [*edges, [step - 1 for step in op.stride]], None
+    spread = structured.pad(build, op.input, point, *([0, *amounts, 0] for amounts in padding))
+    if op.element.is_float:  # a gap times an infinite weight would be NaN
+        pixels = structured.fill(build, True, i1.with_shape(op.input.type.sizes[1:3]))
+        present = structured.pad(build, pixels, False, *padding)
+    weight = structured.flip(build, op.weight, (1, 2))
+    return _convolve(build, op, spread, weight, op.result.type.sizes, present=present)
 
 
 def _alike_phases(phases: Phases, kernel: int) -> Iterator[tuple[range, int]]:

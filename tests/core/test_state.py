@@ -1,5 +1,6 @@
 """State and donated arguments: in place where a target can, and with the same results everywhere."""
 
+import copy
 import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -93,6 +94,15 @@ def test_reset_and_copy(target):
     assert (total(first), total(second)) == (3 * 128, 2 * 128)
     first.reset()
     assert (total(first), total(second), total(pickle.loads(pickle.dumps(second)))) == (0, 2 * 128, 0)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_pythons_copies_have_a_state_of_their_own(duplicate):
+    first = pyre.compile(CACHE)
+    first(ONES, 3)
+    second = duplicate(first)
+    second(ONES, 4)
+    assert (total(first), total(second)) == (128, 2 * 128)
 
 
 def test_results_are_no_part_of_the_state(target):

@@ -89,6 +89,11 @@ class Executable:
         """The same code and weights, with a state of its own that starts as this one is now."""
         return Executable(self.target, self.program.copy(), self.functions, self.names)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Executable:
+        return self.copy()  # by way of a pickle, it would lose its state
+
+    __copy__ = copy
+
     @isolated
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pyre` file, which `pyre.load` reads."""

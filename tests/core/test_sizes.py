@@ -3,10 +3,12 @@
 import operator
 import pickle
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import pyre
 from pyre.diagnostics import Undecided
 from pyre.ir import sizes
 from pyre.ir.sizes import Symbol
@@ -112,3 +114,21 @@ def test_conditions_that_only_the_run_can_decide_are_collected():
         assert not sizes.fits(10, c)
         assert not sizes.agree(a, a + 1)
     assert found == [sizes.zero(a - b)]
+
+
+@pytest.mark.parametrize("target", ["interpreter", "x86"])
+@pytest.mark.parametrize(
+    ("types", "fitting", "unfit"),
+    [(("n", "n"), (3, 3), (3, 1)), (("n", "2 * n"), (3, 6), (3, 7)), (("n", "m"), (3, 2), (2, 3))],
+)
+def test_named_sizes_are_checked_at_the_call(target, types, fitting, unfit):
+    x, y = (f"tensor<{{{size}}}xf32>" for size in types)
+    part = f"tensor<{{{types[1] if types[1] == 'm' else 'n'}}}xf32>"
+    text = f"""func.func @main(%x: {x}, %y: {y}) -> {part} {{
+      %r = tensor.extract_slice %x[0] [{part[7:-5]}] [1] : {x} to {part}
+      return %r : {part}
+    }}"""
+    executable = pyre.compile(text, target)
+    assert executable(*(np.ones(n, np.float32) for n in fitting)).shape == (min(fitting),)
+    with pytest.raises(pyre.Error, match=r"\bn\b"):
+        executable(*(np.ones(n, np.float32) for n in unfit))

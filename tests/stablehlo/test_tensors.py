@@ -337,7 +337,8 @@ def test_names_ranges_weights_and_state(compiled):
     main.store(total, now := main.load(total) + rows.sum(0))
     main.returns({"total": now})
     assert np.shares_memory(weights.known, table)
-    executable = compiled(module.finish())
+    executable = compiled(built := module.finish())
+    assert str(pyre.parse(str(built))) == str(built)
     assert executable.names["main"] == {"inputs": {"ids": 0}, "results": {"total": 0}}
     assert [executable(np.array(ids)).tolist() for ids in ([1, -1], [0])] == [[12, 14], [12, 15]]
     with pytest.raises(pyre.Error, match=r"2 \* length must be at most 4, not 5"):

@@ -21,9 +21,10 @@ from pyre.ir import (
     Type,
     Value,
     compatible_shapes,
+    sizes,
     tensor,
 )
-from pyre.ir.symbolic import instance, symbol_places
+from pyre.ir.symbolic import conditions_of, instance, resized, symbol_places
 from pyre.isolation import isolated
 
 __all__ = ["Frame"]
@@ -77,6 +78,7 @@ class Frame:
         if function.function_type.symbolic:
             places = symbol_places(function.function_type.inputs).items()
             callee.sizes = {name: np.shape(arguments[i])[axis] for name, (i, axis) in places}
+            _check_arguments(function, arguments, callee.sizes)
         try:
             with np.errstate(all="ignore"):
                 return callee.run(function.body, arguments)
@@ -114,7 +116,9 @@ def unpacked(values: Sequence[Any]) -> list[Array]:
 def run_op(op: Op, frame: Frame, operands: Sequence[Any]) -> list[Any]:
     """The op's results, each with its declared element type."""
     try:
-        op = instance(op, frame.sizes) if frame.sizes else op
+        if frame.sizes:
+            _check_conditions(op, frame)
+            op = instance(op, frame.sizes)
         results = op.execute(frame, *operands)
         results = [results] if op.result_count == 1 else () if results is None else results
         results = [_cast(result, value.type) for result, value in zip(results, op.results, strict=True)]
@@ -128,6 +132,26 @@ def run_op(op: Op, frame: Frame, operands: Sequence[Any]) -> list[Any]:
             raise
         shapes = ", ".join(str(list(getattr(operand, "shape", ()))) for operand in operands)
         raise op.error(f"cannot run on operands with the shapes {shapes}") from error
+
+
+def _check_arguments(function: FunctionLike, arguments: Sequence[Array], values: dict[str, int]) -> None:
+    for i, (type, argument) in enumerate(zip(function.function_type.inputs, arguments)):
+        if isinstance(type, TensorType) and type.symbolic:
+            wanted = resized(type, lambda size: sizes.evaluate(size, values))
+            if not compatible_shapes(wanted, given := tensor(np.shape(argument), type.element)):
+                raise function.error(f"@{function.sym_name} needs input {i}, a {type}, to be {wanted}, not {given}")
+
+
+def _check_conditions(op: Op, frame: Frame) -> None:
+    """What its rules could only assume of symbolic sizes."""
+    known = frame.run_state.setdefault(conditions_of, {})
+    if op not in known:
+        known[op] = conditions_of(op)
+    for condition in known[op]:
+        names = sorted(symbol.name for symbol in sizes.symbols(condition))
+        if all(name in frame.sizes for name in names) and not sizes.evaluate(condition, frame.sizes):
+            values = " and ".join(f"{name} = {frame.sizes[name]}" for name in names)
+            raise op.error(f"needs {sizes.describe(condition)}, where {values}")
 
 
 def _check_shapes(op: Op, results: Sequence[Any]) -> None:

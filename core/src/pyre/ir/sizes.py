@@ -546,3 +546,15 @@ def stretches(size: Size | None, target: Size | None) -> bool:
 def fits(a: Size | None, b: Size | None) -> bool:
     """`assume` that `a <= b`."""
     return a is None or b is None or assume(natural(b - a))
+
+
+def describe(condition: Size) -> str:
+    """A condition in words, such as `n >= m + 1`."""
+    cases = [atom.size for atom in condition.atoms] if isinstance(condition, Symbolic) else []
+    if 1 < len(cases) < 4 and condition == 1 - math.prod(1 - case for case in cases):
+        return " or ".join(sorted(map(describe, cases)))
+    atom = as_atom(condition)
+    if not isinstance(atom, Function) or not atom.is_test or not isinstance(gap := atom.operands[0], Symbolic):
+        return f"{text(condition)} = 1"
+    left = sum(math.prod((atom.size for atom in monomial), start=max(f, 0)) for monomial, f in gap.terms.items())
+    return f"{text(left)} {'=' if atom.kind == 'zero' else '>='} {text(left - gap)}"

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from pyre.ir.affine import Affine, AffineMap, Compound
 from pyre.ir.graph import Op, OpT, Value
-from pyre.ir.sizes import Size, Symbol, Symbolic, as_atom, evaluate
+from pyre.ir.sizes import Size, Symbol, Symbolic, as_atom, assumptions, evaluate
 from pyre.ir.types import Type
+from pyre.ir.verifier import check_rules
 
 T = TypeVar("T")
 Change = Callable[[Size], Size]
@@ -64,6 +65,14 @@ def symbols_in(ops: Iterable[Op]) -> frozenset[Symbol]:
     for op in ops:
         resized((*op.attrs.values(), *(v.type for v in (*op.operands, *_defined(op)) if v.type.symbolic)), note)
     return frozenset(found)
+
+
+def conditions_of(op: Op) -> list[Size]:
+    """What the op's own rules need of its symbolic sizes."""
+    with assumptions() as conditions:
+        if symbols_in([op]):
+            check_rules(op)
+    return conditions
 
 
 def instance(op: OpT, values: Mapping[str, int]) -> OpT:

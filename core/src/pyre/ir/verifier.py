@@ -58,8 +58,7 @@ def has_wrong_constant(op: Op) -> bool:
     def holds() -> bool:
         try:
             _check_fields(op)
-            op.verify()
-            _check_results(op)
+            check_rules(op)
         except Error:
             return False
         return True
@@ -138,8 +137,7 @@ def _check_tree(op: Op, visible: set[Value], distinct: set[Op]) -> None:
     if SymbolTable in op.traits:
         _check_symbols(op)
     try:
-        op.verify()
-        _check_results(op)
+        check_rules(op)
         if any(isinstance(type, TensorType) and type.encoding for type in op.operand_types):
             op.verify_encodings()
     except Error as error:
@@ -166,7 +164,9 @@ def _check_blocks(region: Region, visible: set[Value], distinct: set[Op]) -> Non
         visible.difference_update(_definitions(block))
 
 
-def _check_results(op: Op) -> None:
+def check_rules(op: Op) -> None:
+    """Check the op by its verifier and its shape rule."""
+    op.verify()
     inferred = inferred_types(op, op.operand_types)
     if inferred is None:
         return

@@ -13,7 +13,6 @@ import numpy as np
 
 from pyre.diagnostics import Error, InternalError, NamedLocation
 from pyre.ir import (
-    UNIT,
     Block,
     Builder,
     Constant,
@@ -64,7 +63,7 @@ class ModuleBuilder:
 
     def variable(self, name: str, initial: Any) -> Variable:
         value = _held(initial)
-        fields = {"sym_name": name, "sym_visibility": "private", "is_mutable": UNIT, "value": value, "type": value.type}
+        fields = {"sym_name": name, "sym_visibility": "private", "is_mutable": True, "value": value, "type": value.type}
         self._module.body.block.insert(Global(attrs=fields, loc=NamedLocation(self.source, name)), None)
         return Variable(name, value.type)
 

@@ -75,10 +75,12 @@ class Constraints:
         """Make sure that `op` runs only if the condition holds."""
         for part in _conjuncts(self.settled(condition)):
             if not part:
-                raise op.error(f"needs {_describe(condition)}, which other ops rule out")
+                raise op.error(f"needs {sizes.describe(condition)}, which other ops rule out")
             while op.parent and op.parent is not self._function and not hasattr(op.parent, "flows"):
                 op = op.parent
-            self.adopt(Builder.before(op).op(Require, condition=part, message=f"{op.name} needs {_describe(part)}"))
+            self.adopt(
+                Builder.before(op).op(Require, condition=part, message=f"{op.name} needs {sizes.describe(part)}")
+            )
 
     def adopt(self, op: Require) -> None:
         """Check it at the first place from which it is sure to be reached, and learn from it."""
@@ -180,14 +182,3 @@ def _conjuncts(condition: Size) -> list[Size]:
         case [(monomial, 1)]:
             return [atom.size for atom in monomial]
     return [condition]
-
-
-def _describe(condition: Size) -> str:
-    cases = [atom.size for atom in condition.atoms] if isinstance(condition, Symbolic) else []
-    if 1 < len(cases) < 4 and condition == 1 - math.prod(1 - case for case in cases):
-        return " or ".join(sorted(map(_describe, cases)))
-    atom = sizes.as_atom(condition)
-    if not isinstance(atom, Function) or not atom.is_test or not isinstance(gap := atom.operands[0], Symbolic):
-        return f"{sizes.text(condition)} = 1"
-    left = sum(math.prod((atom.size for atom in monomial), start=max(f, 0)) for monomial, f in gap.terms.items())
-    return f"{sizes.text(left)} {'=' if atom.kind == 'zero' else '>='} {sizes.text(left - gap)}"

@@ -32,3 +32,25 @@ def test_exported(platforms):
     executable = symbolic_executable(exported, "host")
     check(executable)
     check(executable, np.ones((7, 2), "float32"))
+
+
+@pytest.fixture(scope="module")
+def exported():
+    return jax.export.export(jax.jit(scaled), platforms=["cpu"])(X, KEY, {"scale": np.float32(2)})
+
+
+def test_serialized_export_under_any_name(exported, tmp_path):
+    pytest.importorskip("flatbuffers")
+    (tmp_path / "model.bin").write_bytes(data := exported.serialize())
+    check(pyre.compile(data))
+    check(pyre.compile(tmp_path / "model.bin"))
+    with pytest.raises(pyre.Error, match="JAX cannot read the program as a serialized export"):
+        pyre.compile(data[:200])
+
+
+def test_portable_bytecode(exported, tmp_path):
+    (tmp_path / "model.mlirbc").write_bytes(data := exported.mlir_module_serialized)
+    for source in (data, tmp_path / "model.mlirbc"):
+        assert np.array_equal(pyre.compile(source)(X, np.float32(2)), X @ WEIGHT * 2)
+    with pytest.raises(pyre.Error, match="JAX cannot read the program as StableHLO's portable bytecode"):
+        pyre.compile(data[:200])

@@ -162,3 +162,21 @@ def test_too_old_a_jax_is_named(monkeypatch):
     monkeypatch.setattr(jax, "__version_info__", (0, 8, 0))
     with pytest.raises(pyre.Error, match=r"needs JAX 0\.8\.1 or later"):
         jit(jnp.tanh)
+
+
+def test_a_donated_array_is_updated_in_place_and_deleted():
+    write = jit(lambda cache, at: (cache.at[at].set(1), cache.sum()), donate_argnames="cache")
+    cache = jnp.zeros((64, 8))
+    address = cache.unsafe_buffer_pointer()
+    for at in range(3):
+        old, (cache, total) = cache, write(cache, at)
+        assert old.is_deleted() and cache.unsafe_buffer_pointer() == address and total == 8 * at
+    assert cache.sum() == 24
+
+
+def test_donating_never_changes_what_others_see():
+    bump, array = jit(lambda x: x + 1, donate_argnums=0), jnp.zeros(4096)
+    view, plain = np.asarray(array), np.zeros(4096, np.float32)
+    assert all((bump(x) == 1).all() for x in (array, plain, jax.device_put(plain)))
+    assert not view.any() and not plain.any()
+    assert_same(jax.grad(lambda x: jit(jnp.sin, donate_argnums=0)(x).sum())(jnp.asarray(X)), np.cos(X))

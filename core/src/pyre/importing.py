@@ -18,7 +18,12 @@ from pyre.registry import registry
 from pyre.runtime.files import decode, first_bytes, read_file
 
 _NO_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates that do not stand for a byte
-_BY_FIRST_BYTES = {rb"\x08.[\x12\x1a\x22\x28\x32\x3a\x42]": ".onnx"}  # these importers take bytes too
+_HEAD = 16  # bytes
+_BY_FIRST_BYTES = {  # these importers take bytes too
+    rb"\x08.[\x12\x1a\x22\x28\x32\x3a\x42]": ".onnx",
+    rb"ML\xefR.StableHLO_v": ".mlirbc",
+    rb"[ -\x80]\0\0\0(\0\0){0,3}[ -~]\0[ -\xff]\0": ".jaxexport",  # a flatbuffer with no name, and a large root
+}
 
 
 class Imported(Source):
@@ -94,7 +99,7 @@ def format_of(path: Path) -> str | None:
     """The suffix whose importer reads this file, or None for text."""
     if named := next(filter(registry().is_foreign, (path.suffix, path.suffix.lower())), None):
         return named
-    return _suffix_for(first_bytes(path, 8)) or None if os.path.isfile(path) else None
+    return _suffix_for(first_bytes(path, _HEAD)) or None if os.path.isfile(path) else None
 
 
 def read_program(path: Path) -> Source:
@@ -106,7 +111,7 @@ def read_program(path: Path) -> Source:
 
 
 def read_bytes(data: bytes | memoryview, name: str) -> Source:
-    if suffix := _suffix_for(bytes(data[:8])):
+    if suffix := _suffix_for(bytes(data[:_HEAD])):
         return _imported(registry().importer(suffix), bytes(data), name, f"the importer of {suffix} files")
     return decode(data, name)
 

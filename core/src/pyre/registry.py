@@ -35,7 +35,8 @@ _RECORDS: dict[str, Any] = {
 # Pyre's own plugins, which the core never imports. A pass goes by the first word of its name.
 _PACKAGES = {
     "pyre-plugin-std": "func arith math complex tensor linalg scf cf affine index shape size ml_program random quant",
-    "pyre-plugin-stablehlo": "stablehlo chlo mhlo sdy jax.export.Exported jax.stages.Lowered",
+    "pyre-plugin-stablehlo": "stablehlo chlo mhlo sdy tm_tensor .jaxexport .mlirbc"
+    " jax.export.Exported jax.stages.Lowered",
     "pyre-plugin-tosa": "tosa .tflite .tosa",
     "pyre-plugin-onnx": ".onnx onnx.ModelProto",
     "pyre-plugin-torch": ".pt2 torch.export.ExportedProgram",

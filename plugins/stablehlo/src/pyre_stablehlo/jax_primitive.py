@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from itertools import compress
@@ -26,9 +27,18 @@ Mask = tuple[bool, ...]
 
 
 class Program:
-    """A traced function of arrays. It is compiled when it is first called with values."""
+    """A traced function of arrays. It is compiled when it is first called with values.
 
-    def __init__(self, jaxpr: Any, compile: Callable[[str], pyre.Executable]) -> None:
+    The operands at the positions `offered` are donated, as far as results of their types can take their memory.
+    """
+
+    def __init__(self, jaxpr: Any, compile: Callable[..., pyre.Executable], offered: Sequence[int] = ()) -> None:
+        wanted, self._donated = [(type.shape, type.dtype) for type in jaxpr.out_avals], list[int]()
+        for i in offered:
+            type = jaxpr.in_avals[i]
+            if (type.shape, type.dtype) in wanted and type.size and isinstance(type.dtype, np.dtype):
+                wanted.remove((type.shape, type.dtype))
+                self._donated.append(i)
         self.jaxpr, self.function, self._compile = jaxpr, jaxpr_as_fun(jaxpr), compile
         self._derived: dict[Hashable, Program] = {}
 
@@ -46,14 +56,43 @@ class Program:
         types = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in self.jaxpr.in_avals]
         with _embedding_up_to(-1):  # any size: as constants, weights are packed once
             lowered = jax.jit(self.function, keep_unused=True).trace(*types).lower(lowering_platforms=("cpu",))
-        executable = self._compile(lowered.as_text())
+        executable = self._compile(lowered.as_text(), donate=self._donated)
         readers, writers = list(map(_reader, types)), list(map(_writer, self.jaxpr.out_avals))
 
         def run(operands: Arrays) -> Arrays:
             results = executable.run("main", [read(operand) for read, operand in zip(readers, operands)])
             return [write(result) for write, result in zip(writers, results, strict=True)]
 
-        return run
+        def run_in_place(operands: Arrays) -> Arrays:
+            given = [i for i in self._donated if isinstance(operands[i], jax.Array) and _is_plain(operands[i])]
+            owned = dict(zip(given, _take_over([operands[i] for i in given]))) if given else {}
+            arrays = [_writable(owned[i]) if i in owned else readers[i](x) for i, x in enumerate(operands)]
+            for i in set(self._donated) - set(owned):  # as in JAX, a numpy array never changes
+                arrays[i] = np.array(arrays[i])
+            homes = {id(arrays[i]): x for i, x in owned.items()}
+            results = executable.run("main", arrays)
+            return [
+                home if (home := homes.get(id(result))) is not None and not type.weak_type else write(result)
+                for write, result, type in zip(writers, results, self.jaxpr.out_avals, strict=True)
+            ]
+
+        return run_in_place if self._donated else run
+
+
+def _is_plain(x: Any) -> bool:
+    """Whether its memory is one numpy array's."""
+    is_packed = x.dtype != bool and jax.dtypes.itemsize_bits(x.dtype) < 8
+    return [device.platform for device in x.devices()] == ["cpu"] and not (is_packed or x.weak_type)
+
+
+# JAX deletes the arrays, and gives new ones whose memory nothing else sees. That takes a copy only if something did.
+_take_over = jax.jit(jax.lax.optimization_barrier, donate_argnums=0)
+
+
+def _writable(x: Any) -> Any:
+    memory: Any = (ctypes.c_char * x.nbytes).from_address(x.block_until_ready().unsafe_buffer_pointer())
+    memory.owner = x
+    return np.ndarray(x.shape, x.dtype, memory)
 
 
 def _reader(type: Any) -> Callable[[Any], Any]:

@@ -21,6 +21,7 @@ def pyre_dialects() -> list[Entry]:
         Entry("mhlo", "pyre_stablehlo.ops:stablehlo", "An older spelling of stablehlo"),
         Entry("chlo", "pyre_stablehlo.chlo:chlo", "Client ops that decompose into stablehlo"),
         Entry("sdy", "pyre_stablehlo.sharding:sdy", "Annotations of how tensors are spread over devices"),
+        Entry("tm_tensor", "pyre_stablehlo.tm_tensor.ops:tm_tensor", "What torch-mlir writes beside linalg"),
     ]
 
 
@@ -36,6 +37,7 @@ def pyre_passes() -> list[Entry]:
             "Replace tuples by their members",
         ),
         Entry("stablehlo-to-linalg", "pyre_stablehlo.lower:to_linalg", "Lower to linalg on tensors"),
+        Entry("tm_tensor-to-stablehlo", "pyre_stablehlo.tm_tensor.legalize:to_stablehlo", "Rewrite tm_tensor"),
     ]
 
 
@@ -44,6 +46,8 @@ def pyre_importers() -> list[Entry]:
     return [
         Entry("jax.export.Exported", "pyre_stablehlo.importers:from_exported", "What jax.export gives"),
         Entry("jax.stages.Lowered", "pyre_stablehlo.importers:from_lowered", "What jax.jit(f).lower gives"),
+        Entry(".jaxexport", "pyre_stablehlo.bytecode:from_serialized", "A serialized export, through JAX"),
+        Entry(".mlirbc", "pyre_stablehlo.bytecode:from_portable", "StableHLO's portable bytecode, through JAX"),
     ]
 
 
@@ -61,4 +65,5 @@ def pyre_lowerings() -> list[Lowering]:
         Lowering("chlo", into={"stablehlo", *_STD}, pipeline="chlo-legalize-to-stablehlo"),
         Lowering("sdy", into={"stablehlo"}, pipeline="sdy-remove-sharding"),
         Lowering("stablehlo", into=_STD, pipeline=",".join(_TO_STD)),
+        Lowering("tm_tensor", into={"stablehlo", *_STD}, pipeline="inline,refine-shapes,tm_tensor-to-stablehlo"),
     ]

@@ -1,0 +1,50 @@
+"""Reads StableHLO's portable bytecode and JAX's serialized exports, through the user's JAX."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from pyre.diagnostics import Error
+from pyre.ir import Module
+from pyre.runtime.files import read_file
+
+
+def _read(source: Path | bytes, what: str, *packages: str) -> tuple[bytes, str]:
+    name = str(source) if isinstance(source, Path) else "the program"
+    if not all(map(find_spec, packages)):
+        raise Error(f"{name} is {what}, which only JAX reads: pip install {' '.join(packages)}")
+    return bytes(read_file(source)) if isinstance(source, Path) else source, name
+
+
+def from_portable(source: Path | bytes) -> str:
+    data, name = _read(source, "MLIR bytecode", "jax")
+
+    from jax.interpreters import mlir
+    from jaxlib.mlir.dialects import stablehlo
+
+    with mlir.make_ir_context() as context:
+        complaints: list[str] = []
+        handler = context.attach_diagnostic_handler(lambda found: complaints.append(found.message) is None)
+        try:
+            return stablehlo.deserialize_portable_artifact(context, data).operation.get_asm(enable_debug_info=True)
+        except ValueError:
+            why = complaints[0] if complaints else "it is damaged"
+            raise Error(f"JAX cannot read {name} as StableHLO's portable bytecode: {why}") from None
+        finally:
+            handler.detach()
+
+
+def from_serialized(source: Path | bytes) -> Module:
+    data, name = _read(source, "a serialized export", "jax", "flatbuffers")
+
+    import jax
+
+    from pyre_stablehlo.importers import from_exported
+
+    try:
+        exported = jax.export.deserialize(bytearray(data))
+        exported.mlir_module()
+    except Exception as error:  # flatbuffers checks nothing, so damage shows as any error at all
+        raise Error(f"JAX cannot read {name} as a serialized export: {error or type(error).__name__}") from None
+    return from_exported(exported)

@@ -50,21 +50,22 @@ def _number(bound: sympy.Expr) -> float:
     return int(bound) if abs(float(bound)) < _ENDLESS else math.copysign(math.inf, float(bound))
 
 
+def declared(build: FunctionBuilder, size: int | torch.SymInt, ranges: Mapping[Any, Any] | None = None) -> Size:
+    """A size of the arguments. `ranges` overrule what it knows of itself."""
+    if (formula := expression(size)).is_Integer:
+        return int(formula)
+    given = (ranges or {}).get(formula)
+    least, most = (_number(given.lower), _number(given.upper)) if given else limits(size)
+    least = 0 if least == 2 else least  # tracing assumes that much of any size, and no call is held to it
+    hint = size.node.hint  # type: ignore[union-attr]
+    return build.size(str(formula), least=int(max(least, 0)), most=most, typical=hint or 128)
+
+
 def argument(
     build: FunctionBuilder, name: str | None, example: torch.Tensor, ranges: Mapping[Any, Any] | None = None
 ) -> Tensor:
-    """The next argument, which is like the fake tensor. `ranges` overrule what its sizes know of themselves."""
-
-    def declared(size: int | torch.SymInt) -> Size:
-        if (formula := expression(size)).is_Integer:
-            return int(formula)
-        given = (ranges or {}).get(formula)
-        least, most = (_number(given.lower), _number(given.upper)) if given else limits(size)
-        least = 0 if least == 2 else least  # tracing assumes that much of any size, and no call is held to it
-        hint = size.node.hint  # type: ignore[union-attr]
-        return build.size(str(formula), least=int(max(least, 0)), most=most, typical=hint or 128)
-
-    return build.argument(name, dtype_of(example.dtype), [*map(declared, example.shape)])
+    """The next argument, which is like the fake tensor."""
+    return build.argument(name, dtype_of(example.dtype), [declared(build, size, ranges) for size in example.shape])
 
 
 def check(build: Builder, condition: Size, message: str, *shown: Size) -> None:

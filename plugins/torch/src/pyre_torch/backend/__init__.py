@@ -1,0 +1,54 @@
+"""The back end of `torch.compile`. PyTorch finds `compile_graph` through its entry points, by the name `pyre`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.utils._pytree import tree_leaves
+
+from pyre import Error
+from pyre_torch.backend.regions import Settings, split
+from pyre_torch.decompositions import decompositions
+from pyre_torch.places import place
+
+
+def compile_graph(
+    module: torch.fx.GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str = ""
+) -> Callable[..., Any]:
+    """`options` are those of `pyre.compile`, and `fallback`. Inductor's modes mean nothing here."""
+    settings = Settings.of(options or {})
+    _refuse_other_devices(module.graph)
+    return aot_autograd(
+        inference_compiler=partial(_compile_aten, settings, True),
+        fw_compiler=partial(_compile_aten, settings, False),
+        decompositions=decompositions(),
+        partition_fn=min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+    )(module, examples)
+
+
+def _refuse_other_devices(graph: torch.fx.Graph) -> None:
+    for node in graph.nodes:
+        for x in tree_leaves(node.meta.get("example_value")):
+            if isinstance(x, torch.Tensor) and x.device.type != "cpu":
+                raise Error(f"Pyre takes tensors on the CPU, but {place(node)} is on {x.device}; move it with .cpu()")
+
+
+def _compile_aten(settings: Settings, packs: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
+    """In inference, the inputs that PyTorch calls static, which are parameters and buffers, may become weights."""
+    inputs, parameters = module.graph.find_nodes(op="placeholder"), set[str]()
+    if packs and (facts := torch._guards.TracingContext.get().fw_metadata):
+        changed = {i for i, info in enumerate(facts.input_info) if info.mutates_data or info.mutates_metadata}
+        parameters = {inputs[i].name for i in set(facts.static_input_indices) - changed}
+    run = split(module.graph, parameters, settings)
+
+    def boxed(arguments: list[Any]) -> Any:
+        return run(*arguments)
+
+    boxed._boxed_call = True  # type: ignore[attr-defined]
+    return boxed

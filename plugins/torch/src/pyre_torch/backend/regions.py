@@ -1,0 +1,217 @@
+"""Runs a graph's parts on Pyre: each is compiled at its first call, with its parameters packed while they last."""
+
+from __future__ import annotations
+
+import re
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx import Graph, Node
+
+from pyre import Error, InternalError
+from pyre.ir import Array
+from pyre_torch.arrays import DTYPES
+from pyre_torch.backend.layouts import array_at, lay_out, view_of
+from pyre_torch.backend.partition import WRITE, Run, partition
+from pyre_torch.backend.programs import CONTIGUOUS, SCALAR, SIZE, SOURCE, Form, Program
+from pyre_torch.backend.watching import Watch, checksum
+from pyre_torch.graphs import is_supported
+from pyre_torch.ops.scalars import scalar_dtype
+from pyre_torch.places import operator_name, place
+from pyre_torch.rules import example
+
+_LARGEST_SIZE = (1 << 31) - 1
+
+_warned = set[str]()
+
+
+@dataclass(frozen=True)
+class Settings:
+    fallback: bool
+    options: dict[str, Any]  # for `pyre.compile`
+
+    @staticmethod
+    def of(given: Mapping[str, Any]) -> Settings:
+        options = dict(given)
+        if not isinstance(fallback := options.pop("fallback", True), bool):
+            raise Error(f"the option 'fallback' must be True or False, not {fallback!r}")
+        if options.get("target", "host") == "host":  # PyTorch traces again when its number changes
+            options.setdefault("threads", torch.get_num_threads())
+        return Settings(fallback, options)
+
+    def leave(self, node: Node, why: str = "") -> None:
+        """Say that PyTorch is to run this node."""
+        name = operator_name(node)
+        message = f"Pyre cannot compile {name}, in {place(node)}{why and f' ({why})'}"
+        if not self.fallback:
+            raise Error(f'{message}; without "fallback": False, PyTorch would run it')
+        if name not in _warned:
+            _warned.add(name)
+            warnings.warn(f"{message}; PyTorch runs it", stacklevel=2)
+
+
+def split(graph: Graph, parameters: Collection[str], settings: Settings, refused: Collection[Node] = ()) -> Run:
+    """What runs the graph. `parameters` names the inputs that seldom change."""
+    foreign = {node for node in graph.nodes if not _is_ours(node)}
+    for node in sorted(foreign):
+        if node.target is not WRITE:
+            settings.leave(node)
+    return partition(graph, {*foreign, *refused}, lambda part: Region(part, parameters, settings).run)
+
+
+def _is_ours(node: Node) -> bool:
+    if node.target is WRITE:
+        return all(x.dtype in DTYPES and x.layout == torch.strided for x in map(example, node.args[:2]))
+    is_piece = operator_name(node) == "getitem"  # it goes where the whole goes
+    return is_piece or (is_supported(node) and node.kwargs.get("generator") is None)
+
+
+@dataclass
+class _Instance:
+    """One set of parameters, such as one module's."""
+
+    watch: Watch
+    owners: list[object]  # weak references to their storages, whose end is its end
+    packed: dict[object, Program] = field(default_factory=dict)
+    checksums: list[int] = field(default_factory=list)
+    seconds: float = 0  # that calls have taken without packing since they last changed
+
+
+class Region:
+    """The first parameters that it sees are packed at once. Others, and those that have changed, are arguments of one
+    program for all, until their calls have taken as long as packing does. So neither can cost much more than it must.
+    """
+
+    def __init__(self, graph: Graph, parameters: Collection[str], settings: Settings) -> None:
+        self._whole, self._parameters, self._settings = graph, parameters, settings
+        self._graph, self._written = _functional(graph)
+        self._inputs: list[Node] = self._graph.find_nodes(op="placeholder")
+        self._fixed = [i for i, node in enumerate(self._inputs) if node.name in parameters and _is_static(node)]
+        self._varying = [i for i in range(len(self._inputs)) if i not in self._fixed]
+        self._general: dict[object, Program] = {}
+        self._instances: dict[object, _Instance] = {}
+        self._packing_seconds = 0.0
+        self._lock = threading.Lock()
+        self._smaller: Run | None = None  # what takes its place, once a rule has refused a node
+
+    def run(self, *inputs: Any) -> Sequence[Any]:
+        if self._smaller:
+            return self._smaller(*inputs)
+        with self._lock:
+            instance = self._instance([inputs[i] for i in self._fixed]) if self._fixed else None
+            packs = instance is not None and (bool(instance.packed) or instance.seconds >= self._packing_seconds)
+            passed = self._varying if packs else range(len(inputs))
+            call = _Call(self._inputs, self._written, inputs, passed)
+            programs = instance.packed if instance and packs else self._general
+            if not (program := programs.get(call.forms)):
+                program = self._compile(dict(zip(passed, call.forms)), inputs)
+                if program and instance and packs:
+                    instance.checksums = [checksum(inputs[i]) for i in self._fixed]
+        if not program:
+            return self.run(*inputs)
+        programs[call.forms], start = program, time.perf_counter()
+        results = program(call.arrays, call.targets)
+        for x, copy in call.copied_back:
+            x.copy_(copy)
+        if instance and not packs:
+            instance.seconds += time.perf_counter() - start
+        return results
+
+    def _instance(self, tensors: Sequence[torch.Tensor]) -> _Instance:
+        key = tuple([x.const_data_ptr() for x in tensors])
+        if not (instance := self._instances.get(key)):
+            region = weakref.ref(self)
+
+            def forget(_: object) -> None:
+                if alive := region():
+                    alive._instances.pop(key, None)
+
+            owners: list[object] = [weakref.ref(x.untyped_storage(), forget) for x in tensors]
+            instance = self._instances[key] = _Instance(Watch(tensors), owners)
+        elif (touched := instance.watch.touched(tensors)) and not (
+            instance.packed and all(checksum(tensors[i]) == instance.checksums[i] for i in touched)
+        ):
+            instance.packed, instance.seconds = {}, 0
+        return instance
+
+    def _compile(self, forms: Mapping[int, Form], inputs: Sequence[Any]) -> Program | None:
+        """None if one of its nodes turns out to be for PyTorch."""
+        start, nodes = time.perf_counter(), self._inputs
+        weights = {node: view_of(inputs[i]) for i, node in enumerate(nodes) if i not in forms}
+        arguments = {nodes[i]: form for i, form in forms.items()}
+        try:
+            program = Program(
+                self._graph, arguments, weights, [nodes[i] for i in self._written], self._settings.options
+            )
+        except Error as error:
+            named = re.match(rf"{SOURCE}: (\w+)", str(error.loc))
+            refused = [node for node in self._whole.nodes if named and node.name == named[1]]
+            if not refused or refused[0].op != "call_function" or isinstance(error, InternalError):
+                raise
+            self._settings.leave(refused[0], error.message)
+            self._smaller = split(self._whole, self._parameters, self._settings, refused)
+            return None
+        self._packing_seconds = time.perf_counter() - start if weights else self._packing_seconds
+        return program
+
+
+def _is_static(node: Node) -> bool:
+    fake = example(node)
+    is_plain = isinstance(fake, torch.Tensor) and not (fake.is_conj() or fake.is_neg())
+    return is_plain and all(isinstance(n, int) for n in (*fake.shape, *fake.stride()))
+
+
+def _functional(graph: Graph) -> tuple[Graph, list[int]]:
+    """A graph that gives the inputs' new values before its outputs, and the positions of those inputs."""
+    inputs = graph.find_nodes(op="placeholder")
+    writes = sorted(graph.find_nodes(op="call_function", target=WRITE), key=lambda node: inputs.index(node.args[0]))
+    if not writes:
+        return graph, []
+    made, known = Graph(graph.owning_module), dict[Node, Node]()
+    outputs: Any = made.graph_copy(graph, known)
+    made.output([*(known[node].args[1] for node in writes), *outputs])
+    for node in writes:
+        known[node].replace_all_uses_with(known[node].args[1])
+        made.erase_node(known[node])
+    return made, [inputs.index(node.args[0]) for node in writes]
+
+
+class _Call:
+    """The inputs at the positions `passed` as arrays, and the forms that those have."""
+
+    def __init__(self, nodes: Sequence[Node], written: Collection[int], inputs: Sequence[Any], passed: Sequence[int]):
+        self.arrays: list[Array] = []
+        self.targets: list[Array] = []
+        self.copied_back: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._kept: list[torch.Tensor] = []
+        self.forms = tuple([self._add(nodes[i], inputs[i], i in written) for i in passed])
+
+    def _add(self, node: Node, x: Any, is_written: bool) -> Form:
+        if not isinstance(x, torch.Tensor):
+            if type(x) is int and 0 <= x <= _LARGEST_SIZE:
+                self.arrays.append(np.empty((0, x), np.uint8))
+                return SIZE
+            self.arrays.append(np.array(x, scalar_dtype(example(node))))
+            return SCALAR
+        address = x.data_ptr() if is_written else x.const_data_ptr()
+        found: tuple[Form, list[Array]] | None = None
+        if x.is_conj() or x.is_neg() or (not address and x.numel()):  # its memory does not hold its numbers
+            pass
+        elif x.is_contiguous():
+            found = CONTIGUOUS, [array_at(address, x.shape, DTYPES[x.dtype])]
+        else:
+            found = lay_out(x, address, _is_static(node))
+        if not found or (is_written and found[1][0].size != x.numel()):
+            self._kept.append(copy := torch.empty(x.shape, dtype=x.dtype, device="cpu").copy_(x))
+            self.copied_back += [(x, copy)] * is_written
+            return self._add(node, copy, is_written)
+        self.arrays += found[1]
+        self.targets += found[1][:is_written]
+        return found[0]

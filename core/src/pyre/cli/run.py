@@ -82,13 +82,14 @@ def run(
         if check_each:
             chosen = create_target(target or "host", **options)
             return run_checked(module, name, arguments, pipeline or "", chosen, rtol, atol)
-        return pyre.compile(_transformed(module, pipeline or ""), target or "host", **options).run(name, arguments)
+        executable = pyre.compile(_transformed(module, pipeline or ""), target or "host", **options)
+        return executable.run(name, arguments, written=True)
 
     if common.is_compiled(file):
         if pipeline is not None or target or cpu or features or triple or abi or check_each or finite:
             raise Error(f"{file} is compiled already, so its passes, target and CPU cannot be chosen or checked")
         executable = pyre.load(file, **options)
-        return execute(executable, executable.run)
+        return execute(executable, partial(executable.run, written=True))
     with common.reading(context, file) as source:
         if pipeline is not None and not (inputs or outputs or expects or target or function or finite or json):
             module = common.parse_for(source, pipeline)
@@ -99,7 +100,7 @@ def run(
             return execute(module, partial(call_checked, module))
         program = source if pipeline is None else _transformed(common.parse_for(source, pipeline), pipeline)
         executable = pyre.compile(program, target or "host", **options)
-        return execute(executable, executable.run)
+        return execute(executable, partial(executable.run, written=True))
 
 
 def _check_outputs(outputs: list[Path], file: str, inputs: list[str] | None, expects: list[str]) -> bool:

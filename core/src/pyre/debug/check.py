@@ -144,7 +144,7 @@ def run_checked(
     passes, checker = PassManager(target), Checker(module, rtol, atol, {name: inputs}, target.options.seed)
     passes.observers.append(checker)
     passes.run(module, pipeline)
-    results = build_for_call(module, name, inputs, target, passes).run(name, inputs)
+    results = build_for_call(module, name, inputs, target, passes).run(name, inputs, written=True)
     checker.compare(f"the target {target.name}", name, results)
     return results
 

@@ -49,6 +49,7 @@ class Executable:
     ) -> None:
         self.target, self.program, self.functions = target, program, dict(functions)
         self.names = dict(names or {})
+        self._written = {name: own["written"] for name, own in self.names.items() if "written" in own}
         self._calls: dict[str, Callable[[Any], list[Array]]] = {}
 
     def __repr__(self) -> str:
@@ -62,10 +63,14 @@ class Executable:
     def signature(self, function: str) -> FunctionType:
         return self.functions[choose_function(self.functions, function)]
 
-    def run(self, function: str, inputs: Sequence[Any] | Mapping[str, Any]) -> list[Array]:
-        """Run a public function. Only donated inputs may be changed, and the results belong to the caller."""
+    def run(self, function: str, inputs: Sequence[Any] | Mapping[str, Any], *, written: bool = False) -> list[Array]:
+        """Run a public function. Only donated inputs may be changed, and the results belong to the caller.
+
+        With `written`, the new values of the arguments that it writes follow the results.
+        """
         try:
-            return (self._calls.get(function) or self._bind(function))(inputs)
+            results = (self._calls.get(function) or self._bind(function))(inputs)
+            return results[: self._kept(function)] if self._written and not written else results
         except Refusal as refusal:
             raise refusal.named(self._input_names(choose_function(self.functions, function))) from None
         except Exception:  # entering `blame` for each call would cost more than a small function takes
@@ -73,10 +78,10 @@ class Executable:
                 raise
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        """Run the default function. Returns its one result, or a tuple."""
+        """Run the default function, which may write its arguments. Returns its one result, or a tuple."""
         function = self.default_function
         given = self._in_order(function, inputs, named) if named else inputs
-        results = self.run(function, given) if not self._written else self._run_and_write(function, given)
+        results = self._run_and_write(function, given) if function in self._written else self.run(function, given)
         return results[0] if len(results) == 1 else tuple(results)
 
     @isolated
@@ -125,22 +130,22 @@ class Executable:
             header["options"] = baked_options(self.target)
         return header
 
-    @cached_property
-    def _written(self) -> list[int]:
-        return self.names[self.default_function].get("written", []) if self.default_function in self.names else []
+    def _kept(self, function: str) -> int:
+        """How many of its results are not the new values of inputs."""
+        function = choose_function(self.functions, function)
+        signature, written = self.functions[function], self._written.get(function, ())
+        if len(written) > len(signature.results) or any(i >= len(signature.inputs) for i in written):
+            raise Error(f"@{function} lacks an input that it is said to write, or a result for it")
+        return len(signature.results) - len(written)
 
     def _run_and_write(self, function: str, inputs: Sequence[Any]) -> list[Array]:
-        """The last results go into the caller's arrays."""
-        signature = self.functions[function]
-        kept = len(signature.results) - len(self._written)
-        if kept < 0 or max(self._written) >= len(signature.inputs):
-            raise Error(f"@{function} lacks an input that it is said to write, or a result for it")
-        for i in self._written:
+        kept, written = self._kept(function), self._written[function]
+        for i in written:
             if i < len(inputs) and not is_writable(inputs[i]):
                 refusal = Refusal(f"input {i} of @{function} is changed, so it must be a writable array", inputs=[i])
                 raise refusal.named(self._input_names(function))
-        results = self.run(function, inputs)
-        for i, new in zip(self._written, results[kept:]):
+        results = self.run(function, inputs, written=True)
+        for i, new in zip(written, results[kept:]):
             if (old := to_numpy(inputs[i])).shape != new.shape or old.dtype != new.dtype:
                 raise Error(f"@{function} cannot write {describe(new)} into input {i}, which is {describe(old)}")
             old[...] = new

@@ -114,7 +114,8 @@ def _apply(node: Node, values: dict[torch.fx.Node, Value]) -> Value:
     source, result = node.source, example(node.source)
     if not (rule := find_rule(source.target)):
         raise Error(_refusal(source))
-    if isinstance(result, torch.Tensor) and any(isinstance(size, int) and not size for size in result.shape):
+    is_empty = isinstance(result, torch.Tensor) and any(isinstance(size, int) and not size for size in result.shape)
+    if is_empty and None not in map(node.sizes.find, result.shape):
         return constant(node.build, 0, node.dtype, node.shape)  # so no rule needs to think of these
     if isinstance(source.target, torch._ops.OpOverload):
         positional, keywords = _by_schema(node, values)

@@ -113,4 +113,5 @@ def find_rule(target: Any) -> Rule | None:
         return _RULES.get(f"higher_order::{target.name()}")
     if not isinstance(target, torch._ops.OpOverload):
         return _RULES.get(target)
-    return None if target._schema.is_mutable else _RULES.get(target.name()) or _RULES.get(f"{target._schema.name}.*")
+    name = target.name().replace("_copy", "") if torch.Tag.view_copy in target.tags else target.name()
+    return None if target._schema.is_mutable else _RULES.get(name) or _RULES.get(f"{target._schema.name}.*")

@@ -13,6 +13,7 @@ import numpy as np
 
 from pyre.diagnostics import Error, InternalError, NamedLocation
 from pyre.ir import (
+    UNIT,
     Block,
     Builder,
     Constant,

@@ -9,6 +9,7 @@ from pyre_torch.ops import (
     elementwise,
     indexing,
     linear_algebra,
+    losses,
     normalizations,
     ordering,
     pools,
@@ -20,4 +21,5 @@ from pyre_torch.ops import (
     scalars,
     shapes,
     signals,
+    special,
 )

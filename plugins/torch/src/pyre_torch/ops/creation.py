@@ -32,7 +32,7 @@ rules(
 
 
 def _steps(start: Scalar, step: Scalar, count: Size, node: Node) -> Tensor:
-    if start is not None and not any(isinstance(x, Tensor) for x in (start, step)) and (start, step) == (0, 1):
+    if not any(isinstance(x, Tensor) for x in (start, step)) and (start, step) == (0, 1):
         return arange(count, like=node.build, dtype=wide(node.dtype))
     exact: Any = "i8" if node.dtype.kind in "iu" else "f8"
     return arange(count, like=node.build, dtype=exact) * node.tensor(step, exact) + node.tensor(start, exact)

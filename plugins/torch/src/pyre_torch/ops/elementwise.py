@@ -19,12 +19,12 @@ def _operand(x: Scalar, dtype: Any, node: Node) -> Tensor:
     return node.tensor(x.astype(dtype) if isinstance(x, Tensor) and x.ndim else x, wide(dtype))
 
 
-def pointwise(table: dict[str, Function], dtype: Callable[[Node], Any] = lambda node: node.dtype) -> None:
+def pointwise(table: dict[str, Function]) -> None:
     """Rules for all overloads. The functions get each positional argument as a tensor of one dtype, or as None."""
 
     def promoting(function: Function) -> Function:
         def apply(*operands: Scalar, node: Node, **keywords: Any) -> Tensor:
-            common = dtype(node)
+            common = node.dtype
             return function(*(x if x is None else _operand(x, common, node) for x in operands), **keywords)
 
         return apply
@@ -74,14 +74,6 @@ def _gcd(a: Tensor, b: Tensor) -> Tensor:
     return abs(while_loop(lambda _, b: b.any(), step, *broadcast(a, b))[0])
 
 
-def _hypot(a: Tensor, b: Tensor) -> Tensor:
-    return abs(make_complex(a, b))
-
-
-def _in_series(name: str) -> Function:
-    return lambda *operands: operands[0].emit(name, *broadcast(*operands))
-
-
 _SAME_NAME = """
 exp exp2 expm1 log log2 log1p sqrt rsqrt sigmoid erf erfc erfinv lgamma digamma sin cos tan asin acos atan
 sinh cosh tanh asinh acosh atanh atan2 copysign maximum minimum
@@ -106,7 +98,7 @@ pointwise(
         "trunc": _rounding(Tensor.trunc),
         "round": _round,
         "log10": lambda x: x.log() / math.log(10),
-        "hypot": _hypot,
+        "hypot": lambda a, b: abs(make_complex(a, b)),
         "gcd": _gcd,
         "lcm": lambda a, b: abs(a / _gcd(a, b).maximum(1) * b),
         "fmax": lambda a, b: where(b.isnan() | (a > b), a, b),
@@ -124,9 +116,9 @@ pointwise(
         "logical_or": operator.or_,
         "logical_xor": operator.xor,
         "logical_not": operator.invert,
-        "special_zeta": _in_series("chlo.zeta"),
-        "polygamma": _in_series("chlo.polygamma"),
-        "special_i1e": _in_series("chlo.bessel_i1e"),
+        "ldexp": lambda x, power: x * (half := (power / 2).floor()).exp2() * (power - half).exp2(),
+        "_add_relu": lambda a, b, factor=1, alpha=1: (a + scaled(scaled(b, factor), alpha)).maximum(0),
+        "hardshrink_backward softshrink_backward": lambda grad, x, edge: where(abs(x) <= edge, 0, grad),
         "relu": lambda x: x.maximum(0),
         "leaky_relu": lambda x, slope: where(x > 0, x, x * slope),
         "elu": lambda x, alpha, scale, rate: where(x > 0, x, (x * rate).expm1() * alpha) * scale,

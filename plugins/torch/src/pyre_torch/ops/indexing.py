@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -171,6 +172,18 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor, *, node: Node) -> Te
     return where(mask, take(source.reshape([source.size]), cumulative(ones, "sum", 0) - 1).reshape(node.shape), x)
 
 
+@rule("masked_scatter_backward")
+def masked_scatter_backward(grad: Tensor, mask: Tensor, shape: Sequence[Size]) -> Tensor:
+    chosen = broadcast_to(mask, grad.shape).reshape([grad.size])
+    blank = constant(grad.build, 0, grad.element, [math.prod(shape)])
+    return scatter(blank, [_slots(chosen)], [0], grad.reshape([grad.size]))
+
+
+def _slots(chosen: Tensor) -> Tensor:
+    """For each element that is true, how many are before it, and for the others -1."""
+    return where(chosen, cumulative(chosen.astype("i4"), "sum", 0) - 1, -1)
+
+
 @rule("masked_select")
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     x, mask = (each.reshape([each.size]) for each in broadcast(x, mask))
@@ -184,8 +197,7 @@ def nonzero_rows(x: Tensor) -> Tensor:
 
 @rule("nonzero_static")
 def nonzero_static(x: Tensor, *, size: Size, fill_value: int) -> Tensor:
-    chosen = x.astype(bool).reshape([x.size])
-    slots = where(chosen, cumulative(chosen.astype("i4"), "sum", 0) - 1, -1)
+    slots = _slots(x.astype(bool).reshape([x.size]))
     places = [broadcast_to(arange(n, like=x, dtype="i8"), x.shape, [i]) for i, n in enumerate(x.shape)]
     rows = stack(places, -1).reshape([x.size, x.ndim])
     return scatter(constant(x.build, fill_value, "i8", [size, x.ndim]), [slots], [0], rows)

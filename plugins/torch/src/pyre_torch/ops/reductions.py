@@ -39,8 +39,8 @@ rules(
         "sum sum.dim_IntList": _total(Tensor.sum),
         "prod prod.dim_int": _total(Tensor.prod),
         "mean mean.dim": _total(Tensor.mean),
-        "any any.dim any.dims": _truth(Tensor.any),
-        "all all.dim all.dims": _truth(Tensor.all),
+        "any any.dim any.dims _is_any_true": _truth(Tensor.any),
+        "all all.dim all.dims _is_all_true": _truth(Tensor.all),
         "amax max": lambda x, dims=None, keepdim=False: x.max(axes(x, dims)),
         "amin min": lambda x, dims=None, keepdim=False: x.min(axes(x, dims)),
         "max.dim": lambda x, dim, keepdim: (ranked(x).max(dim), argmax(ranked(x), dim)),
@@ -85,6 +85,9 @@ def norm(x: Tensor, p: float, over: list[int]) -> Tensor:
 @rule("linalg_vector_norm")
 def vector_norm(x: Tensor, p: float, dims: Dims, keepdim: bool, *, dtype: Any, node: Node) -> Tensor:
     return norm((x if x.type.is_complex else node.tensor(x)).widened(), p, axes(x, dims))
+
+
+rule("linalg__powsum")(lambda x, p, dims, keepdim, *, dtype: (abs(x.widened()) ** p).sum(axes(x, dims)))
 
 
 @rule("_cdist_forward")

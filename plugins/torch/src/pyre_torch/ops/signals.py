@@ -1,13 +1,14 @@
-"""Fourier transforms, one dimension at a time."""
+"""Fourier transforms, which take one dimension at a time, and the windows for them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from pyre.ir import Size
-from pyre_stablehlo.tensors import Tensor, constant, make_complex, pad
-from pyre_torch.rules import rule
+from pyre_stablehlo.tensors import Tensor, arange, constant, make_complex, pad, where
+from pyre_torch.rules import Node, rule, rules
 
 
 def _transformed(x: Tensor, kind: str, dims: Sequence[int], length: Size | None = None) -> Tensor:
@@ -44,3 +45,33 @@ def complex_to_real(x: Tensor, dims: Sequence[int], normalization: int, length: 
     halves = pad(x, [(0, length // 2 + 1 - x.shape[last]), *[(0, 0)] * (x.ndim - 1 - last % x.ndim)])
     y = _transformed(_transformed(halves, "IFFT", dims[:-1]), "IRFFT", [last], length)
     return _normalized(y, [y.shape[dim] for dim in dims], normalization, is_inverse=True)
+
+
+def _frequencies(count: Size, spacing: float, *, dtype: Any, node: Node) -> Tensor:
+    return arange(node.shape[0], like=node.build, dtype="f8") / count / spacing
+
+
+@rule("fft_fftfreq")
+def signed_frequencies(count: Size, spacing: float, *, dtype: Any, node: Node) -> Tensor:
+    rising = _frequencies(count, spacing, dtype=dtype, node=node)
+    return where(2 * arange(count, like=rising) < count, rising, rising - 1 / spacing)
+
+
+def _window(shape: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`shape` gets positions from -1 to 1."""
+
+    def window(count: Size, periodic: bool = True, *parameters: float, dtype: Any, node: Node) -> Tensor:
+        at = arange(count, like=node.build, dtype="f8") * 2 / (count - (not periodic)) - 1
+        return where(node.tensor(count, "i8") == 1, 1, shape(at, *parameters))
+
+    return window
+
+
+rules(
+    {
+        "fft_rfftfreq": _frequencies,
+        "bartlett_window.*": _window(lambda at: 1 - abs(at)),
+        "hamming_window.*": _window(lambda at, a=0.54, b=0.46: a + b * (math.pi * at).cos()),
+        "blackman_window.*": _window(lambda at: 0.42 + 0.5 * (math.pi * at).cos() + 0.08 * (2 * math.pi * at).cos()),
+    }
+)

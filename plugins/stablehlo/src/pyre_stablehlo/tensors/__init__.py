@@ -1,6 +1,6 @@
 """Array programs written as with numpy, each step of which emits StableHLO. Front ends and decompositions use them."""
 
-from pyre_stablehlo.tensors.control import as_size, cond, repeat, require, scan, while_loop
+from pyre_stablehlo.tensors.control import as_size, cond, repeat, require, result_types, scan, while_loop
 from pyre_stablehlo.tensors.elements import elements
 from pyre_stablehlo.tensors.indexing import (
     gather,
@@ -70,6 +70,7 @@ __all__ = [
     "random_key",
     "repeat",
     "require",
+    "result_types",
     "scan",
     "scatter",
     "scatter_along_axis",

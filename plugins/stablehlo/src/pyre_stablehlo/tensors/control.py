@@ -7,10 +7,10 @@ from itertools import count as counting
 
 from pyre.diagnostics import Error
 from pyre.ir import Builder, Region, Size, Type, i1, i32, i64, index
-from pyre.ir.sizes import Symbol, at_most, is_symbolic
+from pyre.ir.sizes import Symbol, at_most, is_symbolic, symbols
 from pyre_stablehlo.tensors.elements import elements
 from pyre_stablehlo.tensors.spans import axis_of
-from pyre_stablehlo.tensors.tensor import FoldingBuilder, Tensor, constant, region, values, wrap
+from pyre_stablehlo.tensors.tensor import FoldingBuilder, Tensor, constant, discard, region, values, wrap
 from pyre_std import structured
 
 Body = Callable[..., Iterable[Tensor]]
@@ -61,9 +61,16 @@ def _yield_as(made: Region, types: Sequence[Type], like: Tensor) -> None:
     terminator.set_operands([_cast(x, type).value for x, type in zip(wrap(before, terminator.operands), types)])
 
 
-def _discard(made: Region) -> None:
-    for op in reversed(list(made.block)):
-        op.erase()
+def result_types(body: Body, *like: Tensor) -> list[Type]:
+    """What `body` gives for any tensors of these types, with `?` for a size that it finds itself. It leaves no op."""
+    made = region(like[0].build, [x.type for x in like], body)
+    own = {op.attrs["symbol"] for op in made.block if op.name == "size.bind"}
+    types: list[Type] = [
+        value.type.with_shape(None if own & {each.name for each in symbols(n)} else n for n in value.type.shape)
+        for value in made.yielded
+    ]
+    discard(made)
+    return types
 
 
 def cond(condition: Tensor, then: Body, otherwise: Body) -> list[Tensor]:
@@ -71,11 +78,16 @@ def cond(condition: Tensor, then: Body, otherwise: Body) -> list[Tensor]:
     condition = condition.reshape(()).astype(i1)
     if (known := condition.value.constant) is not None:
         return list(then() if known else otherwise())
-    first, second = branches = [region(condition.build, (), branch) for branch in (then, otherwise)]
+    first = region(condition.build, (), then)
+    try:
+        second = region(condition.build, (), otherwise)
+    except Exception:
+        discard(first)
+        raise
     if len(first.yielded) != len(second.yielded):
         raise Error(f"one branch has {len(first.yielded)} results, and the other {len(second.yielded)}")
     types = [_common(a.type, b.type) for a, b in zip(first.yielded, second.yielded)]
-    for branch in branches:
+    for branch in (first, second):
         _yield_as(branch, types, condition)
     return [*map(sized, condition.emit_all("stablehlo.if", condition, on_true=first, on_false=second, types=types))]
 
@@ -93,7 +105,7 @@ def while_loop(condition: Callable[..., Tensor], body: Body, *state: Tensor, gro
         if not grows or (wider := [_common(type, x.type) for type, x in zip(types, step.yielded)]) == types:
             break
         types = wider
-        _discard(step)
+        discard(step)
     if grows:
         _yield_as(step, types, state[0])
     test = region(build, types, lambda *now: [condition(*map(sized, now)).reshape(())])
@@ -134,7 +146,7 @@ def scan(
 
     pieces = [value.type for value in step.yielded[len(state) :]]
     results = stacking_loop(build, steps, inlined, state, inputs, pieces, axis, reverse)
-    _discard(step)
+    discard(step)
     return results[: len(state)], results[len(state) :]
 
 

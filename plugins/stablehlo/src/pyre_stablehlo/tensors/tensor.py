@@ -400,9 +400,18 @@ def region(build: Builder, types: Iterable[Type], body: Callable[..., Iterable[T
     build.block, build.anchor = block, None
     try:
         build.op(RETURN, values(body(*wrap(build, block.arguments))))
+    except Exception:
+        discard(made)
+        raise
     finally:
         build.block, build.anchor = outer
     return made
+
+
+def discard(made: Region) -> None:
+    """So that the values from outside it no longer count as used."""
+    for op in reversed(list(made.block)):
+        op.erase()
 
 
 def reducer(x: Tensor, name: str, init: Any = None) -> tuple[Tensor, Callable[[], Region]]:

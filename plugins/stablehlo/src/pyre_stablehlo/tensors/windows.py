@@ -126,6 +126,8 @@ def cumulative(x: Tensor, kind: str, axis: int, *, reverse: bool = False) -> Ten
 
 def nonzero(x: Tensor) -> list[Tensor]:
     """For each dimension, the positions of the elements that are not zero. Their number is a new symbol."""
+    if x.ndim and (known := x.value.constant) is not None:
+        return [constant(x.build, at, "int32") for at in known.astype(bool).nonzero()]
     chosen = x.astype(bool).reshape([x.size])
     ones = chosen.astype("int32")
     found = constant(x.build, 0, ones.element, [as_size(ones.sum())])

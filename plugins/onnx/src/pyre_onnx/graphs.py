@@ -1,22 +1,27 @@
-"""Builds a graph's nodes in order: each by its rule, or else by the body of its function."""
+"""Builds the nodes that a graph needs: each by its rule, or else by the body of its function."""
 
 from __future__ import annotations
 
+import itertools
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import onnx
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto
 
 from pyre import Error
-from pyre_onnx.functions import standard_body
-from pyre_onnx.protos import array_of, attribute_value
-from pyre_onnx.rules import Node, Rule, Value, find_rule
+from pyre_onnx.dependencies import label, names, needed
+from pyre_onnx.functions import Key, key_of, local_functions, standard_body, versions_of
+from pyre_onnx.protos import array_of, attribute_value, dense_of
+from pyre_onnx.rules import Node, find_rule
+from pyre_onnx.schemas import find_schema
+from pyre_onnx.support import MOST_NODES
+from pyre_onnx.values import Value
 from pyre_stablehlo.tensors import FunctionBuilder
 
-_DEEPEST = 32  # functions inside functions
+_Place = tuple[str, str]  # a node's name and its operator
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,23 @@ class Subgraph:
     proto: GraphProto
 
     def __call__(self, *inputs: Value) -> list[Value]:
-        names = [value.name for value in self.proto.input]
-        if len(names) != len(inputs):
-            raise Error(f"the graph '{self.proto.name}' has {len(names)} inputs, and is given {len(inputs)}")
-        return self.scope.run(self.proto, dict(zip(names, inputs)))
+        weights = set(names(self.proto.initializer))  # old models list them as inputs too
+        wanted = names(self.proto.input)
+        wanted = wanted if len(wanted) == len(inputs) else [name for name in wanted if name not in weights]
+        if len(wanted) != len(inputs):
+            raise Error(f"the graph '{self.proto.name}' has {len(wanted)} inputs, and is given {len(inputs)}")
+        return self.scope.run(self.proto, dict(zip(wanted, inputs)))
+
+
+@dataclass(frozen=True)
+class _Attribute:
+    proto: AttributeProto
+    scope: Scope  # in which it was written
+
+    @property
+    def value(self) -> Any:
+        value = attribute_value(self.proto)
+        return Subgraph(self.scope, value) if isinstance(value, GraphProto) else value
 
 
 @dataclass(frozen=True)
@@ -39,28 +57,35 @@ class Scope:
 
     build: FunctionBuilder
     versions: Mapping[str, int]  # of the operator sets, by domain
-    functions: Mapping[tuple[str, str, str], FunctionProto]  # the model's own
+    functions: Mapping[Key, FunctionProto]  # the model's own
     values: ChainMap[str, Value] = field(default_factory=ChainMap)
-    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)  # inside a function, its caller's
-    callers: tuple[tuple[str, str], ...] = ()  # their names and operators
+    attributes: Mapping[str, _Attribute] = field(default_factory=dict)  # inside a function, its caller's
+    prefix: str = ""  # of the names of nodes: the calls that lead here
+    defining: _Place | None = None  # inside a body from ONNX, the node that it stands for
+    built: Iterator[int] = field(default_factory=itertools.count)
 
     @staticmethod
     def of_model(build: FunctionBuilder, model: onnx.ModelProto) -> Scope:
-        functions = {(each.domain, each.name, each.overload): each for each in model.functions}
-        return Scope(build, _versions(model.opset_import), functions)
+        """The model must be one that `supported` gave."""
+        return Scope(build, versions_of(model.opset_import), local_functions(model))
 
     def run(self, graph: GraphProto, inputs: Mapping[str, Value]) -> list[Value]:
         inner = replace(self, values=self.values.new_child(dict(inputs)))
-        for weight in graph.initializer:
-            if weight.name not in inputs:
-                with self.build.node(weight.name):
-                    inner.values[weight.name] = self.build.weight(weight.name, array_of(weight))
-        return inner._build_all(graph.node, [value.name for value in graph.output])
+        nodes, free = needed(graph.node, names(graph.output))
+        weights: dict[str, Any] = {each.values.name: each for each in graph.sparse_initializer}
+        for name, weight in (weights | {each.name: each for each in graph.initializer}).items():
+            if name in free and name not in inputs:
+                with self.build.node(name):
+                    array = dense_of(weight) if isinstance(weight, SparseTensorProto) else array_of(weight)
+                    inner.values[name] = self.build.weight(name, array)
+        return inner._build_all(nodes, names(graph.output))
 
     def _build_all(self, nodes: Iterable[NodeProto], outputs: Sequence[str]) -> list[Value]:
         for node in nodes:
-            place = node.name or next(filter(None, node.output), ""), node.op_type
-            with self.build.node(*(self.callers[0] if self.callers else place)):
+            place = self.defining or (self.prefix + label(node), node.op_type)
+            with self.build.node(*place):
+                if next(self.built) > MOST_NODES:
+                    raise Error(f"the model has more than {MOST_NODES} nodes, once its loops are written out")
                 results = self._build(node, [self._value(name) for name in node.input], place)
                 if any(node.output[len(results) :]):
                     raise Error(f"the node has {len(node.output)} outputs, and its operator {len(results)}")
@@ -69,67 +94,53 @@ class Scope:
 
     def _value(self, name: str) -> Value:
         if name and name not in self.values:
-            raise Error(f"nothing gives '{name}' a value before it is used")
+            raise Error(f"no node, input or weight gives '{name}'")
         return self.values[name] if name else None
 
-    def _build(self, node: NodeProto, inputs: list[Value], place: tuple[str, str]) -> Sequence[Value]:
-        domain, attributes = _domain(node.domain), self._attributes(node)
-        if domain not in self.versions:
+    def _build(self, node: NodeProto, inputs: list[Value], place: _Place) -> Sequence[Value]:
+        attributes = self._attributes(node)
+        if body := self.functions.get(key := key_of(node)):
+            return replace(self, values=ChainMap(), prefix=f"{place[0]}/")._call(body, inputs, attributes)
+        if (version := self.versions.get(domain := key[0])) is None:
             raise Error(f"the model imports no operator set for the domain '{domain or 'ai.onnx'}'")
-        version = self.versions[domain]
-        body = self.functions.get((node.domain, node.op_type, node.overload))
-        if not (body and domain) and (found := find_rule(domain, node.op_type, version)):
-            return self._apply(found, Node(self.build, version, _asked(node)), inputs, attributes)
-        if body := body or standard_body(node, domain, version, attributes.values(), inputs):
-            return self._call(body, inputs, attributes, place)
-        raise Error("this operator is not supported")
+        schema, protos = find_schema(domain, node.op_type, version), {n: a.proto for n, a in attributes.items()}
+        if schema and not self.defining:
+            schema.check(inputs, protos)
+        if rule := find_rule(domain, node.op_type, version):
+            keywords = {name: attribute.value for name, attribute in attributes.items()}
+            return rule.apply(Node(self.build, version, _asked(node)), inputs, keywords, is_checked=bool(schema))
+        if not schema or not schema.has_body:
+            raise Error(f"the operator {node.op_type} is not supported")
+        # The body may hold the nodes of a graph that the caller gave, so it sees the caller's values.
+        body = standard_body(schema, node, version, protos.values(), inputs)
+        return replace(self, defining=place)._call(body, inputs, attributes)
 
-    def _attributes(self, node: NodeProto) -> dict[str, AttributeProto]:
+    def _attributes(self, node: NodeProto) -> dict[str, _Attribute]:
         found = {}
         for attribute in node.attribute:
+            if attribute.name.startswith("__"):  # a note of some tool's
+                continue
             if not attribute.ref_attr_name:
-                found[attribute.name] = attribute
-            elif attribute.ref_attr_name in self.attributes:
-                found[attribute.name] = own = AttributeProto()
-                own.CopyFrom(self.attributes[attribute.ref_attr_name])
-                own.name = attribute.name
+                found[attribute.name] = _Attribute(attribute, self)
+            elif given := self.attributes.get(attribute.ref_attr_name):
+                found[attribute.name] = own = _Attribute(AttributeProto(), given.scope)
+                own.proto.CopyFrom(given.proto)
+                own.proto.name = attribute.name
         return found
 
-    def _apply(
-        self, rule: Rule, node: Node, inputs: list[Value], attributes: Mapping[str, AttributeProto]
-    ) -> Sequence[Value]:
-        keywords: dict[str, Any] = {"node": node} if "node" in rule.signature.parameters else {}
-        for name, attribute in attributes.items():
-            value = attribute_value(attribute)
-            keywords[name] = Subgraph(self, value) if isinstance(value, GraphProto) else value
-        try:
-            rule.signature.bind(*inputs, **keywords)
-        except TypeError as error:
-            raise Error(f"the node's inputs and attributes do not fit its operator: {error}") from None
-        results = rule.function(*inputs, **keywords)
-        return results if isinstance(results, tuple) else [results]
-
-    def _call(
-        self, body: FunctionProto, inputs: list[Value], attributes: Mapping[str, AttributeProto], place: tuple[str, str]
-    ) -> list[Value]:
-        if len(self.callers) >= _DEEPEST:
-            raise Error(f"the function {body.name} calls itself, or functions nest more than {_DEEPEST} deep")
+    def _call(self, body: FunctionProto, inputs: list[Value], attributes: Mapping[str, _Attribute]) -> list[Value]:
+        if len(inputs) > len(body.input):
+            raise Error(f"the node has {len(inputs)} inputs, and its function takes at most {len(body.input)}")
         inner = replace(
             self,
-            versions={**self.versions, **_versions(body.opset_import)},
-            values=ChainMap(dict.fromkeys(body.input) | dict(zip(body.input, inputs))),
-            attributes={each.name: each for each in body.attribute_proto} | dict(attributes),
-            callers=(*self.callers, place),
+            versions={**self.versions, **versions_of(body.opset_import)},
+            values=self.values.new_child(dict.fromkeys(body.input) | dict(zip(body.input, inputs))),
+            attributes={each.name: _Attribute(each, self) for each in body.attribute_proto} | dict(attributes),
         )
-        return inner._build_all(body.node, body.output)
-
-
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
-
-
-def _versions(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(each.domain): each.version for each in imports}
+        nodes, free = needed(body.node, body.output)
+        # A body from ONNX leaves out the outputs that its node does not ask for.
+        lacking = free.difference(body.input) if self.defining else set()
+        return inner._build_all(nodes, ["" if name in lacking else name for name in body.output])
 
 
 def _asked(node: NodeProto) -> int:

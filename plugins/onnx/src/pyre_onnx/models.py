@@ -17,6 +17,7 @@ from pyre_onnx.extensions import is_extended
 from pyre_onnx.graphs import Scope
 from pyre_onnx.protos import check_shape, declared_shape, dtype_of, odd_names, reading_from, tensors_in
 from pyre_onnx.storage import Storage, location_of
+from pyre_onnx.support import supported
 from pyre_onnx.wire import OWN_FILE
 from pyre_stablehlo.tensors import FunctionBuilder, ModuleBuilder, Tensor
 
@@ -75,13 +76,13 @@ class Model:
             raise
 
     def _build(self, shapes: Shapes) -> Module:
-        builder = ModuleBuilder(self._storage.name)
+        model, builder = supported(self.proto), ModuleBuilder(self._storage.name)
         main, inputs = builder.function(), {}
         for name, shape in shapes.items():
             with main.node(name, "input"):
                 inputs[name] = _argument(main, self.declared[name], shape)
         with reading_from(self._storage):
-            found = Scope.of_model(main, self.proto).run(self.proto.graph, inputs)
+            found = Scope.of_model(main, model).run(model.graph, inputs)
         results = []
         for name, result in zip(self.outputs, found):
             with main.node(name, "output"):

@@ -9,18 +9,27 @@ from __future__ import annotations
 
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
+from pyre import Error
+from pyre_onnx.values import Value, described
 from pyre_stablehlo.tensors import FunctionBuilder, Tensor
 
-Value = Tensor | list[Tensor] | None  # a tensor, a sequence, or an optional that is empty
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OWN = {"": "pyre_onnx.ops", "com.microsoft": "pyre_onnx.microsoft"}
+_KINDS: dict[str, Callable[[Any], bool]] = {
+    "None": lambda x: x is None,
+    "Tensor": lambda x: isinstance(x, Tensor),
+    "int": lambda x: isinstance(x, int),
+    "float": lambda x: isinstance(x, int | float),
+    "str": lambda x: isinstance(x, str),
+    "Sequence[int]": lambda x: isinstance(x, list) and all(isinstance(each, int) for each in x),
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,33 @@ class Rule:
     @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
+
+    def apply(
+        self, node: Node, inputs: Sequence[Value], attributes: dict[str, Any], *, is_checked: bool
+    ) -> Sequence[Value]:
+        """Unless a schema has checked the node, the rule's own annotations do."""
+        keywords = {**attributes, "node": node} if "node" in self.signature.parameters else attributes
+        try:
+            bound = self.signature.bind(*inputs, **keywords)
+        except TypeError as error:
+            raise Error(f"the node's inputs and attributes do not fit its operator: {error}") from None
+        for name, value in () if is_checked else bound.arguments.items():
+            _check(self.signature.parameters[name], value)
+        try:
+            results = self.function(*inputs, **keywords)
+        except (ValueError, LookupError, ArithmeticError) as error:  # a rank or an attribute that no schema rules out
+            given = ", ".join(map(described, inputs)) or "no inputs"
+            raise Error(f"its operator cannot take {given} with these attributes: {error}") from error
+        return results if isinstance(results, tuple) else [results]
+
+
+def _check(parameter: inspect.Parameter, value: Any) -> None:
+    kinds = inspect.formatannotation(parameter.annotation).strip("'").split(" | ")
+    tests = [_KINDS.get(kind.rpartition(".")[2]) for kind in kinds]
+    if parameter.kind != parameter.VAR_KEYWORD and all(tests):
+        for each in value if parameter.kind == parameter.VAR_POSITIONAL else [value]:
+            if not any(test and test(each) for test in tests):
+                raise Error(f"its {parameter.name} {'is missing' if each is None else f'must be of type {kinds[0]}'}")
 
 
 _RULES: dict[tuple[str, str], list[Rule]] = {}

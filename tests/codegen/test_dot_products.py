@@ -106,3 +106,15 @@ def test_pairs_of_bytes_are_taken_only_where_they_cannot_saturate(cpu, lhs, most
     assert ("pmaddubsw" in target.emit(module, "asm", "model")[""].decode()) == (most == 64)
     if cpus.CPUS[cpu].features <= cpus.host().features:
         np.testing.assert_array_equal(pyre.compile(program, cpu=cpu)(x), x.astype(np.int32) @ weights)
+
+
+def test_products_with_one_operand_share_its_words():
+    text = """func.func @main(%x: tensor<9x8xi8>, %v: tensor<8x16xi8>, %w: tensor<8x16xi8>)
+        -> (tensor<9x16xi32>, tensor<9x16xi32>) {
+      %y = stablehlo.dot %x, %v : (tensor<9x8xi8>, tensor<8x16xi8>) -> tensor<9x16xi32>
+      %z = stablehlo.dot %x, %w : (tensor<9x8xi8>, tensor<8x16xi8>) -> tensor<9x16xi32>
+      return %y, %z : tensor<9x16xi32>, tensor<9x16xi32> }"""
+    PassManager(Arm()).run(packed := pyre.parse(text), "stablehlo-to-linalg,linalg-to-kernels,kernel-pack")
+    assert str(packed).count("kernel.load %arg0") == 4
+    x, v = numbers((9, 8), "i8"), numbers((8, 16), "i8")
+    np.testing.assert_array_equal(pyre.compile(str(packed), "interpreter")(x, v, ~v), x.astype(np.int32) @ [v, ~v])

@@ -68,3 +68,19 @@ def test_a_sum_that_skips_terms_keeps_its_digits(runnable):
       }
       return %y : tensor<f32> }"""
     np.testing.assert_allclose(pyre.compile(text)(np.tile(np.float32([0.1, 2]), 500_000), 0.0), -50_000, rtol=1e-5)
+
+
+@pytest.mark.parametrize("length", [700_001, "?"])
+def test_a_long_reduction_with_two_totals_goes_in_parts(length):
+    text = f"""func.func @main(%x: tensor<{length}xf32>, %start: tensor<f32>) -> (tensor<f32>, tensor<f32>) {{
+      %y:2 = stablehlo.reduce(%x init: %start), (%x init: %start) across dimensions = [0]
+        : (tensor<{length}xf32>, tensor<{length}xf32>, tensor<f32>, tensor<f32>) -> (tensor<f32>, tensor<f32>)
+        reducer(%a: tensor<f32>, %b: tensor<f32>) (%c: tensor<f32>, %d: tensor<f32>) {{
+          %most = stablehlo.maximum %a, %b : tensor<f32>
+          %sum = stablehlo.add %c, %d : tensor<f32>
+          stablehlo.return %most, %sum : tensor<f32>, tensor<f32>
+        }}
+      return %y#0, %y#1 : tensor<f32>, tensor<f32> }}"""
+    x, both = np.full(700_001, 0.1, "f"), pyre.compile(text)
+    x[12345] = 7
+    np.testing.assert_allclose(both(x, 0.0), [7, x.sum(dtype="d")], rtol=1e-5)

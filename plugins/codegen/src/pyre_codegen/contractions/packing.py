@@ -14,7 +14,7 @@ from pyre.ir.sizes import ceiling, is_symbolic, quotient, typical
 from pyre.target import Target
 from pyre_codegen.analysis import Analysis, typical_bytes
 from pyre_codegen.builder import Draft, after_definition, empty
-from pyre_codegen.contractions.pairing import pair_up
+from pyre_codegen.contractions.pairing import Staged, pair_up
 from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.contractions.splitting import count_turns, split_in_turn, split_side_by_side
 from pyre_codegen.contractions.versions import split_by_rows
@@ -43,9 +43,10 @@ def pack(module: Module, target: Target) -> None:
         if isinstance(op, Reduce) and "fma" in machine.native:
             _fuse_products(op)
     split_by_rows(list(_counting_on_rows(module, machine)))
+    staged: Staged = {}
     for op in _reducing(module):
         if machine.dots:
-            pair_up(Analysis(op, machine))
+            pair_up(Analysis(op, machine), staged)
         analysis = Analysis(op, machine)
         weight = _weight(analysis)
         users.setdefault(_pattern(weight, analysis) if weight else op, []).append((analysis, weight))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import reduce
 from itertools import groupby
 from operator import or_
@@ -26,8 +26,10 @@ from pyre_std.scalar import Scalar
 _WORTH_PAIRING = 4  # uses of each element, for an operand that is not constant
 _SLICES = 16  # of a weight that are widened one after the other
 
+Staged = dict[Hashable, Value]  # the words that earlier kernels have made, by all that they depend on
 
-def pair_up(analysis: Analysis) -> None:
+
+def pair_up(analysis: Analysis, staged: Staged) -> None:
     """Rewrite `total + a * b` with the machine's deepest dot product that its operands are narrow enough for."""
     reduction, found = analysis.reduction, Contraction.of(analysis.op)
     if not reduction or not reduction.extents or not found or not all(f.is_simple for f in found.factors):
@@ -35,7 +37,7 @@ def pair_up(analysis: Analysis) -> None:
     factors = sorted(found.factors, key=_is_constant)
     rows = [row for row in analysis.machine.dots if row.total is found.total.type]
     for row in sorted(rows, key=lambda row: -row.depth):
-        if _take_words(found, factors, row, analysis):
+        if _take_words(found, factors, row, analysis, staged):
             break
     else:
         if any(row.lhs is row.rhs is i16 for row in rows):
@@ -43,9 +45,11 @@ def pair_up(analysis: Analysis) -> None:
     erase_unused(reduction.walk()[1:])
 
 
-def _take_words(found: Contraction, factors: Sequence[Factor], row: machine.Dot, analysis: Analysis) -> bool:
+def _take_words(
+    found: Contraction, factors: Sequence[Factor], row: machine.Dot, analysis: Analysis, staged: Staged
+) -> bool:
     a, b = (_narrow(factor) for factor in factors)
-    shift, words, reduction = _shift(a, row.lhs), _Words(analysis, row.depth), analysis.reduction
+    shift, words, reduction = _shift(a, row.lhs), _Words(analysis, row.depth, staged), analysis.reduction
     if not reduction or shift is None or _shift(b, row.rhs) != 0:
         return False
     ragged = reduction.extents[-1] % row.depth != 0  # then the weights get zeros, and `a` anything
@@ -75,7 +79,7 @@ def _pairs_fit(a: Factor, shift: int, b: Factor) -> bool:
 
 def _multiply_halves(found: Contraction, factors: Sequence[Factor], analysis: Analysis) -> None:
     """One step at a time, as in a depthwise convolution: with the weight's high half zero, a dot is a quick product."""
-    (a, b), words = factors, _Words(analysis, 1)
+    (a, b), words = factors, _Words(analysis, 1, {})
     if _is_constant(b) and _shift(a, i16) == _shift(b, i16) == 0 and words.can_stage(b, ragged=False):
         build, (weights, offset) = Builder.before(found.add), words.stage(b, 0)
         halves = build(Load, weights, (), offset=offset)
@@ -105,8 +109,8 @@ def _shift(factor: Factor, type: Type) -> int | None:
 class _Words:
     """Makes tensors of i32 that each hold an operand's values for `parts` steps of the last dimension."""
 
-    def __init__(self, analysis: Analysis, parts: int) -> None:
-        self._analysis, self._parts, self._last = analysis, parts, len(analysis.extents) - 1
+    def __init__(self, analysis: Analysis, parts: int, staged: Staged) -> None:
+        self._analysis, self._parts, self._last, self._staged = analysis, parts, len(analysis.extents) - 1, staged
 
     def can_stage(self, factor: Factor, ragged: bool) -> bool:
         load, analysis = factor.load, self._analysis
@@ -147,6 +151,12 @@ class _Words:
         offset = factor.load.offset + Affine.dim(self._last) * (parts - 1)
         steps = offset.constant, *offset.terms.values(), length * is_symbolic(length)
         spacing = math.gcd(*map(content, steps), parts)
+        key = factor.load.memory, factor.formula, shift, parts, spacing, build.block
+        words = self._staged[key] = self._staged.get(key) or self._spaced(build, factor, shift, spacing)
+        return words, Affine(offset.constant // spacing, {atom: f // spacing for atom, f in offset.terms.items()})
+
+    def _spaced(self, build: Builder, factor: Factor, shift: int, spacing: int) -> Value:
+        parts, length = self._parts, contents(factor.load.memory).length
         count = ceiling(length, spacing)
         # The last words pass the end of the memory.
         short = [count - n for n in range(parts // spacing, 0, -1) if length - (count - n) * spacing < parts]
@@ -163,7 +173,7 @@ class _Words:
                 offsets = [Affine(at * spacing + i) for i in range(length - at * spacing)]
                 draft.store_at(self._word(draft, factor, shift, offsets), Affine(at))
             words = draft.op.result
-        return words, Affine(offset.constant // spacing, {atom: f // spacing for atom, f in offset.terms.items()})
+        return words
 
     def _word(self, draft: Draft, factor: Factor, shift: int, offsets: Sequence[Affine]) -> Value:
         build, bits = draft.scope.front(), 32 // self._parts

@@ -29,14 +29,9 @@ def split_side_by_side(analysis: Analysis, tiling: Tiling) -> list[Map]:
     """Give stretches partial results of their own, and join those. Returns all the kernels, the last being itself."""
     op, reduction, n = analysis.op, analysis.reduction, analysis.parallel
     size = _stretch(analysis, tiling)
-    if (
-        not reduction
-        or not reduction.combiners
-        or len(reduction.results) != 1
-        or not 0 < size <= if_large(reduction.extents[0], _LONG) // 3
-    ):
+    if not reduction or not reduction.combiners or not 0 < size <= if_large(reduction.extents[0], _LONG) // 3:
         return [op]
-    build, type, (combiner,) = Builder.before(op), reduction.result.type, reduction.combiners
+    build, types, combiners = Builder.before(op), reduction.result_types, reduction.combiners
     parts = largest(reduction.extents[0] - 1, 0) // size  # the last stretch stays where it is
 
     first, copy = _copy_reduction(op, [parts, *op.extents])
@@ -45,19 +40,21 @@ def split_side_by_side(analysis: Analysis, tiling: Tiling) -> list[Map]:
     values[n] += Affine.dim(0) * size
     for access in first.accesses:
         access.offset = substitute(access.offset, values, first.all_extents)
-    copy.set_operands([Scalar.constant(Builder.before(copy), neutral(combiner, type), type).value])
+    starts = [Scalar.constant(Builder.before(copy), neutral(name, type), type) for name, type in zip(combiners, types)]
+    copy.set_operands([start.value for start in starts])
     _store_totals(first, copy)
 
-    def join(inner: Builder, total: Value) -> list[Value]:
+    def join(inner: Builder, *totals: Value) -> list[Value]:
         offset = linearize([Affine.dim(n), *dims(n)], [parts, *op.extents], ())
-        return [Scalar(inner, total).apply(combiner, inner(Load, first.result, (), offset=offset)).value]
+        partials = [inner(Load, partial, (), offset=offset) for partial in first.results]
+        return [Scalar(inner, total).apply(name, x).value for name, total, x in zip(combiners, totals, partials)]
 
     second, copy = _copy_reduction(op, op.extents)
-    body = build.region([type], join, Yield)
-    joined = Builder.before(copy).op(Reduce, copy.inits, extents=[parts], body=body, combiners=[combiner])
+    body = build.region(types, join, Yield)
+    joined = Builder.before(copy).op(Reduce, copy.inits, extents=[parts], body=body, combiners=combiners)
     copy.erase()
     _store_totals(second, joined)
-    _take_stretch(reduction, parts * size, reduction.extents[0] - parts * size, second.result)
+    _take_stretch(reduction, parts * size, reduction.extents[0] - parts * size, second.results)
     for each in (first, second, op):
         simplify_domain(each)
     return [first, second, op]
@@ -111,9 +108,9 @@ def split_in_turn(op: Map, parts: int) -> list[Map]:
     for start in starts:
         part, copy = _copy_reduction(op, op.extents)
         _store_totals(part, copy)
-        _take_stretch(copy, start, size, maps[-1].result if maps else None)
+        _take_stretch(copy, start, size, maps[-1].results if maps else ())
         maps.append(part)
-    _take_stretch(reduction, last, length - last, maps[-1].result if maps else None)
+    _take_stretch(reduction, last, length - last, maps[-1].results if maps else ())
     return [*maps, op]
 
 
@@ -122,7 +119,7 @@ def _copy_reduction(op: Map, extents: Sequence[int]) -> tuple[Map, Reduce]:
     reduction = op.reduction
     assert reduction
     build = Builder.before(op)
-    draft = Draft(build, extents, [empty(build, tensor(extents, reduction.result.type))])
+    draft = Draft(build, extents, [empty(build, tensor(extents, type)) for type in reduction.result_types])
     inner, known, ops = draft.scope.front(), dict[Value, Value](), list(op.body.block)
     for original in ops[: ops.index(reduction)]:
         inner.insert(original.clone(known))
@@ -131,12 +128,13 @@ def _copy_reduction(op: Map, extents: Sequence[int]) -> tuple[Map, Reduce]:
 
 def _store_totals(op: Map, reduction: Reduce) -> None:
     offset = linearize(dims(len(op.extents)), op.extents, op.extents)
-    Builder.before(op.body.block.terminator).op(Store, reduction.result, op.body.arguments[0], (), offset=offset)
+    for total, buffer in zip(reduction.results, op.body.arguments):
+        Builder.before(op.body.block.terminator).op(Store, total, buffer, (), offset=offset)
     erase_unused(op.walk()[1:])
 
 
-def _take_stretch(reduction: Reduce, start: Size, size: Size, partial: Value | None) -> None:
-    """Leave it `size` steps of its first dimension from `start` on, going on from the totals in `partial`."""
+def _take_stretch(reduction: Reduce, start: Size, size: Size, partials: Sequence[Value]) -> None:
+    """Leave it `size` steps of its first dimension from `start` on, going on from the totals in `partials`."""
     op = reduction.parent
     assert isinstance(op, Map)
     reduction.extents = (size, *reduction.extents[1:])
@@ -145,14 +143,16 @@ def _take_stretch(reduction: Reduce, start: Size, size: Size, partial: Value | N
     for access in reduction.walk():
         if isinstance(access, Access):
             access.offset = substitute(access.offset, values, op.all_extents)
-    if not partial:
+    if not partials:
         return
-    offset, total = linearize(dims(len(op.extents)), op.extents, op.extents), reduction.result
-    if float_sums(reduction):  # term by term, a large total would swallow the small ones
-        reduction.set_operands([Scalar.constant(Builder.before(reduction), -0.0, total.type).value])
-        build = Builder.after(reduction)
-        add = build.op("arith.addf", build(Load, partial, (), offset=offset), total)
-        total.replace_uses(add.result, keep=add)
-    else:
-        reduction.set_operands([Builder.before(reduction)(Load, partial, (), offset=offset)])
+    offset, sums, inits = linearize(dims(len(op.extents)), op.extents, op.extents), float_sums(reduction), []
+    for total, partial in zip(reduction.results, partials):
+        if total.index in sums:  # term by term, a large total would swallow the small ones
+            inits.append(Scalar.constant(Builder.before(reduction), -0.0, total.type).value)
+            build = Builder.after(reduction)
+            add = build.op("arith.addf", build(Load, partial, (), offset=offset), total)
+            total.replace_uses(add.result, keep=add)
+        else:
+            inits.append(Builder.before(reduction)(Load, partial, (), offset=offset))
+    reduction.set_operands(inits)
     erase_unused(op.walk()[1:])

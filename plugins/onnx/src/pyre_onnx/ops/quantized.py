@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from pyre import Error
-from pyre.ir import f32, finfo, iinfo, type_of
+from pyre.ir import f32, finfo, type_of
 from pyre_onnx.integers import Codes, Dequantized, integer_conv, integer_matmul, is_byte, uniform
 from pyre_onnx.operands import axis_of
 from pyre_onnx.ops.convolutions import conv_window
 from pyre_onnx.protos import dtype_of
 from pyre_onnx.rules import rule
-from pyre_stablehlo.tensors import Tensor, broadcast_to, where
+from pyre_stablehlo.tensors import Tensor, broadcast_to, constant, region, where
 
 
 def spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
@@ -34,8 +34,8 @@ def saturated(steps: Tensor, zero: Tensor | None, dtype: Any) -> Tensor:
     """The integers nearest to floats that count steps from the zero point."""
     if not type_of(np.dtype(dtype)).is_integer:
         raise Error(f"cannot quantize to {np.dtype(dtype)}")
-    steps, limits = steps.widened().rint(), iinfo(dtype)
-    return (steps if zero is None else steps + zero.astype(steps.element)).clip(limits.min, limits.max).astype(dtype)
+    steps = steps.widened().rint()
+    return (steps if zero is None else steps + zero.astype(steps.element)).astype(dtype)  # which saturates
 
 
 @rule("QuantizeLinear")
@@ -75,7 +75,9 @@ def dequantize(
 
 @rule("DynamicQuantizeLinear")
 def quantize_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low, high = x.min().minimum(0), x.max().maximum(0)
+    start, axes = constant(x.build, 0, x.element), list(range(x.ndim))
+    both = region(x.build, [start.type] * 4, lambda low, high, a, b: [low.minimum(a), high.maximum(b)])
+    low, high = x.emit_all("stablehlo.reduce", [x, x], [start, start], dimensions=axes, body=both)  # in one pass
     scale = where(low == high, 1, (high - low) / 255)
     zero = saturated(-low / scale, None, np.uint8)
     return saturated(x / scale, zero, np.uint8), scale, zero

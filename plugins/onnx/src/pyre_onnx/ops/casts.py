@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyre import Error
-from pyre.ir import finfo, type_of
+from pyre.ir import finfo, iinfo, type_of
 from pyre_onnx.operands import one_of
 from pyre_onnx.protos import dtype_of
 from pyre_onnx.rules import rule
@@ -26,7 +26,9 @@ def converted(x: Tensor, dtype: np.dtype[Any], saturate: int = 1, round_mode: st
             return _exponent(x, saturate, round_mode).astype(np.uint8).view(dtype)
         x = x.clip(float(finfo(dtype).min), float(finfo(dtype).max)) if saturate else x
     elif target.is_integer and 1 < target.bits < 8 and x.type.is_float:
-        x = x.astype(np.int32)  # so that it wraps around, as an integer does
+        # Out of range it is undefined. ONNX's reference gives 0.
+        x = x.widened()
+        x = where((x > iinfo(dtype).min - 1) & (x < iinfo(dtype).max + 1), x, 0)
     return x.astype(dtype)
 
 

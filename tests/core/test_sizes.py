@@ -87,6 +87,7 @@ def test_a_size_survives_pickling(tree):
         (sizes.largest(a + 1, b + 1), sizes.largest(a, b) + 1),
         (sizes.broadcast(1, a, a), a),
         (sizes.broadcast(a, c), c),
+        (sizes.broadcast(a, sizes.smallest(a, 512)), a),
         (sizes.common_factor(4 * a * b, 6 * b), 2 * b),
     ],
     ids=str,

@@ -46,3 +46,15 @@ def test_each_sample_has_its_own_length(operator, attributes):
 def test_bad_attributes(attributes):
     with pytest.raises(pyre.Error, match=r"\(RNN\)"):
         pyre.compile(layer("RNN", **attributes)[0])
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [("i1", ()), ("i1", (28,)), ("u1", ())])
+def test_a_quantized_lstm(dtype, channels):
+    random = np.random.default_rng(0)
+    zero = 60 * (dtype == "u1")
+    weights = [Fixed(random.integers(-60, 60, (2, rows, 28)) + zero, dtype) for rows in (4, 7)]
+    codes = [Fixed(random.uniform(0.005, 0.01, (2, *channels)), "f4"), Fixed(np.full((2, *channels), zero), dtype)]
+    x, bias = random.normal(size=(5, 1, 4)).astype("f4"), Fixed(random.normal(size=(2, 56)), "f4")
+    options = {"outputs": 3, "domain": "com.microsoft", "hidden_size": 7, "direction": "bidirectional"}
+    model, arrays = one_node("DynamicQuantizeLSTM", x, *weights, bias, *[None] * 4, *codes, *codes, **options)
+    assert_matches_reference(model, arrays, oracle=runtime, atol=1e-5)

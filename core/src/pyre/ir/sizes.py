@@ -480,10 +480,15 @@ def broadcast(*sizes: Size) -> Size:
     atoms = [as_atom(size) for size in sizes]
     groups = [a.operands if isinstance(a, Function) and a.kind == "broadcast" else [s] for a, s in zip(atoms, sizes)]
     options = sorted({size for group in groups for size in group} - {1}, key=text)
-    sure = [size for size in options if not zero(size - 1)]
+    sure = [size for size in options if not zero(size - 1)] or [size for size in options if _leads(size, options)]
     if sure or len(options) < 2:
         return min(sure or options or [1], key=is_symbolic)
     return Function("broadcast", tuple(options)).size
+
+
+def _leads(size: Size, others: Iterable[Size]) -> bool:
+    """Whether it is a symbol that is 1 only if all others are, as `n` is beside `min(n, 512)`."""
+    return isinstance(atom := as_atom(size), Symbol) and all(substitute(other, {atom: 1}) == 1 for other in others)
 
 
 def natural(size: Size) -> Size:

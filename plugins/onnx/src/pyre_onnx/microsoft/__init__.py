@@ -1,3 +1,3 @@
 """The rules for the domain com.microsoft, whose operators ONNX Runtime defines."""
 
-from pyre_onnx.microsoft import attention, fused, qlinear, quantized
+from pyre_onnx.microsoft import attention, fused, qlinear, quantized, recurrent

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -49,6 +49,12 @@ class Layer:
     activations: Sequence[str] = ()
     activation_alpha: Sequence[float] = ()
     activation_beta: Sequence[float] = ()
+
+    @staticmethod
+    def of(x: Tensor, size: Size, attributes: dict[str, Any]) -> Layer:
+        if unknown := attributes.keys() - {field.name for field in fields(Layer)[2:]}:
+            raise Error(f"its operator has no attribute '{min(unknown)}'")
+        return Layer(x, size, **attributes)
 
     def __post_init__(self) -> None:
         if self.direction not in _DIRECTIONS:
@@ -126,10 +132,6 @@ def _step(cell: Cell, state: list[Tensor], slices: list[Tensor]) -> tuple[list[T
     return after, after[:1]
 
 
-def _layer(x: Tensor, r: Tensor, attributes: dict[str, Any]) -> Layer:
-    return Layer(x, r.shape[-1] if r.ndim else 0, **attributes)
-
-
 @rule("RNN")
 def rnn(
     x: Tensor,
@@ -140,7 +142,7 @@ def rnn(
     initial_h: Tensor | None = None,
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
-    layer = _layer(x, r, attributes)
+    layer = Layer.of(x, r.shape[-1], attributes)
     (w, r), (wb, rb), functions = layer.weights(1, w, r), layer.biases(1, b), layer.functions("Tanh")
 
     def way(i: int) -> tuple[Tensor, Cell]:
@@ -162,7 +164,7 @@ def gru(
     linear_before_reset: int = 0,
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
-    layer = _layer(x, r, attributes)
+    layer = Layer.of(x, r.shape[-1], attributes)
     (w, r), (wb, rb), functions = layer.weights(3, w, r), layer.biases(3, b), layer.functions("Sigmoid", "Tanh")
     size = layer.size
 
@@ -185,7 +187,7 @@ def gru(
 def lstm(
     x: Tensor, w: Tensor, r: Tensor, *others: Tensor | None, input_forget: int = 0, **attributes: Any
 ) -> tuple[Tensor, ...]:
-    layer = _layer(x, r, attributes)
+    layer = Layer.of(x, r.shape[-1], attributes)
     products = [[_times(each[i]) for i in range(layer.ways)] for each in layer.weights(4, w, r)]
     return long_short_term(layer, products[0], products[1], input_forget, *others)
 

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
+from pyre.diagnostics import NamedLocation
 from pyre.ir import FunctionLike, Op, Size, TensorType, f64, i1, i64, index, sizes
 from pyre.ir.sizes import Function, Monomial, Symbol, Symbolic
 from pyre.ir.symbolic import resized, symbol_places, symbols_in
@@ -138,9 +139,11 @@ class SizeTable:
         }
 
     def _described(self, op: Bind | Require) -> list[Any]:
+        node = f" at {op.loc.label} ({op.loc.kind})" if isinstance(op.loc, NamedLocation) and op.loc.kind else ""
         if isinstance(op, Require):
-            return [str(op.condition), op.message, [*map(str, op.shown)], int(self._is_for_caller(op))]
-        place = f" in line {op.loc.line}" if op.loc else ""
+            message = op.message.rstrip(".") + node.replace("{", "(").replace("}", ")")
+            return [str(op.condition), message, [*map(str, op.shown)], int(self._is_for_caller(op))]
+        place = node or (f" in line {op.loc.line}" if op.loc else "")
         return [str(Symbol(op.symbol).size), f"a size{place} is negative or too large", [], 0]
 
 

@@ -108,14 +108,14 @@ def test_one_slice_serves_every_length(start, end, step):
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_an_index_out_of_range_is_an_error(operator, inputs, options, dynamic):
     model, arrays = with_known_lists(*one_node(operator, *inputs, dynamic=dynamic, **options))
-    with pytest.raises(pyre.Error, match="out of range"):
+    with pytest.raises(pyre.Error, match=rf"(?s)(?=.*\({operator}\)).*out of range"):
         pyre.compile(model)(**arrays)
 
 
 @pytest.mark.parametrize(
     ("operator", "inputs", "options", "message"),
     [
-        ("Reshape", [X, data(7, -1)], {}, "cannot take these sizes"),
+        ("Reshape", [X, data(7, -1)], {}, r"= 30 at y0 \(Reshape\)"),
         ("Reshape", [X, ints(-1, -1)], {}, "does not tell what -1 stands for"),
         ("Squeeze", [X, ints(1)], {}, "cannot drop dimension 1, whose size is 3"),
         ("Squeeze", [X, data(1)], {}, "cannot take these sizes"),
@@ -166,3 +166,16 @@ def test_a_shape_may_be_partly_data():
     assert op_names(model).count("size.bind") == 1
     y, z = symbolic_executable(model)(floats(4), data(3))
     assert y.shape == z.shape == (3, 4)
+
+
+def test_a_table_that_is_cut_to_the_length_does_not_stretch():
+    """So no size is a choice of two, and positions from the table need no check."""
+    model = parsed(
+        """main (float[n, 2] x) => (y)
+        <int64[4] places = {0, 1, 2, 3}, float[4, 2] table = {1, 2, 3, 4, 5, 6, 7, 8}, int64[1] first = {0}> {
+        n = Shape<end = 1>(x)  at = Slice(places, first, n)  rows = Gather(table, at)  y = Add(x, rows) }"""
+    )
+    assert "broadcast(" not in str(pyre.parse(model)) and "cf.assert" not in op_names(model)
+    assert_matches_reference(model, *({"x": floats(n, 2)} for n in (0, 1, 2, 4)))
+    with pytest.raises(pyre.Error, match=r"at y \(Add\), where n = 5"):
+        symbolic_executable(model)(floats(5, 2))

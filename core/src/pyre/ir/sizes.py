@@ -480,15 +480,27 @@ def broadcast(*sizes: Size) -> Size:
     atoms = [as_atom(size) for size in sizes]
     groups = [a.operands if isinstance(a, Function) and a.kind == "broadcast" else [s] for a, s in zip(atoms, sizes)]
     options = sorted({size for group in groups for size in group} - {1}, key=text)
-    sure = [size for size in options if not zero(size - 1)] or [size for size in options if _leads(size, options)]
+    sure = [size for size in options if not zero(size - 1)]
     if sure or len(options) < 2:
         return min(sure or options or [1], key=is_symbolic)
+    for size in sorted(options, key=lambda size: len(text(size))):
+        if all(_is_one_only_with(size, other) for other in options):
+            return size
     return Function("broadcast", tuple(options)).size
 
 
-def _leads(size: Size, others: Iterable[Size]) -> bool:
-    """Whether it is a symbol that is 1 only if all others are, as `n` is beside `min(n, 512)`."""
-    return isinstance(atom := as_atom(size), Symbol) and all(substitute(other, {atom: 1}) == 1 for other in others)
+@_cached
+def _is_one_only_with(size: Size, other: Size) -> bool:
+    """Whether `other` is sure to be 1 wherever `size` is, as `n` is with the length `min(n, 512)` of a slice."""
+
+    def holds(case: Mapping[Atom, Size]) -> bool:
+        return not zero(substitute(size, case) - 1) or substitute(other, case) == 1
+
+    return size == other or any(
+        all(holds({symbol: value}) for value in (0, 1, symbol.within(2).size))
+        for symbol in symbols(size) & symbols(other)
+        if symbol.least < 2 < symbol.most
+    )
 
 
 def natural(size: Size) -> Size:
@@ -545,6 +557,8 @@ def stretches(size: Size | None, target: Size | None) -> bool:
     """`assume` that a size is 1, or else `target`."""
     if size is None or target is None or size in (1, target):
         return True
+    if _is_one_only_with(size, target):
+        return agree(size, target)
     return assume(1 - (1 - zero(size - 1)) * (1 - zero(size - target)))
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from pyre.diagnostics import Error
-from pyre.ir import Size, i32, i64
-from pyre.ir.sizes import smallest
+from pyre.ir import Array, Op, Size, i32, i64
+from pyre.ir.sizes import at_most, smallest
 from pyre_stablehlo.ops.indexing import GatherDimensions, ScatterDimensions
 from pyre_stablehlo.tensors.control import require
+from pyre_stablehlo.tensors.float_sizes import MOVING
 from pyre_stablehlo.tensors.spans import axes_of, axis_of
 from pyre_stablehlo.tensors.tensor import Operand, Tensor, as_tensors, broadcast, broadcast_to, region, where
 
@@ -19,9 +20,24 @@ def positions(indices: Tensor, size: Size, *, negative: bool = True) -> Tensor:
     """The indices into a dimension, counted from its start. One that is out of range ends the call."""
     is_signed = not indices.type.is_unsigned
     at = indices if indices.element is i32 else indices.astype(i64)
+    if (
+        (pool := _drawn_from(indices)) is not None
+        and pool.size
+        and pool.min() >= 0
+        and at_most(int(pool.max()) + 1, size)
+    ):
+        return at
     at = where(at < 0, at + size, at) if negative and is_signed else at
     require((at >= 0) & (at < size), "an index is out of range")
     return at
+
+
+def _drawn_from(x: Tensor) -> Array | None:
+    """A constant that has all of its elements, as a table of positions does before it is cut to a length."""
+    value = x.value
+    while isinstance(op := value.owner, Op) and op.name in MOVING and len(op.operands) == 1:
+        (value,) = op.operands
+    return value.constant
 
 
 def _joined(indices: Sequence[Tensor]) -> tuple[Tensor, tuple[Size, ...]]:

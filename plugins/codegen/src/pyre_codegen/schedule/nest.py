@@ -147,7 +147,8 @@ class Nest:
             return [_Loop(columns, self._tiles(columns)), _Loop(rows, self._tiles(rows))]
         cache, panel = self._analysis.machine.l2_bytes, self._bytes(wide, self._tiling.width)
         room = largest(cache * 3 // 4 - 2 * panel, cache // 3)
-        most = largest(room // largest(self._bytes(tall, self._tiling.height), 1), 4)
+        # Rows too long for that cache do better in the next one than to fetch all panels again every few tiles.
+        most = largest(room // largest(self._bytes(tall, self._tiling.height), 1), _FEW_TILES)
         self._panel = wide if self._tiling.panel else None
         blocks, within = self._blocked(rows, natural(panel * self._tiles(columns) - cache // 4 - 1) * most)
         return [blocks, _Loop(columns, self._tiles(columns)), within]

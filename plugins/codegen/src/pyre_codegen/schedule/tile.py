@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from pyre.ir import Op, Size, Value
-from pyre.ir.sizes import ceiling, is_symbolic, largest
+from pyre.ir.sizes import ceiling, is_symbolic, largest, natural
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.kernel import Reduce, Tiling, needed, neutral
 from pyre_codegen.schedule.blocks import Blocks
@@ -195,22 +195,41 @@ class Tile:
             vector.values.update(rows[vector.row].values)
         starts = [emitter.constant(neutral(*combiner), combiner[1]) for combiner in combiners]
         totals: Totals = {_key(v): [emitter.splat(value, v.lanes) for value in starts] for v in whole + edge}
-        self._blocks = Blocks(emitter, reduction, totals, self._terms(self.analysis.parallel))
+        is_one_sweep = along == self.analysis.parallel
 
-        def sweep(at: Place, now: Totals) -> Totals:
-            spanned, end = at.spanning(along, LANE, width), at.moved(along, count * width)
+        def whole_tiles(at: Place, now: Totals) -> Totals:
+            spanned = at.spanning(along, LANE, width)
 
             def turn(i: Register, now: Totals) -> Totals:
                 return self._step(reduction, spanned.counting(along, i, count, width), whole, now)
 
-            if count:
-                now = self._blocks.carry(count, 1, now, turn, outermost=along == self.analysis.parallel)
+            return self._blocks.carry(count, 1, now, turn, outermost=is_one_sweep) if count else now
+
+        def remainder(at: Place, now: Totals) -> Totals:
+            end = at.moved(along, count * width)
             if is_symbolic(rest):
                 return self._masked_steps(reduction, end, rest, rows, now)
             return self._step(reduction, end.spanning(along, LANE, rest), edge, now)
 
-        totals = self._loops(place, range(self.analysis.parallel, along), totals, sweep, _UNROLLED_OPS)
-        totals = self._blocks.finish(totals)
+        def blocked(sweep: Callable[[Place, Totals], Totals]) -> Totals:
+            self._blocks = Blocks(emitter, reduction, totals, self._terms(self.analysis.parallel))
+            dims = range(self.analysis.parallel, along)
+            return self._blocks.finish(self._loops(place, dims, totals, sweep, _UNROLLED_OPS))
+
+        if is_symbolic(rest) and is_one_sweep:  # a short row then pays for one vector of totals, and for no blocks
+            group, flat = emitter.grouping(firsts := {key: each for key, each in totals.items() if key[1] == 0})
+
+            def joined() -> Registers:
+                parts = blocked(whole_tiles)
+                return [
+                    self._join(name, [t[i] for k, t in parts.items() if k[0] == row.row])
+                    for row in rows
+                    for i, (name, _) in enumerate(combiners)
+                ]
+
+            totals = remainder(place, group(emitter.when(natural(count - 1), joined, lambda: flat(firsts))))
+        else:
+            totals = blocked(lambda at, now: remainder(at, whole_tiles(at, now)))
         return [
             [
                 self._combine(name, starts[i], row.values[init], [t[i] for k, t in totals.items() if k[0] == row.row])
@@ -236,6 +255,11 @@ class Tile:
         firsts = {key: registers for key, registers in totals.items() if key[1] == 0}
         return totals | emitter.carry(ceiling(count, lanes), firsts, turn)
 
+    def _join(self, name: str, parts: list[Register]) -> Register:
+        while len(parts) > 1:
+            parts = [*parts[2:], self.emitter.compute(name, parts[0], parts[1])]
+        return parts[0]
+
     def _combine(self, name: str, filler: Register, init: Register, parts: list[Register]) -> Register:
         emitter = self.emitter
         lanes = 1 << (max(part.lanes for part in parts) - 1).bit_length()
@@ -243,9 +267,7 @@ class Tile:
             emitter.shuffle(part, emitter.splat(filler, part.lanes), [min(i, part.lanes) for i in range(lanes)])
             for part in parts
         ]
-        while len(parts) > 1:
-            parts = [*parts[2:], emitter.compute(name, parts[0], parts[1])]
-        total = parts[0]
+        total = self._join(name, parts)
         for distance in (lanes >> power for power in range(1, lanes.bit_length())):
             total = emitter.compute(name, total, emitter.shuffle(total, total, [i ^ distance for i in range(lanes)]))
         total = emitter.compute(name, init, total)

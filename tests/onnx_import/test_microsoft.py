@@ -36,6 +36,8 @@ X, GAIN = normal(2, 3, 16), Fixed(normal(16))
 STEP, ZERO = Fixed(1 / 32, "f4"), Fixed(120, "u1")
 WEIGHTS, STEPS = Fixed(octets(16, 5).view("i1") // 2), Fixed(abs(normal(5)) / 99)
 TABLES = [Fixed(normal(rows, 16)) for rows in (9, 4, 2)]
+BYTE_TABLES = [Fixed(octets(*rows, 16)) for rows in ([9], [4], [2], [], [])]
+KERNEL = Fixed(normal(4, 2, 3, 3))
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,23 @@ TABLES = [Fixed(normal(rows, 16)) for rows in (9, 4, 2)]
             {"outputs": 2},
         ),
         ("FusedMatMul", [X, normal(3, 5, 16)], {"alpha": 0.5, "transB": 1, "transBatchA": 1}),
+        (
+            "FusedGemm",
+            [X[0], Fixed(normal(5, 16)), normal(5)],
+            {"transB": 1, "activation": "LeakyRelu", "activation_alpha": 0.3},
+        ),
+        ("FusedConv", [normal(1, 2, 5, 6), KERNEL], {"activation": "Clip", "activation_params": [0.0, 2.0]}),
+        ("FusedConv", [normal(1, 2, 5, 6), KERNEL, normal(4), normal(1, 4, 3, 4)], {"activation": "Relu"}),
+        (
+            "QEmbedLayerNormalization",
+            [ints([1, 8, 0]), ints([0, 1, 1]), *BYTE_TABLES, ints([1, 1, 0]), *[STEP] * 5, *[ZERO] * 5],
+            {"outputs": 2},
+        ),
+        (
+            "QAttention",
+            [octets(2, 3, 16), Fixed(octets(16, 24).view("i1") // 32), Fixed(normal(24)), STEP, STEP, ints(3, 1), ZERO],
+            {"num_heads": 2},
+        ),
         ("DynamicQuantizeMatMul", [X, WEIGHTS, STEPS, None, normal(5)], {}),
         ("MatMulIntegerToFloat", [octets(3, 16), WEIGHTS, STEP, STEPS, ZERO], {}),
         ("QGemm", [octets(3, 16), STEP, ZERO, WEIGHTS, STEP, Fixed(0, "i1"), ints(1, 2, 3, 4, 5), STEP, ZERO], {}),
@@ -117,24 +136,26 @@ def test_multi_head_attention(inputs, attributes):
 
 
 @pytest.mark.parametrize(
-    ("inputs", "attributes"),
+    ("inputs", "extra", "attributes"),
     [
-        ("q, k, v", ""),
-        ("q, k, v", ", local_window_size = 2, softcap = 1.5, smooth_softmax = 1"),
-        ("packed, , ", ", do_rotary = 1, rotary_interleaved = 1"),
+        ("q, k, v", "", ", causal = 0"),
+        ("q, k, v", "", ", local_window_size = 2, softcap = 1.5, smooth_softmax = 1"),
+        ("packed, , ", ", cos, sin", ", do_rotary = 1, rotary_interleaved = 1"),
+        ("q, k, v", ", cos, sin, , , sinks", ", do_rotary = 1"),
     ],
 )
-def test_group_query_attention_decodes_with_one_compile(inputs, attributes):
+def test_group_query_attention_decodes_with_one_compile(inputs, extra, attributes):
     model = parsed(
         f"""g (float[b, s, 64] q, float[b, s, 32] k, float[b, s, 32] v, float[b, 2, p, 16] past, int32[b] last,
                int32 total) => (float[] y, float[] keys, float[] values) {{
           packed = Concat<axis = 2>(q, k, v)
           y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2{attributes}>
-            ({inputs}, past, past, last, total{", cos, sin" * ("rotary" in attributes)})
+            ({inputs}, past, past, last, total{extra})
         }}""",
         com_microsoft=1,
     )
-    model.graph.initializer.extend(numpy_helper.from_array(normal(20, 8), name) for name in ("cos", "sin"))
+    weights = {"cos": normal(20, 8), "sin": normal(20, 8), "sinks": normal(4)}
+    model.graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in weights.items())
 
     def call(length, past, *last):
         arrays = {name: normal(len(last), length, width) for name, width in {"q": 64, "k": 32, "v": 32}.items()}

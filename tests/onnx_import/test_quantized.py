@@ -117,6 +117,17 @@ def test_products_of_dequantized_tensors_run_on_integers(product, x, w, axis, on
     assert bool(dots) == on_integers
 
 
+def test_many_zero_points_of_zero_cost_nothing():
+    text = """g (float[1, 8, 5, 5] x) => (float[] y) {
+        q = QuantizeLinear(x, scale)
+        a = DequantizeLinear(q, scale)
+        b = DequantizeLinear<axis = 0>(w, scales, zeros)
+        y = Conv(a, b)
+    }"""
+    weights = {"scale": scales(), "w": codes(I8, 200, 8, 1, 1), "scales": scales(200), "zeros": np.zeros(200, I8)}
+    assert str(pyre.parse(with_weights(text, **weights))).count("stablehlo.convolution") == 1
+
+
 def test_a_dequantized_product_too_deep_for_an_i32_keeps_its_floats():
     text = "g (uint8[1, 40000] x) => (float[1, 1] y) { a = DequantizeLinear(x, one) y = Gemm<transB = 1>(a, a) }"
     assert_matches_reference(with_weights(text, one=np.float32(1)), {"x": np.full((1, 40000), 255, U8)}, rtol=1e-3)
@@ -136,7 +147,7 @@ def test_dequantize_packed(name):
     [
         ("QuantizeLinear", [scales(2, 3), scales(2, 3)], {}, "does not fit"),
         ("DequantizeLinear", [codes(U8, 3), scales(3)], {"axis": 1}, "has no axis 1"),
-        ("MatMulInteger", [scales(2, 2), codes(U8, 2, 2)], {}, "needs integers of 8 bits"),
+        ("MatMulInteger", [codes(U8, 2, 2), codes(U8, 2, 2), codes(U8, 2, 2, 2)], {}, "does not fit"),
         ("DequantizePacked", [codes(U8, 17)], {"format": "gguf:q4_0", "shape": [32]}, "does not hold the shape"),
         ("DequantizePacked", [codes(U8, 17)], {"format": "q4", "shape": [32]}, "'q4' is not supported"),
     ],

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pyre import Error
 from pyre.ir import Size, i32
 from pyre.ir.sizes import largest
 from pyre_onnx.heads import Stages, after, attend, check_rank, distances, merge_heads, rotate, split_heads
 from pyre_onnx.microsoft.domain import microsoft, refuse
+from pyre_onnx.microsoft.quantized import matmul_to_float
 from pyre_stablehlo.tensors import (
     Tensor,
     arange,
@@ -48,9 +51,30 @@ def _attend(
 
 @microsoft("Attention")
 def attention(
+    x: Tensor, weights: Tensor, bias: Tensor | None = None, *others: Tensor | None, **attributes: Any
+) -> tuple[Tensor, ...]:
+    return _self_attention(x @ weights if bias is None else x @ weights + bias, *others, **attributes)
+
+
+@microsoft("QAttention")
+def quantized_attention(
     x: Tensor,
     weights: Tensor,
-    bias: Tensor | None = None,
+    bias: Tensor,
+    x_scale: Tensor,
+    weight_scale: Tensor,
+    mask: Tensor | None = None,
+    x_zero: Tensor | None = None,
+    weight_zero: Tensor | None = None,
+    past: Tensor | None = None,
+    **attributes: Any,
+) -> tuple[Tensor, ...]:
+    projected = matmul_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
+    return _self_attention(projected, mask, past, **attributes)
+
+
+def _self_attention(
+    projected: Tensor,
     mask: Tensor | None = None,
     past: Tensor | None = None,
     attention_bias: Tensor | None = None,
@@ -66,16 +90,14 @@ def attention(
     past_present_share_buffer: int = 0,
 ) -> tuple[Tensor, ...]:
     refuse(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
-    check_rank(x, "input", 3)
-    check_rank(weights, "matrix of weights", 2)
-    if len(widths := qkv_hidden_sizes or [weights.shape[1] // 3] * 3) != 3:
+    check_rank(projected, "input", 3)
+    if len(widths := qkv_hidden_sizes or [projected.shape[2] // 3] * 3) != 3:
         raise Error(f"needs three qkv_hidden_sizes, not {len(widths)}")
-    projected = x @ weights if bias is None else x @ weights + bias
     q, k, v = (split_heads(part, num_heads) for part in split(projected, widths, 2))
     if past is not None:
         k, v = after(past[0], k), after(past[1], v)
     y = _attend(q, k, v, mask, attention_bias, unidirectional, mask_filter_value, scale).result
-    return merge_heads(y).astype(x.element), *([stack([k, v])] if k.shape == v.shape else [])
+    return merge_heads(y).astype(q.element), *([stack([k, v])] if k.shape == v.shape else [])
 
 
 @microsoft("MultiHeadAttention")
@@ -140,7 +162,7 @@ def group_query_attention(
     position_ids: Tensor | None = None,
     attention_bias: Tensor | None = None,
     head_sink: Tensor | None = None,
-    *,
+    *others: Tensor | None,
     num_heads: int,
     kv_num_heads: int,
     scale: float = 0,
@@ -149,10 +171,16 @@ def group_query_attention(
     do_rotary: int = 0,
     rotary_interleaved: int = 0,
     smooth_softmax: int = -1,
+    causal: int = 1,
     qk_output: int = 0,
+    sliding_window_cache: int = 0,
+    qk_norm_epsilon: float = 0,  # these three are about the other inputs
+    k_quant_type: str = "NONE",
+    v_quant_type: str = "NONE",
 ) -> tuple[Tensor, ...]:
     """Each row has its own length, and is padded on the right."""
-    refuse(qk_output=qk_output)
+    refuse(qk_output=qk_output, sliding_window_cache=sliding_window_cache)
+    refuse(**dict(zip(("k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"), others)))
     if key is None or value is None:
         q, k, v = split(split_heads(query, num_heads + 2 * kv_num_heads), [num_heads, kv_num_heads, kv_num_heads], 1)
     else:
@@ -173,7 +201,7 @@ def group_query_attention(
         q, k = (rotate(x, take(cos, at), take(sin, at), bool(rotary_interleaved)) for x in (q, k))
     k, v = _cached(past_key, k, starts, room), _cached(past_value, v, starts, room)
     behind = distances(q, k, starts[:, :, None, None])
-    allowed = [behind >= 0, arange(room, like=k) < ends[:, :, None, None]]
+    allowed = [arange(room, like=k) < ends[:, :, None, None], *([behind >= 0] if causal else [])]
     if local_window_size >= 0:
         allowed.append(behind < local_window_size)
     biases = [] if attention_bias is None else [pad(attention_bias, [(0, room - attention_bias.shape[-1])])]

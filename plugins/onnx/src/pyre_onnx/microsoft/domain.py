@@ -12,7 +12,7 @@ from pyre_stablehlo.tensors import Tensor
 microsoft = partial(rule, domain="com.microsoft")
 
 
-def standard(operator: str, *inputs: Tensor, version: int = 21, **attributes: Any) -> Tensor:
+def standard(operator: str, *inputs: Tensor | None, version: int = 21, **attributes: Any) -> Tensor:
     """What an operator of the default domain gives."""
     found = find_rule("", operator, version)
     if not found:

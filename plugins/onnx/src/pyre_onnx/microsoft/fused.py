@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 from pyre_onnx.heads import check_rank
 from pyre_onnx.microsoft.domain import microsoft, standard
 from pyre_onnx.ops.normalizations import layer_normalization
@@ -83,6 +86,33 @@ def embed_layer_normalization(
     lengths = constant(ids.build, 0, "int32", ids.shape[:1]) if mask is None else (mask == 1).astype("int32").sum(1)
     y = layer_normalization(total, gamma, beta, epsilon=epsilon)[0]
     return y.astype(words.element), lengths, total.astype(words.element)
+
+
+@microsoft("FusedConv")
+def fused_conv(
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    z: Tensor | None = None,
+    *,
+    activation: str = "",
+    activation_params: Sequence[float] = (),
+    **attributes: Any,
+) -> Tensor:
+    y = standard("Conv", x, w, b, **attributes)
+    y = y if z is None else y + z
+    if activation in ("", "Clip"):
+        return y.clip(*activation_params[:2])
+    return standard(activation, y, **dict(zip(("alpha", "beta"), activation_params)))
+
+
+@microsoft("FusedGemm")
+def fused_gemm(*inputs: Tensor | None, activation: str = "", **attributes: Any) -> Tensor:
+    own = {
+        name: attributes.pop(key) for name in ("alpha", "beta", "gamma") if (key := f"activation_{name}") in attributes
+    }
+    y = standard("Gemm", *inputs, **attributes)
+    return standard(activation, y, **own) if activation else y
 
 
 @microsoft("FusedMatMul")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 from pyre import Error
 from pyre.ir import Size, f32
 from pyre.ir.sizes import ceiling
 from pyre_onnx.microsoft.domain import microsoft, refuse
+from pyre_onnx.microsoft.fused import embed_layer_normalization
 from pyre_onnx.operands import axis_of
 from pyre_onnx.ops.quantized import dequantize, matmul_integer, quantize, quantize_dynamically, saturated, spread
 from pyre_stablehlo.tensors import Tensor, constant, positions, take
@@ -38,8 +40,9 @@ def matmul_n_bits(
     block_size: int,
     bits: int = 4,
     accuracy_level: int = 0,  # the least that will do, so floats always may
+    weight_prepacked: int = 0,
 ) -> Tensor:
-    refuse(g_idx=g_idx)
+    refuse(g_idx=g_idx, weight_prepacked=weight_prepacked)
     if block_size < 1:
         raise Error(f"cannot have blocks of {block_size} weights")
     blocks = ceiling(K, block_size)
@@ -77,6 +80,16 @@ def gather_block_quantized(
         middle = constant(data.build, 1 << bits - 1, data.element)
         zeros = middle if zeros is None else _unpacked(zeros, bits, scales.shape[-1])
     return dequantize(codes, scales, zeros, axis=axis if axis < along else axis - data.ndim, block_size=block_size)
+
+
+@microsoft("QEmbedLayerNormalization")
+def embed(ids: Tensor, segment_ids: Tensor | None, *inputs: Any, epsilon: float = 1e-12) -> tuple[Tensor, ...]:
+    """After the ids come five tables and the mask, then the tables' scales, and then their zero points."""
+    tables, scales, zeros = inputs[:5], inputs[6:11], inputs[11:]
+    if len(zeros) != 5 or any(x is not None and scale is None for x, scale in zip(tables, scales)):
+        raise Error("needs a scale and a zero point for each of its tables")
+    floats: list[Any] = [None if each[0] is None else dequantize(*each) for each in zip(tables, scales, zeros)]
+    return embed_layer_normalization(ids, segment_ids, *floats, inputs[5], epsilon=epsilon)[:2]
 
 
 @microsoft("MatMulIntegerToFloat")

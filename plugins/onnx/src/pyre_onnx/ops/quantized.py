@@ -24,7 +24,8 @@ def spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tens
     if block_size < 0 or parameter.ndim != (x.ndim if block_size else 1):
         raise Error(f"a scale or a zero point of type {parameter.type} does not fit {x.type} in blocks of {block_size}")
     if not block_size:
-        return uniform(broadcast_to(parameter, [x.shape[axis]]).unsqueeze(range(1, x.ndim - axis)))
+        along = uniform(broadcast_to(parameter, [x.shape[axis]]))
+        return along.unsqueeze(range(1, x.ndim - axis)) if along.ndim else along
     before, blocks, after = x.shape[:axis], parameter.shape[axis], x.shape[axis + 1 :]
     repeated = broadcast_to(parameter.unsqueeze(axis + 1), [*before, blocks, block_size, *after])
     return repeated.reshape([*before, blocks * block_size, *after]).box([0] * x.ndim, x.shape)

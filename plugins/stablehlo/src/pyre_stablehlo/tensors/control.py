@@ -18,9 +18,11 @@ Body = Callable[..., Iterable[Tensor]]
 
 def require(condition: Tensor, message: str) -> None:
     """End the call with `message` unless all elements are true."""
-    known = condition.value.constant
-    if known is None or not known.all():
-        structured.require(structured.extract(condition.build, condition.all().value), message)
+    known, build, place = condition.value.constant, condition.build, (condition.build.block, condition.value)
+    required = build.required if isinstance(build, FoldingBuilder) else set()
+    if place not in required and (known is None or not known.all()):
+        required.add(place)
+        structured.require(structured.extract(build, condition.all().value), message)
 
 
 def as_size(x: Tensor) -> Size:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from pyre.ir import (
     Block,
     Builder,
     Constant,
+    ConstantLike,
     Op,
     Region,
     Shape,
@@ -33,6 +34,7 @@ from pyre.ir import (
 from pyre.ir.sizes import broadcast as broadcast_sizes
 from pyre.ir.sizes import is_symbolic, zero
 from pyre.passes import fold
+from pyre.passes.cse import structure
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.constraints import category
 from pyre_stablehlo.tensors.float_sizes import truncated
@@ -45,23 +47,39 @@ Operand = Any  # a Tensor, or a number, a size or an array that takes the elemen
 
 
 class FoldingBuilder(Builder):
-    """A front end's builder. It computes on shapes at once, since the next op's type may depend on the outcome."""
+    """A front end's builder. It computes on shapes at once, since the next op's type may depend on the outcome.
+
+    It makes nothing twice in a block, so equal sizes that come from data get the same symbol.
+    """
 
     def __init__(self, block: Block, equal_sizes: bool) -> None:
         super().__init__(block)
         self.equal_sizes = equal_sizes  # whether symbolic sizes that meet in a broadcast must be equal, or may be 1
         self.symbols = set[str]()
         self.scalars: dict[tuple[Block, Value, int], Tensor] = {}  # the elements that a block has taken out of values
+        self.required = set[tuple[Block, Value]]()
+        self._made: dict[Hashable, Sequence[Value]] = {}
 
-    def folded(self, op: Op) -> Sequence[Value]:
-        is_small = all(x.type.static and x.type.count <= SMALL for x in (*op.operands, *op.results))
-        if not is_small or op.regions or not op.pure or any(known_sizes(x) is None for x in op.operands):
+    def simplest(self, op: Op) -> Sequence[Value]:
+        """What stands for a new op: what an equal one gave, what it folds to, or else its own results."""
+        if not op.pure:
             return op.results
-        verify(op)
-        found = [size] if (size := fold_sizes(op, self)) else fold(op, self)
-        if found:
+        found = self._made.get(key := (self.block, structure(op)))
+        if not found or not all(value.block for value in found):
+            found = self._made[key] = self._folded(op) or op.results
+        if found is not op.results:
             op.erase()
-        return found or op.results
+        return found
+
+    def _folded(self, op: Op) -> Sequence[Value]:
+        is_small = all(x.type.static and x.type.count <= SMALL for x in (*op.operands, *op.results))
+        if not is_small or op.regions or ConstantLike in op.traits or any(known_sizes(x) is None for x in op.operands):
+            return ()
+        verify(op)
+        start = len(self.created)
+        found = [size] if (size := fold_sizes(op, self)) else fold(op, self) or ()
+        new = {made.result: made for made in self.created[start:]}
+        return [self.simplest(new[x])[0] if x in new else x for x in found]
 
 
 def _binary(name: str, *, reflected: bool = False) -> Callable[[Operand, Operand], Tensor]:
@@ -390,7 +408,7 @@ def values(tensors: Iterable[Tensor]) -> list[Value]:
 
 def emit(build: Builder, name: str, *operands: Tensor | Sequence[Tensor], **fields: Any) -> list[Tensor]:
     op = build.op(name, *(group.value if isinstance(group, Tensor) else values(group) for group in operands), **fields)
-    return wrap(build, build.folded(op) if isinstance(build, FoldingBuilder) else op.results)
+    return wrap(build, build.simplest(op) if isinstance(build, FoldingBuilder) else op.results)
 
 
 def region(build: Builder, types: Iterable[Type], body: Callable[..., Iterable[Tensor]]) -> Region:
@@ -443,12 +461,12 @@ def constant(build: Builder, value: Any, element: Any, shape: Iterable[Size] | N
     if array.dtype == object and is_symbolic(*array.flat):
         sizes = [size if is_symbolic(size) else int(size) for size in array.flat]
         type = tensor(array.shape, element if element in (i32, i64) else i64)
-        return broadcast_to(Tensor(build, build(SizeValue, values=sizes, type=type)).astype(element), shape)
+        return broadcast_to(emit(build, SizeValue.name, values=sizes, type=type)[0].astype(element), shape)
     if is_symbolic(*shape):
         return broadcast_to(constant(build, value, element), shape)
     if array.dtype != element.dtype:
         array = numerics.convert(np.array(array.tolist()) if array.dtype == object else array, element)
-    return Tensor(build, build("stablehlo.constant", value=Constant(array, tensor(shape, element))))
+    return emit(build, "stablehlo.constant", value=Constant(array, tensor(shape, element)))[0]
 
 
 def full_like(model: Tensor, value: Any) -> Tensor:

@@ -396,3 +396,22 @@ def test_an_error_names_the_node(function, message):
 
     with pytest.raises(pyre.Error, match=rf"^model: first\\x1b \(Op\): error: .*{message}"):
         built(located, ("int32", 2, 3))
+
+
+def test_what_is_built_twice_is_there_once():
+    def twice(x):
+        first, second = (t.take(x, t.positions(t.nonzero(x > 0)[0], x.size)) for _ in range(2))
+        assert first.value is second.value
+        return first
+
+    module = built(twice, ("float32", "n"))
+    assert [op.name for op in module.walk()].count("cf.assert") == 1
+    assert symbolic_executable(module)(np.float32([1, -2, 3])).tolist() == [1, 3]
+
+
+def test_a_transposed_convolution_with_a_stride_refuses_an_empty_input():
+    run = symbolic_executable(
+        built(lambda x, w: t.conv_transpose(x, w, strides=[2]), ("f4", 1, 1, "n"), ("f4", 1, 1, 2))
+    )
+    with pytest.raises(pyre.Error, match="an input that is not empty"):
+        run(np.ones((1, 1, 0), "f4"), np.ones((1, 1, 2), "f4"))

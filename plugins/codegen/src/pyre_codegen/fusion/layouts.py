@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from pyre.ir import Affine, Block, Op, Value, Variable
-from pyre.ir.sizes import typical
+from pyre.ir.sizes import is_symbolic, typical
 from pyre_codegen.builder import Point, Scope, is_reshape
 from pyre_codegen.fusion.generics import axes
 from pyre_std.dialects import linalg, tensor
@@ -87,7 +87,8 @@ def _is_fine_by_rows(op: linalg.Generic, channel: int) -> bool:
         return False
     summed = [typical(op.extents[dim]) for dim in axes(op, "reduction") if typical(op.extents[dim]) > 1]
     planar = Affine.dim(channel) in indices and max(summed, default=1) < _FEWEST_CHANNELS
-    shortest = _PLANE_ROW if planar else _LONG_ROW if len(summed) <= 2 else math.inf  # Winograd's method needs channels
+    is_line = len(summed) <= 2 and not is_symbolic(op.extents[row.position])  # Winograd's method needs channels
+    shortest = _PLANE_ROW if planar else _LONG_ROW if is_line else math.inf
     return indices[-1].factor(row.position) == 1 and typical(op.extents[row.position]) >= shortest
 
 

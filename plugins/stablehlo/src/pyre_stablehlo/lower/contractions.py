@@ -10,11 +10,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pyre.ir import Affine, Builder, Value, compact, i1
-from pyre.ir.sizes import at_most, ceiling, is_symbolic, smallest
+from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, smallest, typical
 from pyre_stablehlo.lower.nests import lowering, nest, padded
 from pyre_stablehlo.ops.convolution import Convolution
 from pyre_stablehlo.ops.dot import Contraction, DotGeneral
 from pyre_stablehlo.ops.shapes import Reverse
+from pyre_stablehlo.ops.windows import Window
 from pyre_std import structured
 from pyre_std.numerics import native
 from pyre_std.scalar import Scalar
@@ -22,6 +23,7 @@ from pyre_std.structured import Position
 
 T = TypeVar("T")
 _MOST_PHASES = 16  # each is a kernel to compile
+_MOST_SURPLUS = 1.1  # of the outputs that whole periods have, over those that are wanted
 
 
 def _sum_of_products(
@@ -80,6 +82,31 @@ class _Phase(NamedTuple):
     padding: tuple[int, int]
 
 
+class _Sweep(NamedTuple):
+    """Along one dimension, `count` windows that give `period` outputs each, the first `skipped` in vain."""
+
+    count: int
+    padding: tuple[int, int, int]  # low, high and interior
+    period: int = 1
+    skipped: int = 0
+
+
+def _sweeps_by_period(window: Window, sizes: list[int], taps: list[int], places: list[int]) -> list[_Sweep]:
+    """Those that meet no holes, if each period of the outputs reads the same elements. Otherwise none."""
+    sweeps = []
+    for axis, (low, high) in enumerate(window.padding):
+        if (period := window.base_dilations[axis]) == 1:
+            sweeps.append(_Sweep(places[axis], (low, high, 0)))
+        elif window.strides[axis] == window.dilations[axis] == 1 and taps[axis] % period == 0:
+            first, skipped = divmod(period - 1 - low, period)
+            count = largest(ceiling(skipped + places[axis], period), 1)
+            end = first + count - 1 + taps[axis] // period
+            sweeps.append(_Sweep(count, (-first, end - sizes[axis], 0), period, skipped))
+        else:
+            return []
+    return sweeps
+
+
 def _phases(size: int, taps: int, places: int, stride: int, low: int, base: int, dilation: int) -> list[_Phase]:
     """Output `o` has tap `k` at `o * stride + k * dilation - low`, which is a hole unless `base` divides it."""
     period, step, phases = base // math.gcd(base, stride), base // math.gcd(base, dilation), []
@@ -98,18 +125,26 @@ def _phases(size: int, taps: int, places: int, stride: int, low: int, base: int,
 
 @lowering(Convolution)
 def lower_transposed_convolution(op: Convolution, build: Builder) -> Value | None:
-    """Skips the holes of a dilated input: each phase of the output is a dense convolution with a part of the kernel."""
+    """Skips the holes of a dilated input: each phase of the output is a dense convolution with a part of the kernel.
+
+    Phases that all take as many taps share one nest.
+    """
     numbers, window, type = op.numbers, op.window, op.result.type
-    if not 1 < math.prod(window.base_dilations) <= _MOST_PHASES or 0 in op.lhs.type.sizes + op.rhs.type.sizes:
+    if math.prod(window.base_dilations) == 1 or 0 in op.lhs.type.sizes + op.rhs.type.sizes:
         return None
     if is_symbolic(*window.pads[0], *(op.rhs.type.sizes[axis] for axis in numbers.kernel[2:])):
         return None  # only the run can tell which taps meet holes
     weights = op.rhs.constant
     finite = op.accumulator.is_integer or (weights is not None and np.isfinite(native(compact(weights))).all())
-    if not finite and type.is_integer:
-        return None
     tensors = (op.lhs, numbers.input), (op.rhs, numbers.kernel), (op.result, numbers.output)
     spatial = [[value.type.sizes[axis] for axis in axes[2:]] for value, axes in tensors]
+    are_many = math.prod(window.base_dilations) > _MOST_PHASES
+    if finite and (sweeps := _sweeps_by_period(window, *spatial)):
+        computed = math.prod(sweep.count * sweep.period for sweep in sweeps)
+        if are_many or typical(computed) <= _MOST_SURPLUS * typical(math.prod(spatial[2])):
+            return _convolve(op, build, sweeps)
+    if are_many or (not finite and type.is_integer):
+        return None
     choices = list(map(_phases, *spatial, window.strides, window.pads[0], window.base_dilations, window.dilations))
     kernel = op.rhs
     if flipped := [axis for axis, flag in zip(numbers.kernel[2:], op.reversal or ()) if flag]:
@@ -164,35 +199,59 @@ def _at_holes(build: Builder, zeros: Value, used: Sequence[range]) -> Value:
 
 @lowering(Convolution)
 def lower_convolution(op: Convolution, build: Builder) -> Value:
-    """Groups get a dimension of their own, so that every index stays linear in the loops."""
-    numbers, window, groups = op.numbers, op.window, op.feature_groups * op.batch_groups
-    inputs, _, *sizes = (op.rhs.type.sizes[axis] for axis in numbers.kernel)
-    padding = [_arranged(numbers.input, (0, 0, *amounts)) for amounts in window.pads]
-    shape = _split(op.result.type.sizes, numbers.output_feature_dimension, groups)
     if 0 in op.rhs.type.sizes:
         return structured.fill(build, 0, op.result.type)
-    lhs, rhs = padded(build, op.lhs, 0, *padding), op.rhs
+    places = (op.result.type.sizes[axis] for axis in op.numbers.output[2:])
+    return _convolve(op, build, list(map(_Sweep, places, zip(*op.window.pads))))
 
-    dims = list(structured.loops(len(shape) + len(sizes) + 1))
-    group = dims.pop(numbers.output_feature_dimension) if groups > 1 else None
-    batch, output, *places = (dims[axis] for axis in numbers.output)
-    *taps, input = dims[len(numbers.output) :]
-    spatial = [
-        at * stride + tap * step for at, stride, tap, step in zip(places, window.strides, taps, window.dilations)
-    ]
-    for axis, flipped in enumerate(op.reversal or ()):
-        taps[axis] = sizes[axis] - 1 - taps[axis] if flipped else taps[axis]
+
+def _convolve(op: Convolution, build: Builder, sweeps: Sequence[_Sweep]) -> Value:
+    """Groups and periods get dimensions of their own, so that every index stays linear in the loops."""
+    numbers, window, groups = op.numbers, op.window, op.feature_groups * op.batch_groups
+    inputs, features, *sizes = (op.rhs.type.sizes[axis] for axis in numbers.kernel)
+    padding = [_arranged(numbers.input, (0, 0, *(sweep.padding[side] for sweep in sweeps))) for side in range(3)]
+    shape: list[int] = []
+
+    def loop(extent: int, *, needed: bool = True) -> Affine:
+        shape.extend([extent] * needed)
+        return Affine.dim(len(shape) - 1) if needed else Affine()
+
+    places = {}
+    for role in _arranged(numbers.output, range(len(numbers.output))):
+        if role == 0:
+            batch = loop(op.result.type.sizes[numbers.output_batch_dimension])
+        elif role == 1:
+            group, output = loop(groups, needed=groups > 1), loop(features // groups)
+        else:
+            sweep = sweeps[role - 2]
+            places[role - 2] = loop(sweep.count), loop(sweep.period, needed=sweep.period > 1)
+    summed = [*(size // sweep.period for size, sweep in zip(sizes, sweeps)), inputs]
+    *steps, input = structured.loops(len(shape) + len(summed))[len(shape) :]
+    spatial, taps = [], []
+    for axis, (step, sweep) in enumerate(zip(steps, sweeps)):
+        place, phase = places[axis]
+        spatial.append(place * window.strides[axis] + step * window.dilations[axis])
+        tap = step * sweep.period + (sweep.period - 1) - phase
+        taps.append(sizes[axis] - 1 - tap if op.reversal and op.reversal[axis] else tap)
 
     def read(value: Value, position: list[Affine], grouped: int) -> tuple[Value, Position]:
-        if group is not None:
+        if groups > 1:
             position.insert(grouped, group)
         return structured.reshape(build, value, _split(value.type.sizes, grouped, groups)), position
 
+    lhs = padded(build, op.lhs, 0, *padding)
     reads = [
         read(lhs, _arranged(numbers.input, [batch, input, *spatial]), numbers.input[op.feature_groups > 1]),
-        read(rhs, _arranged(numbers.kernel, [input, output, *taps]), numbers.kernel_output_feature_dimension),
+        read(op.rhs, _arranged(numbers.kernel, [input, output, *taps]), numbers.kernel_output_feature_dimension),
     ]
-    return structured.reshape(build, _sum_of_products(op, build, shape, [*sizes, inputs], reads), op.result.type.sizes)
+    wanted = op.result.type.sizes
+    whole = [*(wanted[axis] for axis in numbers.output[:2]), *(sweep.count * sweep.period for sweep in sweeps)]
+    sums = structured.reshape(
+        build, _sum_of_products(op, build, shape, summed, reads), _arranged(numbers.output, whole)
+    )
+    return structured.extract_slice(
+        build, sums, _arranged(numbers.output, [0, 0, *(s.skipped for s in sweeps)]), wanted
+    )
 
 
 def _split(shape: Sequence[int], axis: int, groups: int) -> Sequence[int]:

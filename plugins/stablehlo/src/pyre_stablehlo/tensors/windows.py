@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pyre.diagnostics import Error
 from pyre.ir import Size
-from pyre.ir.sizes import is_symbolic, largest
+from pyre.ir.sizes import is_symbolic, largest, natural
 from pyre_stablehlo.ops.convolution import ConvDimensions
 from pyre_stablehlo.ops.windows import Window
 from pyre_stablehlo.tensors.control import as_size
@@ -35,7 +36,9 @@ def _check_images(x: Tensor, kernel: Tensor, groups: int) -> None:
 
 
 def _convolve(x: Tensor, kernel: Tensor, window: Window, groups: int, dtype: Any) -> Tensor:
-    shape = [x.shape[0], kernel.shape[0], *window.count(x.shape[2:], kernel.shape[2:])]
+    spaced_sizes = [(size - 1) * step + 1 if size else 0 for size, step in zip(x.shape[2:], window.base_dilations)]
+    dense = replace(window, base_dilations=(1,) * len(spaced_sizes))
+    shape = [x.shape[0], kernel.shape[0], *dense.count(spaced_sizes, kernel.shape[2:])]
     fields: dict[str, Any] = {"padding": window.padding, "lhs_dilation": window.base_dilations}
     if is_symbolic(*(edge for pair in window.padding for edge in pair)):
         spaced = spread(x, [1, 1, *window.base_dilations]) if set(window.base_dilations) != {1} else x
@@ -80,9 +83,17 @@ def conv_transpose(
     groups: int = 1,
     dtype: Any = None,
 ) -> Tensor:
-    """The transpose of `conv` with the same arguments. So `padding` crops the result, and a negative one extends it."""
+    """The transpose of `conv` with the same arguments. So `padding` crops the result, and a negative one extends it.
+
+    A symbolic size that has a stride must not be 0.
+    """
     _check_images(x, kernel, groups)
     forward, (inputs, outputs, *taps) = _window(x.ndim - 2, strides, padding, dilations), kernel.shape
+    for size, step in zip(x.shape[2:], forward.strides):
+        if step > 1 and is_symbolic(filled := natural(size - 1)):
+            x.build.op(
+                "size.require", condition=filled, message="a transposed convolution needs an input that is not empty"
+            )
     grouped = kernel.reshape([groups, inputs // groups, outputs, *taps]).moveaxis(1, 2)
     turned = flip(grouped.reshape([groups * outputs, inputs // groups, *taps]), *range(2, x.ndim))
     reaches = [(size - 1) * step for size, step in zip(taps, forward.dilations)]

@@ -178,3 +178,17 @@ def test_refusals(operator, inputs, options, message):
     model, arrays = one_node(operator, *inputs, **options)
     with pytest.raises(pyre.Error, match=message):
         pyre.compile(model, "interpreter")(**arrays)
+
+
+def test_a_steady_frame_has_a_phase():
+    levels, window = floats(100, 1), Fixed(np.hanning(21)[:20], "f4")
+    model, arrays = one_node("STFT", levels * np.ones(20, "f4"), Fixed(5), window, Fixed(20))
+    spectra = pyre.compile(model)(**arrays)
+    np.testing.assert_allclose(spectra[:, 0, :, 0], levels * [10, -5, *[0] * 9], atol=1e-5)
+    assert spectra.any(-1).all()
+
+
+def test_a_convolution_needs_room_for_its_kernel():
+    model, arrays = one_node("Conv", LINE, weights(6, 4, 5), pads=[1, 1], dynamic=True)
+    with pytest.raises(pyre.Error, match="a size of 2 has no room for the kernel"):
+        symbolic_executable(model)(arrays["x0"][..., :2])

@@ -10,10 +10,10 @@ from typing import Any
 
 from pyre import Error
 from pyre.ir import Size
-from pyre.ir.sizes import agree, largest
+from pyre.ir.sizes import agree, is_symbolic, largest, natural
 from pyre_onnx.integers import conv
 from pyre_onnx.interpolation import corners, taps_at, total
-from pyre_onnx.operands import sizes
+from pyre_onnx.operands import check, sizes
 from pyre_onnx.rules import rule
 from pyre_onnx.windows import SAME, Numbers, Window, along, counted, keywords, padded, spatial, windows
 from pyre_stablehlo.tensors import Tensor, arange, broadcast_to, constant, conv_transpose, scatter
@@ -53,6 +53,14 @@ def conv_window(
     if others:
         raise Error(f"a convolution has no attribute {next(iter(others))}")
     placed = padded(_windows(x, w, kernel_shape, strides, dilations, pads), spatial(x), auto_pad)
+    for window, size in zip(placed, spatial(x)):
+        if is_symbolic(size):  # ONNX Runtime needs this too, and it makes the sizes that follow simple
+            check(
+                x,
+                natural(size + window.low + window.high - window.span),
+                "a size of {0} has no room for the kernel",
+                size,
+            )
     return keywords(placed) | {"groups": group}
 
 

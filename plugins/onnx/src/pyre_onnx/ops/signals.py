@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from pyre import Error
 from pyre.ir import Size
-from pyre.ir.sizes import at_most, largest
+from pyre.ir.sizes import at_most, is_symbolic, largest
 from pyre_onnx.operands import axis_of, known
 from pyre_onnx.protos import dtype_of
 from pyre_onnx.rules import Node, rule
-from pyre_stablehlo.tensors import Tensor, arange, as_size, make_complex, pad, require, stack, take, where
+from pyre_stablehlo.tensors import Tensor, arange, as_size, constant, make_complex, pad, require, stack, take, where
+
+_SHORT_FRAME = 64
 
 
 def _numbers(x: Tensor) -> Tensor:
@@ -69,9 +73,21 @@ def stft(
     length = as_size(frame_length) if frame_length is not None else samples if window is None else window.size
     starts = arange(largest((samples - length) // step + 1, 0), like=x) * step
     frames = take(signal, starts[:, None] + arange(length, like=x), -1)
-    if window is not None:
-        frames *= window.widened().astype(frames.element).reshape([length])
-    return _parts(_transformed(frames, length, 0, onesided), x)
+    weights = None if window is None else window.widened().astype(frames.element).reshape([length])
+    if not is_symbolic(length) and 0 < length <= _SHORT_FRAME and not frames.type.is_complex:
+        return _short_spectra(frames, weights, length // 2 + 1 if onesided else length).astype(x.element)
+    return _parts(_transformed(frames if weights is None else frames * weights, length, 0, onesided), x)
+
+
+def _short_spectra(frames: Tensor, weights: Tensor | None, bins: int) -> Tensor:
+    """One product, with the window in its matrix.
+
+    Vocoders take `atan(imag / real)` of steady frames too, where an FFT's butterflies would cancel to 0 / 0.
+    """
+    *others, length = frames.shape
+    roots = np.exp(-2j * np.pi / length * np.outer(range(length), range(bins)))
+    matrix = constant(frames.build, roots.view(np.float64), frames.element)
+    return (frames @ (matrix if weights is None else matrix * weights[:, None])).reshape([*others, bins, 2])
 
 
 @rule("MelWeightMatrix")

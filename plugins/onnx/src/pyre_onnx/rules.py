@@ -29,6 +29,7 @@ _KINDS: dict[str, Callable[[Any], bool]] = {
     "float": lambda x: isinstance(x, int | float),
     "str": lambda x: isinstance(x, str),
     "Sequence[int]": lambda x: isinstance(x, list) and all(isinstance(each, int) for each in x),
+    "Sequence[float]": lambda x: isinstance(x, list) and all(isinstance(each, int | float) for each in x),
 }
 
 

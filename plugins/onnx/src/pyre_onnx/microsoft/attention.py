@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from pyre import Error
 from pyre.ir import Size, i32
 from pyre.ir.sizes import largest
 from pyre_onnx.heads import Stages, after, attend, check_rank, distances, merge_heads, rotate, split_heads
-from pyre_onnx.microsoft.domain import microsoft, refuse
+from pyre_onnx.microsoft.domain import checked, microsoft, refuse
 from pyre_onnx.microsoft.quantized import matmul_to_float
 from pyre_stablehlo.tensors import (
     Tensor,
@@ -53,7 +54,7 @@ def _attend(
 def attention(
     x: Tensor, weights: Tensor, bias: Tensor | None = None, *others: Tensor | None, **attributes: Any
 ) -> tuple[Tensor, ...]:
-    return _self_attention(x @ weights if bias is None else x @ weights + bias, *others, **attributes)
+    return checked(_self_attention, x @ weights if bias is None else x @ weights + bias, *others, **attributes)
 
 
 @microsoft("QAttention")
@@ -70,7 +71,7 @@ def quantized_attention(
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
     projected = matmul_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
-    return _self_attention(projected, mask, past, **attributes)
+    return checked(_self_attention, projected, mask, past, **attributes)
 
 
 def _self_attention(
@@ -81,7 +82,7 @@ def _self_attention(
     past_sequence_length: Tensor | None = None,
     *,
     num_heads: int,
-    qkv_hidden_sizes: list[int] | None = None,
+    qkv_hidden_sizes: Sequence[int] = (),
     unidirectional: int = 0,
     mask_filter_value: float = -10000,
     scale: float = 0,

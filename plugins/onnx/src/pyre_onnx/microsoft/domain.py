@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from pyre import Error
-from pyre_onnx.rules import find_rule, rule
+from pyre_onnx.rules import Node, Rule, find_rule, rule
 from pyre_stablehlo.tensors import Tensor
 
 microsoft = partial(rule, domain="com.microsoft")
 
 
-def standard(operator: str, *inputs: Tensor | None, version: int = 21, **attributes: Any) -> Tensor:
+def checked(function: Callable[..., Any], first: Tensor, *others: Tensor | None, **attributes: Any) -> tuple[Any, ...]:
+    """What another rule gives, once its annotations have checked what is passed on to it."""
+    return tuple(Rule(1, function).apply(Node(first.build, 1, 1), [first, *others], attributes, is_checked=False))
+
+
+def standard(operator: str, first: Tensor, *others: Tensor | None, version: int = 21, **attributes: Any) -> Tensor:
     """What an operator of the default domain gives."""
-    found = find_rule("", operator, version)
-    if not found:
+    if not (found := find_rule("", operator, version)):
         raise Error(f"the operator set {version} has no {operator}")
-    try:
-        found.signature.bind(*inputs, **attributes)
-    except TypeError as error:
-        raise Error(f"the node's attributes do not fit {operator}: {error}") from None
-    result: Tensor = found.function(*inputs, **attributes)
+    result: Tensor = checked(found.function, first, *others, **attributes)[0]
     return result
 
 

@@ -107,11 +107,11 @@ def fused_conv(
 
 
 @microsoft("FusedGemm")
-def fused_gemm(*inputs: Tensor | None, activation: str = "", **attributes: Any) -> Tensor:
+def fused_gemm(a: Tensor, *others: Tensor | None, activation: str = "", **attributes: Any) -> Tensor:
     own = {
         name: attributes.pop(key) for name in ("alpha", "beta", "gamma") if (key := f"activation_{name}") in attributes
     }
-    y = standard("Gemm", *inputs, **attributes)
+    y = standard("Gemm", a, *others, **attributes)
     return standard(activation, y, **own) if activation else y
 
 

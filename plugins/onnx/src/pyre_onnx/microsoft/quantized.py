@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 from pyre import Error
 from pyre.ir import Size, f32
 from pyre.ir.sizes import ceiling
-from pyre_onnx.microsoft.domain import microsoft, refuse
+from pyre_onnx.microsoft.domain import checked, microsoft, refuse
 from pyre_onnx.microsoft.fused import embed_layer_normalization
 from pyre_onnx.operands import axis_of
 from pyre_onnx.ops.quantized import dequantize, matmul_integer, quantize, quantize_dynamically, saturated, spread
@@ -83,13 +82,15 @@ def gather_block_quantized(
 
 
 @microsoft("QEmbedLayerNormalization")
-def embed(ids: Tensor, segment_ids: Tensor | None, *inputs: Any, epsilon: float = 1e-12) -> tuple[Tensor, ...]:
+def embed(
+    ids: Tensor, segment_ids: Tensor | None, *inputs: Tensor | None, epsilon: float = 1e-12
+) -> tuple[Tensor, ...]:
     """After the ids come five tables and the mask, then the tables' scales, and then their zero points."""
     tables, scales, zeros = inputs[:5], inputs[6:11], inputs[11:]
-    if len(zeros) != 5 or any(x is not None and scale is None for x, scale in zip(tables, scales)):
+    if len(zeros) != 5:
         raise Error("needs a scale and a zero point for each of its tables")
-    floats: list[Any] = [None if each[0] is None else dequantize(*each) for each in zip(tables, scales, zeros)]
-    return embed_layer_normalization(ids, segment_ids, *floats, inputs[5], epsilon=epsilon)[:2]
+    floats = [None if x is None else checked(dequantize, x, *rest)[0] for x, *rest in zip(tables, scales, zeros)]
+    return checked(embed_layer_normalization, ids, segment_ids, *floats, inputs[5], epsilon=epsilon)[:2]
 
 
 @microsoft("MatMulIntegerToFloat")

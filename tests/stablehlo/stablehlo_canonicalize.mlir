@@ -98,3 +98,13 @@ func.func @barrier_stops_folding() -> tensor<f32> {
   %2 = stablehlo.negate %1 : tensor<f32>
   return %2 : tensor<f32>
 }
+
+// CHECK-LABEL: @a_fill_of_symbolic_size_folds
+// CHECK-NEXT: return %arg0
+func.func @a_fill_of_symbolic_size_folds(%x: tensor<{n}xf32>) -> tensor<{n}xf32> {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %0 = stablehlo.broadcast_in_dim %zero, dims = [] : (tensor<f32>) -> tensor<{n}xf32>
+  %1 = stablehlo.exponential %0 : tensor<{n}xf32>
+  %2 = stablehlo.multiply %x, %1 : tensor<{n}xf32>
+  return %2 : tensor<{n}xf32>
+}

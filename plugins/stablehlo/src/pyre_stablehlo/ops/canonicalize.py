@@ -11,7 +11,7 @@ from pyre.ir.sizes import at_most
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.constraints import is_quantized
-from pyre_stablehlo.ops.elementwise import Select
+from pyre_stablehlo.ops.elementwise import ElementwiseOp, Select
 from pyre_stablehlo.ops.shapes import BroadcastInDim, Concatenate, Reshape, Reverse, Transpose
 from pyre_stablehlo.ops.slicing import DynamicSlice, DynamicUpdateSlice, Pad, Slice, clamped
 from pyre_std.dialects.size import known_sizes
@@ -28,9 +28,16 @@ def _standing_for(op: Op, value: Value) -> Value | None:
     return value if value.type is op.result.type else None
 
 
+def _repeated(value: Value) -> Value:
+    """The constant scalar that fills a tensor of symbolic size, or else the value itself."""
+    fill = value.producer(BroadcastInDim)
+    is_filled = fill and value.type.symbolic and not fill.operand.type.rank and fill.operand.constant is not None
+    return fill.operand if fill and is_filled else value
+
+
 def _splat(value: Value) -> complex | None:
     """The number that a constant repeats."""
-    array = value.constant
+    array = _repeated(value).constant
     if array is None or is_quantized(value.type) or (array := compact(array)).size != 1:
         return None
     return native(array).item()
@@ -60,6 +67,16 @@ def merge_broadcasts(outer: BroadcastInDim, build: Builder) -> Value | None:
         return None
     dimensions = [outer.dimensions[axis] for axis in inner.dimensions]
     return build(BroadcastInDim, inner.operand, dimensions=dimensions, type=outer.result.type)
+
+
+@canonicalization(ElementwiseOp)
+def compute_fill_once(op: ElementwiseOp, build: Builder) -> Value | None:
+    """f(fill(c)) -> fill(f(c)), which folds."""
+    scalars, type = list(map(_repeated, op.operands)), op.result.type
+    if not type.symbolic or any(scalar.constant is None for scalar in scalars) or is_quantized(type):
+        return None
+    once = build.insert(op.__class__(scalars, [type.with_shape(())], dict(op.attrs), [], op.loc))
+    return build(BroadcastInDim, once.result, dimensions=(), type=type)
 
 
 @canonicalization(Reshape)

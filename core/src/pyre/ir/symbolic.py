@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from pyre.ir.affine import Affine, AffineMap, Compound
 from pyre.ir.graph import Op, OpT, Value
-from pyre.ir.sizes import Size, Symbol, Symbolic, as_atom, assumptions, evaluate
+from pyre.ir.sizes import Size, Symbol, Symbolic, as_atom, assumptions, evaluate, substitute, symbols
 from pyre.ir.types import Type
 from pyre.ir.verifier import check_rules
 
@@ -22,18 +24,32 @@ def resized(thing: T, change: Change) -> T:
     match thing:
         case Symbolic():
             made = change(thing)
-        case Type() if thing.symbolic:
-            kind, fields = thing.__reduce__()
-            made = kind(*resized(fields, change))
+        case int() | str() | None:
+            pass
+        case Type():
+            made = _resized_type(thing, tuple(map(change, _sizes_in(thing)))) if thing.symbolic else thing
         case Affine() if thing.symbolic:
             made = Affine(resized(thing.constant, change))
             for atom, factor in thing.terms.items():
                 made += _resized_atom(atom, change) * resized(factor, change)
         case AffineMap():
             made = AffineMap(thing.dims, resized(thing.results, change), thing.symbols)
-        case _ if type(thing) is tuple:
-            made = tuple([resized(item, change) for item in made])
+        case _ if type(thing) in (tuple, frozenset):
+            made = type(made)([resized(item, change) for item in made])
     return made
+
+
+@lru_cache(1 << 12)
+def _sizes_in(type: Type) -> tuple[Size, ...]:
+    found = list[Size]()
+    resized(type.__reduce__()[1], lambda size: found.append(size) or size)  # type: ignore[func-returns-value]
+    return tuple(found)
+
+
+@lru_cache(1 << 12)
+def _resized_type(type: Type, sizes: tuple[Size, ...]) -> Type:
+    kind, fields = type.__reduce__()
+    return kind(*resized(fields, dict(zip(_sizes_in(type), sizes)).__getitem__))  # type: ignore[no-any-return]
 
 
 def _resized_atom(atom: Any, change: Change) -> Affine:
@@ -43,15 +59,27 @@ def _resized_atom(atom: Any, change: Change) -> Affine:
     return lhs * rhs if atom.kind == "*" else lhs.divide(atom.kind, rhs if rhs.terms or rhs.constant else 1)
 
 
+def renamed(thing: T, names: Mapping[str, str]) -> T:
+    """With other names for some symbols. The new names must not be in use."""
+
+    def change(size: Size) -> Size:
+        old = [symbol for symbol in symbols(size) if symbol.name in names]
+        return substitute(size, {symbol: dataclasses.replace(symbol, name=names[symbol.name]).size for symbol in old})
+
+    return resized(thing, cache(change))
+
+
 def _defined(op: Op) -> list[Value]:
     return [*op.results, *(value for region in op.regions for block in region.blocks for value in block.arguments)]
 
 
 def resize(op: Op, change: Change) -> None:
     """Change the sizes in its attributes, and in the types of the values that it defines."""
-    op.attrs = {key: resized(value, change) for key, value in op.attrs.items()}
-    for value in _defined(op):
-        value.type = resized(value.type, change)
+    if op.attrs:
+        op.attrs = {key: resized(value, change) for key, value in op.attrs.items()}
+    for value in _defined(op) if op.regions else op.results:
+        if value.type.symbolic:
+            value.type = resized(value.type, change)
 
 
 def symbols_in(ops: Iterable[Op]) -> frozenset[Symbol]:
@@ -63,7 +91,11 @@ def symbols_in(ops: Iterable[Op]) -> frozenset[Symbol]:
         return size
 
     for op in ops:
-        resized((*op.attrs.values(), *(v.type for v in (*op.operands, *_defined(op)) if v.type.symbolic)), note)
+        for attribute in op.attrs.values():
+            resized(attribute, note)
+        for value in (*op.operands, *(_defined(op) if op.regions else op.results)):
+            if value.type.symbolic:
+                found.update(symbols(*_sizes_in(value.type)))
     return frozenset(found)
 
 

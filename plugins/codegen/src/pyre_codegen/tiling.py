@@ -108,7 +108,8 @@ def _vector_dim(analysis: Analysis, packing: Collection[Load]) -> int | None:
             return share * analysis.steps * inner + outer + math.log2(lanes) * (1 + analysis.inner_work / 4)
         return share * (analysis.steps * inner + outer)
 
-    candidates: list[int | None] = [*reversed(range(analysis.parallel)), None]
+    long = [dim for dim in reversed(range(analysis.parallel)) if analysis.room(dim) > 1]
+    candidates: list[int | None] = [*long, None]
     if reduction and reduction.combiners and reduction.extents:
         candidates.append(len(analysis.extents) - 1)
     return min(candidates, key=cycles)

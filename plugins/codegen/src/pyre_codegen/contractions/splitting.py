@@ -78,6 +78,8 @@ def _stretch(analysis: Analysis, tiling: Tiling) -> int:
     sizes = {tiling.along: tiling.width, tiling.across: tiling.height}
     tiles = math.prod(math.ceil(extent / sizes.get(dim, 1)) for dim, extent in enumerate(analysis.extents[:n]))
     if tiles < 4 and is_symbolic(analysis.sizes[n]) and not is_symbolic(*analysis.sizes[:n]):
+        if analysis.reduction and analysis.reduction.results[0].type.is_bool:
+            return 0  # checks are many, and too quick to repay two more kernels each
         return math.ceil(_WORTH_PARTS / 8 / analysis.cycles * analysis.extents[n] / sizes.get(n, 1)) * sizes.get(n, 1)
     if tiles >= 4 or analysis.cycles < _WORTH_PARTS:
         return 0

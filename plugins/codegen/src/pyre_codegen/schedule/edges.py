@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from pyre.ir import Size, i1
 from pyre.ir.sizes import ceiling, is_symbolic, largest, natural, zero
@@ -18,7 +19,9 @@ from pyre_codegen.schedule.tile import Tile, mask_of_turn
 
 _MOST_HEIGHTS = 8  # up to it, a contraction has a tile for each number of rows; two would read a panel twice
 
-Next = Callable[[Place, int, Mask | None], Registers]  # goes on with a place, a size and a mask for one dimension
+Next = Callable[
+    [Place, int | Register, Mask | None], Registers
+]  # goes on with a place, a size and a mask for one dimension
 
 
 class Edges:
@@ -28,16 +31,16 @@ class Edges:
         self._tile, self._sizes, self._at = tile, sizes, at
         self._emitter, self._tiling, self._analysis = tile.emitter, tile.tiling, tile.analysis
 
-    def emit(self, place: Place, chosen: Sequence[int] = (), mask: Mask | None = None) -> Registers:
+    def emit(self, place: Place, chosen: Sequence[int | Register] = (), mask: Mask | None = None) -> Registers:
         dim, emitter = len(chosen), self._emitter
         if dim == len(self._sizes):
-            found = dict[int | None, int](enumerate(chosen))
+            found = dict[int | None, Any](enumerate(chosen))
             self._tile.emit(place, found.get(self._tiling.across, 1), found.get(self._tiling.along, 1), mask)
             return ()
         size = self._sizes[dim]
         count, rest = divmod(self._analysis.sizes[dim], size)
 
-        def then(at: Place, steps: int, masked: Mask | None) -> Registers:
+        def then(at: Place, steps: int | Register, masked: Mask | None) -> Registers:
             return self.emit(at, [*chosen, steps], masked or mask)
 
         if is_symbolic(rest) and dim in self._at and self._has_each_height(dim):
@@ -86,12 +89,7 @@ class Edges:
         start = emitter.compute("arith.muli", tile, emitter.index(least))
         start = emitter.compute("arith.addi", start, emitter.compute("arith.minui", tile, emitter.index(taller)))
         height = emitter.compute("arith.select", below(emitter, tile, taller), *map(emitter.index, (least + 1, least)))
-
-        def among(rows: int) -> Registers:
-            run = partial(then, place.counting(dim, start, extent - rows + 1), rows, None)
-            return emitter.branch(below(emitter, height, rows), partial(among, rows - 1), run) if rows > 1 else run()
-
-        return among(size)
+        return then(place.counting(dim, start, extent), height, None)
 
     def _last_rows(self, place: Place, dim: int, rest: Size, then: Next) -> Registers:
         emitter, size = self._emitter, self._sizes[dim]

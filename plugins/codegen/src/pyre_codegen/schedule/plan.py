@@ -8,7 +8,7 @@ from functools import partial
 from pyre.diagnostics import Error
 from pyre.ir import FunctionLike, Op, Size, TensorType, Value, i1, i8, i32, index
 from pyre.ir.sizes import Symbol, at_most, is_symbolic, natural, text
-from pyre.ir.symbolic import symbols_in
+from pyre.ir.symbolic import renamed, symbols_in
 from pyre.passes.cse import structure
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.buffers.arena import cell_of, scratch_bytes, scratch_of
@@ -81,6 +81,9 @@ class Plan:
         arguments = [*(values[value] for value in passed), *scratch]
         stand_ins: dict[object, Hashable] = {value: (i, values[value].type) for i, value in enumerate(passed)}
         key = structure(op, stand_ins | fixed), tuple((value.type, value in self._outputs) for value in passed)
+        sizes = _sizes_for(op)  # kernels that differ only in the names of those are equal too
+        positions = {text(size): f"#{i}" for i, size in enumerate(sizes)}
+        key = renamed(key, positions) if sizes else key
         if key not in self._outlined:
             nest = _nest(op, self.machine, threads=self.threads) if isinstance(op, Map) else None
             stages = [Analysis(each, self.machine) for each in op.walk() if isinstance(each, Map)]
@@ -106,9 +109,10 @@ class Plan:
 
                 inner.loop(first, stop, (), run)
 
-            self._outlined[key] = _outline(emitter, op, arguments, body), 1 + shared * (tasks - 1)
+            self._outlined[key] = _outline(emitter, op, arguments, body), renamed(1 + shared * (tasks - 1), positions)
         name, tasks = self._outlined[key]
-        launch = partial(emitter.launch, name, [*arguments, *map(emitter.index, _sizes_for(op))], tasks)
+        tasks = renamed(tasks, {position: symbol for symbol, position in positions.items()})
+        launch = partial(emitter.launch, name, [*arguments, *map(emitter.index, sizes)], tasks)
         if self._counters:
             self._counters.count(emitter, name, op, launch)
         else:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from pyre.ir import Op, Size, Value
+from pyre.ir import Op, Size, Value, i1
 from pyre.ir.sizes import ceiling, is_symbolic, largest, natural
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.kernel import Reduce, Tiling, needed, neutral
@@ -16,6 +17,8 @@ from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
 
 _UNROLLED_EPILOGUE = 200  # instructions; a longer one loops over the rows
+_SHARED_EPILOGUE = 4  # ops and accesses, from which tiles of several heights share them
+_LONG_REDUCTION = 32  # steps, after which passing the totals through the stack costs next to nothing
 _UNROLLED_STEPS = 3  # a reduction loop this short is unrolled, if its body is small
 _UNROLLED_OPS = 100
 _TURN_OPS = 60  # that unrolling may put into one turn of a long loop
@@ -23,6 +26,13 @@ _WORTH_UNROLLING = 50_000  # cycles
 
 Totals = dict[tuple[int, int, int], Registers]  # by the row, the first lane and the number of lanes
 StepHook = Callable[[Body, Vector], None]
+
+
+class _Spills(NamedTuple):
+    """Room on the stack for each result of a reduction, with rows that are `pitch` elements apart."""
+
+    pitch: int
+    places: Registers
 
 
 @dataclass
@@ -38,19 +48,36 @@ class Tile:
     _fetches_by_step: bool = False
     _blocks: Blocks[tuple[int, int, int]] = field(init=False)
 
-    def emit(self, place: Place, height: int, width: int, mask: Mask | None = None) -> None:
+    def emit(self, place: Place, height: int | Register, width: int, mask: Mask | None = None) -> None:
         """`place` is the tile's first point. At an edge it is smaller, and its last vector may have a mask."""
-        along, across, reduction = self.tiling.along, self.tiling.across, self.analysis.reduction
-        *ops, _ = self.analysis.op.body.block
-        sideways = along is not None and along >= self.analysis.parallel
-        if along is not None and not sideways:
+        analysis, along = self.analysis, self.tiling.along
+        if along is not None and along < analysis.parallel:
             place = place.spanning(along, LANE, width)
+        if isinstance(height, int):
+            self._emit(place, height, width, mask)
+        elif analysis.steps < _LONG_REDUCTION or analysis.outer_work + len(analysis.outer) < _SHARED_EPILOGUE:
+            self._for_height(height, self.tiling.height, lambda rows: self._emit(place, rows, width, mask))
+        else:
+            spills = self._spills(self.tiling.height, width)
+            self._for_height(height, self.tiling.height, lambda rows: self._emit(place, rows, width, mask, spills))
+            self._loop_over_rows(place, height, self.tiling.height, self._outer_vectors(1, width, mask), spills)
+
+    def _for_height(self, height: Register, most: int, run: Callable[[int], None]) -> Registers:
+        def tallest() -> Registers:
+            run(most)
+            return ()
+
+        if most == 1:
+            return tallest()
+        is_lower = self.emitter.compute("arith.cmpi", height, self.emitter.index(most), type=i1, predicate="ult")
+        return self.emitter.branch(is_lower, lambda: self._for_height(height, most - 1, run), tallest)
+
+    def _emit(self, place: Place, height: int, width: int, mask: Mask | None, spills: _Spills | None = None) -> None:
+        """With `spills`, it leaves the totals there and the epilogue to its caller."""
+        across, reduction, sideways = self.tiling.across, self.analysis.reduction, self._is_sideways
+        *ops, _ = self.analysis.op.body.block
         tall = place if across is None else place.spanning(across, ROW, height)
-        vectors = (
-            [Vector(dict(self.values), row) for row in range(height)]
-            if sideways
-            else self._vectors(height, width, mask)
-        )
+        vectors = self._outer_vectors(height, width, mask)
         # Only a sideways tile is long enough to need its prefetches spread, and has time for them in its steps.
         points = height * (1 if sideways else width) * self.analysis.steps
         self._fetches_by_step = sideways and self.traffic.lookahead.is_burst(self.analysis, points)
@@ -62,13 +89,25 @@ class Tile:
         body = self._body(tall)
         body.run(needed(ops[: ops.index(reduction)], [*reduction.inits, *reduction.captures()]), vectors)
         results = self._reduce_lanes(reduction, tall, vectors) if sideways else self._reduce(reduction, tall, vectors)
-        epilogue = [op for op in ops if op is not reduction]
-        if across is not None and len(vectors) * (self.analysis.outer_work + 2) > _UNROLLED_EPILOGUE and height > 1:
-            self._loop_over_rows(epilogue, place, across, vectors, results)
-            return
-        for vector, totals in zip(vectors, results):
-            vector.values.update(zip(reduction.results, totals))
-            body.run(epilogue, [vector])
+        if spills:
+            self._spill(vectors, results, spills)
+        elif across is not None and len(vectors) * (self.analysis.outer_work + 2) > _UNROLLED_EPILOGUE and height > 1:
+            self._spill(vectors, results, spills := self._spills(height, width))
+            self._loop_over_rows(place, self.emitter.index(height), height, self._outer_vectors(1, width, mask), spills)
+        else:
+            for vector, totals in zip(vectors, results):
+                vector.values.update(zip(reduction.results, totals))
+                body.run([op for op in ops if op is not reduction], [vector])
+
+    @property
+    def _is_sideways(self) -> bool:
+        return self.tiling.along is not None and self.tiling.along >= self.analysis.parallel
+
+    def _outer_vectors(self, height: int, width: int, mask: Mask | None) -> list[Vector]:
+        """Those of the ops outside the reduction."""
+        if self._is_sideways:
+            return [Vector(dict(self.values), row) for row in range(height)]
+        return self._vectors(height, width, mask)
 
     def _body(self, place: Place) -> Body:
         return Body(self.emitter, place, self.traffic)
@@ -84,18 +123,23 @@ class Tile:
             for first in range(0, width, lanes or 1)
         ]
 
-    def _loop_over_rows(
-        self, epilogue: list[Op], place: Place, across: int, vectors: list[Vector], results: list[Registers]
-    ) -> None:
-        """Pass the totals through the stack, so that the epilogue's code is there for one row only."""
-        emitter, reduction, height = self.emitter, self.analysis.reduction, vectors[-1].row + 1
-        assert reduction
-        pitch = max(vector.first for vector in vectors) + (self.tiling.lanes or 1)
-        spills = [(type, emitter.stack(height * pitch * type.dtype.itemsize)) for type in reduction.result_types]
-        for vector, totals in zip(vectors, results):
-            for (type, spill), total in zip(spills, totals):
-                emitter.store(emitter.address(spill, type, vector.row * pitch + vector.first), total)
+    def _spills(self, height: int, width: int) -> _Spills:
+        assert self.analysis.reduction
+        lanes, types = self.tiling.lanes or 1, self.analysis.reduction.result_types
+        pitch = lanes if self._is_sideways else ceiling(width, lanes) * lanes
+        return _Spills(pitch, [self.emitter.stack(height * pitch * type.dtype.itemsize) for type in types])
 
+    def _spill(self, vectors: list[Vector], results: list[Registers], spills: _Spills) -> None:
+        assert self.analysis.reduction
+        for vector, totals in zip(vectors, results):
+            for type, spill, total in zip(self.analysis.reduction.result_types, spills.places, totals):
+                self.emitter.store(self.emitter.address(spill, type, vector.row * spills.pitch + vector.first), total)
+
+    def _loop_over_rows(self, place: Place, height: Register, most: int, fresh: list[Vector], spills: _Spills) -> None:
+        """The totals pass through the stack, so that the epilogue's code is there for one row only."""
+        emitter, reduction, across = self.emitter, self.analysis.reduction, self.tiling.across
+        assert reduction and across is not None
+        epilogue = [op for op in self.analysis.op.body.block if op is not reduction][:-1]
         varying, common = set(reduction.results), list[Op]()
         for op in epilogue:
             if (
@@ -106,19 +150,18 @@ class Tile:
                 common.append(op)
             else:
                 varying.update(op.results)
-        fresh = [Vector(dict(self.values), 0, v.first, v.lanes, v.mask) for v in vectors if v.row == 0]
         self._body(place).run(common, fresh)
 
         def row(i: Register, _: Registers) -> Registers:
-            start = emitter.compute("arith.muli", i, emitter.index(pitch))
+            start = emitter.compute("arith.muli", i, emitter.index(spills.pitch))
             for vector in fresh:
-                for (type, spill), result in zip(spills, reduction.results):
+                for type, spill, result in zip(reduction.result_types, spills.places, reduction.results):
                     address = emitter.address(emitter.address(spill, type, start), type, vector.first)
                     vector.values[result] = emitter.load(address, type, vector.lanes)
-            self._body(place.counting(across, i, height)).run([op for op in epilogue if op not in common], fresh)
+            self._body(place.counting(across, i, most)).run([op for op in epilogue if op not in common], fresh)
             return ()
 
-        emitter.loop(emitter.index(0), emitter.index(height), (), row)
+        emitter.loop(emitter.index(0), height, (), row)
 
     # The reduction
 

@@ -69,7 +69,8 @@ class Constraints:
         if (self._equal or self._known) and not isinstance(op, Require):
             resize(op, self.settled)
             for value in op.operands:
-                value.type = resized(value.type, self.settled)
+                if value.type.symbolic:
+                    value.type = resized(value.type, self.settled)
 
     def need(self, op: Op, condition: Size) -> None:
         """Make sure that `op` runs only if the condition holds."""

@@ -140,6 +140,7 @@ SHAPE_ARITHMETIC = {
         ones = ConstantOfShape<value = int64[1] {1}>(rank)  open = Equal(t, rest)  u = Where(open, ones, t)
         y = Expand(x, u)""",
     "half": "n = Gather(s, second)  m = Div(n, two)  y = Slice(x, first, m, second)",
+    "largest": """f = Cast<to = 1>(s)  g = ReduceMax(f)  n = Cast<to = 7>(g)  y = Slice(x, first, n, second)""",
     "floats": """n = Gather(s, second)  f = Cast<to = 1>(n)  three = Constant<value_floats = [3.0]>()  q = Div(f, three)
         up = Ceil(q)  m = Cast<to = 7>(up)  y = Slice(x, first, m, second)""",
 }

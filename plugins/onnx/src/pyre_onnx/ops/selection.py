@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from pyre import Error
-from pyre.ir.sizes import is_symbolic, largest, smallest
+from pyre.ir.sizes import at_most, is_symbolic, largest, smallest
 from pyre_onnx.operands import axis_of
 from pyre_onnx.rules import Node, rule
 from pyre_onnx.values import described
 from pyre_stablehlo import tensors
-from pyre_stablehlo.tensors import Tensor, arange, concatenate, constant, nonzero, sort, stack, take
+from pyre_stablehlo.tensors import Tensor, arange, as_size, concatenate, constant, nonzero, sort, stack, take
 
 
 @rule("NonZero")
@@ -78,7 +78,8 @@ def non_max_suppression(
         return constant(node.build, 0, np.int64, [0, 3])
     limit = constant(node.build, 0, boxes.element) if overlap is None else overlap
     tensors.require((limit >= 0) & (limit <= 1), "iou_threshold must be from 0 to 1")
-    room = count if most.known is None else smallest(largest(most.known.item(), 0), count)
+    is_open = most.known is None or at_most(1 << 31, most.known.item())
+    room = count if is_open else smallest(largest(as_size(most), 0), count)
     if room == 0:
         return constant(node.build, 0, np.int64, [0, 3])
     a, b = tensors.split(boxes.reshape([images, count, 4]).transposed, [2, 2], 1)

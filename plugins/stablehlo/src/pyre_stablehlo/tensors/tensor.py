@@ -44,6 +44,7 @@ from pyre_std.dialects.size import SizeValue, known_sizes
 from pyre_std.passes.size_rules import SMALL, fold_sizes
 
 Operand = Any  # a Tensor, or a number, a size or an array that takes the element type of the tensor beside it
+_FEW = 8  # numbers, as in a shape
 
 
 class FoldingBuilder(Builder):
@@ -320,12 +321,19 @@ class Tensor:
     def reduce(self, name: str, init: Any, axis: Axes, *, keepdims: bool = False) -> Tensor:
         """Combine the elements along some dimensions with the binary op `name`."""
         axes, (start, body) = sorted(axes_of(axis, self.ndim)), reducer(self, name, init)
-        if self.value.producer(SizeValue) and len(axes) == self.ndim:  # so that a product of sizes is a size
+        if len(axes) == self.ndim and self._may_be_sizes():  # so that a product of sizes is a size
             flat = self.reshape([-1])
-            total = functools.reduce(_binary(name), (flat[i] for i in range(flat.size)), start)
+            terms = [start] * (init is not None or not flat.size) + [flat[i] for i in range(flat.size)]
+            total = functools.reduce(_binary(name), terms)
         else:
             total = self.emit("stablehlo.reduce", [self], [start], dimensions=axes, body=body())
         return total.unsqueeze(axes) if keepdims else total
+
+    def _may_be_sizes(self) -> bool:
+        """Exporters may convert them to floats to take the largest."""
+        source = op.operands[0] if (op := self.value.made_by("stablehlo.convert")) else self.value
+        is_few = isinstance(self.build, FoldingBuilder) and self.type.static and self.size <= _FEW
+        return bool(self.value.producer(SizeValue)) or (is_few and known_sizes(source) is not None)
 
     # Boxes
 

@@ -95,7 +95,7 @@ def divide(a: Size, b: Size) -> Size:
         return 0
     if at_most(a, 0):
         return -sizes.floor(-a, b)
-    return sizes.floor(a, b) + natural(-a - 1) * (1 - zero(a - sizes.floor(a, b) * b))
+    return sizes.largest(sizes.floor(a, b), 0) - sizes.largest(sizes.floor(-a, b), 0)
 
 
 def remainder(a: Size, b: Size) -> Size:

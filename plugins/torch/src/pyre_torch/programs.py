@@ -15,7 +15,7 @@ from pyre.text import set_names
 from pyre_stablehlo.tensors import FunctionBuilder, ModuleBuilder, Tensor, Variable, constant
 from pyre_torch.arrays import array_of
 from pyre_torch.decompositions import decompositions
-from pyre_torch.graphs import Value, convert, refuse_unsupported
+from pyre_torch.graphs import Value, convert, is_supported, refuse_unsupported
 from pyre_torch.guards import check_guards
 from pyre_torch.ops.scalars import scalar_dtype
 from pyre_torch.rules import example
@@ -70,6 +70,8 @@ def _gist(error: Exception) -> str:
 
 def _functional(program: ExportedProgram, source: str) -> ExportedProgram:
     """The same program, which changes no tensor, with the operators that have no rule decomposed."""
+    if all(map(is_supported, program.graph.nodes)):
+        return program
     try:
         with warnings.catch_warnings(action="ignore"):
             return program.run_decompositions(decompositions())

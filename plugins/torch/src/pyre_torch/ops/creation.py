@@ -19,7 +19,9 @@ rules(
         "full": lambda shape, value, *, dtype, node: filled(value, node, shape),
         "full_like fill.Scalar fill.Tensor copy": lambda x, value, *, node, **_: filled(value, node),
         "scalar_tensor": lambda value, *, dtype, node: node.tensor(value),
-        "empty.memory_format empty_strided empty_permuted zeros": lambda shape, *_, dtype, node: filled(0, node, shape),
+        "empty.memory_format empty_strided empty_permuted zeros _efficientzerotensor": lambda shape, *_, dtype, node: (
+            filled(0, node, shape)
+        ),
         "empty_like zeros_like new_empty new_empty_strided new_zeros": lambda *_, dtype, node: filled(0, node),
         "ones": lambda shape, *, dtype, node: filled(1, node, shape),
         "ones_like new_ones": lambda *_, dtype, node: filled(1, node),

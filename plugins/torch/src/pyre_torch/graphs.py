@@ -94,6 +94,8 @@ def _run(
                 held = _attribute(source)
                 is_tensor = isinstance(held, torch.Tensor)
                 values[source] = build.weight(source.name, array_of(held)) if is_tensor else Subgraph(held.graph, node)
+            elif source.target is operator.getitem:
+                values[source] = _apply(node, values)
             elif source.op != "output":
                 result = _apply(node, values)
                 sizes.learn(_size_pairs(example(source), result))
@@ -163,10 +165,14 @@ def _size_pairs(fake: Any, value: Value) -> Iterator[tuple[Any, Value]]:
 
 def _conformed(value: Value, fake: Any, sizes: Sizes) -> Value:
     """The value with PyTorch's dtype, and with its spelling of the sizes, so that equal ones are written alike."""
-    if isinstance(fake, tuple | list) and value is not None:
-        return [_conformed(each, its, sizes) for each, its in zip(value, fake)]
-    if not (isinstance(fake, torch.Tensor) and isinstance(value, Tensor)):
-        return value
-    shape = [sizes.find(size) for size in fake.shape]
-    known = [size for size in shape if size is not None]
-    return (fitted(value, known) if len(known) == len(shape) else value).astype(dtype_of(fake.dtype))
+    is_list = isinstance(fake, tuple | list) and value is not None
+    pairs = list(zip(value, fake)) if is_list else [(value, fake)]
+    # Where a size is not known, PyTorch may be wrong about the others, as it is for `unique` along the dimension -1.
+    is_known = all(sizes.find(n) is not None for _, x in pairs if isinstance(x, torch.Tensor) for n in x.shape)
+
+    def one(x: Value, its: Any) -> Value:
+        if not (isinstance(its, torch.Tensor) and isinstance(x, Tensor)):
+            return x
+        return (fitted(x, [*map(sizes.get, its.shape)]) if is_known else x).astype(dtype_of(its.dtype))
+
+    return [one(*pair) for pair in pairs] if is_list else one(value, fake)

@@ -18,7 +18,6 @@ import numpy as np
 import torch
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
-from pyre import Error
 from pyre.ir import Size
 from pyre_stablehlo.tensors import FunctionBuilder, Tensor, constant
 from pyre_torch.arrays import dtype_of
@@ -54,12 +53,7 @@ class Node:
 
     @property
     def shape(self) -> list[Size]:
-        return [*map(self.size, self._first.shape)]
-
-    def size(self, size: int | torch.SymInt) -> Size:
-        if (found := self.sizes.find(size)) is None:
-            raise Error(f"the size {size} is not a formula that Pyre has")
-        return found
+        return [*map(self.sizes.get, self._first.shape)]
 
     def promoted(self, count: int = 2) -> np.dtype[Any]:
         """The dtype in which the first operands meet."""

@@ -10,6 +10,7 @@ from typing import Any
 import sympy
 import torch
 
+from pyre import Error
 from pyre.ir import Builder, Size, i64
 from pyre.ir.sizes import is_symbolic, largest, natural, smallest, zero
 from pyre_stablehlo.tensors import FunctionBuilder, Tensor, as_size
@@ -99,6 +100,11 @@ class Sizes:
     def find(self, size: int | torch.SymInt) -> Size | None:
         """None if it has a symbol that nothing has told yet, or is no formula that Pyre has."""
         return size if isinstance(size, int) else self._evaluate(size.node.expr)
+
+    def get(self, size: int | torch.SymInt) -> Size:
+        if (found := self.find(size)) is None:
+            raise Error(f"the size {size} is not a formula that Pyre has")
+        return found
 
     def _evaluate(self, formula: sympy.Expr) -> Size | None:
         if formula.is_Integer:

@@ -6,6 +6,7 @@ from pyre_torch.ops import (
     control,
     convolutions,
     creation,
+    distances,
     elementwise,
     indexing,
     linear_algebra,
@@ -15,6 +16,7 @@ from pyre_torch.ops import (
     pools,
     products,
     random,
+    recurrent,
     reductions,
     resizing,
     sampling,
@@ -22,4 +24,5 @@ from pyre_torch.ops import (
     shapes,
     signals,
     special,
+    transformers,
 )

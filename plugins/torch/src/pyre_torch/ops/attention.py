@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from pyre.ir import Size, finfo
-from pyre_stablehlo.tensors import Tensor, arange, constant, softmax, uniform, where
+from pyre_stablehlo.tensors import Tensor, arange, constant, softmax, where
+from pyre_torch.ops.random import thinned
 from pyre_torch.rules import Node, Scalar, rule
 
 
@@ -51,10 +52,7 @@ def attention(
     node: Node,
 ) -> Tensor:
     weights = softmax(_scores(q.widened(), k.widened(), mask, is_causal, scale), -1, masked=mask is not None)
-    if dropout:
-        draws = uniform(node.key(), weights.shape, node.tensor(0, "f4"), 1)
-        weights = where(draws >= dropout, weights / (1 - dropout), 0)
-    return _product(weights, v.widened())
+    return _product(thinned(weights, dropout, node)[0] if dropout else weights, v.widened())
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu")

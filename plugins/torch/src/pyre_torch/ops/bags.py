@@ -62,7 +62,7 @@ def embedding_bag(
         y = _combined(rows if weights is None else rows * weights.widened()[:, None], bags, count)
         y, chosen = y / sizes.maximum(1).astype(y.element)[:, None] if mode == _MEAN else y, sizes
     # The other results are for the gradient, and PyTorch cuts short those that it needs not.
-    shapes = [[*map(node.size, fake.shape)] for fake in example(node.source)[1:]]
+    shapes = [[*map(node.sizes.get, fake.shape)] for fake in example(node.source)[1:]]
     return [y, *map(resized, (owners, sizes, chosen), shapes)]
 
 

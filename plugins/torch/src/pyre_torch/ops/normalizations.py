@@ -76,7 +76,9 @@ def batch_norm(
         assert mean is not None and variance is not None
         center, inverse = mean.astype(x.element), (variance.astype(x.element) + eps).rsqrt()
         gain = inverse if weight is None else inverse * weight.astype(x.element)
-        saved = [each[: node.size(fake.numel())] for each, fake in zip((center, inverse), example(node.source)[1:])]
+        saved = [
+            each[: node.sizes.get(fake.numel())] for each, fake in zip((center, inverse), example(node.source)[1:])
+        ]
         return _affine(x - along(center, 1, x.ndim), gain, bias, 1), *saved, mean, variance
     over = [0, *range(2, x.ndim)]
     center, spread = (each.reshape(x.shape[1:2]) for each in moments(x, over))

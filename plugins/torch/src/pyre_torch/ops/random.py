@@ -57,12 +57,15 @@ rules(
 )
 
 
+def thinned(x: Tensor, p: float, node: Node) -> tuple[Tensor, Tensor]:
+    """`x` after a dropout, and which elements that has kept."""
+    kept = uniform(node.key(), x.shape, node.tensor(0, "f4"), 1) >= p
+    return x * kept.astype(x.element) * (1 / (1 - p) if p < 1 else 0), kept
+
+
 @rule("native_dropout")
 def dropout(x: Tensor, p: float, train: bool | None, *, node: Node) -> tuple[Tensor, Tensor]:
-    if train is False:
-        return x, full_like(x, 1)
-    kept = _bernoulli(1 - p, node)
-    return x.widened() * kept.astype(wide(x.dtype)) * (1 / (1 - p) if p < 1 else 0), kept
+    return (x, full_like(x, 1)) if train is False else thinned(x.widened(), p, node)
 
 
 @rule("multinomial")

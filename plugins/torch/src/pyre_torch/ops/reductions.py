@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from pyre_stablehlo.tensors import Tensor, argmax, argmin, constant, cumulative, full_like, scan, scatter, where
+from pyre_stablehlo.tensors import Tensor, argmax, argmin, constant, cumulative, full_like, scan, where
 from pyre_torch.ops.operands import Dims, axes, counts, ranked
 from pyre_torch.rules import Node, Scalar, rule, rules
 
@@ -88,19 +88,6 @@ def vector_norm(x: Tensor, p: float, dims: Dims, keepdim: bool, *, dtype: Any, n
 
 
 rule("linalg__powsum")(lambda x, p, dims, keepdim, *, dtype: (abs(x.widened()) ** p).sum(axes(x, dims)))
-
-
-@rule("_cdist_forward")
-def distances(a: Tensor, b: Tensor, p: float, compute_mode: int | None = None) -> Tensor:
-    return norm(a.widened()[..., :, None, :] - b.widened()[..., None, :, :], p, [-1])
-
-
-@rule("_pdist_forward")
-def pairwise_distances(x: Tensor, p: float, *, node: Node) -> Tensor:
-    count, table = x.shape[0], distances(x, x, p)
-    row, column = counts(table, 0), counts(table, 1)
-    at = where(column > row, row * (2 * count - 3 - row) / 2 + column - 1, -1)
-    return scatter(constant(x.build, 0, table.element, node.shape), [at], [0], table)
 
 
 @rule("logcumsumexp", "_logcumsumexp")

@@ -67,7 +67,7 @@ rules(
     {
         "sym_size.int": lambda x, dim: x.shape[dim],
         "sym_numel": lambda x: x.size,
-        "sym_stride.int sym_storage_offset": lambda *_, node: node.size(example(node.source)),
+        "sym_stride.int sym_storage_offset": lambda *_, node: node.sizes.get(example(node.source)),
         "_assert_tensor_metadata sym_constrain_range_for_size": lambda *_, **__: None,
         "_local_scalar_dense item": lambda x, *, node: x.reshape(()).astype(scalar_dtype(example(node.source))),
     }

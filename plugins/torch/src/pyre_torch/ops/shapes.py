@@ -127,7 +127,7 @@ def _storage(
     """The order of the dimensions of `x` in PyTorch's memory, and the positions in that which a view has."""
     fake = example(node.source.args[0])
     order = torch._prims_common.compute_elementwise_output_logical_to_physical_perm(fake)[0]
-    start = 0 if offset is None else offset - node.size(fake.storage_offset())
+    start = 0 if offset is None else offset - node.sizes.get(fake.storage_offset())
     last = start + sum((size - 1) * stride for size, stride in zip(shape, strides))
     if (
         not torch._prims_common.is_non_overlapping_and_dense_or_false(fake)

@@ -141,7 +141,7 @@ def test_a_symbolic_number_is_an_argument():
 )
 def test_what_pytorch_refuses_ends_the_call(function, bad):
     executable = pyre.compile(exported(function, x := numbers(3, 2), good := torch.tensor([1])))
-    with pytest.raises(pyre.Error, match=r"test_torch_programs\.py:\d+"):
+    with pytest.raises(pyre.Error, match=r"torch_programs\.py:\d+ \(aten"):
         executable(x, [bad])
     assert_same([executable(x, good)], function(x, good))
 

@@ -34,7 +34,7 @@ def convert(
     None if nothing uses it. Random numbers follow from `seed`, an i64 scalar, and without one are new in each call.
     """
     draws = count()
-    return _run(graph, build, inputs, Sizes(), lambda: random_key(build) if seed is None else seed + next(draws))
+    return _run(graph, build, inputs, Sizes(build), lambda: random_key(build) if seed is None else seed + next(draws))
 
 
 def is_supported(node: torch.fx.Node) -> bool:
@@ -77,7 +77,7 @@ class Subgraph:
     outer: Node
 
     def __call__(self, *inputs: Value) -> list[Value]:
-        return _run(self.graph, self.outer.build, inputs, Sizes(self.outer.sizes), self.outer.key)
+        return _run(self.graph, self.outer.build, inputs, Sizes(self.outer.build, self.outer.sizes), self.outer.key)
 
 
 def _run(

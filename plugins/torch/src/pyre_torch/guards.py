@@ -42,8 +42,11 @@ def check_guards(program: ExportedProgram, arguments: Sequence[Any], build: Buil
         return
     positional, named = program.call_spec.in_spec.unflatten(arguments)
     by_name = dict(zip(program.module_call_graph[0].signature.forward_arg_names or (), positional)) | named
-    tensors = [(keystr(path), x) for path, x in tree_leaves_with_path(by_name) if isinstance(x, Tensor)]
-    sizes = {f"L{path}.size()[{axis}]": size for path, x in tensors for axis, size in enumerate(x.shape)}
+    sizes = {}
+    for i, (path, x) in enumerate(tree_leaves_with_path(by_name)):
+        spelled = keystr(path)  # a tracer may name an argument by its position, and `*rest` as one list
+        for name in spelled, f"['flat_args'][{i}]", re.sub(r"^\['(\w+)_(\d+)'\]", r"['\1'][\2]", spelled):
+            sizes |= {f"L{name}.size()[{axis}]": n for axis, n in enumerate(x.shape if isinstance(x, Tensor) else ())}
     for text in program._guards_code:
         tree = ast.parse(text, mode="eval").body
         if not _ABOUT_STRIDES.fullmatch(text := ast.unparse(tree)):

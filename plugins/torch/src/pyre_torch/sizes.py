@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,7 +14,7 @@ import torch
 from pyre import Error
 from pyre.ir import Builder, Size, i64
 from pyre.ir.sizes import is_symbolic, largest, natural, smallest, zero
-from pyre_stablehlo.tensors import FunctionBuilder, Tensor, as_size
+from pyre_stablehlo.tensors import FunctionBuilder, Tensor, as_size, constant
 from pyre_torch.arrays import dtype_of
 
 _FUNCTIONS: dict[str, Callable[..., Size]] = {
@@ -25,6 +26,19 @@ _FUNCTIONS: dict[str, Callable[..., Size]] = {
     "Identity": lambda size: size,
     **dict.fromkeys(["FloorDiv", "CleanDiv"], operator.floordiv),
     **dict.fromkeys(["Mod", "PythonMod"], operator.mod),
+}
+_OF_FLOATS: dict[str, Callable[..., Tensor]] = {
+    "Add": lambda *terms: functools.reduce(operator.add, terms),
+    "Mul": lambda *factors: functools.reduce(operator.mul, factors),
+    "Max": lambda *options: functools.reduce(Tensor.maximum, options),
+    "Min": lambda *options: functools.reduce(Tensor.minimum, options),
+    "OpaqueUnaryFn_sqrt": Tensor.sqrt,
+    **dict.fromkeys(["IntTrueDiv", "FloatTrueDiv"], operator.truediv),
+    **dict.fromkeys(["Pow", "FloatPow", "PowByNatural"], operator.pow),
+    **dict.fromkeys(["ToFloat", "TruncToInt"], lambda x: x),
+    **dict.fromkeys(["FloorToInt", "floor"], Tensor.floor),
+    **dict.fromkeys(["CeilToInt", "ceiling"], Tensor.ceil),
+    "RoundToInt": Tensor.rint,
 }
 COMPARISONS: dict[Any, Callable[[Size, Size], Size]] = {  # each gives 1 or 0
     operator.eq: lambda a, b: zero(a - b),
@@ -93,7 +107,8 @@ def signed_size(x: Tensor, least: float = -math.inf) -> Size:
 class Sizes:
     """What PyTorch's sizes stand for in one graph. A scalar tensor becomes a size only once it is needed as one."""
 
-    def __init__(self, outer: Sizes | None = None) -> None:
+    def __init__(self, build: Builder, outer: Sizes | None = None) -> None:
+        self._build = build
         self._known: dict[sympy.Expr, Size] = dict(outer._known) if outer else {}
         self._scalars: dict[sympy.Expr, tuple[Tensor, float]] = dict(outer._scalars) if outer else {}
 
@@ -116,7 +131,21 @@ class Sizes:
                 operands = [self._evaluate(operand) for operand in formula.args]
                 if None not in operands:
                     self._known[formula] = function(*operands)
+            elif (number := self._in_floats(formula)) is not None:
+                self._known[formula] = signed_size(number)
         return self._known.get(formula)
+
+    def _in_floats(self, formula: sympy.Expr) -> Tensor | None:
+        def operand(part: sympy.Expr) -> Tensor | None:
+            if not (part.is_Number or part.is_integer):
+                return self._in_floats(part)
+            number = float(part) if part.is_Number else self._evaluate(part)
+            return None if number is None else constant(self._build, number, "f8")
+
+        if not (function := _OF_FLOATS.get(type(formula).__name__)):
+            return None
+        operands = [*map(operand, formula.args)]
+        return None if any(x is None for x in operands) else function(*operands)
 
     def learn(self, pairs: Iterable[tuple[int | torch.SymInt, Size | Tensor]]) -> None:
         """Those sizes that are not known yet have these values."""

@@ -13,8 +13,9 @@ _LIBRARY = re.compile(r"(site|dist)-packages[/\\]torch[/\\]|^<eval_with_key>")
 
 
 def operator_name(node: torch.fx.Node) -> str:
-    if isinstance(node.target, torch._ops.OpOverload):
-        return str(node.target).removesuffix(".default")
+    for target in node.target, *node.args[:1]:  # one that changes its arguments is wrapped in another
+        if isinstance(target, torch._ops.OpOverload):
+            return str(target).removesuffix(".default")
     return getattr(node.target, "__name__", str(node.target))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from torch.export import ExportedProgram
+from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 
 from pyre import Error, Module
@@ -56,7 +57,7 @@ def module_of(given: ExportedProgram, source: str) -> Module:
             main.store(variable := state[id(held[spec.target])], value.astype(variable.type.element))
         elif spec.kind == OutputKind.USER_INPUT_MUTATION:
             written[positions[spec.target]] = value
-        elif spec.kind != OutputKind.TOKEN and value is not None:
+        elif value is not None:
             results.append(value if isinstance(value, Tensor) else constant(main, value, scalar_dtype(example(node))))
     main.returns(results, written=written)
     module = builder.finish()
@@ -74,7 +75,7 @@ def _functional(program: ExportedProgram, source: str) -> ExportedProgram:
         return program
     try:
         with warnings.catch_warnings(action="ignore"):
-            return program.run_decompositions(decompositions())
+            return _remove_effect_tokens(program.run_decompositions(decompositions()))
     except Exception as error:
         raise Error(f"PyTorch cannot decompose {source}: {_gist(error)}") from error
 

@@ -12,6 +12,7 @@ from pyre.driver.shapes import name_sizes
 from pyre.passes import PassManager
 from pyre.target import create_target
 from pyre_codegen.schedule.weights import Weights
+from pyre_stablehlo import tensors
 from pyre_std.dialects import arith
 
 TYPES = {"f32": (np.float32, "f32"), "i8": (np.int8, "i32")}
@@ -145,3 +146,18 @@ def test_one_row_is_not_left_to_fill_the_lanes():
     create_target("x86", cpu="cascadelake").prepare(module)
     (branch,) = (op for op in module.walk() if op.name == "scf.if")
     assert [op.tiling.along for op in branch.then.block if op.name == "kernel.map"] == [2]
+
+
+@pytest.mark.parametrize("rows", [1, 40, "length"])
+def test_a_table_is_read_from_the_panels_of_its_product(rows, tmp_path, runnable):
+    runnable("x86")
+    table, builder = numbers((1003, 72)), tensors.ModuleBuilder()
+    main = builder.function()
+    words = tensors.take(main.weight("table", table), main.argument("ids", "i4", [rows]))
+    main.returns([words, (words + 1) @ main.weight("head", table).transposed])
+    executable = pyre.compile(builder.finish(), "x86")
+    ids = np.linspace(1002, 0, 7 if rows == "length" else rows).astype("i4")
+    for got, want in zip(executable(ids), (table[ids], (table[ids] + 1) @ table.T)):
+        np.testing.assert_array_equal(got, want)
+    executable.save(path := tmp_path / "tied.pyre")
+    assert path.stat().st_size < 1.5 * table.nbytes

@@ -18,13 +18,13 @@ class Derived(Constant):
     Each use of `array` computes it anew, so ask `is_constant` and `type` where those will do.
     """
 
-    __slots__ = ("_recipe",)
+    __slots__ = ("recipe",)
 
     def __init__(self, type: Type, fill: Callable[..., None], source: Constant, *arguments: Hashable) -> None:
-        self.type, self._recipe = type, (fill, source, arguments)
+        self.type, self.recipe = type, (fill, source, arguments)
 
     def write(self, out: Array) -> None:
-        fill, source, arguments = self._recipe
+        fill, source, arguments = self.recipe
         fill(out, source.array, *arguments)
 
     @property
@@ -33,10 +33,10 @@ class Derived(Constant):
         return out
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Derived) and (self.type, self._recipe) == (other.type, other._recipe)
+        return isinstance(other, Derived) and (self.type, self.recipe) == (other.type, other.recipe)
 
     def __hash__(self) -> int:
-        return hash((self.type, self._recipe))
+        return hash((self.type, self.recipe))
 
 
 def weight_of(memory: Value) -> Constant | None:

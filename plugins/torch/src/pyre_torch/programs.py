@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
+from textwrap import shorten
 
 import torch
 from torch.export import ExportedProgram
 from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
+from torch.export.pt2_archive._package import load_pt2
 
 from pyre import Error, Module
 from pyre.text import set_names
@@ -29,7 +32,8 @@ _HELD = InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR
 def load(path: Path) -> ExportedProgram:
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            return torch.export.load(file)
+            import_module("torch.nn.modules.linear_cross_entropy")  # PyTorch defines its operators only on first use
+            return load_pt2(file).exported_programs["model"]
     except Exception as error:
         raise Error(f"PyTorch {torch.__version__} cannot load {path} as an exported program: {_gist(error)}") from error
 
@@ -65,8 +69,8 @@ def module_of(given: ExportedProgram, source: str) -> Module:
     return module
 
 
-def _gist(error: Exception) -> str:
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+def _gist(error: BaseException) -> str:
+    return _gist(error.__cause__) if error.__cause__ else shorten(str(error), 300) or type(error).__name__
 
 
 def _functional(program: ExportedProgram, source: str) -> ExportedProgram:

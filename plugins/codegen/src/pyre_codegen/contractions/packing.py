@@ -6,10 +6,11 @@ multiply by is laid out for the one with the most rows, and the others fit their
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pyre.ir import Affine, Array, Builder, Module, Op, Size, Value, tensor
+from pyre.ir import Affine, Array, Builder, Constant, Module, Op, Size, Value, tensor
 from pyre.ir.sizes import ceiling, is_symbolic, quotient, typical
 from pyre.target import Target
 from pyre_codegen.analysis import Analysis, typical_bytes
@@ -19,9 +20,9 @@ from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.contractions.splitting import count_turns, split_in_turn, split_side_by_side
 from pyre_codegen.contractions.versions import split_by_rows
 from pyre_codegen.contractions.widening import widen_broadcast
-from pyre_codegen.derived import derive, is_constant, weight_of
-from pyre_codegen.indexing import dims, linearize, strided_view, substitute
-from pyre_codegen.kernel import Load, Map, Reduce, Tiling
+from pyre_codegen.derived import Derived, derive, is_constant, weight_of
+from pyre_codegen.indexing import dims, divide, linearize, strided_view, substitute
+from pyre_codegen.kernel import Load, Map, Reduce, Tiling, domain
 from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.tiling import choose_tiling, fit_to_panels
 
@@ -52,6 +53,7 @@ def pack(module: Module, target: Target) -> None:
         users.setdefault(_pattern(weight, analysis) if weight else op, []).append((analysis, weight))
     for group in users.values():
         _lay_out_together(group)
+    _look_up_in_panels(module)
 
 
 def _reducing(module: Module) -> list[Map]:
@@ -225,6 +227,37 @@ def _pack(load: Load, analysis: Analysis, along: int, width: Size) -> None:
     load.set_operands([packed])
     if isinstance(source.owner, Op) and source.owner.dead:
         source.owner.erase()
+
+
+def _look_up_in_panels(module: Module) -> None:
+    """A table that is also multiplied by, as a language model's embeddings are, then needs no second copy."""
+    loads = [op for op in module.walk() if isinstance(op, Load) and is_constant(op.memory)]
+    packed = {table: load for load in loads if (table := _table_in(weight_of(load.memory)))}
+    for table, model in packed.items():
+        readers = [load for load in loads if weight_of(load.memory) == table]
+        for load in readers if all(load.symbols for load in readers) else ():
+            source, extents, shape = load.memory, domain(load), model.memory.type.sizes
+            row, column = divide(load.offset, shape[1], extents)
+            load.offset = linearize([row // shape[2], column, row % shape[2]], shape, extents)
+            panels = Builder.after(source.owner).op("arith.constant", value=weight_of(model.memory))
+            load.set_operands([panels.result, *load.symbols])
+
+            if source.owner.dead:
+                source.owner.erase()
+
+
+def _table_in(panels: Constant | None) -> Constant | None:
+    """The weight whose rows these are, with each row in one lane."""
+    if not isinstance(panels, Derived) or panels.recipe[0] is not _fill_panels or panels.type.rank != 3:
+        return None
+    _, weight, (axis, pieces) = panels.recipe
+    (_, length, width), (_, offset, _) = panels.type.sizes, pieces[0]
+    row, column, count = Affine.dim(0) * width + Affine.dim(2), Affine.dim(1), weight.type.count // length
+    if axis or isinstance(weight, Derived) or sum(math.prod(extents) for *_, extents in pieces) != weight.type.count:
+        return None
+    if weight.type.shape == (length, count) and offset == column * count + row:  # its transpose was folded
+        return Constant(weight.array.T, weight.type.with_shape((count, length)))
+    return weight if offset == row * length + column else None
 
 
 def _fill_panels(out: Array, weights: Array, axis: int, pieces: Sequence[tuple[int, Affine, Sequence[int]]]) -> None:

@@ -6,6 +6,8 @@ from onnx import numpy_helper
 
 import pyre
 from onnx_models import Fixed, assert_matches_reference, one_node, parsed
+from pyre.target import create_target
+from pyre_codegen.kernel import contents
 
 onnxruntime = pytest.importorskip("onnxruntime")
 RANDOM = np.random.default_rng(0)
@@ -101,6 +103,18 @@ def test_an_operator_with_symbolic_sizes(operator, inputs, attributes):
 def test_matmul_n_bits(bits, zeros):
     inputs = normal(2, 5, 40), Fixed(octets(6, 3, 2 * bits)), Fixed(normal(6, 3) / 9), zeros, None, Fixed(normal(6))
     check("MatMulNBits", *inputs, K=40, N=6, bits=bits, block_size=16, dynamic=True)
+
+
+@pytest.mark.parametrize("zeros", [None, Fixed(octets(130, 5))])
+def test_large_weights_of_four_bits_are_decoded_in_registers(zeros):
+    inputs = normal(2, 7, 288), Fixed(octets(130, 9, 16)), Fixed(normal(130, 9) / 99), zeros
+    attributes = {"domain": "com.microsoft", "K": 288, "N": 130, "block_size": 32}
+    model, _ = one_node("MatMulNBits", *inputs, dynamic=True, **attributes)
+    calls = [{"x0": normal(*rows, 288)} for rows in [(1, 1), (3, 13)]]
+    assert_matches_reference(model, *calls, oracle=runtime, rtol=1e-4, atol=1e-4)
+    module = pyre.parse(one_node("MatMulNBits", *inputs, **attributes)[0])
+    create_target("x86").prepare(module)
+    assert all(contents(op.result).length < 130 * 288 for op in module.walk() if op.name == "kernel.alloc")
 
 
 @pytest.mark.parametrize("zeros", [None, Fixed(octets(7, 1))])

@@ -91,6 +91,10 @@ class Analysis:
             return step
         return 1 if limits(step) == (0, 1) else max(abs(typical(step)), DENSE_STRIDE + 1)  # a broadcast, or a row
 
+    def work_along(self, dim: int | None) -> int:
+        """The ops in a step of its reduction that vary with this dimension."""
+        return sum(is_work(op) and dim in self.dims(op) for op in (self.reduction.walk() if self.reduction else ()))
+
     def reuse(self, access: Access) -> int:
         """How many points of the map have the same elements."""
         dims = self.dims(access)

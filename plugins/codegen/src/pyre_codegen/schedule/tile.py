@@ -221,7 +221,8 @@ class Tile:
             for vector in vectors
         }
         dims = range(self.analysis.parallel, len(self.analysis.extents))
-        ops = len(vectors) * self.analysis.inner_work
+        of_each_row = self.analysis.work_along(self.tiling.across)  # the rows share the other ops
+        ops = sum(of_each_row if vector.row else self.analysis.inner_work for vector in vectors)
         self._blocks = Blocks(self.emitter, reduction, totals, self._terms(dims.start))
         totals = self._loops(place, dims, totals, lambda at, now: self._step(reduction, at, vectors, now), ops)
         totals = self._blocks.finish(totals)

@@ -83,6 +83,8 @@ KERNEL = Fixed(normal(4, 2, 3, 3))
         ("QLinearSigmoid", [octets(3, 16), STEP, ZERO, STEP, ZERO], {}),
         ("QLinearLeakyRelu", [octets(3, 16), STEP, ZERO, STEP, ZERO], {"alpha": 0.33}),
         ("QLinearGlobalAveragePool", [octets(2, 3, 5, 4), STEP, ZERO, STEP, ZERO], {"channels_last": 1}),
+        ("QLinearWhere", [X[0] > 0, octets(3, 16), STEP, ZERO, octets(16), STEP, ZERO, Fixed(0.0437, "f4"), ZERO], {}),
+        ("QLinearAveragePool", [octets(1, 2, 5, 4), STEP, ZERO, Fixed(0.0437, "f4"), ZERO], {"kernel_shape": [3, 3]}),
         ("QLinearConcat", [STEP, ZERO, octets(2, 3), STEP, ZERO, octets(2, 4), Fixed(0.0437, "f4"), ZERO], {"axis": 1}),
         ("RotaryEmbedding", [X, np.array([4]), Fixed(normal(9, 4)), Fixed(normal(9, 4))], {"interleaved": 1}),
         (
@@ -134,7 +136,7 @@ def test_gather_block_quantized(zeros):
     ],
 )
 def test_attention(extra, attributes):
-    check("Attention", X, Fixed(normal(16, 24) / 4), Fixed(normal(24)), *extra, num_heads=2, **attributes)
+    check("Attention", X, Fixed(normal(16, 24) / 4), Fixed(normal(24)), *extra, num_heads=2, dynamic=True, **attributes)
 
 
 @pytest.mark.parametrize(

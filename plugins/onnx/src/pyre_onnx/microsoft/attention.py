@@ -7,10 +7,11 @@ from typing import Any
 
 from pyre import Error
 from pyre.ir import Size, i32
-from pyre.ir.sizes import largest
+from pyre.ir.sizes import largest, zero
 from pyre_onnx.heads import Stages, after, attend, check_rank, distances, merge_heads, rotate, split_heads
 from pyre_onnx.microsoft.domain import checked, microsoft, refuse
 from pyre_onnx.microsoft.quantized import matmul_to_float
+from pyre_onnx.operands import check
 from pyre_stablehlo.tensors import (
     Tensor,
     arange,
@@ -33,10 +34,12 @@ def _unpadded(mask: Tensor, batch: Size, keys: Size) -> Tensor:
     check_rank(mask, "mask", 1, 2, 3)
     if mask.ndim > 1:
         return (mask > 0).unsqueeze(range(1, 5 - mask.ndim))
-    at, edges = arange(keys, like=mask), mask.astype(i32)
-    if mask.size != 2 * batch:
-        return at < edges.reshape([batch, 1, 1, 1])
-    edges = edges.reshape([2, batch, 1, 1, 1])
+    fits = largest(zero(mask.size - batch), zero(mask.size - 2 * batch))
+    check(mask, fits, "needs one or two numbers in its mask for each of {0} rows, not {1} in all", batch, mask.size)
+    at, edges = (
+        arange(keys, like=mask),
+        pad(mask.astype(i32), [(0, 2 * batch - mask.size)]).reshape([2, batch, 1, 1, 1]),
+    )
     return (at < edges[0]) & (at >= edges[1])
 
 
@@ -239,7 +242,6 @@ def rotary_embedding(
     heads = split_heads(x, num_heads or x.shape[-1] // largest(2 * cos.shape[1], 1))
     at = positions(_positions(position_ids, heads.shape[2]), cos.shape[0], negative=False)
     pairs = (rotary_embedding_dim or heads.shape[3]) // 2
-    y = rotate(
-        heads, *(take(table.box([0, 0], [table.shape[0], pairs]), at) for table in (cos, sin)), bool(interleaved)
-    )
+    cos, sin = (take(table.box([0, 0], [table.shape[0], pairs]), at) for table in (cos, sin))
+    y = rotate(heads, cos, sin, bool(interleaved))
     return merge_heads(y) if x.ndim == 3 else y

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from pyre import Error
 from pyre_onnx.rules import Node, Rule, find_rule, rule
-from pyre_stablehlo.tensors import Tensor
+from pyre_stablehlo.tensors import FunctionBuilder, Tensor
 
 microsoft = partial(rule, domain="com.microsoft")
 
 
 def checked(function: Callable[..., Any], first: Tensor, *others: Tensor | None, **attributes: Any) -> tuple[Any, ...]:
     """What another rule gives, once its annotations have checked what is passed on to it."""
-    return tuple(Rule(1, function).apply(Node(first.build, 1, 1), [first, *others], attributes, is_checked=False))
+    node = Node(cast(FunctionBuilder, first.build), version=21, outputs=1)
+    return tuple(Rule(1, function).apply(node, [first, *others], attributes, is_checked=False))
 
 
 def standard(operator: str, first: Tensor, *others: Tensor | None, version: int = 21, **attributes: Any) -> Tensor:

@@ -103,7 +103,8 @@ def fused_conv(
     y = y if z is None else y + z
     if activation in ("", "Clip"):
         return y.clip(*activation_params[:2])
-    return standard(activation, y, **dict(zip(("alpha", "beta"), activation_params)))
+    own: dict[str, Any] = dict(zip(("alpha", "beta"), activation_params))
+    return standard(activation, y, **own)
 
 
 @microsoft("FusedGemm")

@@ -14,7 +14,8 @@ from pyre_stablehlo.tensors import Tensor, constant
 
 def _requantized(function: Callable[..., Tensor], count: int, *inputs: Any, **attributes: Any) -> Tensor:
     """The inputs are `count` tensors, each with its scale and zero point, and then those two for the result."""
-    *triples, scale, zero = [*inputs, None][: 3 * count + 2]
+    given: list[Any] = [*inputs, None]
+    *triples, scale, zero = given[: 3 * count + 2]
     if not count or len(triples) < 3 * count or any(x is None for x in (*triples[::3], *triples[1::3], scale)):
         raise Error("needs a scale for each of its operands, and for its result")
     y = function(*(dequantize(*triples[i : i + 3]) for i in range(0, len(triples), 3)), **attributes)
@@ -22,15 +23,15 @@ def _requantized(function: Callable[..., Tensor], count: int, *inputs: Any, **at
 
 
 def _pool(name: str, x: Tensor, *, channels_last: int = 0, **attributes: Any) -> Tensor:
-    pool = partial(standard, name, **attributes)
-    return pool(x.moveaxis(-1, 1)).moveaxis(1, -1) if channels_last else pool(x)
+    y = standard(name, x.moveaxis(-1, 1) if channels_last else x, **attributes)
+    return y.moveaxis(1, -1) if channels_last else y
 
 
 def _softmax(x: Tensor, *, opset: int = 13, **attributes: Any) -> Tensor:
     return standard("Softmax", x, version=opset, **attributes)
 
 
-for _name, _count, _function in [
+_OPERATORS: list[tuple[str, int, Callable[..., Tensor]]] = [
     ("Add", 2, partial(standard, "Add")),
     ("Mul", 2, partial(standard, "Mul")),
     ("Sigmoid", 1, partial(standard, "Sigmoid")),
@@ -38,7 +39,8 @@ for _name, _count, _function in [
     ("Softmax", 1, _softmax),
     ("AveragePool", 1, partial(_pool, "AveragePool")),
     ("GlobalAveragePool", 1, partial(_pool, "GlobalAveragePool")),
-]:
+]
+for _name, _count, _function in _OPERATORS:
     microsoft(f"QLinear{_name}")(partial(_requantized, _function, _count))
 
 

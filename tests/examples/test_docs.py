@@ -28,7 +28,7 @@ SOFTMAX = """func.func @main(%x: T) -> T {
   return %y : T }""".replace("T", "tensor<1x10xf32>")
 MODELS = {"cli.md": STABLEHLO.replace(") ->", ", %at: tensor<2xi32>) ->"), "tosa.md": TOSA}
 # These need a converter, an exported model or an example plugin, and are run by the later steps of .ci/run.
-TESTED_ELSEWHERE = re.compile(r"\.tflite|\.tosa\b|--expect y\.npy|cortex-m|hardswish")
+TESTED_ELSEWHERE = re.compile(r"\.pt2|\.tflite|\.tosa\b|--expect y\.npy|cortex-m|hardswish")
 
 
 def blocks(page, language):
@@ -70,8 +70,8 @@ def test_python(page, workplace, monkeypatch):
         if quoted := re.match(r"# (examples/\S+)\n", code):
             assert code[quoted.end() :] in (ROOT / quoted[1]).read_text(encoding="utf-8")
             continue
-        if "import jax" in code:
-            pytest.importorskip("jax")
+        for library in re.findall(r"(?m)^import (jax|torch)\b", code):
+            pytest.importorskip(library)
         exec(compile(code, page, "exec"), vars(module))
 
 

@@ -161,6 +161,7 @@ def test_a_file_runs_and_then_needs_no_pytorch():
     torch.export.save(exported(model, x), "m.pt2")
     np.save("x.npy", x), np.save("y.npy", model(x).detach())
     assert run_command("run", "m.pt2", "--input", "x.npy", "--expect", "y.npy").status == 0
+    assert run_command("compile", "m.pt2", "--target", "riscv32", "-o", "m.o").status == 0
     pyre.compile(Path("m.pt2"))
     again = "import pathlib, pyre, sys; pyre.compile(pathlib.Path('m.pt2')); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", again], check=True)

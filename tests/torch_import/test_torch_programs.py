@@ -69,7 +69,9 @@ def test_sizes_from_data():
 
 
 def test_a_negative_number_from_data():
-    assert_matches_pytorch(lambda x, at: (x[at.item()], x + at.item()), numbers(3, 4), torch.tensor(-2))
+    assert_matches_pytorch(
+        lambda x, at: (x[at.item()], x + at.item(), *x.tensor_split(-at[None])), numbers(3, 4), torch.tensor(-2)
+    )
 
 
 def test_branches_and_loops():
@@ -165,6 +167,18 @@ def test_a_file_runs_and_then_needs_no_pytorch():
     pyre.compile(Path("m.pt2"))
     again = "import pathlib, pyre, sys; pyre.compile(pathlib.Path('m.pt2')); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", again], check=True)
+
+
+def test_a_file_does_not_need_the_class_of_its_results():
+    class Outputs(dict):
+        pass
+
+    pytree, name = torch.utils._pytree, "elsewhere.Outputs"
+    flatten, unflatten = lambda x: ([*x.values()], [*x]), lambda values, keys: Outputs(zip(keys, values))
+    pytree.register_pytree_node(Outputs, flatten, unflatten, serialized_type_name=name)
+    torch.export.save(exported(lambda x: Outputs(logits=x.square()), torch.ones(2)), "m.pt2")
+    del pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE[name]
+    assert pyre.compile(Path("m.pt2")).names["main"]["results"] == {"logits": 0}
 
 
 @pytest.mark.parametrize("write", [lambda path: path.write_text("no"), lambda path: torch.save({}, path)])

@@ -137,6 +137,7 @@ __all__ = [
     "ConstantLike",
     "Constraint",
     "Dialect",
+    "Dictionary",
     "DictionaryAttr",
     "Elementwise",
     "EqualVariadics",

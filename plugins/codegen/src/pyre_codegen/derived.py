@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ class Derived(Constant):
     __slots__ = ("recipe",)
 
     def __init__(self, type: Type, fill: Callable[..., None], source: Constant, *arguments: Hashable) -> None:
-        self.type, self.recipe = type, (fill, source, arguments)
+        self.type = type
+        self.recipe: tuple[Callable[..., None], Constant, tuple[Any, ...]] = fill, source, arguments
 
     def write(self, out: Array) -> None:
         fill, source, arguments = self.recipe

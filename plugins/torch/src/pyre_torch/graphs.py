@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from pyre import Error
 from pyre_stablehlo.tensors import FunctionBuilder, Tensor, constant, random_key
-from pyre_torch.arrays import DTYPES, array_of, dtype_of
+from pyre_torch.arrays import DTYPES, array_of, converted, dtype_of
 from pyre_torch.places import operator_name, place, source_text
 from pyre_torch.rules import Node, example, find_rule
 from pyre_torch.sizes import Sizes, fitted, limits, signed_size
@@ -173,6 +173,6 @@ def _conformed(value: Value, fake: Any, sizes: Sizes) -> Value:
     def one(x: Value, its: Any) -> Value:
         if not (isinstance(its, torch.Tensor) and isinstance(x, Tensor)):
             return x
-        return (fitted(x, [*map(sizes.get, its.shape)]) if is_known else x).astype(dtype_of(its.dtype))
+        return converted(fitted(x, [*map(sizes.get, its.shape)]) if is_known else x, dtype_of(its.dtype))
 
     return [one(*pair) for pair in pairs] if is_list else one(value, fake)

@@ -11,12 +11,12 @@ from contextlib import suppress
 from typing import Any
 
 from torch.export import ExportedProgram
-from torch.utils._pytree import keystr, tree_leaves_with_path
 
 from pyre.ir import Builder, Size
 from pyre.ir.sizes import largest, smallest
 from pyre_stablehlo.tensors import Tensor
 from pyre_torch.sizes import COMPARISONS, check
+from pyre_torch.trees import paths
 
 _OPERATORS: dict[Any, Callable[..., Size]] = {
     ast.Add: operator.add,
@@ -38,15 +38,13 @@ _ABOUT_STRIDES = re.compile(r"[^%]*( != [01]| >= 2| > 1)|([01] != |2 <= |1 < )[^
 
 def check_guards(program: ExportedProgram, arguments: Sequence[Any], build: Builder) -> None:
     """Have each call check those that are whole-number arithmetic on sizes."""
-    if not program._guards_code:
-        return
-    positional, named = program.call_spec.in_spec.unflatten(arguments)
-    by_name = dict(zip(program.module_call_graph[0].signature.forward_arg_names or (), positional)) | named
-    sizes = {}
-    for i, (path, x) in enumerate(tree_leaves_with_path(by_name)):
-        spelled = keystr(path)  # a tracer may name an argument by its position, and `*rest` as one list
-        for name in spelled, f"['flat_args'][{i}]", re.sub(r"^\['(\w+)_(\d+)'\]", r"['\1'][\2]", spelled):
-            sizes |= {f"L{name}.size()[{axis}]": n for axis, n in enumerate(x.shape if isinstance(x, Tensor) else ())}
+    names, sizes = program.module_call_graph[0].signature.forward_arg_names or [], dict[str, Size]()
+    for i, ((_, key, *rest), x) in enumerate(zip(paths(program.call_spec.in_spec), arguments)):
+        name = names[key] if isinstance(key, int) and key < len(names) else str(key)
+        own = "".join(f"[{step!r}]" for step in (name, *rest))
+        # A tracer may see `*rest` as one list, or all arguments as one.
+        for text in f"L{own}", re.sub(r"^\['(\w+)_(\d+)'\]", r"L['\1'][\2]", own), f"L['flat_args'][{i}]":
+            sizes |= {f"{text}.size()[{axis}]": n for axis, n in enumerate(x.shape if isinstance(x, Tensor) else ())}
     for text in program._guards_code:
         tree = ast.parse(text, mode="eval").body
         if not _ABOUT_STRIDES.fullmatch(text := ast.unparse(tree)):

@@ -32,9 +32,12 @@ def from_file(path: Path) -> Deferred:
 
 
 def _module(path: Path) -> Module:
-    from pyre_torch.programs import load, module_of
+    from pyre_torch.files import load
+    from pyre_torch.programs import module_of, relaying
 
-    return module_of(load(path), str(path))
+    with relaying(f"cannot load {path}"):
+        program = load(path)
+    return module_of(program, str(path))
 
 
 def _key(path: Path) -> str | None:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
-from importlib import import_module
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from textwrap import shorten
 
 import torch
 from torch.export import ExportedProgram
 from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
-from torch.export.pt2_archive._package import load_pt2
 
 from pyre import Error, Module
 from pyre.text import set_names
@@ -24,18 +22,23 @@ from pyre_torch.guards import check_guards
 from pyre_torch.ops.scalars import scalar_dtype
 from pyre_torch.rules import example
 from pyre_torch.sizes import argument
+from pyre_torch.trees import paths
 
 _STATE = OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION
 _HELD = InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR
 
 
-def load(path: Path) -> ExportedProgram:
+@contextmanager
+def relaying(failure: str) -> Iterator[None]:
+    """What PyTorch raises is a fault of the program's."""
     try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            import_module("torch.nn.modules.linear_cross_entropy")  # PyTorch defines its operators only on first use
-            return load_pt2(file).exported_programs["model"]
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except Exception as error:
-        raise Error(f"PyTorch {torch.__version__} cannot load {path} as an exported program: {_gist(error)}") from error
+        root: BaseException = error
+        while root.__cause__:
+            root = root.__cause__
+        raise Error(f"PyTorch {torch.__version__} {failure}: {shorten(str(root), 300)}") from error
 
 
 def module_of(given: ExportedProgram, source: str) -> Module:
@@ -69,19 +72,12 @@ def module_of(given: ExportedProgram, source: str) -> Module:
     return module
 
 
-def _gist(error: BaseException) -> str:
-    return _gist(error.__cause__) if error.__cause__ else shorten(str(error), 300) or type(error).__name__
-
-
 def _functional(program: ExportedProgram, source: str) -> ExportedProgram:
     """The same program, which changes no tensor, with the operators that have no rule decomposed."""
     if all(map(is_supported, program.graph.nodes)):
         return program
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return _remove_effect_tokens(program.run_decompositions(decompositions()))
-    except Exception as error:
-        raise Error(f"PyTorch cannot decompose {source}: {_gist(error)}") from error
+    with relaying(f"cannot decompose {source}"):
+        return _remove_effect_tokens(program.run_decompositions(decompositions()))
 
 
 def _outputs(program: ExportedProgram) -> list[Value]:
@@ -106,8 +102,7 @@ def _held(main: FunctionBuilder, spec: InputSpec, held: Mapping[str, Value], sta
 
 def _result_names(program: ExportedProgram) -> list[str | None]:
     """The keys and fields that lead to each result, such as `logits`."""
-    values = program.graph_signature.user_outputs
-    structure = program.call_spec.out_spec.unflatten([object() for _ in values])
-    paths = [path for path, _ in torch.utils._pytree.tree_leaves_with_path(structure)]
-    keys = [[getattr(key, "key", None) or getattr(key, "name", None) for key in path] for path in paths]
-    return [".".join(map(str, own)) if own and all(own) else None for own, x in zip(keys, values) if x is not None]
+    given = zip(paths(program.call_spec.out_spec), program.graph_signature.user_outputs)
+    return [
+        ".".join(map(str, path)) if path and isinstance(path[0], str) else None for path, x in given if x is not None
+    ]

@@ -20,7 +20,7 @@ from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dty
 
 from pyre.ir import Size
 from pyre_stablehlo.tensors import FunctionBuilder, Tensor, constant
-from pyre_torch.arrays import dtype_of
+from pyre_torch.arrays import converted, dtype_of
 from pyre_torch.sizes import Sizes
 
 Scalar = Any  # a number, a size or a tensor of rank 0
@@ -66,7 +66,7 @@ class Node:
     def tensor(self, x: Scalar, dtype: Any = None) -> Tensor:
         """An operand as a tensor of the result's dtype, or of this one."""
         dtype = self.dtype if dtype is None else dtype
-        return x.astype(dtype) if isinstance(x, Tensor) else constant(self.build, x, dtype)
+        return converted(x, dtype) if isinstance(x, Tensor) else constant(self.build, x, dtype)
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,10 @@ _FUNCTIONS: dict[str, Callable[..., Size]] = {
     "Max": largest,
     "Min": smallest,
     "Identity": lambda size: size,
-    **dict.fromkeys(["FloorDiv", "CleanDiv"], operator.floordiv),
-    **dict.fromkeys(["Mod", "PythonMod"], operator.mod),
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
 }
 _OF_FLOATS: dict[str, Callable[..., Tensor]] = {
     "Add": lambda *terms: functools.reduce(operator.add, terms),
@@ -33,11 +35,14 @@ _OF_FLOATS: dict[str, Callable[..., Tensor]] = {
     "Max": lambda *options: functools.reduce(Tensor.maximum, options),
     "Min": lambda *options: functools.reduce(Tensor.minimum, options),
     "OpaqueUnaryFn_sqrt": Tensor.sqrt,
-    **dict.fromkeys(["IntTrueDiv", "FloatTrueDiv"], operator.truediv),
-    **dict.fromkeys(["Pow", "FloatPow", "PowByNatural"], operator.pow),
-    **dict.fromkeys(["ToFloat", "TruncToInt"], lambda x: x),
-    **dict.fromkeys(["FloorToInt", "floor"], Tensor.floor),
-    **dict.fromkeys(["CeilToInt", "ceiling"], Tensor.ceil),
+    "IntTrueDiv": operator.truediv,
+    "FloatTrueDiv": operator.truediv,
+    "FloatPow": operator.pow,
+    "PowByNatural": operator.pow,
+    "ToFloat": lambda x: x,
+    "TruncToInt": lambda x: x,
+    "FloorToInt": Tensor.floor,
+    "CeilToInt": Tensor.ceil,
     "RoundToInt": Tensor.rint,
 }
 COMPARISONS: dict[Any, Callable[[Size, Size], Size]] = {  # each gives 1 or 0

@@ -236,14 +236,15 @@ def _look_up_in_panels(module: Module) -> None:
     for table, model in packed.items():
         readers = [load for load in loads if weight_of(load.memory) == table]
         for load in readers if all(load.symbols for load in readers) else ():
-            source, extents, shape = load.memory, domain(load), model.memory.type.sizes
+            source, extents, shape = load.memory.owner, domain(load), model.memory.type.sizes
+            assert isinstance(source, Op)
             row, column = divide(load.offset, shape[1], extents)
             load.offset = linearize([row // shape[2], column, row % shape[2]], shape, extents)
-            panels = Builder.after(source.owner).op("arith.constant", value=weight_of(model.memory))
+            panels = Builder.after(source).op("arith.constant", value=weight_of(model.memory))
             load.set_operands([panels.result, *load.symbols])
 
-            if source.owner.dead:
-                source.owner.erase()
+            if source.dead:
+                source.erase()
 
 
 def _table_in(panels: Constant | None) -> Constant | None:

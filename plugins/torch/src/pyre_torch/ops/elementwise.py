@@ -16,7 +16,7 @@ Function = Callable[..., Tensor]
 
 def _operand(x: Scalar, dtype: Any, node: Node) -> Tensor:
     """A number keeps the precision of the arithmetic, and a tensor is first rounded to the common dtype."""
-    return node.tensor(x.astype(dtype) if isinstance(x, Tensor) and x.ndim else x, wide(dtype))
+    return node.tensor(node.tensor(x, dtype) if isinstance(x, Tensor) and x.ndim else x, wide(dtype))
 
 
 def pointwise(table: dict[str, Function]) -> None:

@@ -28,6 +28,7 @@ from pyre_stablehlo.tensors import (
     take_along_axis,
     where,
 )
+from pyre_torch.arrays import converted
 from pyre_torch.ops.elementwise import scaled
 from pyre_torch.ops.operands import ranked
 from pyre_torch.rules import Node, Scalar, rule, rules
@@ -137,7 +138,7 @@ def scatter_elements(
     return _reduced(write, ranked(x), updates, reduce, include_self)
 
 
-rule("scatter_add")(lambda *arguments, node: scatter_elements(*arguments, "sum", node=node))
+rule("scatter_add")(lambda x, dim, index, source, *, node: scatter_elements(x, dim, index, source, "sum", node=node))
 
 
 @rule("index_copy", "index_reduce")
@@ -192,12 +193,12 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
 
 @rule("nonzero")
 def nonzero_rows(x: Tensor) -> Tensor:
-    return stack(nonzero(ranked(x)), 1)[:, : x.ndim]
+    return stack(nonzero(converted(ranked(x), bool)), 1)[:, : x.ndim]
 
 
 @rule("nonzero_static")
 def nonzero_static(x: Tensor, *, size: Size, fill_value: int) -> Tensor:
-    slots = _slots(x.astype(bool).reshape([x.size]))
+    slots = _slots(converted(x, bool).reshape([x.size]))
     places = [broadcast_to(arange(n, like=x, dtype="i8"), x.shape, [i]) for i, n in enumerate(x.shape)]
     rows = stack(places, -1).reshape([x.size, x.ndim])
     return scatter(constant(x.build, fill_value, "i8", [size, x.ndim]), [slots], [0], rows)

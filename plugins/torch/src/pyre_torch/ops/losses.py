@@ -30,8 +30,8 @@ def each_cross_entropy(*arguments: Any) -> Tensor:
 
 @rule("torch_nn::_linear_cross_entropy_batch_chunked")
 def cross_entropy(*arguments: Any) -> tuple[Tensor | None, ...]:
-    *operands, reduction, ignored, smoothing = arguments[:8]
+    x, matrix, target, bias, weight, reduction, ignored, smoothing = arguments[:8]
     if smoothing or any(arguments[-3:]):
         raise Error("neither label smoothing nor the gradients of this loss are supported; use it without chunks")
-    losses, shares = _linear_cross_entropy(*operands, ignored)
+    losses, shares = _linear_cross_entropy(x, matrix, target, bias, weight, ignored)
     return losses.sum() / shares.sum() if reduction == "mean" else losses.sum(), None, None, None

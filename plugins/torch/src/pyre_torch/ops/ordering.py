@@ -103,12 +103,14 @@ def search_sorted(
 ) -> Tensor:
     if sorter is not None:
         ordered = take_along_axis(ordered, positions(sorter, ordered.shape[-1], negative=False), -1)
-    return search(*(node.tensor(x, node.promoted()) for x in (ordered, values)), right or side == "right")
+    return search(
+        node.tensor(ordered, common := node.promoted()), node.tensor(values, common), right or side == "right"
+    )
 
 
 @rule("bucketize.*")
 def bucketize(values: Scalar, edges: Tensor, *, out_int32: bool, right: bool, node: Node) -> Tensor:
-    return search(*(node.tensor(x, node.promoted()) for x in (edges, values)), right)
+    return search(node.tensor(edges, common := node.promoted()), node.tensor(values, common), right)
 
 
 def _tally(bins: Tensor, count: Size, weights: Tensor) -> Tensor:
@@ -154,7 +156,7 @@ def _asked(results: tuple[Tensor, ...], *wanted: bool) -> list[Tensor | None]:
 
 rules(
     {
-        "_unique _unique2": lambda x, _, *wanted: _asked(_unique(x, None, is_sorted=True), True, *wanted),
+        "_unique _unique2": lambda x, *wanted: _asked(_unique(x, None, is_sorted=True), True, *wanted[1:]),
         "unique_dim": lambda x, dim, *_: _unique(x, dim, is_sorted=True),
         "unique_dim_consecutive": lambda x, dim, *_: _unique(x, dim, is_sorted=False),
         "unique_consecutive": lambda x, inverse, sizes, dim: _asked(

@@ -34,7 +34,8 @@ def _bernoulli(chance: Scalar, node: Node) -> Tensor:
 
 
 def _integers(bounds: Sequence[Scalar], node: Node) -> Tensor:
-    return _uniform(node, *[0, *bounds][-2:], "i8")
+    low, high = [0, *bounds][-2:]
+    return _uniform(node, low, high, "i8")
 
 
 rules(

@@ -73,10 +73,11 @@ def _network(
     return [x.moveaxis(0, batch_first), *map(stack, zip(*finals))]
 
 
-for _name, _cell in {
+_CELLS: dict[str, Cell] = {
     "lstm": _lstm,
     "gru": _gru,
     "rnn_tanh": lambda fed, kept, _: [(fed + kept).tanh()],
     "rnn_relu": lambda fed, kept, _: [(fed + kept).maximum(0)],
-}.items():
+}
+for _name, _cell in _CELLS.items():
     rule(f"{_name}.input")(partial(_network, _cell))

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from pyre_stablehlo.tensors import Tensor, argmax, argmin, constant, cumulative, full_like, scan, where
+from pyre_torch.arrays import converted
 from pyre_torch.ops.operands import Dims, axes, counts, ranked
 from pyre_torch.rules import Node, Scalar, rule, rules
 
@@ -17,7 +18,7 @@ def _total(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _truth(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x, dims=None, keepdim=False: reduce(x, [] if dims == [] else axes(x, dims))
+    return lambda x, dims=None, keepdim=False: reduce(converted(x, bool), [] if dims == [] else axes(x, dims))
 
 
 def _position(search: Callable[..., Tensor], x: Tensor, dim: int | None, keepdim: bool) -> Tensor:

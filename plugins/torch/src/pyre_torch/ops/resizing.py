@@ -52,7 +52,7 @@ def _weighted(x: Tensor, weight: Tensor | None, axis: int) -> Tensor:
 
 def _options(mode: str, rank: int, rest: Sequence[Any]) -> tuple[bool, Sequence[float | None]]:
     """Whether the corners align, and the scales, which are either one list or one argument each."""
-    aligns, *scales = (False, *rest) if mode.startswith("nearest") else rest
+    aligns, scales = (False, rest) if mode.startswith("nearest") else (rest[0], rest[1:])
     return aligns, (scales[0] or [None] * rank) if len(scales) == 1 and not isinstance(scales[0], float) else scales
 
 

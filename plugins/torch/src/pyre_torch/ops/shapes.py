@@ -66,8 +66,18 @@ def _at(x: Tensor, dim: int, item: slice | Size) -> tuple[slice | Size, ...]:
     return *[slice(None)] * (dim % x.ndim), item
 
 
+def _start(at: Size | None, x: Tensor, dim: int, node: Node) -> Size:
+    """Where a view begins. If that comes from data, PyTorch has a new symbol for its place in memory."""
+    first = smallest(largest(at + x.shape[dim] * (1 - natural(at)), 0), x.shape[dim]) if at else 0
+    whole, offset = example(node.source.args[0]), example(node.source).storage_offset()
+    if node.source.meta.get("unbacked_bindings") and node.sizes.find(offset) is None:
+        node.sizes.learn([(offset, node.sizes.get(whole.storage_offset()) + first * node.sizes.get(whole.stride(dim)))])
+    return first
+
+
 @rule("select.int")
-def select(x: Tensor, dim: int, index: Size) -> Tensor:
+def select(x: Tensor, dim: int, index: Size, *, node: Node) -> Tensor:
+    _start(index, x, dim, node)
     return x[_at(x, dim, index)]
 
 
@@ -78,12 +88,11 @@ def select_scatter(x: Tensor, source: Tensor, dim: int, index: Size) -> Tensor:
 
 @rule("slice.Tensor")
 def sliced(x: Tensor, dim: int, start: Size | None, end: Size | None, step: Size, *, node: Node) -> Tensor:
-    size, count = x.shape[dim], node.sizes.find(example(node.source).shape[dim])
+    first, count = _start(start, x, dim, node), node.sizes.find(example(node.source).shape[dim])
     if count is None or step != 1:
         return x[_at(x, dim, slice(start, end, step))]
-    first = start + size * (1 - natural(start)) if start else 0
     corner, shape = [0] * x.ndim, list(x.shape)
-    corner[dim], shape[dim] = smallest(largest(first, 0), size), count
+    corner[dim], shape[dim] = first, count
     return x.box(corner, shape)
 
 

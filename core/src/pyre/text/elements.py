@@ -50,7 +50,7 @@ def read_numbers(texts: Sequence[str], element: Type, *, warn: bool = True) -> A
         array = (given := np.array([0.0 if "x" in text else float(text) for text in texts])).astype(dtype)
     limits = finfo(dtype)
     if warn and (large := abs(given) > float(limits.max) * (1 + float(limits.eps) / 4)).any():
-        at = large.argmax()
+        at = int(large.argmax())
         _log.warning("the constant %s does not fit in %s, and is read as %s", texts[at][:40], element, array[at])
     for i, text in enumerate(texts):
         if "x" in text:  # the float's bits

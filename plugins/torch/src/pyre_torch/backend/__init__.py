@@ -12,7 +12,9 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils._pytree import tree_leaves
 
 from pyre import Error
+from pyre_torch.backend.floats import fix_floats
 from pyre_torch.backend.regions import Settings, split
+from pyre_torch.backend.tracing import aten_graph
 from pyre_torch.decompositions import decompositions
 from pyre_torch.places import place
 
@@ -23,6 +25,10 @@ def compile_graph(
     """`options` are those of `pyre.compile`, and `fallback`. Inductor's modes mean nothing here."""
     settings = Settings.of(options or {})
     _refuse_other_devices(module.graph)
+    fix_floats(module)
+    if graph := aten_graph(module):
+        inputs = zip(graph.find_nodes(op="placeholder"), module.graph.find_nodes(op="placeholder"))
+        return split(graph, {node.name for node, source in inputs if _is_parameter(source)}, settings)
     return aot_autograd(
         inference_compiler=partial(_compile_aten, settings, True),
         fw_compiler=partial(_compile_aten, settings, False),
@@ -37,6 +43,11 @@ def _refuse_other_devices(graph: torch.fx.Graph) -> None:
         for x in tree_leaves(node.meta.get("example_value")):
             if isinstance(x, torch.Tensor) and x.device.type != "cpu":
                 raise Error(f"Pyre takes tensors on the CPU, but {place(node)} is on {x.device}; move it with .cpu()")
+
+
+def _is_parameter(node: torch.fx.Node) -> bool:
+    """Dynamo marks a module's parameters and buffers."""
+    return bool(node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
 
 
 def _compile_aten(settings: Settings, packs: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:

@@ -1,0 +1,149 @@
+"""A short way from Dynamo's graph to an ATen graph, for inference that changes nothing of its caller's.
+
+AOTAutograd runs the whole graph twice on fake tensors, which takes as long as all the rest of compiling. Here each call
+is traced alone, and only once for each kind of arguments, so a model's layers after the first cost nearly nothing.
+"""
+
+from __future__ import annotations
+
+import logging
+import operator
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses import FakeTensor
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.node import map_aggregate, map_arg
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from pyre_torch.decompositions import decompositions
+from pyre_torch.graphs import is_supported
+from pyre_torch.rules import example
+
+_log = logging.getLogger("pyre")
+
+
+def aten_graph(module: GraphModule) -> Graph | None:
+    """Its placeholders are those of the module. None if it needs gradients, effects or operators that Pyre lacks."""
+    try:
+        fakes = [x for node in module.graph.nodes for x in _checked_values(node) if isinstance(x, FakeTensor)]
+        with fakes[0].fake_mode, enable_python_dispatcher():
+            return _Tracer().trace(module.graph)
+    except Exception as error:  # if the fault is the model's, AOTAutograd meets it too, and explains it
+        _log.debug("leaving a graph to AOTAutograd: %r", error)
+        return None
+
+
+def _checked_values(node: Node) -> list[Any]:
+    if node.op in ("call_module", "get_attr") or isinstance(node.target, torch._ops.HigherOrderOperator):
+        raise NotImplementedError(node)
+    values = tree_leaves(node.meta.get("example_value")) if node.op != "output" else []
+    for x in values:
+        if isinstance(x, torch.Tensor):
+            needs_more = (x.requires_grad and torch.is_grad_enabled()) or x.is_conj() or x.is_neg()
+            is_plain = type(x) is FakeTensor and x.layout == torch.strided and not needs_more
+        else:  # a call that gives None is there for its effect
+            is_plain = isinstance(x, int | torch.SymInt | torch.SymBool | torch.Size)
+        if not is_plain or free_unbacked_symbols(x):
+            raise NotImplementedError(node)
+    return values
+
+
+def _kind(x: Any) -> Hashable:
+    """All of an argument that tracing can depend on."""
+    if isinstance(x, torch.Tensor):
+        return x.dtype, x.requires_grad, *map(_kind, (*x.shape, *x.stride(), x.storage_offset()))
+    return x.node.expr if isinstance(x, torch.SymInt | torch.SymBool) else repr(x)
+
+
+class _Tracer:
+    def __init__(self) -> None:
+        self._graph = Graph(torch.nn.Module())  # type: ignore[arg-type]
+        self._values: dict[Node, Any] = {}  # by Dynamo's nodes: the new nodes, in their structure
+        self._traced: dict[Hashable, GraphModule] = {}
+        self._viewed = set[Node]()  # those that share memory with another tensor
+        self._newer: dict[Node, Node] = {}  # what became of the tensors that were changed in place
+
+    def trace(self, graph: Graph) -> Graph:
+        for node in graph.nodes:
+            if node.op == "placeholder":
+                made = self._values[node] = self._graph.placeholder(node.name)
+                made.meta["val"] = node.meta["example_value"]
+                self._viewed.add(made)
+            elif node.op == "output":
+                self._graph.output(self._current(node.args[0]))
+            else:
+                self._values[node] = self._call(node)
+        self._graph.eliminate_dead_code()
+        return self._graph
+
+    def _current(self, argument: Any) -> Any:
+        return map_arg(argument, lambda node: map_arg(self._values[node], self._latest))
+
+    def _latest(self, node: Node) -> Node:
+        while node in self._newer:
+            node = self._newer[node]
+        return node
+
+    def _call(self, node: Node) -> Any:
+        arguments = self._current((node.args, node.kwargs))
+        if node.target is operator.getitem and isinstance(arguments[0][0], tuple | list):
+            return arguments[0][0][arguments[0][1]]
+        operands: list[Node] = []
+        map_arg(arguments, lambda each: operands.append(each) if each not in operands else None)
+        kinds = map_aggregate(arguments, lambda x: operands.index(x) if isinstance(x, Node) else repr(x))
+        key = node.op, node.target, repr(kinds), *(_kind(example(each)) for each in operands)
+        if key not in self._traced:
+            self._traced[key] = _trace_call(node, arguments, operands)
+        return self._inline(self._traced[key], operands, node)
+
+    def _inline(self, traced: GraphModule, operands: Sequence[Node], source: Node) -> Any:
+        known = dict(zip(traced.graph.find_nodes(op="placeholder"), operands))
+        for node in traced.graph.nodes:
+            if node.op == "output":
+                return map_arg(node.args[0], lambda each: self._latest(known[each]))
+            if node.op == "get_attr":
+                name = f"constant{len(self._graph.nodes)}"
+                setattr(self._graph.owning_module, name, getattr(traced, node.target))
+                known[node] = self._graph.create_node("get_attr", name)
+                known[node].meta = node.meta
+                self._viewed.add(known[node])
+            elif node.op != "placeholder":
+                made = known[node] = self._graph.node_copy(node, lambda each: self._latest(known[each]))
+                made.meta["stack_trace"] = source.meta.get("stack_trace")
+                self._make_functional(made)
+
+    def _make_functional(self, node: Node) -> None:
+        """An operator may work in place on a tensor whose memory no other shares."""
+        target, first = node.target, node.args[0] if node.args else None
+        if target is operator.getitem and first in self._viewed:
+            self._viewed.add(node)
+        elif isinstance(target, torch._ops.OpOverload) and target._schema.is_mutable:
+            if torch.Tag.pointwise not in target.tags or first in self._viewed or "out" in node.kwargs:
+                raise NotImplementedError(node)
+            assert isinstance(first, Node)
+            packet = getattr(torch.ops.aten, target._opname.removesuffix("_"), None)
+            node.target = getattr(packet, target._overloadname, target)
+            if any(x.dtype != example(first).dtype for x in map(example, node.all_input_nodes) if torch.is_tensor(x)):
+                raise NotImplementedError(node)
+            self._newer[first] = node
+        elif isinstance(target, torch._ops.OpOverload) and (target.is_view or "unsafe" in target._opname):
+            self._viewed |= {node, *node.all_input_nodes}
+        if not is_supported(node):
+            raise NotImplementedError(node)
+
+
+def _trace_call(node: Node, arguments: Any, operands: Sequence[Node]) -> GraphModule:
+    def call(*given: Any) -> Any:
+        positional, named = map_arg(arguments, dict(zip(operands, given)).__getitem__)
+        if node.op == "call_method":
+            return getattr(positional[0], node.target)(*positional[1:], **named)
+        return node.target(*positional, **named)
+
+    # Equal calls share their results' fakes, and tracing tells operands apart by identity.
+    fakes = tree_map_only(torch.Tensor, lambda x: x.detach().requires_grad_(x.requires_grad), [*map(example, operands)])
+    return make_fx(call, decompositions())(*fakes)

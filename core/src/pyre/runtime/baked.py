@@ -12,7 +12,7 @@ from pyre.registry import registry
 from pyre.target import Target, create_target
 
 # These are chosen anew at each load, even where a fingerprint has them.
-_WHILE_RUNNING = {"cache", "device", "seed", "threads"}
+_WHILE_RUNNING = {"cache", "device", "openmp", "seed", "threads"}
 
 
 def baked_options(target: Target) -> dict[str, Any]:

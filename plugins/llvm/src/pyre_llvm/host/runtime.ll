@@ -9,9 +9,13 @@
   ptr, ptr,                            ; 8 this thread, 9 the time
   ptr, ptr, ptr, ptr, ptr, ptr,        ; from Python: 10 save, 11 restore, 12 ensure, 13 release, 14 signals, 15 hold
   i64, ptr, ptr, ptr, i64,             ; 16 state, 17 kernel, 18 arguments, 19 call, 20 grain
-  i64, i64, [9 x i64],                 ; 21 sleepers, 22 busy
+  i64, i64, %team,                     ; 21 sleepers, 22 busy, 23 the helpers, if they are borrowed
   [128 x i8], [128 x i8],              ; 24 mutex, 25 condition
   [0 x %range]                         ; 26 a range of tasks for each thread
+}
+%team = type {
+  ptr, ptr,                            ; from OpenMP: 0 start and 1 end a parallel region
+  ptr, i64, i64, [4 x i64]             ; 2 the call that has started one, 3 its members so far, 4 whether it is ending
 }
 %range = type { i64, i64, [14 x i64] }     ; 0 next, 1 stop
 %call = type {
@@ -112,6 +116,76 @@ done:
   ret void
 }
 
+define internal void @wake(ptr %pool) #0 {
+  %lock.at = getelementptr %pool, ptr %pool, i32 0, i32 3
+  %unlock.at = getelementptr %pool, ptr %pool, i32 0, i32 4
+  %wake.at = getelementptr %pool, ptr %pool, i32 0, i32 6
+  %condition = getelementptr %pool, ptr %pool, i32 0, i32 25
+  %broadcast = load ptr, ptr %wake.at
+  call void @locking(ptr %pool, ptr %lock.at)
+  call i32 %broadcast(ptr %condition)
+  call void @locking(ptr %pool, ptr %unlock.at)
+  ret void
+}
+
+; OpenMP's threads spin long after their work, and would take the cores from helpers. So a pool may have none of its
+; own, and borrow those from a call's first shared kernel to its end. The caller holds `busy`.
+define internal void @borrow(ptr %pool, ptr %call, i64 %threads) #0 {
+entry:
+  %start.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i32 0
+  %borrower.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i32 2
+  %members.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i32 3
+  %ending.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i32 4
+  %start = load ptr, ptr %start.at
+  %borrower = load atomic ptr, ptr %borrower.at acquire, align 8
+  %may = icmp ne ptr %start, null
+  %must = icmp eq ptr %borrower, null
+  %due = and i1 %may, %must
+  br i1 %due, label %begin, label %done
+begin:
+  store atomic ptr %call, ptr %borrower.at monotonic, align 8
+  store i64 1, ptr %members.at
+  store i64 0, ptr %ending.at
+  %count = trunc i64 %threads to i32
+  call void %start(ptr @member, ptr %call, i32 %count)
+  br label %done
+done:
+  ret void
+}
+
+; A borrowed thread's life. It puts its floating-point mode aside behind a copy of the call.
+define internal void @member(ptr %call) #0 {
+  %own = alloca { %call, [$mode x i64] }
+  %fields = load %call, ptr %call
+  store %call %fields, ptr %own
+  %pool = extractvalue %call %fields, 2
+  %members.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i32 3
+  %self = atomicrmw add ptr %members.at, i64 1 monotonic
+  call void @enter(ptr %own)
+  call void @help(ptr %pool, i64 %self)
+  call void @leave(ptr %own)
+  ret void
+}
+
+define internal void @give_back(ptr %pool, ptr %call) #0 {
+entry:
+  %end.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i32 1
+  %borrower.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i32 2
+  %ending.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i32 4
+  %borrower = load atomic ptr, ptr %borrower.at monotonic, align 8
+  %due = icmp eq ptr %borrower, %call
+  br i1 %due, label %finish, label %done
+finish:
+  store atomic i64 1, ptr %ending.at seq_cst, align 8
+  call void @wake(ptr %pool)
+  %end = load ptr, ptr %end.at
+  call void %end()
+  store atomic ptr null, ptr %borrower.at release, align 8
+  br label %done
+done:
+  ret void
+}
+
 ; Do all tasks of a kernel, unless the call is interrupted. A caller that finds the pool busy does them alone.
 define hidden void @run(ptr %call, ptr %kernel, ptr %arguments, i64 %tasks) #0 {
 entry:
@@ -161,19 +235,13 @@ publish:
   store ptr %arguments, ptr %arguments.at
   store ptr %call, ptr %call.at
   store i64 %grain, ptr %grain.at
+  call void @borrow(ptr %pool, ptr %call, i64 %threads)
   atomicrmw add ptr %state.at, i64 2147483648 seq_cst  ; the closing bit carries into the job's number
   %sleepers = load atomic i64, ptr %sleepers.at seq_cst, align 8
   %awake = icmp eq i64 %sleepers, 0
   br i1 %awake, label %work, label %wake
 wake:
-  %lock.at = getelementptr %pool, ptr %pool, i32 0, i32 3
-  %unlock.at = getelementptr %pool, ptr %pool, i32 0, i32 4
-  %wake.at = getelementptr %pool, ptr %pool, i32 0, i32 6
-  %condition = getelementptr %pool, ptr %pool, i32 0, i32 25
-  %broadcast = load ptr, ptr %wake.at
-  call void @locking(ptr %pool, ptr %lock.at)
-  call i32 %broadcast(ptr %condition)
-  call void @locking(ptr %pool, ptr %unlock.at)
+  call void @wake(ptr %pool)
   br label %work
 work:
   call void @drain(ptr %pool, i64 0)
@@ -209,6 +277,7 @@ entry:
   %wait.at = getelementptr %pool, ptr %pool, i32 0, i32 5
   %state.at = getelementptr %pool, ptr %pool, i32 0, i32 16
   %sleepers.at = getelementptr %pool, ptr %pool, i32 0, i32 21
+  %ending.at = getelementptr %pool, ptr %pool, i32 0, i32 23, i32 4
   %mutex = getelementptr %pool, ptr %pool, i32 0, i32 24
   %condition = getelementptr %pool, ptr %pool, i32 0, i32 25
   br label %check
@@ -218,7 +287,13 @@ check:
   %state = load atomic i64, ptr %state.at monotonic, align 8
   %job = lshr i64 %state, 32
   %old = icmp eq i64 %job, %seen
-  br i1 %old, label %spin, label %new
+  br i1 %old, label %idle, label %new
+idle:
+  %ending = load atomic i64, ptr %ending.at monotonic, align 8
+  %stays = icmp eq i64 %ending, 0
+  br i1 %stays, label %spin, label %leave
+leave:
+  ret void
 new:
   %closing = and i64 %state, 2147483648
   %open = icmp eq i64 %closing, 0
@@ -243,7 +318,10 @@ tired:
   %latest = load atomic i64, ptr %state.at seq_cst, align 8
   %latest.job = lshr i64 %latest, 32
   %still = icmp eq i64 %latest.job, %seen
-  br i1 %still, label %sleep, label %woken
+  %ended = load atomic i64, ptr %ending.at seq_cst, align 8
+  %wanted = icmp eq i64 %ended, 0
+  %waits = and i1 %still, %wanted
+  br i1 %waits, label %sleep, label %woken
 sleep:
   %wait = load ptr, ptr %wait.at
   call i32 %wait(ptr %condition, ptr %mutex)
@@ -405,6 +483,7 @@ run:
   %thread = call ptr %save()
   call void @enter(ptr %call)
   call void %function(ptr %memories, ptr %weights, ptr %arena, ptr %call)
+  call void @give_back(ptr %pool, ptr %call)
   call void @leave(ptr %call)
   call void %restore(ptr %thread)
   %interrupted.at = getelementptr %call, ptr %call, i32 0, i32 3

@@ -33,7 +33,9 @@ _PYTHON = (
     *("PyEval_SaveThread", "PyEval_RestoreThread", "PyGILState_Ensure", "PyGILState_Release"),
     *("PyErr_CheckSignals", "Py_IncRef"),
 )
-_STATE, _MUTEX, _CONDITION, _RANGES, _RANGE = 128, 256, 384, 512, 128  # offsets in a pool, and the size of a range
+_OPENMP = "GOMP_parallel_start", "GOMP_parallel_end"  # GCC's, LLVM's and Intel's libraries all have these
+_STATE, _TEAM, _MUTEX, _CONDITION, _RANGES = 128, 184, 256, 384, 512  # offsets in a pool
+_RANGE = 128  # bytes
 _CLOSED = 1 << 31
 _ONE_ARGUMENT = 8  # METH_O, in Python's C interface
 
@@ -57,6 +59,7 @@ class Source:
         self._text = Path(__file__).with_suffix(".ll").read_text()
         # A tuple's items follow its fixed part, and an array's data pointer follows the header of all objects.
         offsets = {"$items": tuple.__basicsize__, "$data": object.__basicsize__}
+        offsets["$mode"] = len(system.native_float_mode())
         pages = {"$access": mmap.PROT_READ | mmap.PROT_WRITE, "$private": mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS}
         pages |= {"$advice": getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL), "$spare": memory.SPARE_BYTES}
         for key, value in {"$pause": pause, "$clock": time.CLOCK_MONOTONIC, **offsets, **pages}.items():
@@ -71,13 +74,20 @@ class Source:
         return _objects[self.name]
 
 
+class Threads(NamedTuple):
+    """How many there are, and whether they are those of the process's OpenMP library."""
+
+    number: int
+    borrowed: bool = False
+
+
 class Call(NamedTuple):
     """A compiled function: the addresses of its code and weights, and in `keep` the objects that own them."""
 
     entry: int
     weights: int
     arena_bytes: int
-    threads: int
+    threads: Threads
     signature: FunctionType
     keep: object
 
@@ -96,26 +106,28 @@ class Runtime:
         self._call = _MethodDefinition(b"call", self._at["call"], _ONE_ARGUMENT)
         # Even at exit, helpers spin in its code, and a method reads its definition when freed.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
-        self._pools: dict[int, memoryview] = {}
-        self._orphaned: set[int] = set()  # pools whose helpers did not come along into a forked process
-        self._lock = threading.Lock()
+        self._pools: dict[Threads, memoryview] = {}
+        self._orphaned: set[Threads] = set()  # pools whose helpers did not come along into a forked process
+        self._lock, self._is_forked = threading.Lock(), False
         os.register_at_fork(after_in_child=self._after_fork)
 
     def _after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._is_forked = threading.Lock(), True
         self._orphaned.update(self._pools)
 
     @isolated
-    def _pool(self, threads: int) -> int:
-        """The address of the pool that all programs with this many threads share. It lasts for ever."""
+    def _pool(self, threads: Threads) -> int:
+        """The address of the pool that all programs with such threads share. It lasts for ever."""
         with self._lock:
             if threads not in self._pools or threads in self._orphaned:
-                pool = self._pools.setdefault(threads, memory.allocate(_RANGES + threads * _RANGE, "its threads"))
-                self._start(memory.address(pool), threads)
+                size = _RANGES + threads.number * _RANGE
+                pool = self._pools.setdefault(threads, memory.allocate(size, "its threads"))
+                # After a fork, OpenMP would wait for threads that are gone.
+                self._start(memory.address(pool), threads.number, threads.borrowed and not self._is_forked)
                 self._orphaned.discard(threads)
         return memory.address(self._pools[threads])
 
-    def _start(self, pool: int, threads: int) -> None:
+    def _start(self, pool: int, threads: int, borrows: bool) -> None:
         functions = [*(memory.libc[name] for name in _LIBC), *(ctypes.pythonapi[name] for name in _PYTHON)]
         fields = [0, 0, threads]
         fields += [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
@@ -125,6 +137,9 @@ class Runtime:
         memory.libc.pthread_mutex_init(ctypes.c_void_p(pool + _MUTEX), None)
         memory.libc.pthread_cond_init(ctypes.c_void_p(pool + _CONDITION), None)
         ctypes.pythonapi.Py_AddPendingCall(ctypes.c_void_p(self._at["note_main_thread"]), ctypes.c_void_p(pool))
+        if borrows and hasattr(memory.libc, _OPENMP[0]):
+            ctypes.memmove(pool + _TEAM, b"".join(bytes(memory.libc[name]) for name in _OPENMP), 16)
+            return
         with suppress(RuntimeError):  # the system allows no more threads, and the others take their tasks
             for helper in range(1, threads):
                 system.start_thread(partial(self._help, pool, helper))

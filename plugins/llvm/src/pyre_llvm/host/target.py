@@ -36,6 +36,7 @@ _ALIASES = {"results": [(int, int)], "overwritten": [int], "fails_late": int}
 @dataclass(frozen=True)
 class HostOptions(LLVMOptions):
     threads: int | None = None  # by default, one for each core that the process may use
+    openmp: bool = False  # run on the threads of the OpenMP library that the process has, if it has one
     winograd: bool = False  # fewer multiplications in 3x3 convolutions, at a cost in accuracy
     profile: bool = False  # count the time that each kernel takes, for `pyre bench`
 
@@ -187,7 +188,7 @@ class _Native(Program):
             entry=memory.address(code) + start,
             weights=memory.address(self._weights),
             arena_bytes=arena + (self._threads - 1) * scratch,
-            threads=self._threads,
+            threads=runtime.Threads(self._threads, target.options.openmp),
             signature=signature,
             keep=(code, sections, self._weights),
         )

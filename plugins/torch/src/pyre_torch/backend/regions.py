@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 import threading
-import time
 import warnings
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ class Settings:
             raise Error(f"the option 'fallback' must be True or False, not {fallback!r}")
         if options.get("target", "host") == "host":  # PyTorch traces again when its number changes
             options.setdefault("threads", torch.get_num_threads())
+            options.setdefault("openmp", True)
         return Settings(fallback, options)
 
     def leave(self, node: Node, why: str = "") -> None:
@@ -116,12 +117,12 @@ class Region:
                     instance.checksums = [checksum(inputs[i]) for i in self._fixed]
         if not program:
             return self.run(*inputs)
-        programs[call.forms], start = program, time.perf_counter()
+        programs[call.forms], start = program, perf_counter()
         results = program(call.arrays, call.targets)
         for x, copy in call.copied_back:
             x.copy_(copy)
         if instance and not packs:
-            instance.seconds += time.perf_counter() - start
+            instance.seconds += perf_counter() - start
         return results
 
     def _instance(self, tensors: Sequence[torch.Tensor]) -> _Instance:
@@ -143,7 +144,7 @@ class Region:
 
     def _compile(self, forms: Mapping[int, Form], inputs: Sequence[Any]) -> Program | None:
         """None if one of its nodes turns out to be for PyTorch."""
-        start, nodes = time.perf_counter(), self._inputs
+        start, nodes = perf_counter(), self._inputs
         weights = {node: view_of(inputs[i]) for i, node in enumerate(nodes) if i not in forms}
         arguments = {nodes[i]: form for i, form in forms.items()}
         try:
@@ -158,7 +159,7 @@ class Region:
             self._settings.leave(refused[0], error.message)
             self._smaller = split(self._whole, self._parameters, self._settings, refused)
             return None
-        self._packing_seconds = time.perf_counter() - start if weights else self._packing_seconds
+        self._packing_seconds = perf_counter() - start if weights else self._packing_seconds
         return program
 
 

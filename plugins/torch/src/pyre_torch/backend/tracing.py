@@ -18,8 +18,10 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.fx.node import map_aggregate, map_arg
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from pyre_torch.backend.partition import WRITE
 from pyre_torch.decompositions import decompositions
 from pyre_torch.graphs import is_supported
 from pyre_torch.rules import example
@@ -104,45 +106,48 @@ class _Tracer:
     def _inline(self, traced: GraphModule, operands: Sequence[Node], source: Node) -> Any:
         known = dict(zip(traced.graph.find_nodes(op="placeholder"), operands))
         for node in traced.graph.nodes:
-            if node.op == "output":
-                return map_arg(node.args[0], lambda each: self._latest(known[each]))
             if node.op == "get_attr":
                 name = f"constant{len(self._graph.nodes)}"
                 setattr(self._graph.owning_module, name, getattr(traced, node.target))
                 known[node] = self._graph.create_node("get_attr", name)
                 known[node].meta = node.meta
                 self._viewed.add(known[node])
-            elif node.op != "placeholder":
+            elif node.op == "call_function":
                 made = known[node] = self._graph.node_copy(node, lambda each: self._latest(known[each]))
                 made.meta["stack_trace"] = source.meta.get("stack_trace")
                 self._make_functional(made)
+        return map_arg(traced.graph.output_node().args[0], lambda each: self._latest(known[each]))
 
     def _make_functional(self, node: Node) -> None:
-        """An operator may work in place on a tensor whose memory no other shares."""
+        """A tensor may be overwritten if no other shares its memory."""
         target, first = node.target, node.args[0] if node.args else None
         if target is operator.getitem and first in self._viewed:
             self._viewed.add(node)
-        elif isinstance(target, torch._ops.OpOverload) and target._schema.is_mutable:
-            if torch.Tag.pointwise not in target.tags or first in self._viewed or "out" in node.kwargs:
-                raise NotImplementedError(node)
-            assert isinstance(first, Node)
-            packet = getattr(torch.ops.aten, target._opname.removesuffix("_"), None)
-            node.target = getattr(packet, target._overloadname, target)
-            if any(x.dtype != example(first).dtype for x in map(example, node.all_input_nodes) if torch.is_tensor(x)):
-                raise NotImplementedError(node)
-            self._newer[first] = node
+        elif target is WRITE and isinstance(first, Node) and first not in self._viewed:
+            node.target, self._newer[first] = torch.ops.aten.copy.default, node
         elif isinstance(target, torch._ops.OpOverload) and (target.is_view or "unsafe" in target._opname):
             self._viewed |= {node, *node.all_input_nodes}
         if not is_supported(node):
             raise NotImplementedError(node)
 
 
+class _Copying(TorchDispatchMode):
+    """Turns `x.add_(y)` into `x.copy_(x.add(y))`."""
+
+    def __torch_dispatch__(self, target: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.Tag.pointwise in target.tags and target._opname.endswith("_") and target is not WRITE:
+            plain = getattr(getattr(torch.ops.aten, target._opname[:-1]), target._overloadname)
+            return WRITE(args[0], plain(*args, **kwargs or {}))
+        return target(*args, **kwargs or {})
+
+
 def _trace_call(node: Node, arguments: Any, operands: Sequence[Node]) -> GraphModule:
     def call(*given: Any) -> Any:
         positional, named = map_arg(arguments, dict(zip(operands, given)).__getitem__)
-        if node.op == "call_method":
-            return getattr(positional[0], node.target)(*positional[1:], **named)
-        return node.target(*positional, **named)
+        with _Copying():
+            if node.op == "call_method":
+                return getattr(positional[0], node.target)(*positional[1:], **named)
+            return node.target(*positional, **named)
 
     # Equal calls share their results' fakes, and tracing tells operands apart by identity.
     fakes = tree_map_only(torch.Tensor, lambda x: x.detach().requires_grad_(x.requires_grad), [*map(example, operands)])

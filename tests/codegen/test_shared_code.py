@@ -31,3 +31,12 @@ def test_tiles_of_each_height_share_an_epilogue():
     for rows in range(20):
         x, y = whole(rows, 64), whole(rows, 100)
         np.testing.assert_array_equal(run(x, y), np.maximum((x @ w + bias) * y, 0))
+
+
+def test_a_long_program_goes_to_llvm_in_more_parts_than_there_are_workers(monkeypatch):
+    monkeypatch.setattr("pyre_llvm.ir.unit._LONGEST_JOB", 10)
+    monkeypatch.setattr("pyre_llvm.objects.workers._MOST", 2)
+    run = compiled(lambda x: [x + 1, x * 2, x - 3, abs(x), x.sum(0)], ["n", 5])
+    x = whole(7, 5)
+    for got, want in zip(run(x), [x + 1, x * 2, x - 3, abs(x), x.sum(0)], strict=True):
+        np.testing.assert_array_equal(got, want)

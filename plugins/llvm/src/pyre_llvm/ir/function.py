@@ -55,9 +55,18 @@ class Function(Emitter):
         self._slots = 0
         self._budget: Register | None = None  # the cycles until the next poll
         self._result = ("void", "")  # its type and its name
+        self._text = ""
         self.callees: set[str] = set()
 
     def text(self) -> str:
+        """It ends the function, and frees what writing needed."""
+        if not self._text:
+            self._text = self._joined()
+            for each in (self._lines, self._known, self._splats, self._derived, self._bindings, self._marks):
+                each.clear()
+        return self._text
+
+    def _joined(self) -> str:
         align = min(_SLOT, self._machine.line_bytes)  # more than the stack's own would cost bytes that no frame counts
         slots = [f"%slots = alloca [{self._slots * _SLOT} x i8], align {align}"] * bool(self.callees)
         parameters = ", ".join(map(self.typed, self._parameters))
@@ -421,6 +430,7 @@ class Function(Emitter):
         )
         kernel._is_kernel = True
         body(kernel, first, stop, [kernel.load(kernel.address(given, i8, i * _SLOT), t) for i, t in enumerate(types)])
+        kernel.text()
         return kernel.name
 
     def thread(self) -> Register:

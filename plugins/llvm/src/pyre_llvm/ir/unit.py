@@ -14,6 +14,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from pyre.ir import FunctionLike, Module, Size
+from pyre.ir.sizes import ceiling
 from pyre_codegen.buffers.arena import scratch_of
 from pyre_codegen.schedule import POINTER, Plan, Register
 from pyre_codegen.schedule.body import Body, Place, Vector
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from pyre_llvm.target import LLVMTarget
 
 _LINES_PER_JOB = 1500  # fewer are not worth another process
+_LONGEST_JOB = 20_000  # lines; LLVM's memory grows with a module
 
 
 @dataclass(frozen=True)
@@ -89,14 +91,20 @@ class Unit:
         self._functions.append(f := Function(self, source.sym_name, parameters))
         f.finish(Body(f, Place()).block(source.body.block, parameters, Vector()))
 
-    def modules(self, most: int = 1) -> list[str]:
-        """Its text, in up to `most` parts of about equal size that can be compiled apart."""
+    def modules(self, workers: int = 0) -> list[str]:
+        """Its text in one part, or in parts of about equal size that so many `workers` can compile apart."""
         texts = sorted(((f, f.text()) for f in self._functions), key=lambda pair: -len(pair[1]))
-        count = max(1, min(most, sum(text.count("\n") for _, text in texts) // _LINES_PER_JOB))
+        lines = sum(text.count("\n") for _, text in texts)
+        count = max(1, min(workers, lines // _LINES_PER_JOB))
+        if workers and lines:
+            count *= ceiling(lines, count * _LONGEST_JOB)
         parts: list[dict[Function, str]] = [{} for _ in range(count)]
+        lengths = [0] * count
         for function, text in texts:
-            min(parts, key=lambda part: sum(map(len, part.values())))[function] = text
-        return [self._module(part) for part in parts]
+            shortest = lengths.index(min(lengths))
+            parts[shortest][function] = text
+            lengths[shortest] += len(text)
+        return [self._module(part) for part in parts if part or count == 1]
 
     def _module(self, part: dict[Function, str]) -> str:
         foreign = {name for function in part for name in function.callees} - {function.name for function in part}

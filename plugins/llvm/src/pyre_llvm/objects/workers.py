@@ -11,6 +11,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 from typing import BinaryIO
 
@@ -52,7 +53,7 @@ class _Worker:
         command = [sys.executable, "-S", "-P", str(Path(__file__).with_name("worker.py")), _library(), *flags.split()]
         self.process = system.start_process(command, self._log)
 
-    def send(self, request: dict[str, str | bool]) -> None:
+    def send(self, request: dict[str, object]) -> None:
         assert self.process.stdin
         with suppress(BrokenPipeError):  # `receive` reports it
             marshal.dump(request, self.process.stdin)
@@ -106,12 +107,16 @@ def translate(
     log: Callable[[str], object] = lambda text: None,
 ) -> list[bytes]:
     """An object, or assembly, for each module. `meanwhile` runs here while LLVM works. `log` gets its warnings."""
-    busy = [_acquire(flags) for _ in texts]
+    busy, replies = [_acquire(flags) for _ in texts[: parallelism()]], list[bytes]()
+    requests = [{"text": text, "assembly": assembly, **target_machine} for text in texts]
     try:
-        for each, text in zip(busy, texts):
-            each.send({"text": text, "assembly": assembly, **target_machine})
+        for each, request in zip(busy, requests):
+            each.send(request)
         meanwhile()
-        replies = [each.receive() for each in busy]
+        for i, each in zip(range(len(texts)), cycle(busy)):
+            replies.append(each.receive())
+            if i + len(busy) < len(texts):
+                each.send(requests[i + len(busy)])
     except BaseException:
         for each in busy:
             each.stop()

@@ -98,3 +98,19 @@ def test_operator_sets_that_are_old_or_too_new():
     assert run(graph("y = Add<broadcast = 1>(x, x)", opset=6)) == [2, -4]
     with pytest.raises(pyre.Error, match="operator set 999"):
         run(graph("y = Neg(x)", opset=999))
+
+
+def test_functions_pass_on_defaults_graphs_and_omitted_inputs():
+    head = '<domain: "mine", opset_import: ["": 21, "mine": 1]'
+    functions = f"""
+    {head}> Limit<by: float = 2.0>(a, low) => (b) {{ c = Clip(a, low)  b = mine.Times<k: float = @by>(c) }}
+    {head}> Times<k>(a) => (b) {{ c = Constant<value_float: float = @k>()  b = Mul(a, c) }}
+    {head}, overload: "other"> Times(a) => (b) {{ b = Neg(a) }}
+    {head}> Either<first>(a) => (b) {{
+        s = ReduceSum<keepdims = 0>(a)  c = Cast<to = 9>(s)
+        b = If(c) <then_branch: graph = @first, else_branch = g () => (float[2] e) {{ e = Identity(a) }}> }}"""
+    assert run(graph("y = mine.Limit(x)", functions)) == [2, -4]
+    assert run(graph("z = Constant<value_float = 0.0>()  y = mine.Limit<by = 5.0>(x, z)", functions)) == [5, 0]
+    assert run(graph("y = mine.Times:other(x)", functions)) == [-1, 2]
+    own_a = "a = Abs(x)  y = mine.Either<first = g () => (float[2] t) { t = Add(a, a) }>(x)"
+    assert run(graph(own_a, functions)) == [2, 4]

@@ -44,6 +44,39 @@ func.func @equal_regions_merge_and_their_values_stay_inside(%c: i1, %a: i32) -> 
   return %0, %1, %2 : i32, i32, i32
 }
 
+// CHECK-LABEL: @a_constant_goes_by_its_value_and_not_its_place
+// CHECK: return %0, %0, %1
+func.func @a_constant_goes_by_its_value_and_not_its_place(%c: i1, %a: i32) -> (i32, i32, i32) {
+  %0 = scf.if %c -> i32 {
+    %p = arith.constant 2 : i32
+    %q = arith.constant 3 : i32
+    %x = arith.subi %a, %p : i32
+    %y = arith.muli %x, %q : i32
+    scf.yield %y : i32
+  } else {
+    scf.yield %a : i32
+  }
+  %1 = scf.if %c -> i32 {
+    %q = arith.constant 3 : i32
+    %p = arith.constant 2 : i32
+    %x = arith.subi %a, %p : i32
+    %y = arith.muli %x, %q : i32
+    scf.yield %y : i32
+  } else {
+    scf.yield %a : i32
+  }
+  %2 = scf.if %c -> i32 {
+    %q = arith.constant 2 : i32
+    %p = arith.constant 3 : i32
+    %x = arith.subi %a, %p : i32
+    %y = arith.muli %x, %q : i32
+    scf.yield %y : i32
+  } else {
+    scf.yield %a : i32
+  }
+  return %0, %1, %2 : i32, i32, i32
+}
+
 // CHECK-LABEL: @unknown_ops_may_have_effects
 // CHECK: return %0, %1
 func.func private @unknown_ops_may_have_effects() -> (i32, i32) {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from pyre.ir import Commutative, Isolated, Module, NoFold, Op
+from pyre.ir import Commutative, ConstantLike, Isolated, Module, NoFold, Op
 
 
 def cse(module: Module) -> None:
@@ -48,7 +48,10 @@ def structure(op: Op, local: dict[object, Hashable] | None = None) -> Hashable:
             inside.append((block is region.block, *(value.type for value in block.arguments)))
             for defined in (block, *block.arguments):
                 local[defined] = len(local)
-            inside += [structure(inner, local) for inner in block]
+            # Where a constant stands in a block tells nothing, so it goes by its value.
+            constants = {inner: structure(inner) for inner in block if ConstantLike in inner.traits}
+            local.update((inner.result, value) for inner, value in constants.items())
+            inside += [structure(inner, local) for inner in block if inner not in constants]
     for result in op.results:
         local[result] = len(local)
     return key, tuple(inside)

@@ -5,7 +5,7 @@ import pytest
 
 import pyre
 from onnx_models import assert_matches_reference, parsed
-from pyre_onnx.models import imported
+from pyre_onnx.importer import imported
 
 
 def runtime(model):

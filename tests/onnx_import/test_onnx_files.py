@@ -69,7 +69,7 @@ def test_a_weight_is_read_once(location):
     tracemalloc.start()
     try:
         pyre.parse(path)
-        assert 8 << 20 < tracemalloc.get_traced_memory()[1] < 9 << 20
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20  # its own pages are not traced, and a copy would be
     finally:
         tracemalloc.stop()
 
@@ -85,6 +85,13 @@ def test_the_cache_goes_by_the_files_and_builds_nothing(name, monkeypatch):
     file.write_bytes(file.read_bytes().replace(W.tobytes(), (2 * W).tobytes()))
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert (pyre.compile(path)(X) == 2 * W + 1).all()
+
+
+def test_a_model_in_the_cache_needs_no_parser():
+    script = "import pathlib, sys, pyre; pyre.compile(pathlib.Path(sys.argv[1])); print('onnx' in sys.modules)"
+    command = [sys.executable, "-c", script, saved(adder())]
+    environment = os.environ | {"PYRE_CACHE_DIR": "cache"}
+    assert [subprocess.check_output(command, env=environment).strip() for _ in range(2)] == [b"True", b"False"]
 
 
 def test_a_program_outlives_its_files():

@@ -32,7 +32,7 @@ def resized(thing: T, change: Change) -> T:
             made = Affine(resized(thing.constant, change))
             for atom, factor in thing.terms.items():
                 made += _resized_atom(atom, change) * resized(factor, change)
-        case AffineMap():
+        case AffineMap() if any(result.symbolic for result in thing.results):
             made = AffineMap(thing.dims, resized(thing.results, change), thing.symbols)
         case _ if type(thing) in (tuple, frozenset):
             made = type(made)([resized(item, change) for item in made])

@@ -6,19 +6,19 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 
 import onnx
+from google.protobuf.message import DecodeError
 
 from pyre import Error, Module
 from pyre.plugin import Deferred
 from pyre.text import set_names
-from pyre_onnx.extensions import is_extended
+from pyre_onnx.extensions import extended
 from pyre_onnx.graphs import Scope
 from pyre_onnx.protos import check_shape, declared_shape, dtype_of, odd_names, reading_from, tensors_in
 from pyre_onnx.storage import Storage, location_of
 from pyre_onnx.support import supported
-from pyre_onnx.wire import OWN_FILE
+from pyre_onnx.wire import malformed
 from pyre_stablehlo.tensors import FunctionBuilder, ModuleBuilder, Tensor
 
 Dimensions = Sequence[int | str | None]
@@ -28,18 +28,16 @@ _NO_NAME = re.compile(r"(?i)\W*(\d*|none|null|unk|unknown|dyn|dynamic|any)\W*") 
 _LARGE_SAMPLE = 1 << 13  # elements, of which a batch typically has few
 
 
-def imported(source: Path | bytes | onnx.ModelProto) -> Deferred:
-    model = Model(source)
-    return model.deferred(model.shapes())
-
-
 class Model:
     """A parsed model. Its large weights are read only for a module."""
 
-    def __init__(self, source: Path | bytes | onnx.ModelProto) -> None:
-        self._is_stored = not isinstance(source, onnx.ModelProto)
-        self._storage = Storage(None if isinstance(source, onnx.ModelProto) else source)
-        self.proto = source if isinstance(source, onnx.ModelProto) else self._storage.parse()
+    def __init__(self, source: Storage | onnx.ModelProto) -> None:
+        self._is_stored = isinstance(source, Storage)
+        self._storage = source if isinstance(source, Storage) else Storage(None)
+        try:
+            self.proto = onnx.ModelProto.FromString(source.slimmed()) if isinstance(source, Storage) else source
+        except DecodeError:
+            raise malformed(self._storage.name) from None
         graph = self.proto.graph
         for part, what in ((self.proto.HasField("graph"), "graph"), (self.proto.opset_import, "operator sets")):
             if not part:
@@ -62,10 +60,10 @@ class Model:
 
     def _key(self, shapes: Shapes) -> str | None:
         imports = [each for owner in (self.proto, *self.proto.functions) for each in owner.opset_import]
-        if not self._is_stored or is_extended({"", *(each.domain for each in imports)}):
+        if not self._is_stored or extended() & {"", *(each.domain for each in imports)}:
             return None
-        files = dict.fromkeys([OWN_FILE, *filter(None, map(location_of, tensors_in(self.proto)))])
-        return ascii((Path(self._storage.name).name, onnx.__version__, shapes, self._storage.digest(files)))
+        files = filter(None, map(location_of, tensors_in(self.proto)))
+        return self._storage.key(files, None if shapes == self.shapes() else shapes)
 
     def _module(self, shapes: Shapes) -> Module:
         try:

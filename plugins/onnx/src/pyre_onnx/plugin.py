@@ -6,6 +6,6 @@ from pyre.plugin import Entry, hookimpl
 @hookimpl
 def pyre_importers() -> list[Entry]:
     return [
-        Entry(".onnx", "pyre_onnx.models:imported", "ONNX models"),
-        Entry("onnx.ModelProto", "pyre_onnx.models:imported", "ONNX models in memory"),
+        Entry(".onnx", "pyre_onnx.importer:imported", "ONNX models"),
+        Entry("onnx.ModelProto", "pyre_onnx.importer:imported", "ONNX models in memory"),
     ]

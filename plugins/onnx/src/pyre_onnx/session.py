@@ -18,6 +18,7 @@ from pyre import Error
 from pyre.ir import Array
 from pyre_onnx.models import Dimensions, Model, Shapes
 from pyre_onnx.protos import declared_shape
+from pyre_onnx.storage import Storage
 
 _PROVIDER = "CPUExecutionProvider"
 
@@ -79,7 +80,7 @@ class InferenceSession:
         if not isinstance(source, Path | bytes | onnx.ModelProto):
             raise Error(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
         threads = getattr(sess_options, "intra_op_num_threads", 0)
-        self._model, self._target = Model(source), target
+        self._model, self._target = Model(source if isinstance(source, onnx.ModelProto) else Storage(source)), target
         self._options = {"threads": threads, **options} if threads > 0 and target == "host" else options
         self._shapes = self._model.shapes()
         self._positions = {name: i for i, name in enumerate(self._model.outputs)}

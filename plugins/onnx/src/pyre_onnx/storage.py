@@ -8,27 +8,31 @@ from __future__ import annotations
 
 import hashlib
 import io
+import mmap
 import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
-import onnx
-from onnx import TensorProto
 
 from pyre import Error
 from pyre_onnx import wire
 
+if TYPE_CHECKING:
+    from onnx import TensorProto
+
 _HEAD = 256  # bytes that tell what a file is
+_OWN_PAGES = 1 << 18  # bytes of a weight whose memory must go back to the system when it is freed
 
 
 def location_of(tensor: TensorProto) -> str | None:
     """The file that has its elements, unless the tensor has them itself."""
     location = _entries(tensor).get("location")
-    if location == wire.OWN_FILE or tensor.data_location == TensorProto.EXTERNAL:
+    if location == wire.OWN_FILE or tensor.data_location == tensor.EXTERNAL:
         return None if tensor.HasField("raw_data") else location or ""
     return None
 
@@ -47,17 +51,17 @@ class Storage:
             source = source.read_bytes()
         self._source = source.absolute() if isinstance(source, Path) else source
 
-    def parse(self) -> onnx.ModelProto:
+    def slimmed(self) -> bytes:
         with self._opened(wire.OWN_FILE) as (file, size):
-            return wire.parse(file, size, self.name)
+            return wire.slimmed(file, size, self.name)
 
-    def digest(self, locations: Iterable[str]) -> list[str]:
-        """A hash of each of these files."""
-        found = []
-        for location in locations:
+    def key(self, locations: Iterable[str] = (), choices: object = None) -> str:
+        """For the cache. It covers the model's own file, and these others."""
+        digests = []
+        for location in dict.fromkeys([wire.OWN_FILE, *locations]):
             with self._opened(location) as (file, _):
-                found.append(hashlib.file_digest(file, "sha256").hexdigest())
-        return found
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        return ascii((Path(self.name).name, version("onnx"), choices, digests))
 
     def read(self, tensor: TensorProto, size: int) -> np.ndarray[Any, Any]:
         """The bytes of an external tensor, which must have that many."""
@@ -73,7 +77,8 @@ class Storage:
                 raise Error(
                     f"{location} is cut short: it has {whole:,} bytes, and this tensor ends at {offset + size:,}"
                 )
-            data = np.empty(size, np.uint8)
+            memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY) if size >= _OWN_PAGES else bytearray(size)
+            data = np.frombuffer(memory, np.uint8)
             file.seek(offset)
             file.readinto(data.data)
         return data

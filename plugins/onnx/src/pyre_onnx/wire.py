@@ -1,20 +1,16 @@
-"""Parses a model's file without its large weights, which protobuf would copy twice on their way to an array."""
+"""Leaves the large weights out of a model's file, since protobuf would copy them twice on their way to an array."""
 
 from __future__ import annotations
 
 import re
 from typing import BinaryIO
 
-import onnx
-from google.protobuf.message import DecodeError
-from onnx import TensorProto
-
 from pyre import Error
 
 OWN_FILE = "."  # the location of a weight that has been left in the model's file
 _LARGE = 1 << 14  # bytes
 _DEEPEST = 90  # messages inside messages, which is within protobuf's limit
-_RAW_DATA = 9
+_RAW_DATA, _EXTERNAL_DATA = 9, 13  # fields of a tensor
 # For each kind of message, the fields that lead to tensors, and their kinds.
 _INSIDE = {
     "model": {7: "graph", 25: "function"},
@@ -41,25 +37,38 @@ class _Cut(Exception):
     """A field ends after the message that it is in."""
 
 
+class _Malformed(Exception):
+    """The bytes are not those of a message."""
+
+
+def malformed(name: str) -> Error:
+    return Error(f"{name} is malformed, or is not an ONNX model")
+
+
 def check_is_no_stand_in(head: bytes, name: str, table: dict[bytes, str] = _STAND_INS) -> None:
     for pattern, what in table.items():
         if re.match(pattern, head, re.DOTALL):
             raise Error(f"{name} is {what}")
 
 
-def parse(file: BinaryIO, size: int, name: str) -> onnx.ModelProto:
+def slimmed(file: BinaryIO, size: int, name: str) -> bytes:
     """Large tensors become external ones, whose location is `OWN_FILE`."""
     head = file.read(256)
     check_is_no_stand_in(head, name, _STAND_INS | _OTHER_FORMATS)
     file.seek(0)
     try:
-        return onnx.ModelProto.FromString(_slimmed(file, size, "model", 0))
+        return _slimmed(file, size, "model", 0)
     except _Cut:
         if head.startswith(b"\x08"):  # the version of the format comes first
             raise Error(f"{name} is cut short: it ends after {size:,} bytes, in the middle of the model") from None
-    except DecodeError:
+    except _Malformed:
         pass
-    raise Error(f"{name} is malformed, or is not an ONNX model")
+    raise malformed(name)
+
+
+def may_name_files(model: bytes) -> bool:
+    """Whether a slimmed model may have a tensor in another file."""
+    return model.count(b"location") > model.count(_entry("location", OWN_FILE))
 
 
 def _slimmed(file: BinaryIO, end: int, kind: str, depth: int) -> bytes:
@@ -68,13 +77,13 @@ def _slimmed(file: BinaryIO, end: int, kind: str, depth: int) -> bytes:
         tag = _read_number(file)
         field, form = divmod(tag, 8)
         if not field or form not in (0, 1, 2, 5):
-            raise DecodeError
+            raise _Malformed
         if form == 0:
             pieces += [_number(tag), _number(_read_number(file))]
             continue
         size = _read_number(file) if form == 2 else 8 if form == 1 else 4
         if (start := file.tell()) + size > end:
-            raise DecodeError if depth else _Cut
+            raise _Malformed if depth else _Cut
         if size >= _LARGE and (kind, field) == ("tensor", _RAW_DATA):
             pieces.append(_reference(start, size))
             file.seek(start + size)
@@ -86,10 +95,15 @@ def _slimmed(file: BinaryIO, end: int, kind: str, depth: int) -> bytes:
 
 
 def _reference(offset: int, length: int) -> bytes:
-    tensor = TensorProto()
-    for key, value in {"location": OWN_FILE, "offset": offset, "length": length}.items():
-        tensor.external_data.add(key=key, value=str(value))
-    return tensor.SerializeToString()
+    return _entry("location", OWN_FILE) + _entry("offset", str(offset)) + _entry("length", str(length))
+
+
+def _entry(key: str, value: str) -> bytes:
+    return _field(_EXTERNAL_DATA, _field(1, key.encode()) + _field(2, value.encode()))
+
+
+def _field(field: int, data: bytes) -> bytes:
+    return _number(8 * field + 2) + _number(len(data)) + data
 
 
 def _read_number(file: BinaryIO) -> int:
@@ -100,7 +114,7 @@ def _read_number(file: BinaryIO) -> int:
         number |= (byte[0] & 127) << shift
         if byte[0] < 128:
             return number
-    raise DecodeError
+    raise _Malformed
 
 
 def _number(number: int) -> bytes:

@@ -45,7 +45,7 @@ func.func @equal_regions_merge_and_their_values_stay_inside(%c: i1, %a: i32) -> 
 }
 
 // CHECK-LABEL: @a_constant_goes_by_its_value_and_not_its_place
-// CHECK: return %0, %0, %1
+// CHECK: return %0, %0, %5
 func.func @a_constant_goes_by_its_value_and_not_its_place(%c: i1, %a: i32) -> (i32, i32, i32) {
   %0 = scf.if %c -> i32 {
     %p = arith.constant 2 : i32

@@ -15,6 +15,7 @@ from onnx_models import (
     floats,
     ints,
     one_node,
+    parsed,
     runtime,
     weights,
     with_known_lists,
@@ -93,6 +94,14 @@ def test_a_cast_to_8_bits_saturates_unless_told_not_to(saturate, expected):
 def test_a_cast_to_a_power_of_two_rounds_as_told(mode, expected):
     found = result("Cast", np.array([2.5, 3, 4], "f4"), to=TensorProto.FLOAT8E8M0, round_mode=mode, opset=24)
     assert found.astype("f4").tolist() == expected
+
+
+def test_f16_is_rounded_between_steps_only_by_a_cast():
+    model = parsed(
+        """main (float16[4] x) => (y, z) { squares = Mul(x, x)  mean = ReduceMean(squares)  y = Sqrt(mean)
+        narrow = Cast<to = 10>(mean)  z = Sqrt(narrow) }"""
+    )
+    assert [y.item() for y in pyre.compile(model)(np.full(4, 300, "f2"))] == [300, math.inf]
 
 
 def test_narrow_floats_are_combined_wide():

@@ -19,7 +19,7 @@ _LEAST_POWER, _NAN = 2.0**-127, 255  # of float8e8m0
 def converted(x: Tensor, dtype: np.dtype[Any], saturate: int = 1, round_mode: str = "up") -> Tensor:
     target = type_of(dtype)
     if target is x.element:
-        return x
+        return Tensor(x.build, x.value)  # which forgets what it was rounded from
     if target.is_float and target.bits == 8:
         x = x if x.dtype == np.float64 else x.astype(np.float32)
         if not finfo(dtype).nmant:

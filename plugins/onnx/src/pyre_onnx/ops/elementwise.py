@@ -5,22 +5,28 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce, wraps
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from pyre_onnx.operands import is_known, known, one_of
+from pyre_onnx.precision import rounded, widely
 from pyre_onnx.rules import rule, rules
 from pyre_stablehlo.tensors import Tensor, broadcast_to, where
 
-_METHODS = """Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor IsNaN Log Log1p Sigmoid Sign Sin Sinh
-Sqrt Tan Tanh"""
-_BINARY = {
+_METHODS = "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Expm1 Log Log1p Sigmoid Sin Sinh Sqrt Tan Tanh"
+_ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "Add": operator.add,
     "Sub": operator.sub,
     "Mul": operator.mul,
     "Div": operator.truediv,
+    "Reciprocal": lambda x: 1 / x,
+    "Sum": lambda x, *others: sum(others, x),
+    "Mean": lambda x, *others: sum(others, x) / (1 + len(others)),
+    **{name: getattr(Tensor, name.lower()) for name in _METHODS.split()},
+}
+_BINARY = {
     "Equal": operator.eq,
     "Less": operator.lt,
     "LessOrEqual": operator.le,
@@ -30,16 +36,6 @@ _BINARY = {
     **dict.fromkeys(("Or", "BitwiseOr"), operator.or_),
     **dict.fromkeys(("Xor", "BitwiseXor"), operator.xor),
 }
-
-
-def widely(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The rule that computes on a narrow float as f32, and rounds once."""
-
-    @wraps(function)
-    def compute(x: Tensor, /, *inputs: Any, **attributes: Any) -> Tensor:
-        return function(x.widened(), *inputs, **attributes).astype(x.element)
-
-    return compute
 
 
 def softplus(x: Tensor) -> Tensor:
@@ -68,8 +64,7 @@ _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "Softplus": softplus,
 }
 
-rules({name: getattr(Tensor, name.lower()) for name in _METHODS.split()})
-rules({name: widely(function) for name, function in _ACTIVATIONS.items()})
+rules({name: widely(function) for name, function in (_ARITHMETIC | _ACTIVATIONS).items()})
 rules(_BINARY)
 rules(
     {
@@ -77,15 +72,16 @@ rules(
         "Neg": operator.neg,
         "Not": operator.invert,
         "BitwiseNot": operator.invert,
-        "Reciprocal": lambda x: 1 / x,
+        "IsNaN": Tensor.isnan,
         "Round": Tensor.rint,
+        "Floor": Tensor.floor,
+        "Ceil": Tensor.ceil,
+        "Sign": Tensor.sign,
         "Relu": lambda x: x.maximum(0),
         "PRelu": lambda x, slope: where(x < 0, x * broadcast_to(slope, x.shape), x),
         "Where": where,
         "Max": lambda x, *others: reduce(Tensor.maximum, others, x),
         "Min": lambda x, *others: reduce(Tensor.minimum, others, x),
-        "Sum": widely(lambda x, *others: sum(map(Tensor.widened, others), x)),
-        "Mean": widely(lambda x, *others: sum(map(Tensor.widened, others), x) / (1 + len(others))),
     }
 )
 
@@ -93,14 +89,14 @@ rules(
 @rule("Pow")
 def power(x: Tensor, y: Tensor) -> Tensor:
     if y.size == 1 and y.ndim <= x.ndim and is_known(y) and (count := known(y, "exponent")[0]) in (1, 2, 3):
-        return reduce(operator.mul, [x.widened()] * int(count)).astype(x.element)
+        return rounded(reduce(operator.mul, [x.widened()] * int(count)), x.element)
     if x.element is y.element:
-        return x**y
+        return rounded(x.widened() ** y.widened(), x.element)
     if x.type.is_integer:
         common: Any = np.int64 if y.type.is_integer else np.float64
     else:
         common = np.float64 if np.float64 in (x.dtype, y.dtype) else np.float32
-    return (x.astype(common) ** y.astype(common)).astype(x.element)
+    return rounded(x.widened().astype(common) ** y.astype(common), x.element)
 
 
 @rule("Mod")

@@ -11,6 +11,7 @@ import numpy as np
 from pyre import Error
 from pyre.ir.sizes import natural
 from pyre_onnx.operands import Ints, axis_of, check, entries, for_axes, sizes
+from pyre_onnx.precision import rounded
 from pyre_onnx.rules import rule, rules
 from pyre_stablehlo import tensors
 from pyre_stablehlo.tensors import Tensor, arange, argmax, argmin, broadcast_to, cumulative, flip, pad, where
@@ -32,8 +33,8 @@ def _reduce(
     function: Reduction, x: Tensor, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Tensor:
     def over(chosen: list[int]) -> Tensor:
-        total = function(x.widened(), chosen).astype(x.element)
-        return total.unsqueeze(chosen) if keepdims else total
+        total = function(x.widened(), chosen)
+        return rounded(total.unsqueeze(chosen) if keepdims else total, x.element)
 
     if axes is None or not entries(axes):
         axes = range(0 if noop_with_empty_axes else x.ndim)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from pyre.ir.affine import Affine, AffineMap, Compound
@@ -61,12 +61,14 @@ def _resized_atom(atom: Any, change: Change) -> Affine:
 
 def renamed(thing: T, names: Mapping[str, str]) -> T:
     """With other names for some symbols. The new names must not be in use."""
+    pairs = tuple(names.items())
+    return resized(thing, lambda size: _renamed_size(size, pairs))
 
-    def change(size: Size) -> Size:
-        old = [symbol for symbol in symbols(size) if symbol.name in names]
-        return substitute(size, {symbol: dataclasses.replace(symbol, name=names[symbol.name]).size for symbol in old})
 
-    return resized(thing, cache(change))
+@lru_cache(1 << 14)
+def _renamed_size(size: Size, pairs: tuple[tuple[str, str], ...]) -> Size:
+    changes = ((symbol, new) for symbol in symbols(size) for old, new in pairs if symbol.name == old)
+    return substitute(size, {symbol: dataclasses.replace(symbol, name=new).size for symbol, new in changes})
 
 
 def _defined(op: Op) -> list[Value]:

@@ -38,10 +38,15 @@ class Layout:
 
 def minor_dims(block: Block) -> dict[Value, int]:
     minors: dict[Value, int] = {}
+    windows = {op: loop for op in block if isinstance(op, linalg.Generic) and (loop := _channel_loop(op)) is not None}
     for op in block:
         if isinstance(op, linalg.Generic):
-            loop = _channel_loop(op)
-            if loop is not None and _is_fine_by_rows(op, loop) and op.inputs[0] not in minors:
+            loop = windows.get(op)
+            if (
+                loop is not None
+                and _is_fine_by_rows(op, loop, is_alone=len(windows) == 1)
+                and op.inputs[0] not in minors
+            ):
                 loop = None
             if loop is not None:
                 _pull_pad(op, minors)
@@ -80,15 +85,18 @@ def _channel_loop(op: linalg.Generic) -> int | None:
     return channels[-1]
 
 
-def _is_fine_by_rows(op: linalg.Generic, channel: int) -> bool:
-    """Whether the window moves step by step along rows that are long, or fairly long and in planes of their own."""
+def _is_fine_by_rows(op: linalg.Generic, channel: int, *, is_alone: bool) -> bool:
+    """Whether the window moves step by step along rows that are long, or fairly long and in planes of their own.
+
+    Rows of symbolic length may be short, and take much code. That is worth it only to save a lone window's transposes.
+    """
     row, indices = op.maps[-1].results[-1].variable, op.maps[0].results
     if not row or not indices:
         return False
     summed = [typical(op.extents[dim]) for dim in axes(op, "reduction") if typical(op.extents[dim]) > 1]
     planar = Affine.dim(channel) in indices and max(summed, default=1) < _FEWEST_CHANNELS
-    is_line = len(summed) <= 2 and not is_symbolic(op.extents[row.position])  # Winograd's method needs channels
-    shortest = _PLANE_ROW if planar else _LONG_ROW if is_line else math.inf
+    is_line = len(summed) <= 2 and (is_alone or not is_symbolic(op.extents[row.position]))
+    shortest = _PLANE_ROW if planar else _LONG_ROW if is_line else math.inf  # Winograd's method needs channels
     return indices[-1].factor(row.position) == 1 and typical(op.extents[row.position]) >= shortest
 
 

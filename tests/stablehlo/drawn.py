@@ -167,7 +167,20 @@ def dot_general(draw):
 @drawer
 def convolution(draw):
     spatial, dtype = [draw.size(7) for _ in range(draw.int(0, 2))], draw.one_of(np.float32, np.int32)
-    sizes, strides, padding, bases, dilations, places = draw.window(spatial)
+    return convolved(draw, spatial, dtype, *draw.window(spatial))
+
+
+@drawer
+def convolution_by_periods(draw):
+    """Its kernel's sizes are multiples of the input's dilations, and it has too many phases for a nest each."""
+    bases = draw.one_of([17], [5, 4], [1, 18])
+    spatial, sizes = [draw.int(2, 3) for _ in bases], [base * draw.int(1, 2) for base in bases]
+    padding = [(size - 1 + draw.int(-2, 3), size - 1 + draw.int(0, 3)) for size in sizes]
+    places = [max((n - 1) * b + 2 + sum(edges) - k, 0) for n, b, edges, k in zip(spatial, bases, padding, sizes)]
+    return convolved(draw, spatial, np.int32, sizes, [1] * len(bases), padding, bases, [1] * len(bases), places)
+
+
+def convolved(draw, spatial, dtype, sizes, strides, padding, bases, dilations, places):
     feature_groups, batch_groups = draw.one_of((1, 1), (2, 1), (3, 1), (1, 2))
     batch, inputs, outputs = draw.size(2), draw.int(1, 3), draw.int(1, 2) * feature_groups * batch_groups
     layouts, shapes = [], []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 
 import numpy as np
 
@@ -77,18 +76,6 @@ class Draft:
     def finish(self) -> None:
         erase_unused(self.op.walk()[1:])
         simplify_domain(self.op)
-        _order_leaves(self.op)
-
-
-def _order_leaves(op: Map) -> None:
-    """Its first loads and constants go by their uses and not by their places in the program, so equal kernels match."""
-    block = op.body.block
-    leaves = list(takewhile(lambda each: isinstance(each, Load | arith.Constant), block))
-    if len(leaves) > 1:
-        ranks = {value: i for i, value in enumerate(dict.fromkeys(x for each in op.walk()[1:] for x in each.operands))}
-        after = leaves[-1].next
-        for leaf in sorted(leaves, key=lambda each: ranks[each.result]):
-            block.insert(leaf, after)
 
 
 def erase_unused(ops: Sequence[Op]) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from onnx_models import Fixed, assert_matches_reference, one_node
+from onnx_models import Fixed, assert_matches_reference, one_node, runtime
 
 RANDOM = np.random.default_rng(0)
 FEW = RANDOM.integers(0, 2, (9, 3)).astype("f4")
@@ -40,3 +40,11 @@ def test_ngrams_are_counted(mode):
     x = FEW.T.astype("int32")
     model, _ = one_node("TfIdfVectorizer", x, dynamic=True, mode=mode, weights=[1.0, 2.0, 3.0, 4.0], **pool, **lengths)
     assert_matches_reference(model, {"x0": x}, {"x0": x[:, :1]})
+
+
+def test_many_boxes_with_equal_scores_keep_their_order():
+    corners, scores = RANDOM.random((1, 2000, 2), "f4"), RANDOM.random((1, 2, 2000), "f4").round(2)
+    boxes = np.concatenate([corners, corners + 0.1], 2)
+    model, arrays = one_node("NonMaxSuppression", boxes, scores, np.int64([0]), Fixed([0.3], "f4"))
+    calls = [arrays | {"x2": np.int64([most])} for most in (20, 200, 1 << 40)]
+    assert_matches_reference(model, *calls, arrays | {"x1": 0 * scores, "x2": np.int64([50])}, oracle=runtime)

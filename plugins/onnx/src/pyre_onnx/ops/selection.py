@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from pyre import Error
@@ -10,7 +12,22 @@ from pyre_onnx.operands import axis_of
 from pyre_onnx.rules import Node, rule
 from pyre_onnx.values import described
 from pyre_stablehlo import tensors
-from pyre_stablehlo.tensors import Tensor, arange, as_size, concatenate, constant, nonzero, sort, stack, take
+from pyre_stablehlo.tensors import (
+    Tensor,
+    arange,
+    as_size,
+    concatenate,
+    constant,
+    nonzero,
+    sort,
+    stack,
+    take,
+    where,
+    while_loop,
+)
+
+_SAMPLE = 64  # scores, from which the edges of the bands are chosen
+_FIRST_BAND = 192  # boxes, roughly
 
 
 @rule("NonZero")
@@ -66,7 +83,6 @@ def non_max_suppression(
     center_point_box: int = 0,
     node: Node,
 ) -> Tensor:
-    """Each class of each image takes only its boxes that score enough, which are few."""
     pairs = zip((*boxes.shape[:2], *boxes.shape[2:]), (*scores.shape[::2], 4))
     if (boxes.ndim, scores.ndim) != (3, 3) or any(a != b and not is_symbolic(a, b) for a, b in pairs):
         raise Error(f"the boxes {described(boxes)} do not fit the scores {described(scores)}")
@@ -87,22 +103,46 @@ def non_max_suppression(
 
     def of_class(row: Tensor, kept: Tensor) -> list[Tensor]:
         own = scores.reshape([images * classes, count])[row]
-        candidates = arange(count, like=own) if least_score is None else nonzero(own > least_score)[0]
-        ranked = take(candidates, sort(take(own, candidates), descending=True)[1])
-        edges = take(corners[row / largest(classes, 1)], ranked, 1)
-
-        def keep_best(taken: Tensor, is_left: Tensor, kept: Tensor) -> list[Tensor]:
-            best = tensors.argmax(is_left, 0)
-            is_left &= ~_overlaps(edges, edges[:, best, None], limit) & (arange(ranked.size, like=best) > best)
-            return [taken + 1, is_left, kept.put((row, taken), ranked[best])]
-
-        start = constant(node.build, 0, np.int64), constant(node.build, True, bool, ranked.shape), kept
-        return tensors.while_loop(lambda taken, is_left, _: (taken < most) & is_left.any(), keep_best, *start)[2:]
+        passed = arange(count, like=own) if least_score is None else nonzero(own > least_score)[0]
+        edges = take(corners[row / largest(classes, 1)], passed, 1)
+        best = _best_apart(edges, take(own, passed), limit, most)
+        return [kept.put_box([row, 0], take(passed, best).astype(np.int32)[None])]
 
     (kept,) = tensors.repeat(images * classes, of_class, constant(node.build, -1, np.int32, [images * classes, room]))
     rows, slots = nonzero(kept >= 0)
     found = [rows / largest(classes, 1), rows.fmod(largest(classes, 1)), tensors.gather(kept, [rows, slots], [0, 1])]
     return stack(found, 1).astype(np.int64)
+
+
+def _best_apart(boxes: Tensor, scores: Tensor, limit: Tensor, most: Tensor) -> Tensor:
+    """The boxes that are kept. The best usually suffice, so they are sorted one band of scores at a time."""
+    build, count = scores.build, scores.size
+
+    def of_band(taken: Tensor, rank: Tensor, is_open: Tensor, kept: Tensor) -> list[Tensor]:
+        sample = take(scores, arange(_SAMPLE, like=build, dtype=np.int64) * count / _SAMPLE)
+        is_later = scores < where((sample[:, None] < sample).astype(np.int32).sum(1) >= rank, sample, -math.inf).max()
+        (band,) = nonzero(is_open & ~is_later)
+        band = take(band, sort(take(scores, band), descending=True)[1])
+        edges = take(boxes, band, 1)
+
+        def suppress(k: Tensor, is_left: Tensor) -> list[Tensor]:
+            return [is_left & ~_overlaps(edges, boxes[:, kept[k], None], limit)]
+
+        def keep_best(taken: Tensor, is_left: Tensor, kept: Tensor) -> list[Tensor]:
+            best = tensors.argmax(is_left, 0)
+            is_left &= ~_overlaps(edges, edges[:, best, None], limit) & (arange(band.size, like=best) > best)
+            return [taken + 1, is_left, kept.put(taken, band[best])]
+
+        (is_left,) = tensors.repeat(taken, suppress, constant(build, True, bool, band.shape))
+        taken, _, kept = while_loop(lambda n, is_left, _: (n < most) & is_left.any(), keep_best, taken, is_left, kept)
+        return [taken, 2 * rank, is_open & is_later, kept]
+
+    first_rank = constant(build, _SAMPLE * _FIRST_BAND // (count + 1) + 1, np.int32)
+    start = first_rank, constant(build, True, bool, [count]), constant(build, 0, np.int32, [count])
+    taken, *_, kept = while_loop(
+        lambda n, _, is_open, __: (n < most) & is_open.any(), of_band, constant(build, 0, np.int64), *start
+    )
+    return kept.box([0], [as_size(taken)])
 
 
 def _overlaps(a: Tensor, b: Tensor, limit: Tensor) -> Tensor:

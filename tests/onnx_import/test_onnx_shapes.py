@@ -47,6 +47,8 @@ CASES = [
     *both_ways("Split", X, [1, 0, 4], axis=-1, outputs=3),
     *both_ways("Pad", X, [1, -1, 2, 1], np.array(7, "f4"), [1, -1], oracle=runtime),
     *(each for mode in ("reflect", "edge", "wrap") for each in both_ways("Pad", X, [0, 1, 2, 0, 0, 3], mode=mode)),
+    *both_ways("Pad", X, [0, 0, -2, 0, 0, 2], mode="reflect", oracle=runtime),
+    *both_ways("Pad", floats(2, 0), [0, 1, 0, 2]),
     *both_ways("Gather", X, [-1, 0, 2], axis=2),
     case("Gather", X, ints(-2, -1), axis=1),
     case("Gather", X, Fixed(-1), axis=1),

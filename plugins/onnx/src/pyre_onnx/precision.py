@@ -27,7 +27,7 @@ class _Rounded(Tensor):
 
 
 def rounded(wide: Tensor, element: Type) -> Tensor:
-    return _Rounded(wide) if (wide.dtype, element.dtype) == (np.float32, np.float16) else wide.astype(element)
+    return _Rounded(wide) if wide.dtype == np.float32 and element.dtype == np.float16 else wide.astype(element)
 
 
 def widely(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

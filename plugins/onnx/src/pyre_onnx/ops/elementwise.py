@@ -52,7 +52,7 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
     return 0.5 * x * (1 + (x * math.sqrt(0.5)).erf())
 
 
-_ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+_ACTIVATIONS: dict[str, Any] = {
     "Celu": lambda x, alpha=1.0: where(x < 0, alpha * (x / alpha).expm1(), x),
     "Elu": elu,
     "Gelu": gelu,

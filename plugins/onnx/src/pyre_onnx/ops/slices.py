@@ -90,10 +90,14 @@ def pad(
     one_of(dict.fromkeys(("constant", "reflect", "edge", "wrap")), mode, "mode")
     given, axes = entries(pads), range(x.ndim) if axes is None else axes
     halves = given[: len(given) // 2], given[len(given) // 2 :]
-    widths = list(zip(*([_signed(entry) for entry in by_axis(x, axes, half, 0)] for half in halves)))
+    filler = 0 if value is None or (isinstance(value, Tensor) and value.size == 0) else value
+    widths: list[tuple[Size, Size]] = []
+    for axis, (low, high) in enumerate(zip(*(by_axis(x, axes, half, 0) for half in halves))):
+        if isinstance(low, Tensor) or isinstance(high, Tensor):
+            x, low, high = _computed_pad(x, axis, scalar(low, x), scalar(high, x), mode, filler), 0, 0
+        widths.append((low, high))
     if mode == "constant":
-        is_given = value is not None and not (isinstance(value, Tensor) and value.size == 0)
-        return tensors.pad(x, widths, value if is_given else 0)
+        return tensors.pad(x, widths, filler)
     x = tensors.pad(x, [(-largest(-low, 0), -largest(-high, 0)) for low, high in widths])
     for axis, (low, high) in enumerate(widths):
         if (low, high) != (0, 0):
@@ -101,9 +105,20 @@ def pad(
     return x
 
 
-def _signed(entry: Entry) -> Size:
-    """A symbol is never negative, so a number from data is the difference of two."""
-    return as_size(entry.maximum(0)) - as_size((-entry).maximum(0)) if isinstance(entry, Tensor) else entry
+def _computed_pad(x: Tensor, axis: int, low: Tensor, high: Tensor, mode: str, filler: Tensor | float) -> Tensor:
+    """A gather, which needs one symbol. What a negative width cuts off is not there to be repeated."""
+    count = as_size(low + high + x.shape[axis])
+    kept = low.minimum(0) + high.minimum(0) + x.shape[axis]
+    at = arange(count, like=x, dtype=np.int64) - low.maximum(0)
+    if mode == "constant":
+        inside = ((at >= 0) & (at < kept)).reshape([count, *[1] * (x.ndim - axis - 1)])
+        return where(
+            inside, take(x, at - low.minimum(0), axis), filler.reshape(()) if isinstance(filler, Tensor) else filler
+        )
+    require((kept > 0) | (scalar(count, x) == 0), f"cannot pad an empty dimension in the mode {mode}")
+    period = (2 * kept - 2 if mode == "reflect" else kept).maximum(1)
+    at = at.clip(0, kept - 1) if mode == "edge" else at % period
+    return take(x, where(at < kept, at, period - at) - low.minimum(0), axis)
 
 
 def _extended(x: Tensor, axis: int, low: Size, high: Size, mode: str) -> Tensor:

@@ -59,7 +59,7 @@ _EXACT: dict[str, Callable[..., Size]] = {
     "stablehlo.minimum": smallest,
     "stablehlo.convert": lambda x: x,
 }
-_ROUNDINGS = {"stablehlo.floor": floor, "stablehlo.ceil": ceiling}
+_ROUNDINGS: dict[str, Callable[[Size, Size], Size]] = {"stablehlo.floor": floor, "stablehlo.ceil": ceiling}
 
 
 def _rounded(x: Value, rounding: Callable[[Size, Size], Size], depth: int) -> Array:

@@ -49,7 +49,7 @@ def _sizes_in(type: Type) -> tuple[Size, ...]:
 @lru_cache(1 << 12)
 def _resized_type(type: Type, sizes: tuple[Size, ...]) -> Type:
     kind, fields = type.__reduce__()
-    return kind(*resized(fields, dict(zip(_sizes_in(type), sizes)).__getitem__))  # type: ignore[no-any-return]
+    return kind(*resized(fields, dict(zip(_sizes_in(type), sizes)).__getitem__))
 
 
 def _resized_atom(atom: Any, change: Change) -> Affine:

@@ -83,9 +83,9 @@ class _Phase(NamedTuple):
 
 
 class _Sweep(NamedTuple):
-    """Along one dimension, `count` windows that give `period` outputs each, the first `skipped` in vain."""
+    """Along one dimension, so many `windows` that give `period` outputs each, the first `skipped` in vain."""
 
-    count: int
+    windows: int
     padding: tuple[int, int, int]  # low, high and interior
     period: int = 1
     skipped: int = 0
@@ -140,7 +140,7 @@ def lower_transposed_convolution(op: Convolution, build: Builder) -> Value | Non
     spatial = [[value.type.sizes[axis] for axis in axes[2:]] for value, axes in tensors]
     are_many = math.prod(window.base_dilations) > _MOST_PHASES
     if finite and (sweeps := _sweeps_by_period(window, *spatial)):
-        computed = math.prod(sweep.count * sweep.period for sweep in sweeps)
+        computed = math.prod(sweep.windows * sweep.period for sweep in sweeps)
         if are_many or typical(computed) <= _MOST_SURPLUS * typical(math.prod(spatial[2])):
             return _convolve(op, build, sweeps)
     if are_many or (not finite and type.is_integer):
@@ -224,7 +224,7 @@ def _convolve(op: Convolution, build: Builder, sweeps: Sequence[_Sweep]) -> Valu
             group, output = loop(groups, needed=groups > 1), loop(features // groups)
         else:
             sweep = sweeps[role - 2]
-            places[role - 2] = loop(sweep.count), loop(sweep.period, needed=sweep.period > 1)
+            places[role - 2] = loop(sweep.windows), loop(sweep.period, needed=sweep.period > 1)
     summed = [*(size // sweep.period for size, sweep in zip(sizes, sweeps)), inputs]
     *steps, input = structured.loops(len(shape) + len(summed))[len(shape) :]
     spatial, taps = [], []
@@ -245,7 +245,7 @@ def _convolve(op: Convolution, build: Builder, sweeps: Sequence[_Sweep]) -> Valu
         read(op.rhs, _arranged(numbers.kernel, [input, output, *taps]), numbers.kernel_output_feature_dimension),
     ]
     wanted = op.result.type.sizes
-    whole = [*(wanted[axis] for axis in numbers.output[:2]), *(sweep.count * sweep.period for sweep in sweeps)]
+    whole = [*(wanted[axis] for axis in numbers.output[:2]), *(sweep.windows * sweep.period for sweep in sweeps)]
     sums = structured.reshape(
         build, _sum_of_products(op, build, shape, summed, reads), _arranged(numbers.output, whole)
     )

@@ -38,7 +38,7 @@ def _check_images(x: Tensor, kernel: Tensor, groups: int) -> None:
 def _convolve(x: Tensor, kernel: Tensor, window: Window, groups: int, dtype: Any) -> Tensor:
     spaced_sizes = [(size - 1) * step + 1 if size else 0 for size, step in zip(x.shape[2:], window.base_dilations)]
     dense = replace(window, base_dilations=(1,) * len(spaced_sizes))
-    shape = [x.shape[0], kernel.shape[0], *dense.count(spaced_sizes, kernel.shape[2:])]
+    shape = [x.shape[0], kernel.shape[0], *dense.count(tuple(spaced_sizes), kernel.shape[2:])]
     fields: dict[str, Any] = {"padding": window.padding, "lhs_dilation": window.base_dilations}
     if is_symbolic(*(edge for pair in window.padding for edge in pair)):
         spaced = spread(x, [1, 1, *window.base_dilations]) if set(window.base_dilations) != {1} else x

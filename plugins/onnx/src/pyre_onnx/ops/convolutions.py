@@ -12,11 +12,11 @@ from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import agree, is_symbolic, largest, natural
 from pyre_onnx.integers import conv
-from pyre_onnx.interpolation import corners, taps_at, total
+from pyre_onnx.interpolation import total
 from pyre_onnx.operands import check, sizes
 from pyre_onnx.rules import rule
 from pyre_onnx.windows import SAME, Numbers, Window, along, counted, keywords, padded, spatial, windows
-from pyre_stablehlo.tensors import Tensor, arange, broadcast_to, constant, conv_transpose, scatter
+from pyre_stablehlo.tensors import Tensor, arange, broadcast_to, constant, conv_transpose, corners, scatter, taps_at
 
 
 def _windows(

@@ -13,12 +13,14 @@ from pyre import Error
 from pyre.ir import Size, iinfo
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, natural, quotient, typical, zero
 from pyre_onnx import operands
-from pyre_onnx.interpolation import REACH, Tap, as_floats, chosen, inside, taps_around, total, weight_at
+from pyre_onnx.interpolation import Tap, as_floats, inside, total
+from pyre_onnx.operands import axis_of, one_of
 from pyre_onnx.rules import rule
 from pyre_onnx.windows import along
-from pyre_stablehlo.tensors import Tensor, arange, as_size, broadcast_to, constant, require, take, where
+from pyre_stablehlo.tensors import Tensor, arange, as_size, broadcast_to, constant, require, take, tap_weight, where
 
 _UNIT = 1 << 32  # the denominator of a scale that comes from data
+_REACH = {"linear": 1, "cubic": 2}  # the distance from which an element has no weight
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ def _half_pixel(i: Any, a: _Axis) -> tuple[Any, Any]:
     return (2 * i + 1) * a.down - a.up, 2 * a.up
 
 
+def _centers(i: Any, a: _Axis) -> tuple[Any, Any]:
+    """An axis at the scale 1 stays as it is, also where only a call can tell."""
+    stays = (a.up == a.down).astype("i8") if isinstance(a.up, Tensor) else zero(a.up - a.down)
+    return (2 * i + 1 - stays) * a.down, 2 * a.up
+
+
 def _cropped(i: Tensor, a: _Axis) -> tuple[Any, Any]:
     assert a.region
     (start, end), last = a.region, a.old - 1
@@ -51,7 +59,7 @@ _SOURCES: dict[str, Callable[[Any, _Axis], tuple[Any, Any]]] = {
     "pytorch_half_pixel": lambda i, a: (_half_pixel(i, a)[0] * (1 - zero(a.new - 1)), 2 * a.up),
     "align_corners": lambda i, a: (i * (a.old - 1), largest(a.new - 1, 1)),
     "asymmetric": lambda i, a: (i * a.down, a.up),
-    "tf_half_pixel_for_nn": lambda i, a: ((2 * i + 1) * a.down, 2 * a.up),
+    "tf_half_pixel_for_nn": _centers,
     "tf_crop_and_resize": _cropped,
 }
 _ROUNDINGS: dict[str, Callable[[Any, Any], Any]] = {
@@ -118,8 +126,8 @@ def _interpolated(
     def real(number: Any) -> Tensor:
         return (number if isinstance(number, Tensor) else constant(x.build, number, "i8")).astype(x.real.element)
 
-    def kept(tap: Tap) -> Tap:
-        return Tap(tap.at, where(inside(tap.at, a.old), tap.weight, 0)) if exclude_outside else tap
+    def kept(at: Tensor, weight: Tensor) -> Tap:
+        return at, where(inside(at, a.old), weight, 0) if exclude_outside else weight
 
     def weighted(at: Tensor, weight: Tensor) -> Tensor:
         return take(x, at, a.axis) * along(weight.astype(x.element), a.axis, x.ndim + at.ndim - 1)
@@ -127,14 +135,16 @@ def _interpolated(
     top, bottom = _source(x, a, transformation)
     before, fraction = (top // bottom).astype("i4"), real(top % bottom) / real(bottom)
     if not antialias or (not isinstance(a.up, Tensor) and at_most(a.down, a.up)):
-        taps = [kept(tap) for tap in taps_around(before, fraction, mode, cubic)]
-        whole = total(tap.weight for tap in taps)
+        taps = [
+            kept(before + k, tap_weight(fraction - k, mode, cubic)) for k in range(1 - _REACH[mode], 1 + _REACH[mode])
+        ]
+        whole = total(weight for _, weight in taps)
         return total(weighted(at, weight / whole if exclude_outside else weight) for at, weight in taps)
     up: Any = a.up if isinstance(a.up, Tensor) else largest(a.up, 1)
-    reach = ceiling(REACH[mode] * a.down, up)
-    reach = largest(as_size(reach) if isinstance(reach, Tensor) else reach, REACH[mode])
+    reach = ceiling(_REACH[mode] * a.down, up)
+    reach = largest(as_size(reach) if isinstance(reach, Tensor) else reach, _REACH[mode])
     steps, scale = arange(1 - reach, 1 + reach, like=x), (real(a.up) / real(a.down)).minimum(1)
-    at, weight = kept(Tap(before[:, None] + steps, weight_at((real(steps) - fraction[:, None]) * scale, mode, cubic)))
+    at, weight = kept(before[:, None] + steps, tap_weight((real(steps) - fraction[:, None]) * scale, mode, cubic))
     return weighted(at, weight / weight.sum(1, keepdims=True)).sum(a.axis + 1)
 
 
@@ -149,7 +159,7 @@ def _axes(x: Tensor, axes: Sequence[int], scales: Tensor | None, sizes: Tensor |
     if scales is not None:
         return [_by_scale(x, axis, scales[i]) for i, axis in enumerate(axes)]
     found = [_by_size(x, axis, size) for axis, size in zip(axes, operands.sizes(given[0]))]
-    sign = chosen({"stretch": 0, "not_larger": -1, "not_smaller": 1}, policy, "keep_aspect_ratio_policy")
+    sign = one_of({"stretch": 0, "not_larger": -1, "not_smaller": 1}, policy, "keep_aspect_ratio_policy")
     return _in_proportion(found, sign) if sign else found
 
 
@@ -182,10 +192,10 @@ def resize(
     nearest_mode: str = "round_prefer_floor",
 ) -> Tensor:
     transformation = coordinate_transformation_mode
-    chosen(_SOURCES, transformation, "coordinate_transformation_mode")
-    chosen(_ROUNDINGS, nearest_mode, "nearest_mode")
-    chosen({"nearest": 0, **REACH}, mode, "mode")
-    named = [operands.axis_of(axis, x.ndim) for axis in axes or range(x.ndim)]
+    one_of(_SOURCES, transformation, "coordinate_transformation_mode")
+    one_of(_ROUNDINGS, nearest_mode, "nearest_mode")
+    one_of({"nearest": 0, **_REACH}, mode, "mode")
+    named = [axis_of(axis, x.ndim) for axis in axes or range(x.ndim)]
     changes = _axes(x, named, _given(scales), _given(sizes), keep_aspect_ratio_policy)
     if transformation == "tf_crop_and_resize":
         if roi is None:

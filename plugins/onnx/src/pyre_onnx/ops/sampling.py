@@ -8,10 +8,23 @@ from collections.abc import Callable, Sequence
 from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import largest
-from pyre_onnx.interpolation import Tap, as_floats, chosen, corners, taps_at, total
+from pyre_onnx.interpolation import Tap, as_floats, total
+from pyre_onnx.operands import one_of
 from pyre_onnx.rules import Node, rule
 from pyre_onnx.windows import along, spatial
-from pyre_stablehlo.tensors import Tensor, arange, constant, full_like, positions, repeat, require, scan, where
+from pyre_stablehlo.tensors import (
+    Tensor,
+    arange,
+    constant,
+    corners,
+    full_like,
+    positions,
+    repeat,
+    require,
+    scan,
+    taps_at,
+    where,
+)
 
 _MODES = {"nearest": "nearest", "linear": "linear", "cubic": "cubic", "bilinear": "linear", "bicubic": "cubic"}
 _MOST_SAMPLES = 1 << 12  # along an edge of one bin
@@ -45,7 +58,7 @@ _PADDINGS: dict[str, Callable[[Tensor, Size, int], Tensor]] = {
 def grid_sample(
     x: Tensor, grid: Tensor, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Tensor:
-    image, mode, moved = spatial(x), chosen(_MODES, mode, "mode"), chosen(_PADDINGS, padding_mode, "padding_mode")
+    image, mode, moved = spatial(x), one_of(_MODES, mode, "mode"), one_of(_PADDINGS, padding_mode, "padding_mode")
     if not image or grid.ndim != x.ndim:
         raise Error(f"cannot sample {x.type} at the points {grid.type}")
     values, aligned, taps = as_floats(x), int(bool(align_corners)), []
@@ -53,10 +66,10 @@ def grid_sample(
     for axis, size in enumerate(image):
         point = ((grid[..., -1 - axis] + 1) * (size - aligned) - (1 - aligned)) / 2
         if mode == "nearest":
-            near = [Tap(moved(point.rint(), size, aligned).clip(-1, size).astype("i4"), full_like(point, 1))]
+            near = [(moved(point.rint(), size, aligned).clip(-1, size).astype("i4"), full_like(point, 1))]
         else:
             near = taps_at(moved(point, size, aligned), size, mode)
-        taps.append([Tap(moved(at, size, aligned), weight.astype(values.element)) for at, weight in near])
+        taps.append([(moved(at, size, aligned), weight.astype(values.element)) for at, weight in near])
     batch = along(arange(x.shape[0], like=x), 0, x.ndim - 1)
     return total(corners(values, [batch], taps)).moveaxis(0, 1).astype(x.element)
 
@@ -89,8 +102,8 @@ def roi_align(
     spatial_scale: float = 1.0,
 ) -> Tensor:
     transformation = coordinate_transformation_mode or ("half_pixel" if node.version >= 16 else "output_half_pixel")
-    shift = chosen({"half_pixel": 0.5, "output_half_pixel": 0.0}, transformation, "coordinate_transformation_mode")
-    combine = chosen({"avg": Tensor.__add__, "max": Tensor.maximum}, mode, "mode")
+    shift = one_of({"half_pixel": 0.5, "output_half_pixel": 0.0}, transformation, "coordinate_transformation_mode")
+    combine = one_of({"avg": Tensor.__add__, "max": Tensor.maximum}, mode, "mode")
     values, shape = x.widened(), (output_height, output_width)
     _bins(shape)
 
@@ -104,7 +117,7 @@ def roi_align(
             bins, size = along(arange(shape[axis], like=x, dtype=box.element), axis, 2), x.shape[2 + axis]
             at = box[0, axis] + bins * steps[axis] + (k.astype(box.element) + 0.5) * steps[axis] / samples[axis]
             is_near = (at >= -1) & (at <= size)
-            return [Tap(where(is_near, tap.at, -1), tap.weight) for tap in taps_at(at.clip(0, size - 1), size)]
+            return [(where(is_near, place, -1), weight) for place, weight in taps_at(at.clip(0, size - 1), size)]
 
         def add_sample(k: Tensor, so_far: Tensor) -> list[Tensor]:
             terms = corners(values, [image], [taps(0, k / counts[1]), taps(1, k.fmod(counts[1]))])

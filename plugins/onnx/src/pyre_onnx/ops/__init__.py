@@ -7,6 +7,7 @@ from pyre_onnx.ops import (
     control_flow,
     convolutions,
     elementwise,
+    experimental,
     gguf,
     indexing,
     matrices,

@@ -62,6 +62,7 @@ _ACTIVATIONS: dict[str, Any] = {
     "Mish": lambda x: x * softplus(x).tanh(),
     "Selu": lambda x, alpha=1.6732632423543772, gamma=1.0507009873554805: gamma * elu(x, alpha),
     "Softplus": softplus,
+    "ThresholdedRelu": lambda x, alpha=1.0: where(x > alpha, x, 0),  # it has no body before operator set 10
 }
 
 rules({name: widely(function) for name, function in (_ARITHMETIC | _ACTIVATIONS).items()})

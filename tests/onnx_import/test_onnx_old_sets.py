@@ -1,0 +1,27 @@
+"""Operators and modes that later operator sets have dropped, against ONNX Runtime."""
+
+import pytest
+
+from onnx_models import Fixed, assert_matches_reference, case, floats, ints, one_node, runtime
+
+IMAGE, NONE = floats(1, 2, 5, 7), Fixed([], "f4")
+CENTERS = {"opset": 11, "mode": "linear", "coordinate_transformation_mode": "tf_half_pixel_for_nn"}
+
+CASES = [
+    case("ImageScaler", IMAGE, scale=2.0, bias=[1.0, -3.0]),
+    case("Affine", IMAGE, alpha=2.0, beta=1.0),
+    case("Scale", IMAGE, scale=3.0),
+    case("ScaledTanh", IMAGE, alpha=2.0, beta=0.5),
+    case("ParametricSoftplus", IMAGE, alpha=2.0, beta=0.5),
+    case("ThresholdedRelu", IMAGE, alpha=0.5),
+    case("Crop", IMAGE, border=[1, 2, 3, 0]),
+    case("Crop", IMAGE, border=[1, 2, 0, 0], scale=[2, 3]),
+    case("DynamicSlice", IMAGE, ints(1), ints(-1), ints(3)),
+    case("Resize", IMAGE, NONE, NONE, ints(1, 2, 3, 10), **CENTERS),
+]
+
+
+@pytest.mark.parametrize(("operator", "inputs", "options", "oracle"), CASES)
+def test_old_operators(operator, inputs, options, oracle):
+    model, arrays = one_node(operator, *inputs, **{"opset": 9, **options}, dynamic=True)
+    assert_matches_reference(model, arrays, oracle=runtime, atol=1e-5)

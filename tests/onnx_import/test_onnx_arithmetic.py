@@ -104,6 +104,10 @@ def test_f16_is_rounded_between_steps_only_by_a_cast():
     assert [y.item() for y in pyre.compile(model)(np.full(4, 300, "f2"))] == [300, math.inf]
 
 
+def test_a_mean_of_integers_does_not_overflow():
+    assert result("ReduceMean", np.full(3, 1 << 30, "i4")).item() == 1 << 30
+
+
 def test_narrow_floats_are_combined_wide():
     assert result("ReduceMean", np.full(64, 4000, "f2")).item() == 4000
     assert result("ReduceSum", np.ones(4096, "f2")).item() == 4096

@@ -46,7 +46,7 @@ _REDUCTIONS: dict[str, Reduction] = {
     "Prod": Tensor.prod,
     "Max": Tensor.max,
     "Min": Tensor.min,
-    "Mean": Tensor.mean,
+    "Mean": lambda x, axes: (x.astype(np.int64) if x.type.is_integer and x.type.bits < 64 else x).mean(axes),
     "L1": lambda x, axes: abs(x).sum(axes),
     "L2": lambda x, axes: (_real(x) * _real(x)).sum(axes).sqrt(),
     "SumSquare": lambda x, axes: (x * x).sum(axes),

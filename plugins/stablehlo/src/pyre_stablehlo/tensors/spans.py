@@ -96,4 +96,6 @@ def completed(shape: Sequence[Size], count: Size) -> tuple[Size, ...]:
     if list(shape).count(-1) > 1 or not rest:
         raise Error(f"the shape {list(shape)} does not tell what -1 stands for")
     missing = quotient(count, rest)
-    return sizes_of((count // rest if missing is None else missing) if size == -1 else size for size in shape)
+    return sizes_of(
+        (count // largest(rest, 0) if missing is None else missing) if size == -1 else size for size in shape
+    )

@@ -4,12 +4,8 @@ import numpy as np
 import pytest
 
 import pyre
-from onnx_models import assert_matches_reference, parsed
+from onnx_models import assert_matches_reference, parsed, runtime
 from pyre_onnx.importer import imported
-
-
-def runtime(model):
-    return pytest.importorskip("onnxruntime").InferenceSession(model.SerializeToString())
 
 
 def matrices(*rows):
@@ -113,3 +109,24 @@ def test_a_position_out_of_range_is_an_error():
     run = pyre.compile(model_of("s = SplitToSequence(x)  y = SequenceAt(s, two)"))
     with pytest.raises(pyre.Error, match="out of range"):
         run(**matrices(2)[0])
+
+
+@pytest.mark.parametrize("bad", ["then", "else"])
+def test_sizes_that_do_not_fit_a_branch_fail_only_the_calls_that_take_it(bad):
+    good = "else" if bad == "then" else "then"
+    run = pyre.compile(
+        model_of(
+            f"""y = If(c) <{good}_branch = a () => (float[?] t) {{ t = Gather<axis = 1>(x, two) }},
+            {bad}_branch = b () => (float[?] e) {{ far = Add(two, two)  e = Gather<axis = 1>(x, far) }}>""",
+            inputs=", bool c",
+        )
+    )
+    assert run(c=good == "then", **matrices(2)[0]).tolist() == [-2, 1]
+    with pytest.raises(pyre.Error, match=r"e \(Gather\).*out of range"):
+        run(c=bad == "then", **matrices(2)[0])
+
+
+def test_a_shape_may_have_a_difference_beside_minus_one():
+    body = """n = Shape<end = 1>(x)  fewer = Sub(n, one)  rest = Sub(first, one)
+    shape = Concat<axis = 0>(fewer, rest)  y = Reshape(x, shape)"""
+    assert_matches_reference(model_of(body), *matrices(2, 4), oracle=runtime)

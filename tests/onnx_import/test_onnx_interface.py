@@ -170,3 +170,34 @@ def test_a_plugin_adds_a_rule_and_the_cache_follows_it():
         Path("acme.py").write_text(text)
         words = [sys.executable, "-m", "pyre", "run", "m.onnx", "--input", "1xf32=5"]
         assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == answer
+
+
+def test_a_session_accepts_onnx_runtimes_other_settings():
+    pyre_onnx.set_default_logger_severity(3)
+    options, run_options = pyre_onnx.SessionOptions(), pyre_onnx.RunOptions()
+    options.add_free_dimension_override_by_name("n", 1)
+    run_options.log_severity_level = 3
+    session = InferenceSession(subtraction(), options, disabled_optimizers=["ConstantFolding"], enable_fallback=False)
+    session.set_providers(["CPUExecutionProvider"])
+    assert session.run(None, {"a": A, "b": B}, run_options)[0].tolist() == [[4, 5]]
+
+
+def test_a_session_takes_any_rank_for_a_scalar():
+    session = InferenceSession(subtraction(shapes=[["n", 2], []]))
+    assert [session.run(None, {"a": A, "b": b})[0].tolist() for b in (B[0, 0], B[0])] == [[[4, 6]], [[4, 5]]]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Squeeze(x)",
+        """n = Shape<end = 1>(x)  one = Constant<value_ints = [1]>()  c = Equal(n, one)
+        y = If(c) <then_branch = a () => (float[?] t) { t = Squeeze(x) },
+                   else_branch = b () => (float[?, ?] e) { e = Identity(x) }>""",
+    ],
+    ids=["Squeeze", "If"],
+)
+def test_a_session_compiles_for_a_size_that_decides_a_rank(body):
+    session = InferenceSession(parsed(f"main (float[n, m] x) => (y) {{ {body} }}"))
+    for x in (np.ones(shape, "f4") for shape in [(2, 3), (1, 3), (1, 4), (1, 1)]):
+        assert session.run(None, {"x": x})[0].shape == x.squeeze().shape

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
         GraphOptimizationLevel,
         InferenceSession,
         NodeArg,
+        RunOptions,
         SessionOptions,
         get_available_providers,
         get_device,
+        set_default_logger_severity,
     )
 
 __all__ = [
@@ -24,10 +26,12 @@ __all__ = [
     "InferenceSession",
     "Node",
     "NodeArg",
+    "RunOptions",
     "SessionOptions",
     "get_available_providers",
     "get_device",
     "rule",
+    "set_default_logger_severity",
 ]
 
 

@@ -17,7 +17,12 @@ from pyre_stablehlo.tensors import Tensor, as_size, cond, constant, elements, po
 Ints = Tensor | Sequence[int]
 Entry = Size | Tensor  # a number or a symbolic size, or else a scalar that only the run can tell
 
+NEEDS_SIZE = "a rank cannot depend on a dynamic size"  # by these words a session knows to compile for the size
 _MOST_CASES = 70  # of axes that come from data, each of which is compiled
+
+
+class Misfit(Error):
+    """An operator cannot take these sizes. In a branch, that matters only to a call that gets there."""
 
 
 def is_known(x: Tensor | Sequence[Any]) -> bool:
@@ -57,7 +62,7 @@ def check(like: Tensor, condition: Size, message: str, *shown: Size) -> None:
     if is_symbolic(condition):
         like.build.op("size.require", condition=condition, message=message, shown=shown)
     elif not condition:
-        raise Error(message.format(*shown))
+        raise Misfit(message.format(*shown))
 
 
 def axis_of(axis: int, rank: int) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -17,6 +17,7 @@ import pyre
 from pyre import Error
 from pyre.ir import Array
 from pyre_onnx.models import Dimensions, Model, Shapes
+from pyre_onnx.operands import NEEDS_SIZE
 from pyre_onnx.protos import declared_shape
 from pyre_onnx.storage import Storage
 
@@ -45,6 +46,13 @@ class SessionOptions:
     def add_session_config_entry(self, key: str, value: str) -> None:
         pass
 
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        pass
+
+
+class RunOptions(SimpleNamespace):
+    """Any setting may be made, and means nothing here."""
+
 
 @dataclass(frozen=True)
 class NodeArg:
@@ -57,6 +65,10 @@ class NodeArg:
 
 def get_available_providers() -> list[str]:
     return [_PROVIDER]
+
+
+def set_default_logger_severity(severity: int) -> None:
+    pass
 
 
 def get_device() -> str:
@@ -73,6 +85,8 @@ class InferenceSession:
         providers: Sequence[Any] | None = None,
         provider_options: Sequence[Any] | None = None,
         *,
+        disabled_optimizers: Sequence[str] = (),
+        enable_fallback: bool = True,
         target: str = "host",
         **options: Any,
     ) -> None:
@@ -109,6 +123,9 @@ class InferenceSession:
     def get_providers(self) -> list[str]:
         return [_PROVIDER]
 
+    def set_providers(self, providers: Sequence[Any] | None = None, provider_options: Any = None) -> None:
+        pass
+
     def get_modelmeta(self) -> SimpleNamespace:
         model = self._model.proto
         return SimpleNamespace(
@@ -130,33 +147,45 @@ class InferenceSession:
         if self._usual and feed.keys() == self._shapes.keys():
             try:
                 return self._usual.run("main", [feed[name] for name in self._shapes])
-            except Error:
-                if self._keeps_names(feed):
+            except Error as error:
+                if self._is_as_declared(feed) and NEEDS_SIZE not in error.message:
                     raise
         if unknown := [name for name in feed if name not in self._model.declared]:
             raise Error(f"the model has no input '{unknown[0]}': its inputs are {', '.join(self._shapes)}")
         if missing := [name for name in self._shapes if name not in feed]:
             raise Error(f"nothing is given for the input '{missing[0]}'")
-        # ONNX Runtime takes more than a model declares: other weights, any rank, and unequal sizes of one name.
-        shapes = {name: _untied(value, feed[name]) for name, value in self._model.declared.items() if name in feed}
+        for fixed in (lambda size: False), (lambda size: size == 1):
+            try:
+                return self._run_variant(feed, fixed)
+            except Error as error:
+                if NEEDS_SIZE not in error.message:
+                    raise
+        return self._run_variant(feed, lambda size: True)
+
+    def _run_variant(self, feed: Mapping[str, Any], fixed: Callable[[int], bool]) -> list[Array]:
+        """ONNX Runtime takes more than a model declares: other weights, any rank, and unequal sizes of one name."""
+        given = {name: value for name, value in self._model.declared.items() if name in feed}
+        shapes = {name: _untied(value, _shape_of(feed[name]), fixed) for name, value in given.items()}
         if (key := repr(shapes)) not in self._others:
             self._others[key] = self._compile(shapes)
         return self._others[key].run("main", [feed[name] for name in shapes])
 
-    def _keeps_names(self, feed: Mapping[str, Any]) -> bool:
-        """Whether all dimensions of one name have one size."""
-        pairs = [pair for name, shape in self._shapes.items() for pair in zip(shape or (), _shape_of(feed[name]))]
-        named = {pair for pair in pairs if isinstance(pair[0], str)}
-        return len(named) == len(dict(named))
+    def _is_as_declared(self, feed: Mapping[str, Any]) -> bool:
+        """Whether scalars are scalars, and all dimensions of one name have one size."""
+        shapes = [(shape or (), _shape_of(feed[name])) for name, shape in self._shapes.items()]
+        named = {pair for both in shapes for pair in zip(*both) if isinstance(pair[0], str)}
+        return len(named) == len(dict(named)) and all(declared or not given for declared, given in shapes)
 
 
 def _shape_of(given: Any) -> tuple[int, ...]:
     return tuple(given.shape) if hasattr(given, "shape") else np.array(given, object).shape
 
 
-def _untied(value: onnx.ValueInfoProto, given: Any) -> Dimensions:
-    shape = declared_shape(value.type)
-    return [None] * len(_shape_of(given)) if shape is None else [n if isinstance(n, int) else None for n in shape]
+def _untied(value: onnx.ValueInfoProto, given: Sequence[int], fixed: Callable[[int], bool]) -> Dimensions:
+    """To ONNX Runtime, the shape of a scalar is one that is not declared."""
+    shape = declared_shape(value.type) or [None] * len(given)
+    sizes = [size if fixed(size) else None for size in given] + [None] * len(shape)
+    return [n if isinstance(n, int) else size for n, size in zip(shape, sizes)]
 
 
 def _described(value: onnx.ValueInfoProto) -> NodeArg:

@@ -11,6 +11,7 @@ from pyre import Error
 from pyre.ir import Builder, Size, Type
 from pyre.ir.sizes import at_most, is_symbolic, largest
 from pyre_onnx.graphs import Subgraph
+from pyre_onnx.operands import NEEDS_SIZE, Misfit
 from pyre_onnx.ops import sequences
 from pyre_onnx.ops.sequences import LONGEST, known_number, length_of
 from pyre_onnx.rules import Node, rule
@@ -102,12 +103,16 @@ def if_(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> t
     try:
         parts = tensors.cond(test, lambda: first_try(then_branch), lambda: first_try(else_branch))
         return tuple(_rebuilt(parts, given[0]))
+    except Misfit as error:
+        is_then = bool(given)  # the branch that fits
+        require(test == is_then, f"the branch that is taken fails: {error}")
+        return tuple(then_branch() if is_then else else_branch())
     except _Unlike:
         ranks = [sum(x.ndim for x in values if isinstance(x, Tensor)) for values in given]
     if ranks[0] != ranks[1] and test.known is not None:
         # PyTorch writes `squeeze` so: an axis goes if its size is 1. A rank cannot wait for the call.
         is_then = ranks[0] < ranks[1]
-        require(test == is_then, "the other branch gives another rank; fix the size that chooses it in the model")
+        require(test == is_then, f"the other branch gives another rank, and {NEEDS_SIZE}")
         return tuple(then_branch() if is_then else else_branch())
     models = [*map(_common, *given)]
     parts = tensors.cond(test, lambda: _flattened(then_branch(), models), lambda: _flattened(else_branch(), models))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import is_symbolic, symbols, zero
-from pyre_onnx.operands import Entry, Ints, axes_of, check, entries, for_axes, one_of, scalar, sizes
+from pyre_onnx.operands import NEEDS_SIZE, Entry, Ints, axes_of, check, entries, for_axes, one_of, scalar, sizes
 from pyre_onnx.rules import rule, rules
 from pyre_stablehlo.tensors import Tensor, as_size, broadcast, concatenate, constant, tile, where
 
@@ -54,7 +54,7 @@ def squeeze(x: Tensor, axes: Ints | None = None) -> Tensor:
 
     if axes is None or not entries(axes):
         for size in filter(is_symbolic, x.shape):
-            check(x, 1 - zero(size - 1), "without axes, a dynamic size of {0} would change the result's rank", size)
+            check(x, 1 - zero(size - 1), f"it has no axes, and {NEEDS_SIZE} being {{0}}", size)
         return x.squeeze()
     if isinstance(axes, Tensor) and axes.known is None:  # most sets of axes cannot be dropped, so no branch is built
         shape = constant(x.build, x.shape, "int64")

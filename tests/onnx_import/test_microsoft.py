@@ -151,6 +151,13 @@ def test_multi_head_attention(inputs, attributes):
     check("MultiHeadAttention", *inputs, num_heads=2, dynamic=True, **attributes)
 
 
+@pytest.mark.parametrize(("queries", "keys", "past"), [(3, 5, 0), (5, 3, 0), (1, 4, 0), (2, 4, 3), (1, 4, 3)])
+def test_causal_attention_with_other_keys_than_queries(queries, keys, past):
+    cache = [None, None, None, normal(2, 2, past, 8), normal(2, 2, past, 8)] if past else []
+    inputs = normal(2, queries, 16), normal(2, keys, 16), normal(2, keys, 16), *cache
+    check("MultiHeadAttention", *inputs, num_heads=2, unidirectional=1, outputs=3 if past else 1)
+
+
 @pytest.mark.parametrize(
     ("inputs", "extra", "attributes"),
     [

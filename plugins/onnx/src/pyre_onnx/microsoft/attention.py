@@ -44,12 +44,23 @@ def _unpadded(mask: Tensor, batch: Size, keys: Size) -> Tensor:
 
 
 def _attend(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Tensor | None, causal: int, filler: float, scale: float
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    bias: Tensor | None,
+    first: Size | None,
+    filler: float,
+    scale: float,
 ) -> Stages:
+    """Causal attention gives the position of its `first` query. The last sees all keys, as in ONNX Runtime."""
     biases = [] if bias is None else [bias]
     if mask is not None:
         biases.append(where(_unpadded(mask, q.shape[0], k.shape[2]), 0, constant(q.build, filler, "float32")))
-    allowed = [distances(q, k, k.shape[2] - q.shape[2]) >= 0] if causal else []
+    allowed = []
+    if first is not None:
+        is_last = arange(q.shape[2], like=q)[:, None] == q.shape[2] - 1
+        allowed.append((distances(q, k, first) >= 0) | is_last)
     return attend(q, k, v, scale=scale or None, biases=biases, allowed=allowed)
 
 
@@ -100,7 +111,8 @@ def _self_attention(
     q, k, v = (split_heads(part, num_heads) for part in split(projected, widths, 2))
     if past is not None:
         k, v = after(past[0], k), after(past[1], v)
-    y = _attend(q, k, v, mask, attention_bias, unidirectional, mask_filter_value, scale).result
+    first = k.shape[2] - q.shape[2] if unidirectional else None
+    y = _attend(q, k, v, mask, attention_bias, first, mask_filter_value, scale).result
     return merge_heads(y).astype(q.element), *([stack([k, v])] if k.shape == v.shape else [])
 
 
@@ -135,7 +147,8 @@ def multi_head_attention(
         biased = 1 if key is not None and key.ndim == 4 else 3  # keys and values that are split have had theirs
         parts[:biased] = [x + piece.reshape(shape) for x, piece, shape in zip(parts[:biased], pieces, shapes)]
     q, k, v = parts[0], after(past_key, parts[1]), after(past_value, parts[2])
-    stages = _attend(q, k, v, mask, attention_bias, unidirectional, mask_filter_value, scale)
+    first = k.shape[2] - parts[1].shape[2] if unidirectional else None
+    stages = _attend(q, k, v, mask, attention_bias, first, mask_filter_value, scale)
     return merge_heads(stages.result).astype(q.element), k, v, stages.masked.astype(q.element)
 
 

@@ -60,6 +60,27 @@ def test_dynamic_shapes_compile_once_and_trace_once(compiles, no_grad):
     assert_close(run(x), model(x))
 
 
+def test_a_special_case_of_a_compiled_graph_is_not_compiled_again(compiles, no_grad):
+    model = nn.Sequential(nn.Conv2d(3, 4, 3, 2), nn.BatchNorm2d(4), nn.ReLU(), nn.AdaptiveAvgPool2d(1)).eval()
+    for function, count in [(model, 1), (lambda x: model(x).squeeze().softmax(0), 2)]:
+        run, compiles[:] = compiled(function, True), []
+        for shape in [(2, 3, 16, 19), (1, 3, 25, 14)]:
+            assert_close(run(x := torch.randn(shape)), function(x))
+        assert len(compiles) == count
+
+
+def test_a_compiled_optimizer():
+    models = [model := nn.Linear(3, 2), copy.deepcopy(model)]
+    for model, wrap in zip(
+        models, (lambda f: torch.compile(f, backend="pyre", options={"fallback": False}), lambda f: f)
+    ):
+        step = wrap(torch.optim.Adam(model.parameters()).step)
+        for _ in range(2):
+            model(torch.ones(3)).square().sum().backward()
+            step()
+    assert_close(models[0].state_dict(), models[1].state_dict())
+
+
 def test_numbers_come_in_and_go_out():
     def function(x, count, scale):
         return (x[:count] * scale + count).sum(0), x.shape[0] * count

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import torch
-from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils._pytree import tree_leaves
 
 from pyre import Error
 from pyre_torch.backend.floats import fix_floats
 from pyre_torch.backend.regions import Settings, split
 from pyre_torch.backend.tracing import aten_graph
-from pyre_torch.decompositions import decompositions
 from pyre_torch.places import place
 
 
@@ -29,13 +25,10 @@ def compile_graph(
     if graph := aten_graph(module):
         inputs = zip(graph.find_nodes(op="placeholder"), module.graph.find_nodes(op="placeholder"))
         return split(graph, {node.name for node, source in inputs if _is_parameter(source)}, settings)
-    return aot_autograd(
-        inference_compiler=partial(_compile_aten, settings, True),
-        fw_compiler=partial(_compile_aten, settings, False),
-        decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
-        keep_inference_input_mutations=True,
-    )(module, examples)
+
+    from pyre_torch.backend.autograd import compile_with_autograd  # it takes most of a second to import
+
+    return compile_with_autograd(module, examples, settings)
 
 
 def _refuse_other_devices(graph: torch.fx.Graph) -> None:
@@ -48,18 +41,3 @@ def _refuse_other_devices(graph: torch.fx.Graph) -> None:
 def _is_parameter(node: torch.fx.Node) -> bool:
     """Dynamo marks a module's parameters and buffers."""
     return bool(node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
-
-
-def _compile_aten(settings: Settings, packs: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
-    """In inference, the inputs that PyTorch calls static, which are parameters and buffers, may become weights."""
-    inputs, parameters = module.graph.find_nodes(op="placeholder"), set[str]()
-    if packs and (facts := torch._guards.TracingContext.get().fw_metadata):
-        changed = {i for i, info in enumerate(facts.input_info) if info.mutates_data or info.mutates_metadata}
-        parameters = {inputs[i].name for i in set(facts.static_input_indices) - changed}
-    run = split(module.graph, parameters, settings)
-
-    def boxed(arguments: list[Any]) -> Any:
-        return run(*arguments)
-
-    boxed._boxed_call = True  # type: ignore[attr-defined]
-    return boxed

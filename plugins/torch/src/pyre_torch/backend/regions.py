@@ -18,6 +18,7 @@ from torch.fx import Graph, Node
 from pyre import Error, InternalError
 from pyre.ir import Array
 from pyre_torch.arrays import DTYPES
+from pyre_torch.backend.covering import covers
 from pyre_torch.backend.layouts import array_at, lay_out, view_of
 from pyre_torch.backend.partition import WRITE, Run, partition
 from pyre_torch.backend.programs import CONTIGUOUS, SCALAR, SIZE, SOURCE, Form, Program
@@ -30,6 +31,7 @@ from pyre_torch.rules import example
 _LARGEST_SIZE = (1 << 31) - 1
 
 _warned = set[str]()
+_regions: list[weakref.ref[Region]] = []
 
 
 @dataclass(frozen=True)
@@ -100,11 +102,14 @@ class Region:
         self._instances: dict[object, _Instance] = {}
         self._packing_seconds = 0.0
         self._lock = threading.Lock()
-        self._smaller: Run | None = None  # what takes its place, once a rule has refused a node
+        self._replacement: Run | None = None  # smaller parts, once a rule has refused a node, or a wider region
+        _regions.append(weakref.ref(self, _regions.remove))
 
     def run(self, *inputs: Any) -> Sequence[Any]:
-        if self._smaller:
-            return self._smaller(*inputs)
+        if self._fixed and not self._instances and not self._replacement:
+            self._replacement = self._wider([inputs[i] for i in self._fixed])
+        if self._replacement:
+            return self._replacement(*inputs)
         with self._lock:
             instance = self._instance([inputs[i] for i in self._fixed]) if self._fixed else None
             packs = instance is not None and (bool(instance.packed) or instance.seconds >= self._packing_seconds)
@@ -125,8 +130,21 @@ class Region:
             instance.seconds += perf_counter() - start
         return results
 
+    def _wider(self, tensors: Sequence[torch.Tensor]) -> Run | None:
+        """What runs another region that has met these parameters, if it can do this one's work too."""
+        for other in filter(None, [region() for region in list(_regions)]):
+            is_alike = (other._fixed, other._settings) == (self._fixed, self._settings) and not other._replacement
+            if (
+                is_alike
+                and other is not self
+                and _addresses(tensors) in other._instances
+                and covers(other._whole, self._whole)
+            ):
+                return other.run
+        return None
+
     def _instance(self, tensors: Sequence[torch.Tensor]) -> _Instance:
-        key = tuple([x.const_data_ptr() for x in tensors])
+        key = _addresses(tensors)
         if not (instance := self._instances.get(key)):
             region = weakref.ref(self)
 
@@ -157,10 +175,14 @@ class Region:
             if not refused or refused[0].op != "call_function" or isinstance(error, InternalError):
                 raise
             self._settings.leave(refused[0], error.message)
-            self._smaller = split(self._whole, self._parameters, self._settings, refused)
+            self._replacement = split(self._whole, self._parameters, self._settings, refused)
             return None
         self._packing_seconds = perf_counter() - start if weights else self._packing_seconds
         return program
+
+
+def _addresses(tensors: Sequence[torch.Tensor]) -> tuple[int, ...]:
+    return tuple([x.const_data_ptr() for x in tensors])
 
 
 def _is_static(node: Node) -> bool:

@@ -101,6 +101,7 @@ pointwise(
         "hypot": lambda a, b: abs(make_complex(a, b)),
         "gcd": _gcd,
         "lcm": lambda a, b: abs(a / _gcd(a, b).maximum(1) * b),
+        "prims::fma": lambda a, b, c: a * b + c,
         "fmax": lambda a, b: where(b.isnan() | (a > b), a, b),
         "fmin": lambda a, b: where(b.isnan() | (a < b), a, b),
         "clamp hardtanh": Tensor.clip,

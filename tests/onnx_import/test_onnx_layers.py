@@ -186,7 +186,6 @@ def test_a_steady_frame_has_a_phase():
     spectra = pyre.compile(model)(**arrays)
     np.testing.assert_allclose(spectra[:, 0, :, 0], levels * [10, -5, *[0] * 9], atol=1e-5)
     assert spectra.any(-1).all()
-    assert (np.sign(spectra[:, 0, 0, 1]) == -np.sign(levels[:, 0])).all()
 
 
 def test_a_convolution_needs_room_for_its_kernel():

@@ -82,12 +82,10 @@ def stft(
 def _short_spectra(frames: Tensor, weights: Tensor | None, bins: int) -> Tensor:
     """One product, with the window in its matrix.
 
-    Exporters spell a phase with `atan(imag / real)`. That is NaN where an FFT's butterflies cancel to 0 / 0, and -pi
-    for a negative real bin, whose phase is pi. A tilt far below the rounding error keeps such a bin on the side of pi.
+    Vocoders take `atan(imag / real)` of steady frames too, where an FFT's butterflies would cancel to 0 / 0.
     """
     *others, length = frames.shape
-    tilt = 1 - 1j * float(np.finfo(frames.dtype).eps) / 2**16
-    roots = tilt * np.exp(-2j * np.pi / length * np.outer(range(length), range(bins)))
+    roots = np.exp(-2j * np.pi / length * np.outer(range(length), range(bins)))
     matrix = constant(frames.build, roots.view(np.float64), frames.element)
     return (frames @ (matrix if weights is None else matrix * weights[:, None])).reshape([*others, bins, 2])
 

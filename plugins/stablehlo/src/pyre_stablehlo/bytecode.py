@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from pyre.diagnostics import Error
 from pyre.ir import Module
@@ -25,9 +26,15 @@ def from_portable(source: Path | bytes) -> str:
 
     with mlir.make_ir_context() as context:
         complaints: list[str] = []
-        handler = context.attach_diagnostic_handler(lambda found: complaints.append(found.message) is None)
+
+        def handled(found: Any) -> bool:
+            complaints.append(found.message)
+            return True
+
+        handler = context.attach_diagnostic_handler(handled)
         try:
-            return stablehlo.deserialize_portable_artifact(context, data).operation.get_asm(enable_debug_info=True)
+            module = stablehlo.deserialize_portable_artifact(context, data)
+            return str(module.operation.get_asm(enable_debug_info=True))
         except ValueError:
             why = complaints[0] if complaints else "it is damaged"
             raise Error(f"JAX cannot read {name} as StableHLO's portable bytecode: {why}") from None

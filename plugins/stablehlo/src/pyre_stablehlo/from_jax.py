@@ -28,7 +28,7 @@ def jit(
     **options: Any,
 ) -> Any:
     """Like `jax.jit`, though `inline` and `keep_unused` are ignored. Other keywords are the target's options."""
-    donated = {"donate_argnums": donate_argnums, "donate_argnames": donate_argnames}
+    donated: dict[str, Any] = {"donate_argnums": donate_argnums, "donate_argnames": donate_argnames}
     if function is None:
         return functools.partial(
             jit, static_argnums=static_argnums, static_argnames=static_argnames, target=target, **donated, **options

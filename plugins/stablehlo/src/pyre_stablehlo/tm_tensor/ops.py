@@ -84,7 +84,10 @@ def _order(frame: Frame, body: Region, rows: Sequence[Array]) -> list[int]:
     def precedes(i: int, j: int) -> int:
         return int(frame.run(body, [row[at, ...] for row in rows for at in (i, j)])[0])
 
-    return sorted(range(len(rows[0])), key=cmp_to_key(lambda i, j: precedes(j, i) - precedes(i, j)))
+    def compared(i: int, j: int) -> int:
+        return precedes(j, i) - precedes(i, j)
+
+    return sorted(range(len(rows[0])), key=cmp_to_key(compared))
 
 
 def _sorted(frame: Frame, body: Region, arrays: Sequence[Array], axis: int) -> list[Array]:

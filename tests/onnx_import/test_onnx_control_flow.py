@@ -130,3 +130,17 @@ def test_a_shape_may_have_a_difference_beside_minus_one():
     body = """n = Shape<end = 1>(x)  fewer = Sub(n, one)  rest = Sub(first, one)
     shape = Concat<axis = 0>(fewer, rest)  y = Reshape(x, shape)"""
     assert_matches_reference(model_of(body), *matrices(2, 4), oracle=runtime)
+
+
+def test_a_size_from_a_branch_is_a_number_once_the_shapes_are_given(runnable):
+    runnable("riscv32")
+    model = model_of(f"""{ROWS}  c = Less(rows, two)
+    y = If(c) <then_branch = a () => (float[?, 3] t) {{ t = Neg(x) }},
+               else_branch = b () => (float[?, 3] e) {{ e = Concat<axis = 0>(x, x) }}>""")
+    assert_matches_reference(model, *matrices(1, 2), oracle=runtime, target="riscv32")
+
+
+def test_a_bare_machine_refuses_a_size_from_data(runnable):
+    runnable("riscv32")
+    with pytest.raises(pyre.Error, match=r"at \(NonZero\).*this size comes from data"):
+        pyre.compile(model_of("at = NonZero(x)  y = ReduceSum(at)"), "riscv32")(**matrices(2)[0])

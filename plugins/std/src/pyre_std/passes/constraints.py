@@ -11,7 +11,7 @@ import math
 
 from pyre.ir import Block, Builder, FunctionLike, Op, Size, sizes
 from pyre.ir.sizes import Atom, Function, Symbol, Symbolic
-from pyre.ir.symbolic import axis_name, resize, resized, symbol_places
+from pyre.ir.symbolic import axis_name, resize, resized, symbol_places, symbols_in
 from pyre.ir.types import leaves
 from pyre_std.dialects.mixed import known_size
 from pyre_std.dialects.size import Bind, Require
@@ -54,6 +54,24 @@ class Constraints:
             self._rewrite(op)
         if root is self._function and self._equal:
             self._rename_lost()
+
+    def drop_settled(self) -> None:
+        """A bound symbol that has turned out to be a number goes, since some targets take none."""
+        numbers = {name: size for name, size in self._known.items() if not sizes.is_symbolic(size)}
+
+        def filled(size: Size) -> Size:
+            return sizes.substitute(size, {s: numbers[s.name] for s in sizes.symbols(size) if s.name in numbers})
+
+        ops = self._function.walk() if numbers else []
+        for op in ops:
+            if isinstance(op, Require):
+                resize(op, filled)
+                if op.condition == 1:
+                    op.erase()
+        unused = numbers.keys() - {symbol.name for symbol in symbols_in(ops)}
+        for op in ops:
+            if isinstance(op, Bind) and op.symbol in unused:
+                op.erase()
 
     def _rename_lost(self) -> None:
         """A condition on a symbol that no argument has any more calls it after the dimension that had it."""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from pyre.diagnostics import Error
 from pyre.ir import CallLike, Module, Op, Patterns, Terminator
 from pyre.ir.symbolic import symbol_places, symbols_in
 from pyre.passes import rewrite
 from pyre.passes.dce import remove_unused_functions
+from pyre.target import Target
 from pyre_std.dialects import affine, scf, tensor
 from pyre_std.dialects.size import Bind
 from pyre_std.passes import decompose, generalize, normalize
@@ -15,12 +17,14 @@ _PATTERNS = Patterns(
 )
 
 
-def to_core(module: Module) -> None:
+def to_core(module: Module, target: Target | None) -> None:
     remove_unused_functions(module)
     ops = module.walk()
-    binds = any(isinstance(op, Bind) for op in ops)
+    binds = [op for op in ops if isinstance(op, Bind)]
+    if binds and target and not target.symbolic_sizes:
+        raise Error(f"this size comes from data, and the target {target.name} needs static shapes", binds[0].loc)
     for op in ops:
-        _check(op, binds)
+        _check(op, bool(binds))
     for function in module.functions if binds else ():
         _check_scopes(function, set(given := symbol_places(function.function_type.inputs)), set(given))
     rewrite(module, _PATTERNS)

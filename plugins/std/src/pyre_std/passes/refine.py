@@ -292,6 +292,7 @@ class _Refiner:
                 self._check(op)
         if isinstance(op, FunctionLike) and self.constraints:
             self.constraints.settle_all(op)
+            self.constraints.drop_settled()
             self.constraints = None
         if isinstance(op, FunctionLike) and op.body.blocks and op.sym_name not in self.kept:
             op.retype()

@@ -12,7 +12,7 @@ import numpy as np
 from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import is_symbolic
-from pyre_stablehlo.tensors import Tensor, as_size, cond, constant, elements, positions, require, where
+from pyre_stablehlo.tensors import Tensor, as_size, axis_of, cond, constant, elements, positions, require, where
 
 Ints = Tensor | Sequence[int]
 Entry = Size | Tensor  # a number or a symbolic size, or else a scalar that only the run can tell
@@ -63,12 +63,6 @@ def check(like: Tensor, condition: Size, message: str, *shown: Size) -> None:
         like.build.op("size.require", condition=condition, message=message, shown=shown)
     elif not condition:
         raise Misfit(message.format(*shown))
-
-
-def axis_of(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise Error(f"a tensor of rank {rank} has no axis {axis}")
-    return axis % rank
 
 
 def axes_of(axes: Ints, rank: int) -> list[int]:

@@ -9,9 +9,8 @@ from pyre.ir import Size, f32
 from pyre.ir.sizes import ceiling
 from pyre_onnx.microsoft.domain import checked, microsoft, refuse
 from pyre_onnx.microsoft.fused import embed_layer_normalization
-from pyre_onnx.operands import axis_of
 from pyre_onnx.ops.quantized import dequantize, matmul_integer, quantize, quantize_dynamically, saturated, spread
-from pyre_stablehlo.tensors import Tensor, constant, positions, take
+from pyre_stablehlo.tensors import Tensor, axis_of, constant, positions, take
 
 microsoft("QuantizeLinear")(quantize)
 microsoft("DequantizeLinear")(dequantize)

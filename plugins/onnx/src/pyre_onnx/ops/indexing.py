@@ -10,10 +10,10 @@ import numpy as np
 
 from pyre import Error
 from pyre.ir.sizes import is_symbolic, largest, natural, zero
-from pyre_onnx.operands import axis_of, check, is_known, one_of
+from pyre_onnx.operands import check, is_known, one_of
 from pyre_onnx.rules import Node, rule
 from pyre_stablehlo import tensors
-from pyre_stablehlo.tensors import Tensor, arange, as_size, broadcast_to, full_like, positions, require, where
+from pyre_stablehlo.tensors import Tensor, arange, as_size, axis_of, broadcast_to, full_like, positions, require, where
 
 _COMBINERS = {
     "none": None,

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyre import Error
-from pyre_onnx.operands import axis_of
 from pyre_onnx.protos import dtype_of
 from pyre_onnx.rules import Node, rule
 from pyre_onnx.windows import along, spatial
-from pyre_stablehlo.tensors import Tensor, pool, where
+from pyre_stablehlo.tensors import Tensor, axis_of, pool, where
 
 
 def _moments(x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:

@@ -9,11 +9,10 @@ import numpy as np
 from pyre import Error
 from pyre.ir import f32, finfo, type_of
 from pyre_onnx.integers import Codes, Dequantized, integer_conv, integer_matmul, is_byte, uniform
-from pyre_onnx.operands import axis_of
 from pyre_onnx.ops.convolutions import conv_window
 from pyre_onnx.protos import dtype_of
 from pyre_onnx.rules import rule
-from pyre_stablehlo.tensors import Tensor, broadcast_to, constant, region, where
+from pyre_stablehlo.tensors import Tensor, axis_of, broadcast_to, constant, region, where
 
 
 def spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:

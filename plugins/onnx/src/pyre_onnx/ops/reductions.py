@@ -10,11 +10,11 @@ import numpy as np
 
 from pyre import Error
 from pyre.ir.sizes import natural
-from pyre_onnx.operands import Ints, axis_of, check, entries, for_axes, sizes
+from pyre_onnx.operands import Ints, check, entries, for_axes, sizes
 from pyre_onnx.precision import rounded
 from pyre_onnx.rules import rule, rules
 from pyre_stablehlo import tensors
-from pyre_stablehlo.tensors import Tensor, arange, argmax, argmin, broadcast_to, cumulative, flip, pad, where
+from pyre_stablehlo.tensors import Tensor, arange, argmax, argmin, axis_of, broadcast_to, cumulative, flip, pad, where
 
 Reduction = Callable[[Tensor, list[int]], Tensor]
 

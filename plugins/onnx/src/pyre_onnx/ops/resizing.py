@@ -14,10 +14,21 @@ from pyre.ir import Size, iinfo
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, natural, quotient, typical, zero
 from pyre_onnx import operands
 from pyre_onnx.interpolation import Tap, as_floats, inside, total
-from pyre_onnx.operands import axis_of, one_of
+from pyre_onnx.operands import one_of
 from pyre_onnx.rules import rule
 from pyre_onnx.windows import along
-from pyre_stablehlo.tensors import Tensor, arange, as_size, broadcast_to, constant, require, take, tap_weight, where
+from pyre_stablehlo.tensors import (
+    Tensor,
+    arange,
+    as_size,
+    axis_of,
+    broadcast_to,
+    constant,
+    require,
+    take,
+    tap_weight,
+    where,
+)
 
 _UNIT = 1 << 32  # the denominator of a scale that comes from data
 _REACH = {"linear": 1, "cubic": 2}  # the distance from which an element has no weight

@@ -8,7 +8,6 @@ import numpy as np
 
 from pyre import Error
 from pyre.ir.sizes import at_most, is_symbolic, largest, smallest
-from pyre_onnx.operands import axis_of
 from pyre_onnx.rules import Node, rule
 from pyre_onnx.values import described
 from pyre_stablehlo import tensors
@@ -16,6 +15,7 @@ from pyre_stablehlo.tensors import (
     Tensor,
     arange,
     as_size,
+    axis_of,
     concatenate,
     constant,
     nonzero,

@@ -9,7 +9,7 @@ import numpy as np
 from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import ceiling, is_symbolic, largest, smallest, zero
-from pyre_onnx.operands import axis_of, sizes
+from pyre_onnx.operands import sizes
 from pyre_onnx.rules import Node, rule
 from pyre_onnx.values import Items, Ragged, Value, described
 from pyre_stablehlo import tensors
@@ -17,6 +17,7 @@ from pyre_stablehlo.tensors import (
     Tensor,
     arange,
     as_size,
+    axis_of,
     concatenate,
     constant,
     positions,

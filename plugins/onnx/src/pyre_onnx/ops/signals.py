@@ -7,10 +7,22 @@ import numpy as np
 from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import at_most, is_symbolic, largest
-from pyre_onnx.operands import axis_of, known
+from pyre_onnx.operands import known
 from pyre_onnx.protos import dtype_of
 from pyre_onnx.rules import Node, rule
-from pyre_stablehlo.tensors import Tensor, arange, as_size, constant, make_complex, pad, require, stack, take, where
+from pyre_stablehlo.tensors import (
+    Tensor,
+    arange,
+    as_size,
+    axis_of,
+    constant,
+    make_complex,
+    pad,
+    require,
+    stack,
+    take,
+    where,
+)
 
 _SHORT_FRAME = 64
 

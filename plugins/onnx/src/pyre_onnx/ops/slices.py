@@ -9,10 +9,21 @@ import numpy as np
 from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, natural, zero
-from pyre_onnx.operands import Entry, Ints, axis_of, by_axis, check, entries, one_of, scalar, sizes
+from pyre_onnx.operands import Entry, Ints, by_axis, check, entries, one_of, scalar, sizes
 from pyre_onnx.rules import Node, rule
 from pyre_stablehlo import tensors
-from pyre_stablehlo.tensors import Tensor, arange, as_size, broadcast_to, concatenate, flip, require, take, where
+from pyre_stablehlo.tensors import (
+    Tensor,
+    arange,
+    as_size,
+    axis_of,
+    broadcast_to,
+    concatenate,
+    flip,
+    require,
+    take,
+    where,
+)
 
 _END = np.iinfo(np.int64).max
 _FAR = 999_999_999  # exporters write an open end as this, or as any larger number

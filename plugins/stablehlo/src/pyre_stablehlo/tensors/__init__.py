@@ -17,6 +17,7 @@ from pyre_stablehlo.tensors.modules import FunctionBuilder, ModuleBuilder, Varia
 from pyre_stablehlo.tensors.ordering import argmax, argmin, sort, top_k
 from pyre_stablehlo.tensors.products import dot, einsum, matmul
 from pyre_stablehlo.tensors.random import normal, random_key, uniform
+from pyre_stablehlo.tensors.spans import axis_of
 from pyre_stablehlo.tensors.statistics import log_softmax, moments, softmax
 from pyre_stablehlo.tensors.tensor import (
     Tensor,
@@ -43,6 +44,7 @@ __all__ = [
     "argmax",
     "argmin",
     "as_size",
+    "axis_of",
     "broadcast",
     "broadcast_to",
     "concatenate",

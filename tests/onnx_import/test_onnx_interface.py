@@ -201,3 +201,18 @@ def test_a_session_compiles_for_a_size_that_decides_a_rank(body):
     session = InferenceSession(parsed(f"main (float[n, m] x) => (y) {{ {body} }}"))
     for x in (np.ones(shape, "f4") for shape in [(2, 3), (1, 3), (1, 4), (1, 1)]):
         assert session.run(None, {"x": x})[0].shape == x.squeeze().shape
+
+
+def test_the_latest_rule_from_outside_counts_and_must_give_tensors():
+    script = """
+import onnx.parser, pyre, pyre_onnx
+model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]> g (float[1] x) => (y) { y = Softmax(x) }')
+for rule in (lambda x: x + 1), (lambda x: x + 2), (lambda x: 3):
+    pyre_onnx.rule("Softmax", domain="")(rule)
+    try:
+        print(pyre.compile(model, "interpreter")([5.0]))
+    except pyre.Error as error:
+        print(error.message)
+"""
+    lines = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert lines.splitlines() == ["[6.]", "[7.]", "its rule must give a tensor or a tuple of tensors, not int"]

@@ -17,7 +17,7 @@ def rule(*operators: str, domain: str, since: int = 1) -> Callable[[F], F]:
 
     domain = "" if domain == "ai.onnx" else domain
     _extended.add(domain)
-    return rules.rule(*operators, domain=domain, since=since)
+    return rules.rule(*operators, domain=domain, since=since, is_foreign=True)
 
 
 def extended() -> set[str]:

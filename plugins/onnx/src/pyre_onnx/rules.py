@@ -46,6 +46,7 @@ class Node:
 class Rule:
     since: int
     function: Callable[..., Any]
+    is_foreign: bool = False  # from outside this package
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -67,7 +68,10 @@ class Rule:
         except (ValueError, LookupError, ArithmeticError) as error:  # a rank or an attribute that no schema rules out
             given = ", ".join(map(described, inputs)) or "no inputs"
             raise Error(f"its operator cannot take {given} with these attributes: {error}") from error
-        return results if isinstance(results, tuple) else [results]
+        results = results if isinstance(results, tuple) else [results]
+        if self.is_foreign and (odd := [x for x in results if not isinstance(x, Tensor)]):
+            raise Error(f"its rule must give a tensor or a tuple of tensors, not {type(odd[0]).__name__}")
+        return results
 
 
 def _check(parameter: inspect.Parameter, value: Any) -> None:
@@ -82,12 +86,12 @@ def _check(parameter: inspect.Parameter, value: Any) -> None:
 _RULES: dict[tuple[str, str], list[Rule]] = {}
 
 
-def rule(*operators: str, since: int = 1, domain: str = "") -> Callable[[F], F]:
+def rule(*operators: str, since: int = 1, domain: str = "", is_foreign: bool = False) -> Callable[[F], F]:
     """The function is what these operators mean, from the operator set `since` until a later rule's."""
 
     def register(function: F) -> F:
         for operator in operators:
-            _RULES.setdefault((domain, operator), []).append(Rule(since, function))
+            _RULES.setdefault((domain, operator), []).append(Rule(since, function, is_foreign))
         return function
 
     return register
@@ -107,6 +111,7 @@ def _import_rules(domain: str) -> None:
 
 
 def find_rule(domain: str, operator: str, version: int) -> Rule | None:
+    """A rule from outside comes before one of this package, and a rule that is made again replaces the old one."""
     _import_rules(domain)
     found = [each for each in _RULES.get((domain, operator), ()) if each.since <= version]
-    return max(found, key=lambda each: each.since, default=None)
+    return max(reversed(found), key=lambda each: (each.is_foreign, each.since), default=None)

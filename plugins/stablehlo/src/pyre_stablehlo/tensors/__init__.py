@@ -70,6 +70,7 @@ __all__ = [
     "pool",
     "positions",
     "random_key",
+    "region",
     "repeat",
     "require",
     "result_types",

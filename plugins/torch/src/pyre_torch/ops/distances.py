@@ -19,10 +19,12 @@ def distances(a: Tensor, b: Tensor, p: float, compute_mode: int | None = None) -
 
 
 @rule("_cdist_backward")
-def distances_backward(grad: Tensor, a: Tensor, b: Tensor, p: float, found: Tensor) -> Tensor:
+def distances_backward(grad: Tensor, a: Tensor, b: Tensor, p: float, found: Tensor, *, node: Node) -> Tensor:
     steps, lengths = _differences(a, b), found.widened()[..., None]
     shares = (abs(steps) == lengths).astype(steps.element) if math.isinf(p) else (abs(steps) / lengths) ** (p - 1)
-    return where(steps == 0, 0, steps.sign() * shares * grad.widened()[..., None] * (p != 0)).sum(-2)
+    total = where(steps == 0, 0, steps.sign() * shares * grad.widened()[..., None] * (p != 0)).sum(-2)
+    shape = [*[1] * (total.ndim - len(node.shape)), *node.shape]
+    return total.sum([axis for axis, size in enumerate(shape) if size == 1])
 
 
 def _pairs(x: Tensor) -> Tensor:
@@ -39,7 +41,7 @@ def pairwise_distances(x: Tensor, p: float, *, node: Node) -> Tensor:
 
 
 @rule("_pdist_backward")
-def pairwise_distances_backward(grad: Tensor, x: Tensor, p: float, found: Tensor) -> Tensor:
+def pairwise_distances_backward(grad: Tensor, x: Tensor, p: float, found: Tensor, *, node: Node) -> Tensor:
     if not found.size:
         return constant(x.build, 0, x.element, x.shape)
-    return distances_backward(take(grad, at := _pairs(x)), x, x, p, take(found, at))
+    return distances_backward(take(grad, at := _pairs(x)), x, x, p, take(found, at), node=node)

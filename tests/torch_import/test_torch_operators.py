@@ -111,6 +111,11 @@ def signals(x):
     return [spectrum, torch.fft.irfft(spectrum, 5), torch.fft.ifft(x, dim=0).angle().cos(), torch.hamming_window(5)]
 
 
+def conversions(x):
+    imaginary = torch.complex(x * 0, x.round())
+    return [imaginary.bool(), imaginary.any(1), (x * 9).byte(), x.to(torch.float8_e4m3fn).float(), (x / 8).half() * 7e4]
+
+
 def solvers(x):
     a, linalg = x @ x.T + torch.eye(5), torch.linalg
     return [
@@ -133,6 +138,7 @@ PROGRAMS = {
     resizing: [IMAGE],
     sampling: [IMAGE, GRID],
     signals: [MATRIX],
+    conversions: [MATRIX],
     solvers: [MATRIX],
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch._higher_order_ops import scan
 from torch.export import Dim, export
 from torch.nn import functional
 
@@ -80,6 +81,14 @@ def test_branches_and_loops():
         return torch.while_loop(lambda k, y: y.abs().sum() < 99, lambda k, y: (k + 1, y * 2 + x), (torch.tensor(0), y))
 
     assert_matches_pytorch(function, torch.ones(3), others=[[-torch.ones(5)]])
+
+
+def test_scans_and_maps():
+    def function(x):
+        total, rows = scan(lambda total, row: (total + row, total * row), torch.zeros(4), x)
+        return total, torch._higher_order_ops.map(lambda row: row.cumsum(0), rows)
+
+    assert_matches_pytorch(function, numbers(3, 4))
 
 
 def test_blocks_without_gradients_or_with_autocast():

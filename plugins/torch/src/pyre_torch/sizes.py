@@ -23,7 +23,7 @@ _FUNCTIONS: dict[str, Callable[..., Size]] = {
     "Pow": lambda base, times: math.prod([base] * times),
     "Max": largest,
     "Min": smallest,
-    "Identity": lambda size: size,
+    "Identity": lambda *sizes: sizes[0],
     "FloorDiv": operator.floordiv,
     "CleanDiv": operator.floordiv,
     "Mod": operator.mod,

@@ -22,5 +22,6 @@ def paths(tree: TreeSpec) -> Iterator[Path]:
     """The keys and positions that lead to each leaf."""
     if tree.is_leaf():
         yield ()
-    for key, child in zip(fields(tree.context, tree.num_children) or range(tree.num_children), tree.children()):
-        yield from ((key, *path) for path in paths(child))
+    names = fields(tree.context, tree.num_children)
+    for i, child in enumerate(tree.children()):
+        yield from ((names[i] if names else i, *path) for path in paths(child))

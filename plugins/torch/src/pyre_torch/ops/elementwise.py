@@ -117,7 +117,9 @@ pointwise(
         "logical_or": operator.or_,
         "logical_xor": operator.xor,
         "logical_not": operator.invert,
-        "ldexp": lambda x, power: x * (half := (power.real / 2).floor().astype(x.element)).exp2() * (power - half).exp2(),
+        "ldexp": lambda x, power: (
+            x * (half := (power.real / 2).floor().astype(x.element)).exp2() * (power - half).exp2()
+        ),
         "_add_relu": lambda a, b, factor=1, alpha=1: (a + scaled(scaled(b, factor), alpha)).maximum(0),
         "hardshrink_backward softshrink_backward": lambda grad, x, edge: where(abs(x) <= edge, 0, grad),
         "relu": lambda x: x.maximum(0),

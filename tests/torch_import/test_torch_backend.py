@@ -62,9 +62,9 @@ def test_dynamic_shapes_compile_once_and_trace_once(compiles, no_grad):
 
 def test_a_special_case_of_a_compiled_graph_is_not_compiled_again(compiles, no_grad):
     model = nn.Sequential(nn.Conv2d(3, 4, 3, 2), nn.BatchNorm2d(4), nn.ReLU(), nn.AdaptiveAvgPool2d(1)).eval()
-    for function, count in [(model, 1), (lambda x: model(x).squeeze().softmax(0), 2)]:
+    for function, count in [(model, 1), (lambda x: model(x).squeeze().softmax(0), 3)]:
         run, compiles[:] = compiled(function, True), []
-        for shape in [(2, 3, 16, 19), (1, 3, 25, 14)]:
+        for shape in [(1, 3, 12, 12), (2, 3, 16, 19), (1, 3, 25, 14)]:
             assert_close(run(x := torch.randn(shape)), function(x))
         assert len(compiles) == count
 

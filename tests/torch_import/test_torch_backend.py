@@ -171,6 +171,16 @@ def test_the_short_way_takes_in_place_operators_only_where_nothing_sees_them(mon
     assert [graph is not None for graph in graphs] == [True, False]
 
 
+def test_equal_calls_are_traced_once_and_stay_apart():
+    def function(x, y):
+        a, b = x.sin(), y.sin()
+        x = x.clone().unsqueeze_(0) if y.dtype == torch.float64 else x
+        return a - b, b - a, a - a, x * 1, x * 1.0, x.clamp(torch.tensor(0.0)), x.clamp(torch.tensor(1.0))
+
+    for y in (torch.randn(4), torch.randn(4).double()):
+        assert_close(compiled(function)(x := torch.randn(4), y), function(x, y))
+
+
 def change_through_numpy(model):
     model.array += 1
 

@@ -17,7 +17,7 @@ class Model(nn.Module):
 
     def forward(self, x, rows):
         y = nn.functional.scaled_dot_product_attention(x, self.layer(x), x, is_causal=True, scale=0.1)
-        return y.cumsum(2), x.sort(2)[1], x.kthvalue(3)[0], y[0, 0].index_copy(0, rows, x[0, 0, :2])
+        return y.cumsum(2), x.sort(2)[1], x.kthvalue(3)[0], y[0, 0].index_put((rows,), x[0, 0, :2])
 
 
 @torch.no_grad()

@@ -19,7 +19,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.fx.node import map_aggregate, map_arg
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 from pyre_torch.backend.covering import covers, wider_inputs
 from pyre_torch.backend.partition import WRITE
@@ -67,8 +67,9 @@ def _checked_values(node: Node) -> list[Any]:
 
 def _kind(x: Any) -> Hashable:
     """All of an argument that tracing can depend on."""
-    if isinstance(x, torch.Tensor):
-        return x.dtype, x.requires_grad, *map(_kind, (*x.shape, *x.stride(), x.storage_offset()))
+    if isinstance(x, FakeTensor):
+        known = None if x.constant is None else id(x)
+        return x.dtype, x.requires_grad, known, *map(_kind, (*x.shape, *x.stride(), x.storage_offset()))
     return x.node.expr if isinstance(x, torch.SymInt | torch.SymBool) else repr(x)
 
 
@@ -142,13 +143,16 @@ class _Tracer:
 
 
 class _Copying(TorchDispatchMode):
-    """Turns `x.add_(y)` into `x.copy_(x.add(y))`."""
+    """Turns `x.add_(y)` into `x.copy_(x.add(y))`. Fakes are shared, so no shape or known value of theirs may change."""
 
     def __torch_dispatch__(self, target: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if torch.Tag.pointwise in target.tags and target._opname.endswith("_") and target is not WRITE:
-            plain = getattr(getattr(torch.ops.aten, target._opname[:-1]), target._overloadname)
-            return WRITE(args[0], plain(*args, **kwargs or {}))
-        return target(*args, **kwargs or {})
+        if not target._schema.is_mutable:
+            return target(*args, **kwargs or {})
+        is_plain = target is WRITE or (torch.Tag.pointwise in target.tags and target._opname.endswith("_"))
+        if not is_plain or args[0].constant is not None:
+            raise NotImplementedError(target)
+        twin = getattr(getattr(torch.ops.aten, target._opname[:-1]), target._overloadname)
+        return WRITE(args[0], args[1] if target is WRITE else twin(*args, **kwargs or {}))
 
 
 def _trace_call(node: Node, arguments: Any, operands: Sequence[Node]) -> GraphModule:
@@ -159,6 +163,8 @@ def _trace_call(node: Node, arguments: Any, operands: Sequence[Node]) -> GraphMo
                 return getattr(positional[0], node.target)(*positional[1:], **named)
             return node.target(*positional, **named)
 
-    # Equal calls share their results' fakes, and tracing tells operands apart by identity.
-    fakes = tree_map_only(torch.Tensor, lambda x: x.detach().requires_grad_(x.requires_grad), [*map(example, operands)])
+    fakes: list[Any] = []
+    for x in map(example, operands):  # equal calls share their results' fakes, and tracing goes by identity
+        is_repeated = torch.is_tensor(x) and any(x is other for other in fakes)
+        fakes.append(x.detach().requires_grad_(x.requires_grad) if is_repeated else x)
     return make_fx(call, decompositions())(*fakes)

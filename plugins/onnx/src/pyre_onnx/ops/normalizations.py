@@ -8,17 +8,11 @@ from pyre import Error
 from pyre_onnx.protos import dtype_of
 from pyre_onnx.rules import Node, rule
 from pyre_onnx.windows import along, spatial
-from pyre_stablehlo.tensors import Tensor, axis_of, pool, where
-
-
-def _moments(x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:
-    mean = x.mean(axes := list(axes), keepdims=True)
-    centered = x - mean
-    return mean, (centered * centered).mean(axes, keepdims=True)
+from pyre_stablehlo.tensors import Tensor, axis_of, moments, pool, where
 
 
 def _standardized(x: Tensor, axes: Iterable[int], epsilon: float) -> Tensor:
-    mean, variance = _moments(x, axes)
+    mean, variance = moments(x, axes)
     return (x - mean) * (variance + epsilon).rsqrt()
 
 
@@ -45,13 +39,13 @@ def batch_normalization(
     training_mode: int = 0,
 ) -> tuple[Tensor, ...]:
     wide = x.widened()
-    gain, shift, *moments = _by_channel(wide, scale, bias, mean, var)
+    gain, shift, *used = _by_channel(wide, scale, bias, mean, var)
     statistics = []
     if training_mode or (node.version < 14 and node.outputs > 1):
-        old, moments = moments, [*_moments(wide, [0, *range(2, x.ndim)] if spatial else [0])]
-        running = [before * momentum + now * (1 - momentum) for before, now in zip(old, moments)]
-        statistics = [each.reshape(mean.shape).astype(mean.element) for each in (*running, *moments)]
-    return ((wide - moments[0]) * (gain / (moments[1] + epsilon).sqrt()) + shift).astype(x.element), *statistics
+        old, used = used, [*moments(wide, [0, *range(2, x.ndim)] if spatial else [0])]
+        running = [before * momentum + now * (1 - momentum) for before, now in zip(old, used)]
+        statistics = [each.reshape(mean.shape).astype(mean.element) for each in (*running, *used)]
+    return ((wide - used[0]) * (gain / (used[1] + epsilon).sqrt()) + shift).astype(x.element), *statistics
 
 
 @rule("InstanceNormalization")
@@ -81,7 +75,7 @@ def layer_normalization(
     x: Tensor, scale: Tensor, bias: Tensor | None = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Tensor, ...]:
     wide = _stashed(x, stash_type)
-    mean, variance = _moments(wide, range(axis_of(axis, x.ndim), x.ndim))
+    mean, variance = moments(wide, range(axis_of(axis, x.ndim), x.ndim))
     inverse = (variance + epsilon).rsqrt()
     y = (wide - mean) * inverse * scale.astype(wide.element)
     y = y if bias is None else y + bias.astype(wide.element)

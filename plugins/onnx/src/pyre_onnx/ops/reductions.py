@@ -86,11 +86,6 @@ def top_k(x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorte
     return values, indices.astype(np.int64)
 
 
-def softmax(x: Tensor, axis: int = -1) -> Tensor:
-    powers = (x - x.max(axis, keepdims=True)).exp()
-    return powers / powers.sum(axis, keepdims=True)
-
-
 def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
     """The 1 of the greatest element stays out of the sum, where it would swallow a small rest."""
     x -= x.max(axis, keepdims=True)
@@ -115,6 +110,11 @@ def _from_axis_on(function: Callable[[Tensor, int], Tensor], x: Tensor, *, axis:
     return _along_axis(function, x.reshape([*x.shape[:axis], math.prod(x.shape[axis:])])).reshape(x.shape)
 
 
-for _name, _function in {"Softmax": softmax, "LogSoftmax": log_softmax, "Hardmax": hardmax}.items():
+_ROWS: dict[str, Callable[[Tensor, int], Tensor]] = {
+    "Softmax": tensors.softmax,
+    "LogSoftmax": log_softmax,
+    "Hardmax": hardmax,
+}
+for _name, _function in _ROWS.items():
     rule(_name)(partial(_from_axis_on, _function))
     rule(_name, since=13)(partial(_along_axis, _function))

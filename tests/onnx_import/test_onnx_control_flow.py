@@ -144,3 +144,15 @@ def test_a_bare_machine_refuses_a_size_from_data(runnable):
     runnable("riscv32")
     with pytest.raises(pyre.Error, match=r"at \(NonZero\).*this size comes from data"):
         pyre.compile(model_of("at = NonZero(x)  y = ReduceSum(at)"), "riscv32")(**matrices(2)[0])
+
+
+def test_a_split_by_a_fill_gives_pieces_of_a_known_size():
+    """So PyTorch writes `repeat_interleave`."""
+    body = f"""{ROWS}  n = Shape<end = 1>(x)  ones = ConstantOfShape<value = int64[1] {{1}}>(n)
+    counts = Range(zero, rows, one)  times = SplitToSequence(counts, ones)  lines = SplitToSequence(x, ones)
+    none = SequenceEmpty()  unit = Constant<value_ints = [1]>()
+    all = Loop(rows, yes, none) <body = b ({TURN}, seq(float[?, 3]) s) => (bool on, seq(float[?, 3]) t) {{
+        on = Identity(go)  k = SequenceAt(times, i)  line = SequenceAt(lines, i)  size = Concat<axis = 0>(k, unit)
+        copies = Expand(line, size)  t = SequenceInsert(s, copies) }}>
+    y = ConcatFromSequence<axis = 0>(all)"""
+    assert_matches_reference(model_of(body), *matrices(1, 2, 5), oracle=runtime)

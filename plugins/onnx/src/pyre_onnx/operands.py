@@ -43,6 +43,8 @@ def entries(x: Ints) -> list[Entry]:
     """Each element, as far as it is known."""
     if not isinstance(x, Tensor):
         return list(x)
+    if is_symbolic(x.size):
+        raise Error(f"the length of a list of axes or sizes must be fixed, and is {x.size}")
     if x.known is not None and x.type.is_integer:
         return x.known.reshape(-1).tolist()
     return [each if each.known is None else as_size(each) for each in elements(x.astype(np.int64))]

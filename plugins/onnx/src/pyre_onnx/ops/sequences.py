@@ -158,7 +158,18 @@ def split_to_sequence(x: Tensor, split: Tensor | None = None, *, axis: int = 0, 
     lengths = split.astype(np.int64)
     require(lengths >= 0, "the size of a piece is negative")
     require(lengths.sum() == size, "the sizes of the pieces do not add up to that of the whole")
-    return tensors.split(x, sizes(lengths), axis) if _is_short(split.shape[0]) else _pieces(x, lengths, axis)
+    if _is_short(count := split.shape[0]):
+        return tensors.split(x, sizes(lengths), axis)
+    if (each := _fill_of(split)) is None:
+        return _pieces(x, lengths, axis)
+    return evenly(x.reshape([*x.shape[:axis], count, each, *x.shape[axis + 1 :]]).moveaxis(axis, 0))
+
+
+def _fill_of(x: Tensor) -> int | None:
+    """The number in all its places. PyTorch splits by a fill of ones, and counts on the pieces' sizes being known."""
+    op = x.value.made_by("stablehlo.broadcast_in_dim")
+    fill = op.operands[0].constant if op else None
+    return fill.item() if fill is not None and fill.size == 1 else None
 
 
 def _is_short(count: Size) -> bool:

@@ -215,6 +215,14 @@ def test_parameters_are_packed_again_once_they_rest(compiles, no_grad, monkeypat
     assert [*map(takes_parameters, compiles)] == [False, True, False]
 
 
+def test_a_table_is_read_where_it_is(compiles, no_grad):
+    table = nn.Embedding.from_pretrained(torch.from_numpy(array := torch.zeros(999, 64).numpy()))
+    for row in (5, 77):
+        array[row, 9] = row
+        assert compiled(table)(torch.tensor([row])).sum() == row
+    assert len(compiles) == 1
+
+
 def test_packed_weights_go_with_their_module(compiles, no_grad):
     kept, model = nn.Linear(4, 4), nn.Linear(4, 4)
     compiled(model)(torch.ones(4))

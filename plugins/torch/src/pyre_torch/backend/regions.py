@@ -96,7 +96,7 @@ class Region:
         self._whole, self._parameters, self._settings = graph, parameters, settings
         self._graph, self._written = _functional(graph)
         self._inputs: list[Node] = self._graph.find_nodes(op="placeholder")
-        self._fixed = [i for i, node in enumerate(self._inputs) if node.name in parameters and _is_static(node)]
+        self._fixed = [i for i, node in enumerate(self._inputs) if node.name in parameters and _is_packable(node)]
         self._varying = [i for i in range(len(self._inputs)) if i not in self._fixed]
         self._general: dict[object, Program] = {}
         self._instances: dict[object, _Instance] = {}
@@ -183,6 +183,11 @@ class Region:
 
 def _addresses(tensors: Sequence[torch.Tensor]) -> tuple[int, ...]:
     return tuple([x.const_data_ptr() for x in tensors])
+
+
+def _is_packable(node: Node) -> bool:
+    """A table that is only looked up in would gain nothing."""
+    return _is_static(node) and any(user.target is not torch.ops.aten.embedding.default for user in node.users)
 
 
 def _is_static(node: Node) -> bool:

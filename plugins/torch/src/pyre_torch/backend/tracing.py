@@ -75,7 +75,7 @@ def _kind(x: Any) -> Hashable:
 
 class _Tracer:
     def __init__(self) -> None:
-        self._graph = Graph(torch.nn.Module())  # type: ignore[arg-type]
+        self._graph = Graph(torch.nn.Module())
         self._values: dict[Node, Any] = {}  # by Dynamo's nodes: the new nodes, in their structure
         self._traced: dict[Hashable, GraphModule] = {}
         self._viewed = set[Node]()  # those that share memory with another tensor
@@ -142,7 +142,7 @@ class _Tracer:
             raise NotImplementedError(node)
 
 
-class _Copying(TorchDispatchMode):
+class _Copying(TorchDispatchMode):  # type: ignore[misc]
     """Turns `x.add_(y)` into `x.copy_(x.add(y))`. Fakes are shared, so no shape or known value of theirs may change."""
 
     def __torch_dispatch__(self, target: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

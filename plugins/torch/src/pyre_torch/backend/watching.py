@@ -22,7 +22,7 @@ from pyre_torch.backend.layouts import array_at
 _SAMPLE = 16  # runs of bytes in each tensor
 _RUN = 16
 
-_is_unwritten = torch._C._is_cow_tensor  # type: ignore[attr-defined]
+_is_unwritten = torch._C._is_cow_tensor
 _watches: WeakSet[Watch] = WeakSet()
 _lock = threading.Lock()
 

@@ -1,7 +1,9 @@
 """Operators and modes that later operator sets have dropped, against ONNX Runtime."""
 
+import numpy as np
 import pytest
 
+import pyre
 from onnx_models import Fixed, assert_matches_reference, case, floats, ints, one_node, runtime
 
 IMAGE, NONE = floats(1, 2, 5, 7), Fixed([], "f4")
@@ -14,6 +16,8 @@ CASES = [
     case("ScaledTanh", IMAGE, alpha=2.0, beta=0.5),
     case("ParametricSoftplus", IMAGE, alpha=2.0, beta=0.5),
     case("ThresholdedRelu", IMAGE, alpha=0.5),
+    case("MeanVarianceNormalization", IMAGE, opset=7, across_channels=1),
+    case("MeanVarianceNormalization", floats(3, 2, 5, 7), opset=7, normalize_variance=0),
     case("Crop", IMAGE, border=[1, 2, 3, 0]),
     case("Crop", IMAGE, border=[1, 2, 0, 0], scale=[2, 3]),
     case("DynamicSlice", IMAGE, ints(1), ints(-1), ints(3)),
@@ -25,3 +29,8 @@ CASES = [
 def test_old_operators(operator, inputs, options, oracle):
     model, arrays = one_node(operator, *inputs, **{"opset": 9, **options}, dynamic=True)
     assert_matches_reference(model, arrays, oracle=runtime, atol=1e-5)
+
+
+def test_a_mean_variance_normalization_of_doubles():
+    model, arrays = one_node("MeanVarianceNormalization", np.array([[1.0, 3.0], [2.0, 8.0]]), axes=[1], opset=9)
+    np.testing.assert_allclose(pyre.compile(model)(**arrays), [[-1, 1], [-1, 1]], 1e-8)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pyre import Error
 from pyre_onnx.protos import dtype_of
@@ -89,6 +89,15 @@ def rms_normalization(
     wide = _stashed(x, stash_type)
     power = (wide * wide).mean(range(axis_of(axis, x.ndim), x.ndim), keepdims=True)
     return (wide * (power + epsilon).rsqrt() * scale.astype(wide.element)).astype(scale.element)
+
+
+@rule("MeanVarianceNormalization")
+def mean_variance_normalization(
+    x: Tensor, *, axes: Sequence[int] = (0, 2, 3), across_channels: int = 0, normalize_variance: int = 1
+) -> Tensor:
+    """ONNX's body fits only f32. The last two attributes are those before operator set 9."""
+    mean, variance = moments(wide := x.widened(), range(x.ndim) if across_channels else axes)
+    return ((wide - mean) / (variance.sqrt() + 1e-9) if normalize_variance else wide - mean).astype(x.element)
 
 
 @rule("LpNormalization")

@@ -19,6 +19,8 @@ OWNERS = np.array([1, 0, 1, 0, 0])
 CHANNELS = [Fixed(abs(floats(3))) for _ in range(4)]
 
 CASES = [
+    case("AffineGrid", floats(1, 2, 3), ints(1, 1, 2, 3), oracle=runtime),
+    case("AffineGrid", floats(2, 3, 4), ints(2, 1, 2, 3, 4), align_corners=1, oracle=runtime),
     case("Conv", IMAGE, weights(4, 3, 3, 2), weights(4), auto_pad="SAME_LOWER", strides=[2, 3], oracle=runtime),
     case("Conv", LINE, weights(6, 2, 3), group=2, dilations=[2], pads=[3, 1]),
     case("ConvTranspose", LINE, weights(4, 3, 4), weights(6), group=2, strides=[2], pads=[1, 2], oracle=runtime),

@@ -9,7 +9,7 @@ from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import largest
 from pyre_onnx.interpolation import Tap, as_floats, total
-from pyre_onnx.operands import one_of
+from pyre_onnx.operands import one_of, sizes
 from pyre_onnx.rules import Node, rule
 from pyre_onnx.windows import along, spatial
 from pyre_stablehlo.tensors import (
@@ -52,6 +52,19 @@ _PADDINGS: dict[str, Callable[[Tensor, Size, int], Tensor]] = {
     "border": _bordered,
     "reflection": _reflected,
 }
+
+
+@rule("AffineGrid")
+def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tensor:
+    """ONNX's body squeezes a batch of 1 away. An axis of one element has it in the middle, as in PyTorch."""
+    batch, _, *image = sizes(size)
+    rank = len(image)
+    columns = theta.widened().reshape([batch, *[1] * rank, rank, rank + 1])
+    grid = columns[..., rank]
+    for axis, n in enumerate(image):
+        places = (2 * arange(n, like=theta) + 1 - n).astype(grid.element) / (largest(n - 1, 1) if align_corners else n)
+        grid += along(places, 1 + axis, grid.ndim) * columns[..., rank - 1 - axis]
+    return grid.astype(theta.element)
 
 
 @rule("GridSample")

@@ -93,11 +93,16 @@ def rms_normalization(
 
 @rule("MeanVarianceNormalization")
 def mean_variance_normalization(
-    x: Tensor, *, axes: Sequence[int] = (0, 2, 3), across_channels: int = 0, normalize_variance: int = 1
+    x: Tensor,
+    *,
+    axes: Sequence[int] = (0, 2, 3),
+    epsilon: float = 1e-9,
+    across_channels: int = 0,
+    normalize_variance: int = 1,
 ) -> Tensor:
     """ONNX's body fits only f32. The last two attributes are those before operator set 9."""
-    mean, variance = moments(wide := x.widened(), range(x.ndim) if across_channels else axes)
-    return ((wide - mean) / (variance.sqrt() + 1e-9) if normalize_variance else wide - mean).astype(x.element)
+    mean, variance = moments(wide := x.widened(), range(x.ndim) if across_channels or not axes else axes)
+    return ((wide - mean) / (variance.sqrt() + epsilon) if normalize_variance else wide - mean).astype(x.element)
 
 
 @rule("LpNormalization")

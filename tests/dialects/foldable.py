@@ -65,6 +65,19 @@ FOLDABLE = [
         : (tensor<3xf32>, tensor<2x1xi32>) -> tensor<2x1xf32>
       return
     }""",
+    """func.func @f(%x: tensor<3x2xf32>, %first: tensor<2xf32>, %at: index) {
+      %0:2 = chlo.scan(%x) inits (%first) dimension=0 {
+      ^bb0(%row: tensor<?xf32>, %carry: tensor<?xf32>):
+        %sum = stablehlo.add %row, %carry : tensor<?xf32>
+        stablehlo.return %sum, %sum : tensor<?xf32>, tensor<?xf32>
+      } : (tensor<3x2xf32>, tensor<2xf32>) -> (tensor<3x2xf32>, tensor<2xf32>)
+      %1 = scf.forall (%i) in (1) shared_outs(%out = %x) -> tensor<3x2xf32> {
+        scf.forall.in_parallel {
+          tensor.parallel_insert_slice %first into %out[%at, 0] [1, 2] [1, 1] : tensor<2xf32> into tensor<3x2xf32>
+        }
+      }
+      return
+    }""",
     """spirv.module Logical GLSL450 {
       spirv.func @f(%v: vector<2xf32>, %x: f32) "None" {
         %0 = spirv.VectorTimesScalar %v, %x : (vector<2xf32>, f32) -> vector<2xf32>

@@ -60,7 +60,9 @@ def written():
                 modules.append(pyre.parse(piece))
     for op in (op for module in modules for op in module.walk()):
         if all(not type.static or type.count <= 1 << 16 for type in (*op.operand_types, *op.result_types)):
-            found.setdefault(op.name, {}).setdefault((*op.operand_types, *op.result_types), op)
+            # An op in a terminator cannot stand alone, so the loop around it is tried.
+            whole = op.parent.parent if op.parent and Terminator in op.parent.traits else op
+            found.setdefault(op.name, {}).setdefault((*op.operand_types, *op.result_types), whole)
     return {name: list(ops.values())[:2] for name, ops in found.items()}
 
 

@@ -122,7 +122,8 @@ func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
 @targets
 def test_shape_assertions_guard_sizes_that_follow_from_shapes(way):
     assert run(way, ASSERTING, np.array([3, 1, 4, 2], np.float32))[0].tolist() == [4, 3]
-    with pytest.raises(pyre.Error, match="@shape_assertion failed: 1 is too few"):
+    cause = "cannot take these sizes" if way == "host" else "@shape_assertion failed"  # host checks before it runs
+    with pytest.raises(pyre.Error, match=f"{cause}: 1 is too few"):
         run(way, ASSERTING, normal(1))
 
 

@@ -80,3 +80,20 @@ func.func @nothing_needs_no_kernel(%x: tensor<0x3xf32>) -> tensor<0x3xf32> {
   %0 = stablehlo.tanh %x : tensor<0x3xf32>
   return %0 : tensor<0x3xf32>
 }
+
+// So its kernel is the same whether the program makes the mask before the product or after it.
+// CHECK-LABEL: @a_load_stands_before_its_first_use
+// CHECK:       kernel.store
+// CHECK:       kernel.reduce
+// CHECK:       kernel.yield
+// CHECK-NEXT:  }
+// CHECK-NEXT:  kernel.load
+// CHECK-NEXT:  arith.addf
+func.func @a_load_stands_before_its_first_use(%x: tensor<32x32xf32>, %y: tensor<32x32xf32>)
+    -> (tensor<32x32xf32>, tensor<32x32xf32>) {
+  %mask = stablehlo.dot %y, %y : (tensor<32x32xf32>, tensor<32x32xf32>) -> tensor<32x32xf32>
+  %flipped = stablehlo.transpose %mask, dims = [1, 0] : (tensor<32x32xf32>) -> tensor<32x32xf32>
+  %product = stablehlo.dot %x, %x : (tensor<32x32xf32>, tensor<32x32xf32>) -> tensor<32x32xf32>
+  %sum = stablehlo.add %product, %flipped : tensor<32x32xf32>
+  return %sum, %mask : tensor<32x32xf32>, tensor<32x32xf32>
+}

@@ -76,6 +76,20 @@ class Draft:
     def finish(self) -> None:
         erase_unused(self.op.walk()[1:])
         simplify_domain(self.op)
+        _sink_loads(self.op.body.block)
+
+
+def _sink_loads(block: Block) -> None:
+    """Each load goes before its first use, so that equal kernels match wherever the program made their operands."""
+    waiting: dict[Value, Op] = {}
+    for op in list(block):
+        for value in (*op.operands, *op.captures()):
+            if load := waiting.pop(value, None):
+                block.insert(load, op)
+        if isinstance(op, Load):
+            waiting[op.result] = op
+        elif any(isinstance(each, Store) for each in op.walk()):  # it may overwrite what a load reads
+            return
 
 
 def erase_unused(ops: Sequence[Op]) -> None:

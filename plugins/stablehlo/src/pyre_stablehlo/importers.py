@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 import pyre
@@ -26,21 +25,22 @@ def from_lowered(lowered: Any) -> Module:
     lowering = lowered._lowering
     closed, facts = getattr(lowering, "const_args", ()), lowering.compile_args
     kept = [i - len(closed) for i in facts["kept_var_idx"]]
-    fixed = [_array(value) for i, value in enumerate(closed) if i in facts["kept_var_idx"]]
+    fixed = [np.asarray(_data(value)) for i, value in enumerate(closed) if i in facts["kept_var_idx"]]
     arguments = facts["all_args_info"].in_avals[len(closed) :]
     return _read(lowered.as_text(debug_info=True), "Lowered", fixed, arguments, kept)
 
 
-def _is_key(value: Any) -> bool:
-    return jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+def _data(value: Any, *, abstract: bool = False) -> Any:
+    """A random key is passed as its words."""
+    import jax  # the plugin does not depend on it
 
-
-def _array(value: Any) -> Any:
-    return np.asarray(jax.random.key_data(value) if _is_key(value) else value)
+    if not jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        return value
+    return jax.eval_shape(jax.random.key_data, value) if abstract else jax.random.key_data(value)
 
 
 def _type(aval: Any) -> Type:
-    data = jax.eval_shape(jax.random.key_data, aval) if _is_key(aval) else aval
+    data = _data(aval, abstract=True)
     return tensor([n if isinstance(n, int) else None for n in data.shape], type_of(np.dtype(data.dtype)))
 
 

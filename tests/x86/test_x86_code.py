@@ -194,3 +194,13 @@ ROW_SUMS = """func.func @main(%x: tensor<1024x1024xf32>) -> tensor<1024xf32> {
 def test_a_sum_is_prefetched_only_where_the_core_needs_it(assembly):
     assert "prefetch" in assembly(ROW_SUMS, "--cpu", "cascadelake")
     assert "prefetch" not in assembly(ROW_SUMS, "--cpu", "znver5")
+
+
+@pytest.mark.parametrize(("length", "is_prefetched"), [(768, True), (8192, False)])
+def test_a_matrix_of_short_rows_is_prefetched_for_a_product_with_a_vector(assembly, length, is_prefetched):
+    matrix, vector, result = f"tensor<4096x{length}xf32>", f"tensor<{length}xf32>", "tensor<4096xf32>"
+    source = f"""func.func @main(%a: {matrix}, %x: {vector}) -> {result} {{
+      %0 = stablehlo.dot %a, %x : ({matrix}, {vector}) -> {result}
+      return %0 : {result}
+    }}"""
+    assert ("prefetch" in assembly(source, "--cpu", "znver4")) == is_prefetched

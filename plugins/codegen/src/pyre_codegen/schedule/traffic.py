@@ -16,7 +16,7 @@ from pyre_codegen.schedule.work import in_usual_run
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
 _LONGEST_STEP = 512  # bytes
-_ROWS_AHEAD = 8
+_ROWS_AHEAD, _TILES_AHEAD = 8, 2
 _BURST = 3  # a stage that takes less than one such part of a group's time
 _LIGHT_STEP = 4  # ops
 _STORES_AHEAD = 512  # bytes
@@ -75,6 +75,8 @@ def plan_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Tr
             if access in stage.inner and (step := _row_step(access, stage)):
                 # Down a few rows only, the next tile's lines in the same row come sooner.
                 traffic.ahead[access] = _ROWS_AHEAD * step if stage.steps > 4 * _ROWS_AHEAD else _LONGEST_STEP
+            elif access in stage.inner and (step := _tile_step(access, stage)):
+                traffic.ahead[access] = _TILES_AHEAD * step
             elif (
                 _is_lone_stream(access, stage)
                 and not _outruns_prefetches(stage)
@@ -108,6 +110,16 @@ def _row_step(load: Load, stage: Analysis) -> int:
     """The bytes from one step of the reduction to the next, if hardware prefetchers do not follow so many."""
     step = abs(stage.stride(load, len(stage.extents) - 1) or 0) * load.result.type.dtype.itemsize
     return step if step > _LONGEST_STEP and stage.reuse(load) < _ROWS_AHEAD * 2 else 0
+
+
+def _tile_step(load: Load, stage: Analysis) -> int:
+    """The bytes to the next tile, if it reads several rows at a time that end before hardware prefetchers catch on."""
+    tiling = stage.op.tiling
+    if not tiling or tiling.across is None or tiling.along != len(stage.extents) - 1 or stage.reuse(load) > 1:
+        return 0
+    row = typical(load.offset.factor(tiling.across)) * load.result.type.dtype.itemsize
+    is_short = load.offset.linear and _LONGEST_STEP < row <= 2 * _AHEAD
+    return tiling.height * row if is_short and not _is_lone_stream(load, stage) else 0
 
 
 def _outruns_prefetches(stage: Analysis) -> bool:

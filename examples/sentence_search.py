@@ -1,6 +1,6 @@
 """Finds the sentence that is nearest in meaning to a question: `python examples/sentence_search.py [QUESTION]`.
 
-It needs `pip install huggingface_hub tokenizers`, and downloads all-MiniLM-L6-v2 (90 MB) once.
+It needs `pip install huggingface_hub "tokenizers<1"`, and downloads all-MiniLM-L6-v2 (90 MB) once.
 """
 
 import argparse

@@ -130,8 +130,8 @@ def test_the_examples_and_the_docs_use_only_what_is_offered():
     assert not sorted(name for name in used if not is_offered(name))
 
 
-@pytest.mark.parametrize("plugin", ["onnx", "torch"])
-def test_a_front_end_uses_only_what_is_offered(plugin):
+@pytest.mark.parametrize("plugin", ["onnx", "torch", "arm"])
+def test_a_plugin_uses_only_what_is_offered(plugin):
     files = ROOT.glob(f"plugins/{plugin}/src/**/*.py")
     used = {name for file in files for name in dotted_names(file.read_text(encoding="utf-8"))}
     assert not sorted(name for name in used if not name.startswith(f"pyre_{plugin}") and not is_offered(name))

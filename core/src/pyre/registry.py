@@ -42,6 +42,7 @@ _PACKAGES = {
     "pyre-plugin-torch": ".pt2 torch.export.ExportedProgram",
     "pyre-plugin-codegen": "kernel view",
     "pyre-plugin-x86": "x86",
+    "pyre-plugin-arm": "aarch64",
     "pyre-plugin-riscv": "riscv32",
     "pyre-plugin-spirv": "spirv spv translate",
 }

@@ -1,0 +1,1 @@
+"""The 64-bit Arm target for Pyre, with NEON."""

@@ -29,7 +29,7 @@ def groups(tmp_path, monkeypatch):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
 
-    monkeypatch.setattr(system, "_PROCESS", tmp_path)
+    monkeypatch.setattr(system.linux, "_PROCESS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
     monkeypatch.delenv("PYRE_THREADS", raising=False)
     return make

@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 
+from pyre import system
 from pyre_llvm import memory
 
 _FILLER = 0x7B  # a large number in each type, so that reading what was never stored changes a result
@@ -61,7 +62,7 @@ class Fences:
 
 
 def _protect(pages, rights):
-    assert not pages.size or memory.libc.mprotect(pages.ctypes.data, pages.size, rights) == 0
+    assert not pages.size or system.libc.mprotect(pages.ctypes.data, pages.size, rights) == 0
 
 
 def in_child(function):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import gc
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from pyre import system
 
 _pauses: set[object] = set()
 
@@ -36,4 +37,4 @@ def _after_fork() -> None:
         _pauses.clear()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.after_fork(_after_fork)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pyre import system
 from pyre.diagnostics import Error, NamedLocation, Source
 from pyre.ir import Attribute, Constant, Module, compact
 from pyre.options import convert
@@ -30,8 +31,7 @@ _ABANDONED = 3600  # seconds after which a partial file's writer must have died
 
 
 def directory() -> Path:
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return Path(os.path.expanduser(os.environ.get("PYRE_CACHE_DIR") or caches / "pyre-compiler"))
+    return Path(os.path.expanduser(os.environ.get("PYRE_CACHE_DIR") or system.caches_folder() / "pyre-compiler"))
 
 
 def limit() -> int:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
 import json
 import mmap
 import os
 import re
-import stat
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,6 +13,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from pyre import system
 from pyre.diagnostics import Error, Source
 
 _BINARY_FORMATS = {  # by a pattern for their first bytes
@@ -65,21 +63,9 @@ def read_file(path: Path, *, share: bool = False) -> memoryview:
         if not (size := os.fstat(file.fileno()).st_size):  # a pipe does not tell
             return aligned_copy(file.read())
         if share:
-            return _mapped(file.fileno(), size)
+            return system.file_pages(file.fileno(), size)
         memory = aligned(size)
         return memory[: file.readinto(memory)].toreadonly()
-
-
-def _mapped(descriptor: int, size: int) -> memoryview:
-    """Python's own `mmap` would keep a descriptor for as long as the mapping."""
-    libc, length = ctypes.CDLL(None, use_errno=True), ctypes.c_size_t(size)
-    libc.mmap.restype = ctypes.c_ssize_t
-    address = libc.mmap(None, length, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, ctypes.c_long(0))
-    if address == -1:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    pages = (ctypes.c_ubyte * size).from_address(address)
-    weakref.finalize(pages, libc.munmap, ctypes.c_void_p(address), length).atexit = False
-    return memoryview(pages).cast("B").toreadonly()
 
 
 def first_bytes(path: Path, count: int) -> bytes:
@@ -103,7 +89,7 @@ def decode(data: memoryview | bytes, name: str) -> Source:
 def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete. It is open to the same users, or is `private`."""
     with reporting("write", path):
-        if path.exists() and (not path.is_file() or path.parent == Path("/dev")):  # a pipe, or /dev/stdout
+        if system.is_device(path):
             with path.open("wb") as file:
                 yield file
             return
@@ -111,39 +97,14 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
         partial = final.with_name(f".{os.urandom(8).hex()}.partial")
         try:
             old = final.stat() if final.exists() and not private else None
-            with _creating(partial, 0o600 if old or private else 0o666) as file:
+            with system.creating(partial, 0o600 if old or private else 0o666) as file:
                 if old:
-                    _inherit(file.fileno(), old)
+                    system.inherit_rights(file.fileno(), old)
                 yield file
-            os.replace(partial, final)
+            system.replace_file(partial, final)
         finally:
             with suppress(OSError):
                 partial.unlink()
-
-
-def _inherit(descriptor: int, old: os.stat_result) -> None:
-    for owner in (-1, old.st_uid):  # any member may give a file to its group, but only root to another user
-        with suppress(OSError):
-            os.fchown(descriptor, owner, old.st_gid)
-    with suppress(OSError):  # some file systems have no modes
-        os.fchmod(descriptor, stat.S_IMODE(old.st_mode) & ~(stat.S_ISUID | stat.S_ISGID))
-
-
-@contextmanager
-def _creating(path: Path, mode: int) -> Iterator[BinaryIO]:
-    """A new file. Where the system allows, it gets its name last, so that a process that is killed leaves nothing."""
-    with ExitStack() as stack:
-        try:
-            stack.callback(os.close, opened := os.open("/proc/self/fd", os.O_RDONLY))
-            unnamed = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, mode)
-        except (AttributeError, OSError):
-            unnamed = None
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) if unnamed is None else unnamed
-        file = stack.enter_context(os.fdopen(descriptor, "wb"))
-        yield file
-        file.flush()
-        if unnamed is not None:
-            os.link(str(unnamed), path, src_dir_fd=opened)
 
 
 def replace_all(files: Mapping[Path, bytes]) -> None:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import mmap
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -20,11 +18,8 @@ _HUGE_PAGE = 2 << 20
 _WORTH_CHECKING = 16 << 20  # bytes; Python itself takes more, and the limit is read from several files
 _WORTH_ALIGNING = 1 << 13  # bytes of a result; aligning one takes a microsecond
 
-libc = ctypes.CDLL(None)
-libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
-
-def address(memory: memoryview | mmap.mmap) -> int:
+def address(memory: memoryview) -> int:
     return np.frombuffer(memory, np.uint8).ctypes.data
 
 
@@ -39,22 +34,18 @@ def allocate(size: int, what: str) -> memoryview:
     check_room(size, what)
     huge = size >= _HUGE_PAGE // 4
     try:
-        pages = mmap.mmap(-1, size + (2 * _HUGE_PAGE if huge else 1), mmap.MAP_PRIVATE)
+        pages = system.new_pages(size + (2 * _HUGE_PAGE if huge else 1), huge=huge)
     except OSError as error:
         raise Error(f"cannot get {size:,} bytes for {what}: {error.strerror}") from None
-    if huge:
-        with suppress(AttributeError, OSError):
-            pages.madvise(mmap.MADV_HUGEPAGE)
     start = -address(pages) % _HUGE_PAGE if huge else 0
-    return memoryview(pages)[start : start + size]
+    return pages[start : start + size]
 
 
-def executable(code: bytes | memoryview) -> mmap.mmap:
-    pages = mmap.mmap(-1, len(code) + 1, mmap.MAP_PRIVATE)
-    pages[: len(code)] = code
-    if libc.mprotect(address(pages), len(pages), mmap.PROT_READ | mmap.PROT_EXEC):
-        raise Error("this system does not let Pyre run the code that it generates")
-    return pages
+def executable(code: bytes | memoryview) -> memoryview:
+    try:
+        return system.executable_pages(code)
+    except OSError as error:
+        raise Error(f"this system does not let Pyre run the code that it generates: {error.strerror}") from None
 
 
 def result_maker(type: Type) -> Callable[[], Array]:

@@ -53,6 +53,7 @@ class LLVMTarget(Target):
     # `triple`, `optimizations` if any, and arguments for llvmlite's `create_target_machine`
     target_machine: Mapping[str, str]
     attributes: str = ""  # of every function, in LLVM's syntax
+    system_attributes = ""  # those that the operating system adds
     rules: Mapping[str, Rule] = RULES  # how each scalar op becomes instructions
     float_environment_bits = 0  # as LLVM's get.fpenv has them; 0 without an FPU
     flags: ClassVar[str] = ""  # of LLVM's command line
@@ -63,7 +64,7 @@ class LLVMTarget(Target):
 
     def fingerprint(self) -> str:
         machine = {key: sorted(x) if isinstance(x, frozenset) else x for key, x in vars(self.machine).items()}
-        return repr((self.pipeline, machine, self.target_machine, self.attributes))
+        return repr((self.pipeline, machine, self.target_machine, self.attributes, self.system_attributes))
 
     def prepare(self, module: Module, passes: PassManager | None = None) -> None:
         workers.warm_up(self.flags)

@@ -7,8 +7,9 @@ from functools import cache
 
 from pyre_llvm import memory
 
-# void cpuid(leaf, uint32_t out[4]), for subleaf `out[2]`; then uint32_t xgetbv(), for register 0.
-_CPUID = bytes.fromhex("53 89f8 8b4e08 0fa2 8906 895e04 894e08 89560c 5b c3")
+# void cpuid(uint32_t registers[4]), which reads eax and ecx from there; then uint32_t xgetbv(), for register 0.
+# The address is in rdx, which is the second or the third argument, by the system.
+_CPUID = bytes.fromhex("4989d0 53 418b00 418b4808 0fa2 418900 41895804 41894808 4189500c 5b c3")
 _XGETBV = bytes.fromhex("31c9 0f01d0 c3")
 _EAX, _EBX, _ECX = range(3)
 _BITS = {  # by the leaf, the subleaf and the register
@@ -41,8 +42,8 @@ def _cpuid(leaf: int, subleaf: int = 0) -> list[int]:
     """The four registers; zeros for a leaf past the last of its range."""
     if leaf & 0xFFFF and leaf > _cpuid(leaf & ~0xFFFF)[_EAX]:
         return [0] * 4
-    registers = (ctypes.c_uint32 * 4)(0, 0, subleaf, 0)
-    ctypes.CFUNCTYPE(None, ctypes.c_uint32, ctypes.c_void_p)(_code()[0])(leaf, registers)
+    registers = (ctypes.c_uint32 * 4)(leaf, 0, subleaf, 0)
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(_code()[0])(None, registers, registers)
     return list(registers)
 
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import platform
-import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from pyre import system
 from pyre.diagnostics import Error, suggest
 from pyre_x86 import cpuid
 
@@ -37,7 +34,6 @@ FEATURES = {
     "avx512vnni": "avx512f",
     "avx512vbmi": "avx512bw",
 }
-_L1_SIZE, _L2_SIZE = 188, 191  # glibc's numbers for sysconf
 
 
 def with_foundations(features: Iterable[str]) -> frozenset[str]:
@@ -99,7 +95,7 @@ CPUS = {
 
 
 def runs_here() -> bool:
-    return platform.machine().lower() in ("x86_64", "amd64") and sys.platform == "linux" and sys.maxsize > 1 << 32
+    return system.ARCHITECTURE == "x86_64" and system.NAME in system.ABIS
 
 
 @cache
@@ -110,11 +106,8 @@ def host() -> Cpu:
     alike = [cpu for cpu in CPUS.values() if cpu.features <= usable and cpu.name.startswith("znver") <= cpuid.is_amd()]
     nearest = max(alike, key=lambda cpu: (len(cpu.features), cpu.name.startswith("znver"), not cpu.is_generic))
     cpu = replace(nearest, features=usable)
-    with suppress(OSError, ValueError):
-        l1, l2 = (os.sysconf(number) >> 10 for number in (_L1_SIZE, _L2_SIZE))
-        if 16 <= l1 <= l2 <= 4096:
-            return replace(cpu, l1_kib=l1, l2_kib=l2)
-    return cpu
+    l1, l2 = (size >> 10 for size in system.cache_bytes())
+    return replace(cpu, l1_kib=l1, l2_kib=l2) if 16 <= l1 <= l2 <= 4096 else cpu
 
 
 def find(name: str) -> Cpu:

@@ -1,4 +1,4 @@
-"""Memory for buffers whose sizes come from data. Compiled code grows it through `@grow` of runtime.ll."""
+"""Memory for buffers whose sizes come from data. Compiled code grows it through `@grow` of cells.ll."""
 
 from __future__ import annotations
 
@@ -18,9 +18,7 @@ from pyre_codegen.schedule.symbols import CELL_WORDS, CELLS_START
 from pyre_llvm import memory
 
 _ROOM, _WANTED = 2, 3  # words of the record: the bytes that cells may still take, and those that one could not get
-_LIBC = "mmap", "munmap", "madvise"  # in the order of their words
 _WORTH_GIVING = 4 << 20  # bytes of a result that keeps its pages; a smaller one is copied out
-_munmap = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t)(("munmap", memory.libc))
 
 
 class _Pages:
@@ -28,7 +26,7 @@ class _Pages:
 
     def __init__(self, address: int, size: int) -> None:
         self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, False)}
-        weakref.finalize(self, _munmap, address, size).atexit = False
+        weakref.finalize(self, system.free_pages, address, size).atexit = False
 
 
 def _release(cells: Array) -> None:
@@ -36,7 +34,7 @@ def _release(cells: Array) -> None:
         address, size, _ = cell.tolist()
         cell[:] = 0
         if size:
-            _munmap(address, size)
+            system.free_pages(address, size)
 
 
 class Cells:
@@ -47,8 +45,7 @@ class Cells:
         self._cells = self._record[CELLS_START:].reshape(count, CELL_WORDS)
         self._limit = self._room = system.memory_bytes()
         self._idle_calls = 0
-        functions = [ctypes.cast(memory.libc[name], ctypes.c_void_p).value or 0 for name in _LIBC]
-        self._record[:7] = grow, threads, self._room, 0, *functions
+        self._record[:3] = grow, threads, self._room
         self.address = self._record.ctypes.data
         weakref.finalize(self, _release, self._cells).atexit = False  # a daemon thread may still be running on them
 
@@ -73,7 +70,7 @@ class Cells:
         self._cells[cell] = 0
         self._record[_ROOM] += held
         if (kept := size + -size % mmap.PAGESIZE) < held:
-            _munmap(address + kept, held - kept)
+            system.shorten_pages(address, held, kept)
         return np.asarray(_Pages(address, size)).view(dtype).reshape(shape)
 
     def shortage(self, name: str) -> Error:

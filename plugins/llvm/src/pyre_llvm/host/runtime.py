@@ -1,12 +1,11 @@
-"""The Python side of runtime.ll: thread pools, and calls into compiled code."""
+"""The Python side of python.ll: thread pools, and calls into compiled code."""
 
 from __future__ import annotations
 
 import ctypes
-import mmap
-import os
+import re
+import struct
 import threading
-import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -24,19 +23,10 @@ from pyre_llvm import memory
 from pyre_llvm.objects import workers
 from pyre_llvm.objects.linker import Relocation, link
 
-# The functions that runtime.ll calls, in the order of their fields in a pool.
-_LIBC = (
-    *("pthread_mutex_lock", "pthread_mutex_unlock", "pthread_cond_wait", "pthread_cond_broadcast"),
-    *("sched_yield", "pthread_self", "clock_gettime"),
-)
-_PYTHON = (
-    *("PyEval_SaveThread", "PyEval_RestoreThread", "PyGILState_Ensure", "PyGILState_Release"),
-    *("PyErr_CheckSignals", "Py_IncRef"),
-)
 _OPENMP = "GOMP_parallel_start", "GOMP_parallel_end"  # GCC's, LLVM's and Intel's libraries all have these
-_STATE, _TEAM, _MUTEX, _CONDITION, _RANGES = 128, 184, 256, 384, 512  # offsets in a pool
-_RANGE = 128  # bytes
-_CLOSED = 1 << 31
+_POOL, _RANGE = 512, 128  # bytes of a pool, and of each thread's part in it
+_MODE = [0] * 8  # room for a floating-point mode
+_IMPORT = ".address"  # ends the name of a word that is to hold a symbol's address
 _ONE_ARGUMENT = 8  # METH_O, in Python's C interface
 
 _Context = tuple[Callable[[tuple[Array, ...]], object], object]  # what runs an entry, and the owners of its memory
@@ -52,17 +42,36 @@ class _MethodDefinition(ctypes.Structure):
     _fields_ = [("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p)]
 
 
+def _import(declaration: re.Match[str]) -> str:
+    """A function that passes its call on to a library's, which may have another calling convention."""
+    result, name, types = declaration.groups()
+    given = ", ".join(f"{type} %p{i}" for i, type in enumerate(types.split(", ")) if type)
+    value = "" if result == "void" else "%result"
+    return f"""@{name}{_IMPORT} = hidden global ptr null
+define internal {result} @{name}({given}) #0 {{
+  %function = load ptr, ptr @{name}{_IMPORT}
+  {value and f"{value} ="} call $convention {result} %function({given})
+  ret {result} {value}
+}}"""
+
+
+def _address(name: str) -> int:
+    if name.startswith("Py"):
+        return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
+    return system.native_address(name)
+
+
 class Source:
     """The text of the runtime. `pause` is the instruction that tells the CPU of a spin loop."""
 
-    def __init__(self, pause: str, triple: str) -> None:
-        self._text = Path(__file__).with_suffix(".ll").read_text()
+    def __init__(self, pause: str, triple: str, abi: system.Abi, attributes: str) -> None:
+        parts = [Path(__file__).with_name(f"{name}.ll").read_text("utf-8") for name in ("runtime", "python", "cells")]
+        self._text = "\n".join([*parts, abi.functions(), f"attributes #0 = {{ nounwind {attributes} }}"])
+        self._text = re.sub(r"(?m)^declare (\w+) @(\w+)\((.*)\)$", _import, self._text)
         # A tuple's items follow its fixed part, and an array's data pointer follows the header of all objects.
-        offsets = {"$items": tuple.__basicsize__, "$data": object.__basicsize__}
-        offsets["$mode"] = len(system.native_float_mode())
-        pages = {"$access": mmap.PROT_READ | mmap.PROT_WRITE, "$private": mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS}
-        pages |= {"$advice": getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL), "$spare": memory.SPARE_BYTES}
-        for key, value in {"$pause": pause, "$clock": time.CLOCK_MONOTONIC, **offsets, **pages}.items():
+        words = {"$items": tuple.__basicsize__, "$data": object.__basicsize__, "$spare": memory.SPARE_BYTES}
+        convention = abi.conventions.get(triple.partition("-")[0], "")
+        for key, value in {"$pause": pause, "$convention": convention, **words}.items():
             self._text = self._text.replace(key, str(value))
         self.name = f"runtime-{zlib.crc32((triple + self._text).encode()):08x}"
 
@@ -99,17 +108,22 @@ def load(code: bytes, relocations: Mapping[int, Relocation]) -> Runtime:
 class Runtime:
     def __init__(self, code: bytes, relocations: Mapping[int, Relocation]) -> None:
         image = link([code], relocations)
-        self._code = memory.executable(image.code)
+        filled = bytearray(image.code)
+        for name, offset in image.symbols.items():
+            if name.endswith(_IMPORT):
+                struct.pack_into("<Q", filled, offset, _address(name.removesuffix(_IMPORT)))
+        self._code = memory.executable(memoryview(filled))
         self._at = {name: memory.address(self._code) + offset for name, offset in image.symbols.items()}
         self.grow = self._at["grow"]
-        self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._at["help"])
+        self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._at["helper"])
+        self._open = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)(self._at["open_pool"])
         self._call = _MethodDefinition(b"call", self._at["call"], _ONE_ARGUMENT)
         # Even at exit, helpers spin in its code, and a method reads its definition when freed.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         self._pools: dict[Threads, memoryview] = {}
         self._orphaned: set[Threads] = set()  # pools whose helpers did not come along into a forked process
         self._lock, self._is_forked = threading.Lock(), False
-        os.register_at_fork(after_in_child=self._after_fork)
+        system.after_fork(self._after_fork)
 
     def _after_fork(self) -> None:
         self._lock, self._is_forked = threading.Lock(), True
@@ -120,7 +134,7 @@ class Runtime:
         """The address of the pool that all programs with such threads share. It lasts for ever."""
         with self._lock:
             if threads not in self._pools or threads in self._orphaned:
-                size = _RANGES + threads.number * _RANGE
+                size = _POOL + threads.number * _RANGE
                 pool = self._pools.setdefault(threads, memory.allocate(size, "its threads"))
                 # After a fork, OpenMP would wait for threads that are gone.
                 self._start(memory.address(pool), threads.number, threads.borrowed and not self._is_forked)
@@ -128,17 +142,10 @@ class Runtime:
         return memory.address(self._pools[threads])
 
     def _start(self, pool: int, threads: int, borrows: bool) -> None:
-        functions = [*(memory.libc[name] for name in _LIBC), *(ctypes.pythonapi[name] for name in _PYTHON)]
-        fields = [0, 0, threads]
-        fields += [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
-        ctypes.memset(pool, 0, _RANGES)
-        ctypes.memmove(pool, (ctypes.c_uint64 * len(fields))(*fields), 8 * len(fields))
-        ctypes.c_uint64.from_address(pool + _STATE).value = _CLOSED
-        memory.libc.pthread_mutex_init(ctypes.c_void_p(pool + _MUTEX), None)
-        memory.libc.pthread_cond_init(ctypes.c_void_p(pool + _CONDITION), None)
-        ctypes.pythonapi.Py_AddPendingCall(ctypes.c_void_p(self._at["note_main_thread"]), ctypes.c_void_p(pool))
-        if borrows and hasattr(memory.libc, _OPENMP[0]):
-            ctypes.memmove(pool + _TEAM, b"".join(bytes(memory.libc[name]) for name in _OPENMP), 16)
+        start, end = (system.native_address(name) if borrows else 0 for name in _OPENMP)
+        ctypes.memset(pool, 0, _POOL)
+        self._open(pool, threads, start, end)
+        if start:
             return
         with suppress(RuntimeError):  # the system allows no more threads, and the others take their tasks
             for helper in range(1, threads):
@@ -155,7 +162,7 @@ class Runtime:
             arena = memory.allocate(call.arena_bytes, "its intermediate values")
             count = len(call.signature.inputs) + len(makers)
             fields = [self._at["run"], self._at["poll"], self._pool(threads), 0]
-            fields += [call.entry, count, call.weights, memory.address(arena), *system.native_float_mode()]
+            fields += [call.entry, count, call.weights, memory.address(arena), *_MODE]
             return _new_method(ctypes.addressof(self._call), np.array(fields, np.uint64), None), (arena, call.keep)
 
         def run(arguments: Sequence[Array]) -> list[Array]:

@@ -53,6 +53,8 @@ class HostTarget(LLVMTarget):
         if options.threads is not None and not 1 <= options.threads <= system.MOST_THREADS:
             raise Error(f"the option 'threads' must be from 1 to {system.MOST_THREADS}, not {options.threads}")
         self.pipeline = pipeline_for(machine, fast_min_max=options.fast_min_max, winograd=options.winograd)
+        self.abi = system.ABIS.get(system.NAME, system.ABIS["linux"])
+        self.system_attributes = self.abi.attributes
         self._rates: dict[str, tuple[float, float]] = {}
 
     def fingerprint(self) -> str:
@@ -116,7 +118,7 @@ class _Native(Program):
 
     def __init__(self, target: HostTarget, artifact: Artifact) -> None:
         self._target, self._artifact = target, artifact
-        self._source = runtime.Source(target.pause, target.target_machine["triple"])
+        self._source = runtime.Source(target.pause, target.target_machine["triple"], target.abi, target.abi.attributes)
         self._profilers: dict[str, profiling.Profiler] = {}
         self._threads = target.options.threads or system.default_threads()
         self._sized = {

@@ -54,7 +54,7 @@ class Unit:
         self.machine, self.rules, self._attributes, self._prefix = (
             target.machine,
             target.rules,
-            target.attributes,
+            f"{target.attributes} {target.system_attributes}",
             prefix,
         )
         self.linkage = "internal" if prefix else "hidden"

@@ -1,4 +1,4 @@
-"""A script that turns LLVM IR into machine code: `worker.py LIBRARY [FLAG]...` serves requests from its standard input.
+"""A script that turns LLVM IR into machine code: `worker.py LIBRARIES [FLAG]...` serves requests from standard input.
 
 LLVM aborts the process on some errors and holds a global lock, so programs are compiled in processes of their own.
 Importing llvmlite's classes takes longer than compiling a small program, so this calls the C functions that they wrap,
@@ -7,6 +7,7 @@ and imports next to nothing. A test holds it to llvmlite's own results.
 
 import ctypes
 import marshal
+import os
 import sys
 
 Pointer = ctypes.c_void_p
@@ -17,10 +18,10 @@ class Refusal(Exception):
 
 
 class LLVM:
-    """The shared library in llvmlite."""
+    """The shared library in llvmlite, which is the last of `paths`."""
 
-    def __init__(self, path: str, flags: list[str]) -> None:
-        self._library = ctypes.CDLL(path)
+    def __init__(self, paths: str, flags: list[str]) -> None:
+        *_, self._library = map(ctypes.CDLL, paths.split(os.pathsep))
         for part in ("TargetInfos", "Targets", "TargetMCs", "AsmPrinters"):
             self._call(f"InitializeAll{part}")
         for flag in flags:

@@ -7,13 +7,11 @@ import importlib.util
 import marshal
 import os
 import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
-from typing import BinaryIO
 
 from pyre import system
 from pyre.diagnostics import Error, InternalError
@@ -26,22 +24,13 @@ def parallelism() -> int:
     return min(system.default_threads(), system.cores(), _MOST)
 
 
-def _library() -> str:
+def _libraries() -> str:
+    """LLVM's library, after the DLLs that its wheel brings for it, which nothing would look for."""
     package = importlib.util.find_spec("llvmlite")
     if package is None or package.origin is None:
         raise Error("compiling for this target needs llvmlite, which is not installed")
-    return str(Path(package.origin).parent / "binding" / f"libllvmlite.{'dylib' if sys.platform == 'darwin' else 'so'}")
-
-
-if not hasattr(os, "memfd_create"):
-    tempfile.gettempdir()  # now: under gevent, a thread and a greenlet can hang on the lock of its first call
-
-
-def _scratch_file() -> BinaryIO:
-    """In memory where the system can, so that compiling needs no room on a disk."""
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("pyre-llvm"), "r+b", buffering=0)
-    return tempfile.TemporaryFile(buffering=0)
+    folder = Path(package.origin).parent
+    return os.pathsep.join(map(str, [*folder.parent.glob("llvmlite.libs/*.dll"), *folder.glob("binding/*llvmlite.*")]))
 
 
 class _Worker:
@@ -49,20 +38,21 @@ class _Worker:
 
     def __init__(self, flags: str) -> None:
         self.flags = flags
-        self._log = _scratch_file()
-        command = [sys.executable, "-S", "-P", str(Path(__file__).with_name("worker.py")), _library(), *flags.split()]
-        self.process = system.start_process(command, self._log)
+        self._log = system.scratch_file()
+        command = [sys.executable, "-S", "-P", str(Path(__file__).with_name("worker.py")), _libraries()]
+        self.process = system.start_process([*command, *flags.split()], self._log)
 
     def send(self, request: dict[str, object]) -> None:
         assert self.process.stdin
-        with suppress(BrokenPipeError):  # `receive` reports it
+        with suppress(OSError):  # `receive` reports it
             marshal.dump(request, self.process.stdin)
             self.process.stdin.flush()
 
     def receive(self) -> bytes:
-        assert self.process.stdout
+        pipe = self.process.stdout
+        assert pipe
         try:
-            reply = marshal.load(self.process.stdout)
+            reply = system.wait_for(lambda: marshal.load(pipe), self.process.kill)
         except (EOFError, ValueError):
             status = self.process.wait()
             reply = f"its process ended with status {status}. {self.log()[-500:]}"
@@ -133,4 +123,4 @@ def _stop_all() -> None:
             each.stop()
 
 
-os.register_at_fork(after_in_child=_idle.clear)
+system.after_fork(_idle.clear)

@@ -16,12 +16,12 @@ from pyre_llvm.host import HostOptions, HostTarget
 _TRIPLE = "aarch64-unknown-linux-gnu"
 _SAME_TRIPLES = r"(aarch64|arm64)(-\w+)?-linux(-gnu|-musl)?"  # the code calls no library, so they get the same
 _NEON = "llvm.aarch64.neon"
-# By the feature that brings them. Of two rows that suit a product, it takes the first.
 _U8 = IntegerType(8, "u")
+# By the feature that brings them. Of two rows that suit a product, it takes the first.
 _DOTS = [
-    ("i8mm", Dot(lhs=_U8, rhs=i8, depth=4, total=i32, intrinsic=f"{_NEON}.usdot.v4i32.v16i8")),
     ("dotprod", Dot(lhs=i8, rhs=i8, depth=4, total=i32, intrinsic=f"{_NEON}.sdot.v4i32.v16i8")),
     ("dotprod", Dot(lhs=_U8, rhs=_U8, depth=4, total=i32, intrinsic=f"{_NEON}.udot.v4i32.v16i8")),
+    ("i8mm", Dot(lhs=_U8, rhs=i8, depth=4, total=i32, intrinsic=f"{_NEON}.usdot.v4i32.v16i8")),
     ("bf16", Dot(lhs=bf16, rhs=bf16, depth=2, total=f32, intrinsic=f"{_NEON}.bfdot.v4f32.v8bf16")),
 ]
 
@@ -84,6 +84,7 @@ def _machine(cpu: cpus.Cpu) -> Machine:
         l1_bytes=cpu.l1_kib << 10,
         l2_bytes=cpu.l2_kib << 10,
         line_bytes=64,
+        lane_factors=True,
         native=frozenset({"fma", "sqrt", "floor", "ceil", "trunc", "roundeven", "f16"}),
         dots=tuple(dot for feature, dot in _DOTS if feature in cpu.features),
     )

@@ -128,6 +128,21 @@ class Analysis:
         lanes = self.machine.vector_bytes // max(*sizes, 4 if self.inner_work + self.outer_work else 1, 1)
         return lanes if lanes > 1 else 0
 
+    def runs(self, along: int | None) -> list[Load]:
+        """The factors that all lanes share, and of which a vector holds those of the next steps, a lane for each."""
+        last, machine = len(self.extents) - 1, self.machine
+        if not machine.lane_factors or along is None or along >= self.parallel or self.extents[last] < self.lanes:
+            return []
+        return [
+            load
+            for load in self.inner
+            if load.parent is self.reduction
+            and load.result.type.bits * self.lanes == 8 * machine.vector_bytes
+            and (self.stride(load, along), self.stride(load, last)) == (0, 1)
+            and not is_symbolic(load.offset.factor(last))
+            and all(isinstance(user, Dot) or user.name == "math.fma" for user in load.result.uses)
+        ]
+
     @cached_property
     def adds_apart(self) -> int:
         """The registers that a `kernel.dot` needs if its sum is apart: one for the product, and one for `pairs`."""

@@ -61,6 +61,7 @@ class Machine:
     l2_bytes: int = 0
     line_bytes: int = 16  # buffers are aligned to it
     follows_streams: bool = False  # whether a core reads one stream at full speed without prefetches
+    lane_factors: bool = False  # whether a product can take a factor from any lane of a register
     # Out of fma, floor, ceil, trunc, roundeven, sqrt, f16 (conversions from and to f32),
     # and the kernel ops scale and lookup.
     native: frozenset[str] = frozenset()

@@ -171,6 +171,7 @@ def _register_tile(analysis: Analysis, along: int | None, widths: Sequence[int] 
     widths = widths or range(1, min(math.ceil(length / lanes), 8) + 1)
     rates = _Rates(machine.vector_bytes, machine.ports, machine.latency)
     work = [op for op in analysis.reduction.walk() if is_work(op)]
+    has_runs = bool(analysis.runs(along))  # which stay in registers for several steps
     options: list[tuple[float, int, int | None, int]] = []
     others: list[int | None] = [dim for dim in reversed(range(analysis.parallel)) if dim != along]
     for across in others or [None]:
@@ -178,9 +179,8 @@ def _register_tile(analysis: Analysis, along: int | None, widths: Sequence[int] 
         rows = 1 if across is None else analysis.room(across)
         for vectors in widths:
             for height in range(1, min(rows, _tallest(analysis, across)) + 1):
-                kept = (
-                    min(loads.wide * vectors, max(loads.tall * height, 1)) + 1 + max(ops.both > 1, analysis.adds_apart)
-                )
+                operands = loads.wide * vectors, max(loads.tall * height, 1)
+                kept = (sum(operands) if has_runs else min(operands)) + 1 + max(ops.both > 1, analysis.adds_apart)
                 # Totals that each have a load of their own share little, and unrolled steps keep those loads.
                 room = machine.registers // (2 if loads.both else 1)
                 fits = height * vectors * totals + kept <= room and ops.needed(height, vectors) <= _TILE_OPS

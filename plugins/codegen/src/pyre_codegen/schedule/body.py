@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,11 +68,20 @@ class Vector:
         return (ROW, self.row), (LANE, self.first)
 
 
+class Runs(NamedTuple):
+    """At the first of `steps` steps, these loads take a vector for each row, with a lane for each step."""
+
+    registers: dict[Load, dict[int, Register]]
+    steps: int = 0
+    step: int = 0
+
+
 class Body:
     """Emits ops at one place. A value stays a scalar until it meets one that differs between lanes."""
 
     def __init__(self, emitter: Emitter, place: Place, traffic: Traffic | None = None) -> None:
         self.emitter, self.place, self.traffic = emitter, place, traffic or Traffic()
+        self.runs = Runs({})
         self._offsets: dict[Access, Affine] = {}
         self._shared: dict[tuple[object, ...], Any] = {}  # what the vectors of a tile have in common
         self._transposed: dict[tuple[Load, int], list[Register]] = {}
@@ -227,6 +236,10 @@ class Body:
 
     def _load(self, op: Load, vector: Vector) -> Register:
         emitter, type, lanes = self.emitter, op.result.type, vector.lanes
+        if (rows := self.runs.registers.get(op)) is not None:
+            if vector.row not in rows:
+                rows[vector.row] = emitter.load(self.locate(op, vector, type)[0], type, self.runs.steps)
+            return emitter.shuffle(rows[vector.row], rows[vector.row], self.runs.step)
         address, stride = self.locate(op, vector, type)
         if not stride or not lanes:
             return emitter.load(address, type, 0, vector.mask if address.lanes else None)

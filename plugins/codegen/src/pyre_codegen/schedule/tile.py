@@ -12,7 +12,7 @@ from pyre.ir.sizes import ceiling, is_symbolic, largest, natural
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.kernel import Reduce, Tiling, needed, neutral
 from pyre_codegen.schedule.blocks import Blocks
-from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Vector
+from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Runs, Vector
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.traffic import Traffic
 
@@ -46,6 +46,7 @@ class Tile:
     traffic: Traffic
     each_step: StepHook | None = None
     _fetches_by_step: bool = False
+    _runs: Runs = field(default_factory=lambda: Runs({}))
     _blocks: Blocks[tuple[int, int, int]] = field(init=False)
 
     def emit(self, place: Place, height: int | Register, width: int, mask: Mask | None = None) -> None:
@@ -176,6 +177,8 @@ class Tile:
             for step in range(extent):
                 totals = self._loops(place.moved(dims[0], step), dims[1:], totals, inner, ops)
             return totals
+        if len(dims) == 1 and self._has_runs(totals, ops):
+            return self._in_runs(place, dims[0], totals, inner)
         hot = len(dims) == 1 and self._is_hot(totals)
         size = next(n for n in (4, 2, 1) if n == 1 or (hot and extent % n == 0 and n * ops <= _TURN_OPS))
 
@@ -187,6 +190,28 @@ class Tile:
 
         each, outermost = size * self._terms(dims[0] + 1), dims[0] == self.analysis.parallel
         return self._blocks.carry(extent // size, each, totals, turn, outermost=outermost)
+
+    def _has_runs(self, totals: Totals, ops: int) -> bool:
+        """Whether it is worth its code to take as many steps in a turn as a vector has lanes."""
+        analysis = self.analysis
+        is_full = 3 * len(totals) > analysis.machine.registers and ops <= _TURN_OPS
+        return is_full and analysis.cycles > _WORTH_UNROLLING and bool(analysis.runs(self.tiling.along))
+
+    def _in_runs(self, place: Place, dim: int, totals: Totals, inner: Callable[[Place, Totals], Totals]) -> Totals:
+        size = self.tiling.lanes
+        count, rest = divmod(self.analysis.sizes[dim], size)
+
+        def turn(i: Register, now: Totals) -> Totals:
+            runs = Runs({load: {} for load in self.analysis.runs(self.tiling.along)}, size)
+            for step in range(size):
+                self._runs = runs._replace(step=step)
+                now = inner(place.counting(dim, i, count, size).moved(dim, step), now)
+            self._runs = Runs({})
+            return now
+
+        totals = self._blocks.carry(count, size, totals, turn, outermost=dim == self.analysis.parallel)
+        end = place.moved(dim, count * size)
+        return self.emitter.carry(rest, totals, lambda i, now: inner(end.counting(dim, i, rest), now))
 
     def _terms(self, first: int) -> Size:
         """How many terms a total takes in the loops from this dimension on."""
@@ -205,6 +230,7 @@ class Tile:
     def _step(self, reduction: Reduce, place: Place, vectors: list[Vector], totals: Totals) -> Totals:
         """Vector by vector, so that few operands are in registers at a time."""
         body, totals = self._body(place), dict(totals)
+        body.runs = self._runs
         if self._fetches_by_step and vectors:
             self._look_ahead(sum(vector.lanes for vector in vectors))
         for vector in vectors:

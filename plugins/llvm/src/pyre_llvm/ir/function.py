@@ -150,6 +150,8 @@ class Function(Emitter):
         if not (rows := self._machine.dots_of(*factors)):
             return super().dot(factors, lhs, rhs, total)
         lanes = max(lhs.lanes, rhs.lanes, total.lanes)
+        if self._machine.lane_factors and factors[0] is factors[1] and not lhs.lanes:  # only the last can be a lane
+            lhs, rhs = rhs, lhs
         return dot(self, rows, *(self.splat(operand, lanes) for operand in (lhs, rhs, total)))
 
     def splat(self, value: Register, lanes: int) -> Register:

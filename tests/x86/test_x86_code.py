@@ -76,8 +76,8 @@ def test_a_feature_can_be_taken_away(assembly):
         (["--features", "+avx513f"], r"unknown x86 feature '\+avx513f'"),
         (["--features", "fma"], r"unknown x86 feature 'fma': each is \+ or -"),
         (["--option", "schedule=neon"], "schedule"),
-        (["--triple", "x86_64-pc-windows-msvc"], "is not one for x86-64 Linux"),
-        (["--triple", "x86_64-linux-gnux32"], "is not one for x86-64 Linux"),
+        (["--triple", "aarch64-linux-gnu"], "is not one for the target x86, such as x86_64-unknown-linux-gnu, "),
+        (["--triple", "x86_64-linux-gnux32"], "is not one for the target x86"),
     ],
 )
 def test_an_unknown_name_is_refused(tmp_path, options, message):

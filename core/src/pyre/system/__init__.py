@@ -1,8 +1,8 @@
 """All that differs between operating systems.
 
 linux.py, macos.py and windows.py define the same names, and this package has those of the running system. abis.py has
-what generated code must know of each system, since any of them compiles for the others. posix.ll and windows.ll are
-the same few functions for such code: locks, threads, the clock, pages and the floating-point mode.
+what generated code must know of each system, since any of them compiles for the others. The .ll files give such code
+the same few functions on each: locks, threads, the clock, pages, the floating-point mode and the CPU's features.
 """
 
 import os
@@ -10,7 +10,7 @@ import re
 import sys
 
 from pyre.diagnostics import Error
-from pyre.system.abis import ABIS, ARCHITECTURE, NAME, Abi
+from pyre.system.abis import ABIS, HERE, Abi, Feature, Platform, runs_here
 from pyre.system.threads import run_stoppably, signal_handlers, start_thread
 
 if sys.platform == "win32":
@@ -19,8 +19,6 @@ elif sys.platform == "darwin":
     from pyre.system.macos import *
 else:
     from pyre.system.linux import *
-
-__all__ = ["ARCHITECTURE", "NAME", "arm_features", "cache_bytes"]
 
 MOST_THREADS = 1024
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from pyre.system import posix
-from pyre.system.abis import ARCHITECTURE, ARM_FEATURES
+from pyre.system.abis import HERE, Feature
 from pyre.system.posix import *
 from pyre.system.posix import libc
 
@@ -69,23 +69,39 @@ def _read(path: Path) -> str:
 # The CPU
 
 _L1_SIZE, _L2_SIZE = 188, 191  # glibc's numbers for sysconf
-_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
+_HWCAPS = 16, 26  # keys of getauxval
+_CORES = Path("/sys/devices/system/cpu")
 
 
-def cache_bytes() -> tuple[int, int]:
-    """The sizes of a core's first two levels of data cache, or zeros where the system does not tell."""
+def cache_sizes() -> tuple[int, int]:
+    """The bytes of data in a core's first-level cache, and in its share of the second. 0 if the system does not say."""
     with suppress(OSError, ValueError):
         if min(sizes := (os.sysconf(_L1_SIZE), os.sysconf(_L2_SIZE))) > 0:  # on Arm, glibc does not know
             return sizes
-    texts = (" ".join(_read(each / name) for name in ("level", "type", "size")) for each in _CACHES.glob("index*"))
-    found = dict(re.findall(r"(\d)\s+(?:Data|Unified)\s+(\d+)K", " ".join(texts)))
-    return int(found.get("1", 0)) << 10, int(found.get("2", 0)) << 10
+    shares = {}
+    for cache in _fastest_core().glob("cache/index*"):
+        type, level, size, sharers = (_read(cache / name) for name in ("type", "level", "size", "shared_cpu_map"))
+        with suppress(ValueError, ZeroDivisionError):  # firmware need not give the sizes
+            if not type.startswith("Instruction"):
+                shares[int(level)] = (int(size.rstrip("K\n")) << 10) // int(sharers.replace(",", ""), 16).bit_count()
+    return shares.get(1, 0), shares.get(2, 0)
 
 
-def arm_features() -> frozenset[str]:
-    """What this Arm CPU has out of the optional instructions that Pyre knows, by LLVM's names."""
-    word = ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", libc))
-    return frozenset(name for name, asked in ARM_FEATURES.items() if word(asked.linux[0]) >> asked.linux[1] & 1)
+def core_id() -> tuple[int, int]:
+    """The numbers of the maker and of the part in an Arm core's MIDR_EL1. Each is 0 if the system does not say."""
+    register = int(_read(_fastest_core() / "regs/identification/midr_el1") or "0", 16)
+    return register >> 24 & 0xFF, register >> 4 & 0xFFF
+
+
+def _fastest_core() -> Path:
+    """The folder of one of those that this process may use. Phones and some boards have cores of several kinds."""
+    folders = [_CORES / f"cpu{number}" for number in sorted(os.sched_getaffinity(0))]
+    return max(folders, key=lambda folder: int(_read(folder / "cpu_capacity") or 0))
+
+
+def has_feature(feature: Feature) -> bool:
+    word, bit = divmod(feature.linux, 64)
+    return bool(ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", libc))(_HWCAPS[word]) >> bit & 1)
 
 
 # Code
@@ -93,7 +109,7 @@ def arm_features() -> frozenset[str]:
 
 def executable_pages(code: bytes | memoryview) -> memoryview:
     pages = posix.executable_pages(code)
-    if ARCHITECTURE != "x86_64":  # whose caches are coherent
+    if HERE.architecture != "x86_64":  # whose caches are coherent
         start = posix.address_of(pages)
         ctypes.CDLL("libgcc_s.so.1")["__clear_cache"](ctypes.c_void_p(start), ctypes.c_void_p(start + len(pages)))
     return pages

@@ -7,9 +7,11 @@ import os
 from pathlib import Path
 
 from pyre.system import posix
-from pyre.system.abis import ARM_FEATURES
+from pyre.system.abis import Feature
 from pyre.system.posix import *
 from pyre.system.posix import libc
+
+_APPLE = 0x61  # as a maker of Arm cores
 
 
 def _number(name: str) -> int:
@@ -24,14 +26,18 @@ def cores() -> int:
     return _number("hw.perflevel0.logicalcpu") or os.cpu_count() or 1
 
 
-def cache_bytes() -> tuple[int, int]:
+def cache_sizes() -> tuple[int, int]:
     if sharers := _number("hw.perflevel0.cpusperl2"):
         return _number("hw.perflevel0.l1dcachesize"), _number("hw.perflevel0.l2cachesize") // sharers
     return _number("hw.l1dcachesize"), _number("hw.l2cachesize")
 
 
-def arm_features() -> frozenset[str]:
-    return frozenset(name for name, asked in ARM_FEATURES.items() if _number(f"hw.optional.arm.{asked.macos}"))
+def core_id() -> tuple[int, int]:
+    return _APPLE, 0
+
+
+def has_feature(feature: Feature) -> bool:
+    return bool(_number(feature.macos))
 
 
 def executable_pages(code: bytes | memoryview) -> memoryview:

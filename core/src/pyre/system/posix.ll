@@ -6,6 +6,8 @@ declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_join(i64, ptr)
 declare i64 @pthread_self()
 declare i32 @sched_yield()
 declare i32 @clock_gettime(i32, ptr)
@@ -49,6 +51,21 @@ define internal void @os.wake(ptr %monitor) #0 {
 
 define internal void @os.yield() #0 {
   call i32 @sched_yield()
+  ret void
+}
+
+; A new thread that calls a function, or 0.
+define internal i64 @os.start(ptr %function, ptr %argument) #0 {
+  %thread.at = alloca i64
+  %error = call i32 @pthread_create(ptr %thread.at, ptr null, ptr %function, ptr %argument)
+  %started = icmp eq i32 %error, 0
+  %thread = load i64, ptr %thread.at
+  %result = select i1 %started, i64 %thread, i64 0
+  ret i64 %result
+}
+
+define internal void @os.join(i64 %thread) #0 {
+  call i32 @pthread_join(i64 %thread, ptr null)
   ret void
 }
 

@@ -1,14 +1,18 @@
-; What generated code needs of Windows. posix.ll says what each function does.
+; What generated code needs of Windows. posix.ll and linux.ll say what each function does.
 
 declare void @AcquireSRWLockExclusive(ptr)
 declare void @ReleaseSRWLockExclusive(ptr)
 declare i32 @SleepConditionVariableSRW(ptr, ptr, i32, i32)
 declare void @WakeAllConditionVariable(ptr)
+declare ptr @CreateThread(ptr, i64, ptr, ptr, i32, ptr)
+declare i32 @WaitForSingleObject(i64, i32)
+declare i32 @CloseHandle(i64)
 declare i32 @SwitchToThread()
 declare i32 @GetCurrentThreadId()
 declare i64 @GetTickCount64()
 declare ptr @VirtualAlloc(ptr, i64, i32, i32)
 declare i32 @VirtualFree(ptr, i64, i32)
+declare i32 @IsProcessorFeaturePresent(i32)
 declare i32 @_control87(i32, i32)
 
 define internal void @os.open(ptr %monitor) #0 {
@@ -39,6 +43,18 @@ define internal void @os.wake(ptr %monitor) #0 {
 
 define internal void @os.yield() #0 {
   call i32 @SwitchToThread()
+  ret void
+}
+
+define internal i64 @os.start(ptr %function, ptr %argument) #0 {
+  %handle = call ptr @CreateThread(ptr null, i64 0, ptr %function, ptr %argument, i32 0, ptr null)
+  %thread = ptrtoint ptr %handle to i64
+  ret i64 %thread
+}
+
+define internal void @os.join(i64 %thread) #0 {
+  call i32 @WaitForSingleObject(i64 %thread, i32 -1)
+  call i32 @CloseHandle(i64 %thread)
   ret void
 }
 
@@ -76,4 +92,10 @@ define internal void @os.leave(ptr %saved) #0 {
   %mode = load i32, ptr %saved
   call i32 @_control87(i32 %mode, i32 u0x0308031F)
   ret void
+}
+
+define internal i1 @os.has(i64 %linux, ptr %macos, i32 %windows) #1 {
+  %answer = call i32 @IsProcessorFeaturePresent(i32 %windows)
+  %has = icmp ne i32 %answer, 0
+  ret i1 %has
 }

@@ -16,6 +16,7 @@ import subprocess
 import tempfile
 import time
 import weakref
+import winreg
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
@@ -23,7 +24,7 @@ from ctypes import c_size_t, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from pyre.system.abis import ARM_FEATURES
+from pyre.system.abis import Feature
 from pyre.system.threads import run_stoppably
 
 _T = TypeVar("_T")
@@ -42,6 +43,9 @@ def _call(name: str, *arguments: object) -> int:
 
 # The machine
 
+_PROCESSOR_RECORD = "<QI4xB3xII4x"  # its processors, its kind, and a cache's level, size and type
+_CORE, _CACHE, _INSTRUCTIONS = 0, 2, 1  # two such kinds, and a type
+
 
 def cores() -> int:
     """Those of its affinity mask. A process that spans several groups of 64 has none."""
@@ -55,17 +59,26 @@ def memory_bytes() -> int:
     return int(status[1])
 
 
-def cache_bytes() -> tuple[int, int]:
-    _kernel.GetLogicalProcessorInformation(None, ctypes.byref(size := c_uint32()))
-    _kernel.GetLogicalProcessorInformation(records := ctypes.create_string_buffer(size.value), ctypes.byref(size))
-    rows = struct.iter_unpack("<8xI4xB3xII4x", records.raw) if sys.maxsize > 1 << 32 else iter(())
-    cache, instructions = 2, 1
-    found = {level: size for relation, level, size, kind in [*rows][::-1] if relation == cache and kind != instructions}
-    return found.get(1, 0), found.get(2, 0)
+def cache_sizes() -> tuple[int, int]:
+    _kernel.GetLogicalProcessorInformation(None, ctypes.byref(length := c_uint32()))
+    _kernel.GetLogicalProcessorInformation(records := ctypes.create_string_buffer(length.value), ctypes.byref(length))
+    rows = list(struct.iter_unpack(_PROCESSOR_RECORD, records.raw))
+    each_core, shares = [mask for mask, kind, *_ in rows if kind == _CORE], dict[int, int]()
+    for mask, kind, level, size, type in rows:
+        if kind == _CACHE and type != _INSTRUCTIONS:
+            shares.setdefault(level, size // max(sum(bool(core & mask) for core in each_core), 1))
+    return shares.get(1, 0), shares.get(2, 0)
 
 
-def arm_features() -> frozenset[str]:
-    return frozenset(name for name, asked in ARM_FEATURES.items() if _kernel.IsProcessorFeaturePresent(asked.windows))
+def core_id() -> tuple[int, int]:
+    register, name = 0, r"HARDWARE\DESCRIPTION\System\CentralProcessor\0"
+    with suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, name) as key:
+        register = winreg.QueryValueEx(key, "CP 4000")[0]
+    return register >> 24 & 0xFF, register >> 4 & 0xFFF
+
+
+def has_feature(feature: Feature) -> bool:
+    return bool(_kernel.IsProcessorFeaturePresent(feature.windows))
 
 
 # Memory

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import platform
-import sys
 from dataclasses import dataclass, replace
 from functools import cache
 
 from pyre import Error
-from pyre_llvm.host import Feature, cache_sizes, core_id
+from pyre_llvm.host import Feature, cache_sizes, core_id, runs_here
 
 # Those beyond Armv8.0 that generated code may use.
 FEATURES = {
@@ -65,10 +63,6 @@ CPUS = {name: Cpu(name, frozenset(features.split()), *rest) for names, features,
 _BY_CORE = {core: CPUS[name] for names, *_ in _ROWS for name, core in names.items() if core}
 
 
-def runs_here() -> bool:
-    return platform.machine().lower() in ("aarch64", "arm64") and sys.maxsize > 1 << 32
-
-
 @cache
 def host() -> Cpu:
     """This machine's CPU, with the features that it reports: a virtual machine may hide some of its model's."""
@@ -81,7 +75,7 @@ def host() -> Cpu:
 
 def find(name: str) -> Cpu:
     if name in ("host", "native"):
-        return host() if runs_here() else CPUS["generic"]
+        return host() if runs_here("aarch64") else CPUS["generic"]
     if name not in CPUS:
         raise Error(f"unknown Arm CPU '{name}': it is host or one of {', '.join(sorted(CPUS))}")
     return CPUS[name]

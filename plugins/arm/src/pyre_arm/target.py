@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,6 @@ from pyre_codegen.machine import Dot, Machine
 from pyre_llvm.host import HostOptions, HostTarget
 
 _TRIPLE = "aarch64-unknown-linux-gnu"
-_SAME_TRIPLES = r"(aarch64|arm64)(-\w+)?-linux(-gnu|-musl)?"  # the code calls no library, so they get the same
 _NEON = "llvm.aarch64.neon"
 _U8 = IntegerType(8, "u")
 # By the feature that brings them. Of two rows that suit a product, it takes the first.
@@ -30,18 +28,15 @@ _DOTS = [
 class AArch64Options(HostOptions):
     cpu: str = "host"
     features: str = ""  # changes to the CPU's, such as "-bf16"
-    triple: str = _TRIPLE
 
 
 class AArch64(HostTarget):
-    name = "aarch64"
+    name = architecture = "aarch64"
     Options = AArch64Options
     relocations = RELOCATIONS
     pause = "call void @llvm.aarch64.isb(i32 15)"  # `yield` takes no time on a core with one thread
 
     def __init__(self, options: AArch64Options) -> None:
-        if not re.fullmatch(_SAME_TRIPLES, options.triple):
-            raise Error(f"the triple '{options.triple}' is not one for 64-bit Arm Linux, such as {_TRIPLE}")
         self.cpu = cpus.find(options.cpu).changed(options.features)
         super().__init__(options, _machine(self.cpu))
         # macOS, Windows and Android keep x18 for themselves.
@@ -49,10 +44,6 @@ class AArch64(HostTarget):
         # The CPU's name would turn on features that are not checked for, so it only tunes.
         features = ",".join(f"+{name}" for name in ("neon", "reserve-x18", *sorted(self.cpu.features)))
         self.attributes = f'"target-features"="{features}" "tune-cpu"="{self.cpu.name}"'
-
-    @classmethod
-    def is_host(cls) -> bool:
-        return cpus.runs_here()
 
     def needs(self) -> str:
         features = " ".join(["neon", *sorted(self.cpu.features)])
@@ -64,8 +55,6 @@ class AArch64(HostTarget):
     def check(self, requirements: Any) -> None:
         match requirements:
             case {"cpu": str(name), "features": list(features)}:
-                if not cpus.runs_here():
-                    raise Error("this program is compiled for 64-bit Arm, and this machine is something else")
                 if missing := sorted(set(map(str, features)) - cpus.host().features):
                     raise Error(
                         f"this program is compiled for {name} and needs {', '.join(missing)}, which this CPU lacks;"

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from pyre import system
 from pyre.diagnostics import Error, suggest
+from pyre_llvm.host import cache_sizes, runs_here
 from pyre_x86 import cpuid
 
 # The features that generated code may use, each with those that it builds on.
@@ -94,10 +94,6 @@ CPUS = {
 }
 
 
-def runs_here() -> bool:
-    return system.ARCHITECTURE == "x86_64" and system.NAME in system.ABIS
-
-
 @cache
 def host() -> Cpu:
     """This machine's CPU, with the features that it reports: a virtual machine may hide some of its model's."""
@@ -106,13 +102,13 @@ def host() -> Cpu:
     alike = [cpu for cpu in CPUS.values() if cpu.features <= usable and cpu.name.startswith("znver") <= cpuid.is_amd()]
     nearest = max(alike, key=lambda cpu: (len(cpu.features), cpu.name.startswith("znver"), not cpu.is_generic))
     cpu = replace(nearest, features=usable)
-    l1, l2 = (size >> 10 for size in system.cache_bytes())
+    l1, l2 = (size >> 10 for size in cache_sizes())
     return replace(cpu, l1_kib=l1, l2_kib=l2) if 16 <= l1 <= l2 <= 4096 else cpu
 
 
 def find(name: str) -> Cpu:
     if name in ("host", "native"):
-        return host() if runs_here() else CPUS["x86-64-v3"]
+        return host() if runs_here("x86_64") else CPUS["x86-64-v3"]
     if name not in CPUS:
         raise Error(f"unknown x86 CPU '{name}': it is host or one of {', '.join(sorted(CPUS))}{suggest(name, CPUS)}")
     return CPUS[name]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import struct
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -17,14 +16,12 @@ from pyre_x86.intrinsics import dots_for, rules_for
 # By the feature that brings them.
 _NATIVE = {"fma": "fma", "sse4.1": "floor ceil trunc roundeven", "f16c": "f16"}
 _TRIPLE = "x86_64-unknown-linux-gnu"
-_SAME_TRIPLES = r"(x86_64|amd64)(-\w+)?-linux(-gnu|-musl)?"  # the code calls no library, so they get the same
 
 
 @dataclass(frozen=True)
 class X86Options(HostOptions):
     cpu: str = "host"
     features: str = ""  # changes to the CPU's, such as "-avx512f"
-    triple: str = _TRIPLE
     schedule: Literal["cpu", "avx512", "avx2", "sse2"] = "cpu"  # any runs on any CPU, but only its own is fast
 
 
@@ -33,15 +30,13 @@ def _relative(image: bytearray, place: int, target: int) -> None:
 
 
 class X86(HostTarget):
-    name = "x86"
+    name, architecture = "x86", "x86_64"
     Options = X86Options
     relocations = {2: _relative, 4: _relative}  # R_X86_64_PC32 and R_X86_64_PLT32
     float_environment_bits = 256
     pause = "call void @llvm.x86.sse2.pause()"
 
     def __init__(self, options: X86Options) -> None:
-        if not re.fullmatch(_SAME_TRIPLES, options.triple):
-            raise Error(f"the triple '{options.triple}' is not one for x86-64 Linux, such as {_TRIPLE}")
         self.cpu = cpus.find(options.cpu).changed(options.features)
         super().__init__(options, _machine(self.cpu, options.schedule))
         self.rules = {**self.rules, **rules_for(self.cpu.features)}
@@ -60,10 +55,6 @@ class X86(HostTarget):
         }
         self.attributes = " ".join(f'"{key}"="{value}"' for key, value in attributes.items())
 
-    @classmethod
-    def is_host(cls) -> bool:
-        return cpus.runs_here()
-
     def needs(self) -> str:
         features = " ".join(sorted(self.cpu.features))
         return f"Compiled for {self.cpu.name}. Nothing checks that the CPU has the features that it needs: {features}"
@@ -73,8 +64,6 @@ class X86(HostTarget):
 
     def check(self, requirements: dict[str, Any]) -> None:
         check_form(requirements, {"cpu": str, "features": [str]}, "metadata.requires")
-        if not cpus.runs_here():
-            raise Error("this program is compiled for x86-64 Linux, and this machine is something else")
         if missing := set(requirements["features"]) - cpus.host().features:
             raise Error(
                 f"this program is compiled for {requirements['cpu']} and needs {cpus.describe(missing)},"

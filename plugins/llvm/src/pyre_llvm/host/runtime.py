@@ -64,9 +64,10 @@ def _address(name: str) -> int:
 class Source:
     """The text of the runtime. `pause` is the instruction that tells the CPU of a spin loop."""
 
-    def __init__(self, pause: str, triple: str, abi: system.Abi, attributes: str) -> None:
+    def __init__(self, pause: str, triple: str, abi: system.Abi) -> None:
         parts = [Path(__file__).with_name(f"{name}.ll").read_text("utf-8") for name in ("runtime", "python", "cells")]
-        self._text = "\n".join([*parts, abi.functions(), f"attributes #0 = {{ nounwind {attributes} }}"])
+        attributes = [f"attributes #{number} = {{ nounwind {abi.elf_attributes} }}" for number in (0, 1)]
+        self._text = "\n".join([*parts, abi.functions(), *attributes])
         self._text = re.sub(r"(?m)^declare (\w+) @(\w+)\((.*)\)$", _import, self._text)
         # A tuple's items follow its fixed part, and an array's data pointer follows the header of all objects.
         words = {"$items": tuple.__basicsize__, "$data": object.__basicsize__, "$spare": memory.SPARE_BYTES}

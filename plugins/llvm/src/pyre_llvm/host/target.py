@@ -35,6 +35,7 @@ _ALIASES = {"results": [(int, int)], "overwritten": [int], "fails_late": int}
 
 @dataclass(frozen=True)
 class HostOptions(LLVMOptions):
+    triple: str = "host"  # the system to compile for
     threads: int | None = None  # by default, one for each core that the process may use
     openmp: bool = False  # run on the threads of the OpenMP library that the process has, if it has one
     winograd: bool = False  # fewer multiplications in 3x3 convolutions, at a cost in accuracy
@@ -46,6 +47,7 @@ class HostTarget(LLVMTarget):
 
     Options = HostOptions
     symbolic_sizes = updates_in_place = True
+    architecture: ClassVar[str] = system.HERE.architecture  # as triples begin
     pause: ClassVar[str] = ""  # the instruction for a spin loop, in LLVM's syntax
 
     def __init__(self, options: Any, machine: Machine) -> None:
@@ -53,12 +55,27 @@ class HostTarget(LLVMTarget):
         if options.threads is not None and not 1 <= options.threads <= system.MOST_THREADS:
             raise Error(f"the option 'threads' must be from 1 to {system.MOST_THREADS}, not {options.threads}")
         self.pipeline = pipeline_for(machine, fast_min_max=options.fast_min_max, winograd=options.winograd)
-        self.abi = system.ABIS.get(system.NAME, system.ABIS["linux"])
-        self.system_attributes = self.abi.attributes
+        self.platform = self._platform(options.triple)
+        self.abi = system.ABIS[self.platform.system]
+        self.system_attributes = self.abi.elf_attributes
         self._rates: dict[str, tuple[float, float]] = {}
 
+    def _platform(self, triple: str) -> system.Platform:
+        if triple == "host":
+            return system.Platform.usual(
+                system.HERE.system if system.HERE.system in system.ABIS else "linux", self.architecture
+            )
+        if not (found := system.Platform.of(triple)) or found.architecture != self.architecture:
+            usual = ", ".join(system.Platform.usual(name, self.architecture).triple for name in system.ABIS)
+            raise Error(f"the triple '{triple}' is not one for the target {self.name}, such as {usual}")
+        return found
+
+    @classmethod
+    def is_host(cls) -> bool:
+        return system.runs_here(cls.architecture)
+
     def fingerprint(self) -> str:
-        return super().fingerprint() + "profile" * self.options.profile
+        return super().fingerprint() + self.platform.system + "profile" * self.options.profile
 
     @abstractmethod
     def requirements(self) -> Any:
@@ -85,13 +102,15 @@ class HostTarget(LLVMTarget):
             arena = [entry.arena_bytes, entry.scratch_bytes]
             entries[name] = [image.symbols[entry.symbol], *([0, 0] if entry.sizes else arena)]
             sized |= {name: entry.sizes | {"arena": [*map(str, arena)]}} if entry.sizes else {}
-        metadata = {"requires": self.requirements(), "entries": entries} | ({"sized": sized} if sized else {})
+        metadata = {"requires": self.requirements(), "system": self.platform.system, "entries": entries}
+        metadata |= {"sized": sized} if sized else {}
         metadata |= {"aliases": aliases} if aliases else {}
         metadata |= {"kernels": list(counters.kernels.values()), "varying": counters.varying} if counters else {}
         return _Native(self, Artifact(metadata, {"code": memoryview(image.code), **weights}))
 
     def load(self, artifact: Artifact) -> Program:
         check_form(artifact.metadata, {"requires": object, "entries": {str: (int, int, int)}}, "metadata")
+        check_form(artifact.metadata.get("system", ""), str, "metadata.system")
         check_form(artifact.metadata.get("kernels", []), [(str, str, float, float, float)], "metadata.kernels")
         if "varying" in artifact.metadata:
             check_form(artifact.metadata["varying"], (int,) * len(artifact.metadata["kernels"]), "metadata.varying")
@@ -118,7 +137,7 @@ class _Native(Program):
 
     def __init__(self, target: HostTarget, artifact: Artifact) -> None:
         self._target, self._artifact = target, artifact
-        self._source = runtime.Source(target.pause, target.target_machine["triple"], target.abi, target.abi.attributes)
+        self._source = runtime.Source(target.pause, target.target_machine["triple"], target.abi)
         self._profilers: dict[str, profiling.Profiler] = {}
         self._threads = target.options.threads or system.default_threads()
         self._sized = {
@@ -179,6 +198,9 @@ class _Native(Program):
 
     def _runner(self, function: str, signature: FunctionType) -> Runner:
         target, metadata, sections = self._target, self._artifact.metadata, self._artifact.sections
+        wanted = system.Platform(metadata.get("system", "linux"), target.architecture)  # the first release had no other
+        if not wanted.is_here:
+            raise Error(f"this program is compiled for {wanted}, and this is {system.HERE}; compile it again here")
         target.check(metadata["requires"])
         check_keys(metadata["entries"], "functions", function)
         code, (start, arena, scratch) = memory.executable(sections["code"]), metadata["entries"][function]

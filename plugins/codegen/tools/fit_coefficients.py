@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -156,6 +156,31 @@ FITS = [
 ]
 
 
+def tanh_piece(start: float, end: float, terms: int) -> tuple[list[Any], Any]:
+    """A point whose tanh is all but an f32, and the polynomial in the distance from it; and the error."""
+    near = np.float32((start + end) / 2) + np.arange(-2048, 2048, dtype=np.float32) / 16384
+    values = np.tanh(near.astype(float))
+    centre = float(near[np.argmin(abs(values - values.astype(np.float32)))]) if start else 0
+    coefficients, error = remez(
+        lambda r: (tanh(centre + r) - tanh(centre)) / r,
+        lambda r: r / tanh(centre + r),
+        start - centre,
+        end - centre,
+        terms - 1,
+    )
+    return [centre, tanh(centre), *coefficients], error
+
+
+def print_tanh_pieces() -> None:
+    edges = [2**binade * (1 + quarter / 4) - 1 for binade in range(4) for quarter in range(4)][:14]
+    pieces, errors = zip(*(tanh_piece(start, end, 7) for start, end in pairwise(edges)))
+    print("\n# tanh(c + x) = P(x) in each quarter of a binade of 1 + c + x. A row has c, and then the coefficients.")
+    print(f"TANH_PIECES = (  # from 0 to {edges[-1]:g}, within 2^{float(log(max(errors), 2)):.1f}")
+    for piece in pieces:
+        print(f"    ({', '.join(str(np.float32(float(c))) for c in piece)}),")
+    print(")")
+
+
 def main() -> None:
     print(
         '"""Made by tools/fit_coefficients.py. Each table has the coefficients, lowest first, by the float\'s width."""'
@@ -172,6 +197,7 @@ def main() -> None:
                 print("        " + " ".join(texts[i : i + row]))
             print("    ),")
         print("}")
+    print_tanh_pieces()
     with mp.workprec(1400):
         digits = f"{int(2 / pi * 2**1280):0320x}"
     print("\n# The hexadecimal digits of 2/π after the point\nTWO_OVER_PI = (")

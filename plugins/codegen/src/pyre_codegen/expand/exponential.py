@@ -50,9 +50,13 @@ def _limited(x: Scalar, unit: float = float(LN2)) -> Scalar:
     return at_least(at_most(x, (bias + 3) * unit), -2 * bias * unit)
 
 
+def _has_tables(x: Scalar) -> bool:
+    return isinstance(x.build, LookupBuilder) and x.type.bits == 32
+
+
 def exp(x: Scalar) -> Scalar:
     format, scales = format_of(x.type), isinstance(x.build, ScalingBuilder)
-    if isinstance(x.build, LookupBuilder) and x.type.bits == 32:
+    if _has_tables(x):
         n, fraction = _exp_by_table(x)
     else:
         x = at_most(x, format.bias) if scales else _limited(x)
@@ -125,10 +129,25 @@ def cosh(x: Scalar) -> Scalar:
 
 def tanh(x: Scalar) -> Scalar:
     size = abs(x)
+    if _has_tables(x):
+        return _tanh_in_pieces(size).copysign(x)
     square = size * size
     near_zero = mad(polynomial(square, coefficients.TANH) * square, size, size)
     far = 1 - 2 / mad(*quick_exp2(at_most(size, 20), 2 * LOG2_E), 1)
     return (size < 0.75).select(near_zero, far).copysign(x)
+
+
+def _tanh_in_pieces(size: Scalar) -> Scalar:
+    """Two bits of the exponent of `1 + size` and two of its mantissa choose a polynomial. Past the last, it is 1."""
+    size, rows = at_most(size, 10), np.zeros((16, len(coefficients.TANH_PIECES[0])))
+    rows[:, 1] = 1
+    rows[: len(coefficients.TANH_PIECES)] = coefficients.TANH_PIECES
+    position = (size + 1).signed() >> 21
+    columns = np.roll(rows, -4, 0).T  # the exponent of 1 ends in two ones
+    distance, total = size - lookup(columns[0], position), lookup(columns[-1], position)
+    for column in columns[-2:0:-1]:
+        total = mad(total, distance, lookup(column, position))
+    return total
 
 
 def erf(x: Scalar) -> Scalar:

@@ -84,7 +84,7 @@ _ROWS: list[tuple[Any, ...]] = [
     ("icelake-server tigerlake", _ICE_LAKE, 48, 1280),
     ("icelake-client rocketlake", _ICE_LAKE, 48, 512),
     ("sapphirerapids emeraldrapids graniterapids", f"{_ICE_LAKE} avxvnni", 48, 2048),
-    ("znver4", _ICE_LAKE, 32, 1024),
+    ("znver4", _ICE_LAKE, 32, 1024, True),
     ("znver5", f"{_ICE_LAKE} avxvnni", 48, 1024, True),
 ]
 CPUS = {

@@ -51,6 +51,23 @@ def _extreme(name: str, f: Function, type: Type, a: Register, b: Register) -> Re
     return in_registers(f, whole, 512 // type.bits, a, b)
 
 
+def _extreme_both_ways(name: str, f: Function, type: Type, a: Register, b: Register) -> Register:
+    """maxps and minps give their second operand for a NaN and for two zeros, so the two orders have both."""
+    if not a.lanes or not a.name[0] == b.name[0] == "%":
+        return RULES[name](f, type, a, b)
+    bits, order = IntegerType(type.bits), "ogt" if name == "arith.maximumf" else "olt"
+
+    def chosen(a: Register, b: Register) -> Register:
+        first = f.compute("arith.select", f.compute("arith.cmpf", a, b, type=i1, predicate=order), a, b)
+        return f.compute("arith.bitcast", first, type=bits)
+
+    if order == "olt":
+        return f.compute("arith.bitcast", f.compute("arith.ori", chosen(a, b), chosen(b, a)), type=type)
+    nan = f.compute("arith.extsi", f.compute("arith.cmpf", a, b, type=i1, predicate="uno"), type=bits)
+    both = f.compute("arith.andi", chosen(a, b), chosen(b, a))
+    return f.compute("arith.bitcast", f.compute("arith.ori", both, nan), type=type)
+
+
 def _divide(f: Function, type: Type, x: Register, divisor: Register) -> Register:
     """By a divisor that all lanes share, in less time and still rounded correctly.
 
@@ -103,9 +120,9 @@ def dots_for(features: frozenset[str]) -> tuple[Dot, ...]:
 
 
 def rules_for(features: frozenset[str]) -> dict[str, Rule]:
-    rules: dict[str, Rule] = {}
+    extreme = _extreme if "avx512dq" in features else _extreme_both_ways
+    rules: dict[str, Rule] = {name: partial(extreme, name) for name in ("arith.maximumf", "arith.minimumf")}
     if "avx512dq" in features:
         rules["arith.divf"] = _divide
         rules |= {"kernel.scale": _scale, "kernel.lookup": _lookup}
-        rules |= {name: partial(_extreme, name) for name in ("arith.maximumf", "arith.minimumf")}
     return rules

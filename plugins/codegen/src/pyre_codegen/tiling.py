@@ -70,7 +70,7 @@ def choose_tiling(analysis: Analysis, packing: Collection[Load] = ()) -> Tiling:
         return Tiling(along, lanes, lanes, last, analysis.extents[last])
     across = _transposed_dim(analysis, along)
     if across is not None:
-        return Tiling(along, lanes, lanes, across, lanes)
+        return Tiling(along, lanes, _transposed_width(analysis, across), across, lanes)
     # Several vectors at a time. Four hide the latency of a long chain of ops, and more would spill its constants.
     most = analysis.machine.registers // 8 if analysis.outer_work < _LONG_CHAIN else 4
     vectors = max(1, min(most, 2 * _TILE_OPS // (analysis.outer_work + 1)))
@@ -131,6 +131,15 @@ def _transposed_dim(analysis: Analysis, along: int) -> int | None:
                 if analysis.stride(load, dim) == 1 and min(analysis.room(dim), analysis.room(along)) > DENSE_STRIDE:
                     return dim if analysis.lanes <= 16 and analysis.outer_work * analysis.lanes <= _TILE_OPS else None
     return None
+
+
+def _transposed_width(analysis: Analysis, across: int) -> int:
+    """A tile stores whole lines if it can: its rows may compete for one set, so half of one would be fetched twice."""
+    store = next(access for access in analysis.outer if isinstance(access, Store))
+    line = max(analysis.machine.line_bytes // store.value.type.dtype.itemsize, analysis.lanes)
+    pitch = store.offset.factor(across)
+    fits = line <= 2 * analysis.lanes and analysis.outer_work * line <= _TILE_OPS
+    return line if fits and (is_symbolic(pitch) or pitch % line == 0) else analysis.lanes
 
 
 def _along_reduction(analysis: Analysis, along: int) -> Tiling:

@@ -16,7 +16,7 @@ from pyre_codegen.analysis import DENSE_STRIDE
 from pyre_codegen.indexing import bounds, dims, substitute
 from pyre_codegen.kernel import Access, Dot, Index, Load, Lookup, Loops, Map, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
-from pyre_codegen.schedule.traffic import Traffic
+from pyre_codegen.schedule.traffic import NEAR, Traffic
 from pyre_std.dialects import arith, func, scf
 from pyre_std.dialects.scalar_op import ScalarOp
 from pyre_std.dialects.size import Bind, SizeValue
@@ -24,6 +24,7 @@ from pyre_std.dialects.size import Bind, SizeValue
 T = TypeVar("T")
 LANE, ROW = Variable("d", 0), Variable("d", 1)
 _LINE = 64  # bytes that one prefetch brings
+_SEGMENT = 16  # bytes of a vector within which one instruction interleaves two
 _CYCLES_PER_TURN = 16
 
 
@@ -278,15 +279,20 @@ class Body:
         return emitter.address(first, type, emitter.compute("arith.muli", inside, emitter.index(stride)))
 
     def _transpose(self, columns: list[Register]) -> list[Register]:
-        """Fill up to a square, and swap its off-diagonal blocks at each size of block."""
+        """Fill up to a square, swap its large off-diagonal blocks, and interleave the rows of the smallest ones."""
         shuffle, height = self.emitter.shuffle, columns[0].lanes
         count = 1 << (max(len(columns), height) - 1).bit_length()
+        block = min(count, max(_SEGMENT // columns[0].type.dtype.itemsize, 1))
         rows = [shuffle(x, x, [i if i < height else -1 for i in range(count)]) for x in columns]
         rows += rows[-1:] * (count - len(rows))
-        for size in (1 << power for power in reversed(range(count.bit_length() - 1))):
+        for size in (1 << power for power in reversed(range(block.bit_length() - 1, count.bit_length() - 1))):
             upper = [count + k - size if k & size else k for k in range(count)]
             lower = [count + k if k & size else k + size for k in range(count)]
             rows = [shuffle(rows[i & ~size], rows[i | size], lower if i & size else upper) for i in range(count)]
+        half, sources = block // 2, [i - i % block + i % block // 2 for i in range(count)]
+        picks = [[source + side + k % 2 * count for k, source in enumerate(sources)] for side in (0, half)]
+        for _ in range(block.bit_length() - 1):
+            rows = [shuffle(rows[source], rows[source + half], picks[i % 2]) for i, source in enumerate(sources)]
         return [shuffle(row, row, range(len(columns))) for row in rows[:height]]
 
     def _prefetch(self, access: Load | Store, vector: Vector, distance: int) -> None:
@@ -295,7 +301,8 @@ class Body:
         if vector.lanes and vector.first * type.dtype.itemsize % _LINE == 0:
             address, stride = self.locate(access, vector, type)
             if stride == 1:
-                self.emitter.prefetch(self.emitter.address(address, i8, distance))
+                soon = isinstance(access, Load) and distance <= NEAR
+                self.emitter.prefetch(self.emitter.address(address, i8, distance), soon=soon)
 
     def _store(self, op: Store, vector: Vector) -> None:
         emitter, value = self.emitter, self.emitter.splat(vector.values[op.value], vector.lanes)

@@ -15,10 +15,11 @@ from pyre_codegen.schedule.lookahead import Lookahead
 from pyre_codegen.schedule.work import in_usual_run
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
+NEAR = 2048  # bytes ahead, up to which a line goes to the first-level cache
+_LATENCY = 600  # cycles of main memory, while it is busy
 _LONGEST_STEP = 512  # bytes
 _ROWS_AHEAD, _TILES_AHEAD = 8, 2
 _BURST = 3  # a stage that takes less than one such part of a group's time
-_LIGHT_STEP = 4  # ops
 _STORES_AHEAD = 512  # bytes
 
 
@@ -77,12 +78,9 @@ def plan_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Tr
                 traffic.ahead[access] = _ROWS_AHEAD * step if stage.steps > 4 * _ROWS_AHEAD else _LONGEST_STEP
             elif access in stage.inner and (step := _tile_step(access, stage)):
                 traffic.ahead[access] = _TILES_AHEAD * step
-            elif (
-                _is_lone_stream(access, stage)
-                and not _outruns_prefetches(stage)
-                and fetcher.setdefault(memory, stage) is stage
-            ):
-                traffic.ahead[access] = _AHEAD
+            elif _is_lone_stream(access, stage) and (distance := _stream_distance(access, stage)):
+                if fetcher.setdefault(memory, stage) is stage:
+                    traffic.ahead[access] = distance
     traffic.lookahead = Lookahead(slabs, stages)
     return traffic
 
@@ -122,9 +120,11 @@ def _tile_step(load: Load, stage: Analysis) -> int:
     return tiling.height * row if is_short and not _is_lone_stream(load, stage) else 0
 
 
-def _outruns_prefetches(stage: Analysis) -> bool:
-    """Whether it is so light a reduction that prefetches would only take the place of its loads."""
-    return stage.machine.follows_streams and stage.reduction is not None and stage.inner_work < _LIGHT_STEP
+def _stream_distance(load: Load, stage: Analysis) -> int:
+    """The bytes that it takes while a line is on its way; 0 if prefetches would only take the place of its loads."""
+    taken = stage.points * (stage.steps if load in stage.inner else 1) * load.result.type.dtype.itemsize
+    distance = math.ceil(_LATENCY * taken / stage.cycles / _LONGEST_STEP) * _LONGEST_STEP
+    return 0 if distance > _AHEAD and stage.machine.follows_streams else min(distance, _AHEAD)
 
 
 def _is_lone_stream(load: Load, stage: Analysis) -> bool:

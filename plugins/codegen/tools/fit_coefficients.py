@@ -177,7 +177,8 @@ def print_tanh_pieces() -> None:
     print("\n# tanh(c + x) = P(x) in each quarter of a binade of 1 + c + x. A row has c, and then the coefficients.")
     print(f"TANH_PIECES = (  # from 0 to {edges[-1]:g}, within 2^{float(log(max(errors), 2)):.1f}")
     for piece in pieces:
-        print(f"    ({', '.join(str(np.float32(float(c))) for c in piece)}),")
+        texts = [str(np.float32(float(c))) for c in piece]
+        print(f"    ({', '.join(texts[:4])},\n     {', '.join(texts[4:])}),")
     print(")")
 
 

@@ -78,9 +78,8 @@ def plan_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Tr
                 traffic.ahead[access] = _ROWS_AHEAD * step if stage.steps > 4 * _ROWS_AHEAD else _LONGEST_STEP
             elif access in stage.inner and (step := _tile_step(access, stage)):
                 traffic.ahead[access] = _TILES_AHEAD * step
-            elif _is_lone_stream(access, stage) and (distance := _stream_distance(access, stage)):
-                if fetcher.setdefault(memory, stage) is stage:
-                    traffic.ahead[access] = distance
+            elif (distance := _stream_distance(access, stage)) and fetcher.setdefault(memory, stage) is stage:
+                traffic.ahead[access] = distance
     traffic.lookahead = Lookahead(slabs, stages)
     return traffic
 
@@ -122,6 +121,8 @@ def _tile_step(load: Load, stage: Analysis) -> int:
 
 def _stream_distance(load: Load, stage: Analysis) -> int:
     """The bytes that it takes while a line is on its way; 0 if prefetches would only take the place of its loads."""
+    if not _is_lone_stream(load, stage):
+        return 0
     taken = stage.points * (stage.steps if load in stage.inner else 1) * load.result.type.dtype.itemsize
     distance = math.ceil(_LATENCY * taken / stage.cycles / _LONGEST_STEP) * _LONGEST_STEP
     return 0 if distance > _AHEAD and stage.machine.follows_streams else min(distance, _AHEAD)

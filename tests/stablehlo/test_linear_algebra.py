@@ -3,6 +3,8 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import pyre
 from pyre.passes import PassManager
@@ -15,7 +17,7 @@ def fft_attributes(kind, lengths):
 
 @both_ways
 @pytest.mark.parametrize("real", [np.float32, np.float64])
-@pytest.mark.parametrize("lengths", [(1,), (2,), (61,), (67,), (360,), (2 * 131,), (4096,), (3, 1), (4, 5, 6)], ids=str)
+@pytest.mark.parametrize("lengths", [(1,), (2,), (23,), (67,), (360,), (2 * 131,), (4096,), (3, 1), (4, 5, 6)], ids=str)
 def test_fft(way, real, lengths):
     axes, complex = range(-len(lengths), 0), np.result_type(real, np.complex64)
     z, x = normal((2, *lengths), complex), normal((2, *lengths), real)
@@ -29,14 +31,38 @@ def test_fft(way, real, lengths):
         assert_close(apply(way, "stablehlo.fft", [operand], [want], fft_attributes(kind, lengths))[0], want, 12)
 
 
+@settings(max_examples=25)
+@given(
+    st.sampled_from(["FFT", "IFFT", "RFFT", "IRFFT"]),
+    st.sampled_from([np.float32, np.float64]),
+    st.sampled_from([1, 3, 16, 27]),
+    st.integers(1, 300) | st.sampled_from([400, 1024, 1155]),
+)
+def test_compiled_ffts_are_as_accurate_as_numpys(kind, real, count, length):
+    shape = (count, length // 2 + 1 if kind == "IRFFT" else length)
+    x, function = normal(shape, real if kind == "RFFT" else np.result_type(real, 1j)), getattr(np.fft, kind.lower())
+    exact = function(x.astype(np.result_type(x, np.longdouble)), length)
+    (got,) = apply("host", "stablehlo.fft", [x], [function(x, length)], fft_attributes(kind, [length]))
+    assert np.linalg.norm(got - exact) <= 3 * np.finfo(real).eps * np.linalg.norm(exact)
+
+
+def test_a_sequence_that_is_not_finite_spoils_no_other():
+    x = normal((16, 40))
+    x[3, 5], x[4] = np.nan, x[4] * 1e30
+    want = np.fft.rfft(x)
+    (got,) = apply("host", "stablehlo.fft", [x], [want], fft_attributes("RFFT", [40]))
+    assert np.isnan(got[3]).all()
+    for row in (2, 4, 5):
+        assert_close(got[row], want[row], 4)
+
+
 @pytest.mark.parametrize("length", [1 << 16, 65521, 59 * 61 * 17])
-def test_fft_needs_about_n_log_n_products(length):
+def test_fft_needs_about_n_log_n_ops(length):
     types = [f"tensor<{length}xcomplex<f32>>"]
     module = pyre.parse(one_op("stablehlo.fft", types, types, fft_attributes("FFT", [length])))
     PassManager().run(module, "stablehlo-decompose")
-    dots = [op for op in module.walk() if op.name == "stablehlo.dot_general"]
-    products = [op.result.type.count * 2 * min(op.operand_types, key=lambda t: t.rank).shape[1] for op in dots]
-    assert 0 < sum(products) < 200 * length * math.log2(length)
+    work = [math.prod(op.extents) * len(op.walk()) for op in module.walk() if op.name == "linalg.generic"]
+    assert 0 < sum(work) < 70 * length * math.log2(length)
 
 
 @both_ways
@@ -45,9 +71,9 @@ def test_fft_needs_about_n_log_n_products(length):
 def test_cholesky_reads_one_triangle(way, dtype, size, lower):
     root = normal((2, size, size), dtype)
     a = root @ adjoint(root) + size * np.eye(size, dtype=dtype)
-    given = np.where(np.tri(size, dtype=bool), a, np.nan)
+    passed = np.where(np.tri(size, dtype=bool), a, np.nan)
     attributes = f"lower = {str(lower).lower()}"
-    (got,) = apply(way, "stablehlo.cholesky", [given if lower else adjoint(given)], [a], attributes)
+    (got,) = apply(way, "stablehlo.cholesky", [passed if lower else adjoint(passed)], [a], attributes)
     assert_close(got if lower else adjoint(got), np.linalg.cholesky(a))
 
 
@@ -69,11 +95,11 @@ SOLVES = [(5, *row) for row in itertools.product(*[[True, False]] * 3, ["NO_TRAN
 def test_triangular_solve(way, size, left, lower, unit, transpose):
     eye, triangle = np.eye(size, dtype=bool), np.tri(size, dtype=bool) if lower else np.tri(size, dtype=bool).T
     a = np.where(eye, 1 if unit else 2 + 1j, normal((2, size, size), complex) * triangle / size)
-    given = np.where(triangle & ~(eye & unit), a, np.nan)
+    passed = np.where(triangle & ~(eye & unit), a, np.nan)
     b = normal((2, size, 3) if left else (2, 3, size), complex, seed=1)
     flags = f"left_side = {left}, lower = {lower}, unit_diagonal = {unit}".lower()
     attributes = f"{flags}, transpose_a = #stablehlo<transpose {transpose}>"
-    (x,) = apply(way, "stablehlo.triangular_solve", [given, b], [b], attributes)
+    (x,) = apply(way, "stablehlo.triangular_solve", [passed, b], [b], attributes)
     a = {"NO_TRANSPOSE": a, "TRANSPOSE": a.swapaxes(1, 2), "ADJOINT": adjoint(a)}[transpose]
     assert_close(a @ x if left else x @ a, b)
 

@@ -73,7 +73,8 @@ def choose_tiling(analysis: Analysis, packing: Collection[Load] = ()) -> Tiling:
         return Tiling(along, lanes, _transposed_width(analysis, across), across, lanes)
     # Several vectors at a time. Four hide the latency of a long chain of ops, and more would spill its constants.
     most = analysis.machine.registers // 8 if analysis.outer_work < _LONG_CHAIN else 4
-    vectors = max(1, min(most, 2 * _TILE_OPS // (analysis.outer_work + 1)))
+    live = 2 * sum(isinstance(access, Store) for access in analysis.outer) or 1
+    vectors = max(1, min(most, 2 * _TILE_OPS // (analysis.outer_work + 1), analysis.machine.registers // live))
     return Tiling(along, lanes, lanes << vectors.bit_length() - 1)  # a power of two divides most rows
 
 

@@ -81,14 +81,17 @@ def _divide(a: Scalar, b: Scalar, c: Scalar, d: Scalar) -> Parts:
 def _balanced(x: Scalar, y: Scalar) -> tuple[Scalar, Scalar]:
     """A power of four, and the size of the number times it, which neither overflows nor is subnormal."""
     great = abs(x).maximum(abs(y))
-    factor = (great > 2.0**500).select(2.0**-600, (great < 2.0**-500).select(2.0**600, x.like(1)))
+    limit, shift = (2.0**500, 2.0**600) if x.type.bits == 64 else (2.0**50, 2.0**100)
+    factor = (great > limit).select(1 / shift, (great < 1 / limit).select(shift, x.like(1)))
     a, b = x * factor, y * factor
     return factor, (x.is_inf() | y.is_inf()).select(inf, (a * a + b * b).sqrt())
 
 
 def _abs(x: Scalar, y: Scalar) -> Scalar:
-    factor, size = _balanced(x, y)
-    return size / factor
+    factor, size = _balanced(x.widened(), y.widened())
+    return size * (2 * factor.like(1).signed() - factor.signed()).bitcast(
+        factor.type
+    )  # the reciprocal of a power of two
 
 
 def _sign(x: Scalar, y: Scalar) -> Parts:
@@ -191,6 +194,7 @@ PLAIN: dict[str, Callable[..., Parts | Scalar]] = {
     "complex.add": lambda a, b, c, d: (a + c, b + d),
     "complex.sub": lambda a, b, c, d: (a - c, b - d),
     "complex.mul": _multiply,
+    "complex.abs": _abs,
     "complex.neg": lambda x, y: (-x, -y),
     "complex.conj": lambda x, y: (x, -y),
     "complex.eq": lambda a, b, c, d: (a == c) & (b == d),
@@ -198,7 +202,6 @@ PLAIN: dict[str, Callable[..., Parts | Scalar]] = {
     "complex.angle": lambda x, y: y.atan2(x),
 }
 IN_F64: dict[str, Callable[..., Parts | Scalar]] = {
-    "complex.abs": _abs,
     "complex.sign": _sign,
     "complex.div": _divide,
     "complex.exp": _exp,

@@ -228,8 +228,15 @@ class Fuser:
         if not op.source.type.count:
             self._become(op, op.dest)
             return
-        draft, point = self._draft(op, op.source.type.sizes, op.dest), identity(op.source.type.sizes)
-        draft.store(self._read(op.source, draft.scope, point), _in_whole(op, op.dest, op.source, draft, point))
+        chain = [op]  # the results of one nest go into their places from one kernel
+        while (earlier := chain[0].dest.producer(tensor.InsertSlice)) and earlier.result not in self._reads:
+            if len(earlier.result.uses) > 1 or not all(_are_siblings(earlier, later) for later in chain):
+                break
+            chain.insert(0, earlier)
+        draft, point = self._draft(op, op.source.type.sizes, chain[0].dest), identity(op.source.type.sizes)
+        for each in chain:
+            place = _in_whole(each, each.dest, each.source, draft, point)
+            draft.store(self._read(each.source, draft.scope, point), place)
         self._become(op, draft.op.result)
 
     def _insert(self, op: tensor.Insert) -> None:
@@ -255,6 +262,17 @@ def _overlap(shifts: Sequence[Size], sizes: Sequence[Size], limits: Sequence[Siz
         start, stop = (smallest(largest(edge, 0), limit) for edge in (shift, shift + size))
         spans.append(_Span(start, stop - start))
     return spans
+
+
+def _are_siblings(a: tensor.InsertSlice, b: tensor.InsertSlice) -> bool:
+    """Whether they put two results of one nest into boxes of one shape that do not meet."""
+    nest = a.source.producer(linalg.Generic)
+    if not nest or b.source.owner is not nest or a.block is not b.block or a.source.type is not b.source.type:
+        return False
+    if a.sizes != b.sizes or any(stride != 1 for stride in (*a.strides, *b.strides)):
+        return False
+    fixed = [each for each in zip(a.offsets, b.offsets, a.sizes) if all(isinstance(n, int) for n in each)]
+    return any(abs(first - second) >= size for first, second, size in fixed)  # type: ignore[operator]
 
 
 def _in_whole(op: Slicing, whole: Value, part: Value, draft: Draft, indices: Point) -> Point:

@@ -29,6 +29,9 @@ _COSTS = {
     "size.value": 0,
     "builtin.unrealized_conversion_cast": 0,
     "arith.bitcast": 0,
+    "complex.re": 0,
+    "complex.im": 0,
+    "complex.create": 0,
     "tensor.extract": 4,
 }
 _SLOW = ("math.", "complex.", "scf.", "arith.div", "arith.rem")

@@ -1,4 +1,4 @@
-"""Fourier transforms, by Stockham's radix-2 algorithm: one generic for each stage, and no reordering."""
+"""Fourier transforms. `pyre_std.fourier` takes those of static length."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyre.ir import Builder, Patterns, Value, f64, index
+from pyre.ir import Builder, ComplexType, Patterns, Value, f64, index
 from pyre.ir.sizes import is_symbolic, zero
-from pyre_std import structured
+from pyre_std import fourier, structured
+from pyre_std.dialects.complex import part_type
 from pyre_std.dialects.size import Require
 from pyre_std.scalar import Scalar
 from pyre_std.structured import loops
@@ -30,31 +31,30 @@ def lower_fourier(op: Fourier, build: Builder) -> Sequence[Value]:
             raise op.error(f"has the length {length}, but Pyre compiles transforms of up to {_LONGEST}")
     sign = 1 if isinstance(op, Fft2d) and op.inverse else -1
     parts = [structured.convert(build, part, accumulator(op.element)) for part in op.operands]
-    if isinstance(op, Rfft2d):
-        parts.append(structured.fill(build, 0, parts[0].type))
-    parts = _transform(build, parts, 2, sign)
-    parts = [structured.extract_slice(build, part, (0, 0, 0), op.results[0].type.sizes) for part in parts]
+    if isinstance(op, Rfft2d) and not is_symbolic(op.real.type.sizes[2]):
+        parts = _parts(build, fourier.real_spectrum(build, parts[0], 2))
+    else:
+        parts += [structured.fill(build, 0, parts[0].type)] if isinstance(op, Rfft2d) else []
+        parts = _transform(build, parts, 2, sign)
+        parts = [structured.extract_slice(build, part, (0, 0, 0), op.results[0].type.sizes) for part in parts]
     return [structured.convert(build, part, op.element) for part in _transform(build, parts, 1, sign)]
 
 
 def _transform(build: Builder, parts: list[Value], axis: int, sign: int) -> list[Value]:
-    """Each stage joins pairs of transforms of length `span` into transforms of twice that length."""
-    type, dims = parts[0].type, loops(3)
-    length, place = type.sizes[axis], dims[axis]
-    if is_symbolic(length):
+    type = parts[0].type
+    if is_symbolic(type.sizes[axis]):
         return _transform_in_a_loop(build, parts, axis, sign)
-    for span in (1 << stage for stage in range(length.bit_length() - 1)):
-        even = place // (2 * span) * span + place % span
-        positions = [(*dims[:axis], at, *dims[axis + 1 :]) for at in (even, even + length // 2)]
-        reads: list[tuple[Value, structured.Position]] = [(part, at) for at in positions for part in parts]
-        turns = np.exp(sign * 1j * np.pi * np.arange(2 * span) / span)
-        reads += [(structured.constant(build, t, type.element), [place % (2 * span)]) for t in (turns.real, turns.imag)]
-        parts = structured.generic(build, type.sizes, reads, [(type, dims)] * 2, _butterfly)
-    return parts
+    joined = structured.elementwise(build, parts, type.with_element(ComplexType(type.element)), Scalar.with_imag)
+    return _parts(build, fourier.transform(build, joined, axis, sign=sign))
+
+
+def _parts(build: Builder, x: Value) -> list[Value]:
+    type = x.type.with_element(part_type(x.type.element))
+    return [structured.elementwise(build, [x], type, part) for part in (lambda z: z.real, lambda z: z.imag)]
 
 
 def _transform_in_a_loop(build: Builder, parts: list[Value], axis: int, sign: int) -> list[Value]:
-    """The same stages, where their number is not known yet. All read one table of the roots of unity."""
+    """Stockham's radix-2 algorithm: each stage joins pairs of transforms of length `span`, and all read one table."""
     type = parts[0].type
     length = type.sizes[axis]
 

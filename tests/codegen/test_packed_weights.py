@@ -137,6 +137,25 @@ def test_products_with_the_same_rows_share_a_branch():
         np.testing.assert_array_equal(got, scores @ values)
 
 
+def test_queries_that_share_their_keys_have_a_version_for_one_step():
+    builder = tensors.ModuleBuilder()
+    main = builder.function()
+    q, cache = main.argument("q", "f4", [2, 3, "new", 40]), main.argument("cache", "f4", [2, "total", 40])
+    scores = abs(q.reshape([2, 3 * q.shape[2], 40]) @ cache.transposed)
+    main.returns([scores @ cache])
+    text = str(builder.finish())
+    name_sizes(module := pyre.parse(text))
+    create_target("x86", cpu="haswell").prepare(module)
+    (branch,) = (op for op in module.walk() if op.name == "scf.if")
+    step = [op for outer in branch.then.block for op in outer.walk() if op.name == "kernel.map"]
+    assert [bool(op.reduction) for op in step] == [True, True]  # and no copy
+    executable = symbolic_executable(text)
+    for new, total in (1, 1), (1, 150), (1, 0), (0, 5), (2, 150), (29, 31):
+        queries, keys = numbers((2, 3, new, 40)), numbers((2, total, 40))
+        want = abs(queries.reshape(2, 3 * new, 40) @ keys.swapaxes(1, 2)) @ keys
+        np.testing.assert_array_equal(executable(queries, keys), want)
+
+
 def test_one_row_is_not_left_to_fill_the_lanes():
     a, b, y = tensor(["?", 96]), tensor([1000, 96]), tensor(["?", 1000])
     text = f"""func.func @main(%a: {a}, %b: {b}) -> {y} {{

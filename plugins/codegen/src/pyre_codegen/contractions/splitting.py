@@ -77,6 +77,8 @@ def _stretch(analysis: Analysis, tiling: Tiling) -> int:
             return _STREAMS * (4 if step <= _PAGE else analysis.reuse(load))
     sizes = {tiling.along: tiling.width, tiling.across: tiling.height}
     tiles = math.prod(math.ceil(extent / sizes.get(dim, 1)) for dim, extent in enumerate(analysis.extents[:n]))
+    if tiles > 1 and is_symbolic(analysis.sizes[n]) and all(analysis.reuse(load) > 1 for load in analysis.inner):
+        return 0  # a product of matrices is the end of a chain as a rule, and threads share that
     if tiles < 4 and is_symbolic(analysis.sizes[n]) and not is_symbolic(*analysis.sizes[:n]):
         if analysis.reduction and analysis.reduction.results[0].type.is_bool:
             return 0  # checks are many, and too quick to repay two more kernels each

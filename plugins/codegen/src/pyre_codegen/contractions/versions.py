@@ -3,38 +3,61 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 from pyre.ir import Builder, Op, Size, Value, index
-from pyre.ir.sizes import Atom, is_symbolic, natural, smallest, substitute, symbols
+from pyre.ir.sizes import Atom, Symbol, is_symbolic, natural, smallest, substitute, symbols, zero
+from pyre.ir.symbolic import resized
 from pyre_codegen.analysis import WORTH_PACKING, Analysis, if_large
+from pyre_codegen.builder import empty
 from pyre_codegen.derived import is_constant
-from pyre_codegen.kernel import Load, Map, size_in_bytes
-from pyre_std.dialects import scf
+from pyre_codegen.domains import simplify_domain
+from pyre_codegen.kernel import BufferType, Load, Map, size_in_bytes
+from pyre_std.dialects import scf, tensor
 from pyre_std.scalar import Scalar
 
 _LONG = 512  # what a symbolic size of the operand may well be
 _FEWEST = 2  # rows, which are read as a vector's would be
 _FEW = WORTH_PACKING - 1  # rows, which get a version too where the copy would not stay in the cache
+_FEW_IN_A_STEP = 16  # rows, such as the queries that share their keys
 _LONGEST_SPAN = 12  # kernels
 
+Kernels = Sequence[tuple[Analysis, Load]]
 Bounds = dict[int, int]  # on a map's extents, by the dimension
+Narrowing = Callable[[Sequence[Op], Sequence[Value]], None]  # fits copies of ops, which give these results, to a test
 
 
-def split_by_rows(kernels: Sequence[tuple[Analysis, Load]]) -> None:
+def split_by_rows(kernels: Kernels) -> None:
     """Each kernel counts on many rows, which are the points that share the elements of a load.
 
     Neighbours with the same rows, as in attention, share a branch, so that `kernel-group` can still join them.
     """
-    wanted, few = dict[Map, tuple[Analysis, Load]](), dict[Map, Bounds]()
+    kernels = [(analysis, load) for analysis, load in kernels if _may_pay(analysis, load)]
+    done = set(_split_chains(kernels))
     for analysis, load in kernels:
-        if analysis.op not in few and _may_pay(analysis, load) and (bounds := _bounds(analysis, load, _FEWEST)):
-            wanted[analysis.op], few[analysis.op] = (analysis, load), bounds
-    while few:
-        span = _span(first := next(iter(few)), few)
-        _branch(span, {op: few.pop(op) for op in span if op in few})
-        if len(span) == 1 and _is_large_matrix(*wanted[first]) and (bounds := _bounds(*wanted[first], _FEW)):
-            _branch(span, {first: bounds})
+        if analysis.op not in done and _bounds(analysis, load, _FEWEST):
+            done.add(analysis.op)
+            for count in (_FEWEST, _FEW) if _is_large_matrix(analysis, load) else (_FEWEST,):
+                if bounds := _bounds(analysis, load, count):
+                    _branch([analysis.op], _hold(analysis.op, bounds), partial(_show_bounds, bounds))
+
+
+def _split_chains(kernels: Kernels) -> Iterator[Op]:
+    """Kernels whose rows follow from one symbol get a version where it is 1, as in a step of decoding. Yields them."""
+    steps: dict[Map, Symbol] = {}
+    for analysis, load in kernels:
+        rows = math.prod(_rows(analysis, load).values())
+        for symbol in symbols(rows):
+            if is_symbolic(zero(symbol.size - 1)) and substitute(rows, {symbol: 1}) in range(1, _FEW_IN_A_STEP + 1):
+                steps.setdefault(analysis.op, symbol)
+    while steps:
+        symbol = steps[first := next(iter(steps))]
+        span = _span(first, steps)
+        steps = {op: each for op, each in steps.items() if op not in span}
+        if len(span) > 1:
+            _branch(span, zero(symbol.size - 1), partial(_put_one_for, symbol))
+            yield from span
 
 
 def _rows(analysis: Analysis, load: Load) -> dict[int, Size]:
@@ -70,8 +93,8 @@ def _hold(op: Map, bounds: Bounds) -> Size:
     return math.prod(natural(most - op.extents[dim]) for dim, most in bounds.items())
 
 
-def _span(first: Map, few: Mapping[Map, Bounds]) -> list[Op]:
-    """The ops from `first` to the last kernel with its test that no weight or effect parts from it."""
+def _span(first: Map, steps: Mapping[Map, Symbol]) -> list[Op]:
+    """The ops from `first` to the last kernel with its symbol that no weight or effect parts from it."""
     ops, length, op = list[Op]([first]), 1, first.next
     while op and op.results and sum(isinstance(each, Map) for each in ops) < _LONGEST_SPAN:
         ops.append(op)
@@ -80,16 +103,45 @@ def _span(first: Map, few: Mapping[Map, Bounds]) -> list[Op]:
                 break
         elif op.reduction and any(isinstance(x, Load) and is_constant(x.memory) for x in op.reduction.walk()):
             break
-        elif op in few:
-            if _hold(op, few[op]) != _hold(first, few[first]):
+        elif op in steps:
+            if steps[op] != steps[first]:
                 break
             length = len(ops)
         op = op.next
     return ops[:length]
 
 
-def _branch(span: Sequence[Op], bounded: Mapping[Map, Bounds]) -> None:
-    """Run a copy instead where the bounds hold. Its extents show them, so that the cost models see few rows."""
+def _show_bounds(bounds: Bounds, ops: Sequence[Op], results: Sequence[Value]) -> None:
+    """The cost models then see few rows."""
+    (op,) = ops
+    assert isinstance(op, Map)
+    op.extents = tuple(smallest(n, bounds.get(dim, n)) for dim, n in enumerate(op.extents))
+
+
+def _put_one_for(symbol: Symbol, ops: Sequence[Op], results: Sequence[Value]) -> None:
+    """Memory is flat, so the tensors that others use can keep their types."""
+    change, kept = partial(substitute, new={symbol: 1}), set(results)
+    for op in reversed(ops):
+        if not kept.isdisjoint(op.results) or not isinstance(op, Map):
+            kept.update(op.operands)
+    for op in ops:
+        if not isinstance(op, Map) or 0 in resized(op.all_extents, change):
+            continue
+        for inner in op.walk():
+            inner.attrs = {key: resized(value, change) for key, value in inner.attrs.items()}
+        op.set_operands(
+            empty(Builder.before(op), resized(dest.type, change))
+            if dest.producer(tensor.Empty) and dest not in kept
+            else dest
+            for dest in op.dests
+        )
+        for dest, buffer, result in zip(op.dests, op.body.arguments, op.results):
+            buffer.type, result.type = BufferType.holding(dest.type), dest.type
+        simplify_domain(op)
+
+
+def _branch(span: Sequence[Op], test: Size, narrow: Narrowing) -> None:
+    """Run a copy instead where `test` is 1."""
     ops = list[Op]()
     for op in span:
         if isinstance(op, Map) or any(value.owner in ops for value in op.operands):
@@ -103,11 +155,9 @@ def _branch(span: Sequence[Op], bounded: Mapping[Map, Bounds]) -> None:
 
     def copy(inner: Builder) -> list[Value]:
         copies: dict[Value, Value] = {}
-        for op in ops:
-            made = inner.insert(op.clone(copies))
-            if isinstance(op, Map) and isinstance(made, Map) and op in bounded:
-                made.extents = tuple(smallest(n, bounded[op].get(dim, n)) for dim, n in enumerate(op.extents))
-        return [copies[value] for value in results]
+        made = [inner.insert(op.clone(copies)) for op in ops]
+        narrow(made, given := [copies[value] for value in results])
+        return given
 
     def move(inner: Builder) -> list[Value]:
         for op in ops:
@@ -115,8 +165,8 @@ def _branch(span: Sequence[Op], bounded: Mapping[Map, Bounds]) -> None:
         return results
 
     build = Builder.after(span[-1])
-    test = Scalar.constant(build, _hold(*next(iter(bounded.items()))), index) != 0
+    holds = Scalar.constant(build, test, index) != 0
     few, many = (build.region((), body, scf.Yield) for body in (copy, move))
-    branch = build.op(scf.If, test.value, then=few, otherwise=many, types=[value.type for value in results])
+    branch = build.op(scf.If, holds.value, then=few, otherwise=many, types=[value.type for value in results])
     for stand_in, result in zip(stand_ins, branch.results):
         stand_in.replace_uses(result)

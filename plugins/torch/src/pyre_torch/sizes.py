@@ -53,6 +53,7 @@ COMPARISONS: dict[Any, Callable[[Size, Size], Size]] = {  # each gives 1 or 0
     operator.gt: lambda a, b: natural(a - b - 1),
     operator.ge: lambda a, b: natural(a - b),
 }
+_USUAL = 128  # a size of which nothing is known
 _ENDLESS = 1 << 62
 
 
@@ -70,22 +71,28 @@ def _number(bound: sympy.Expr) -> float:
     return int(bound) if abs(float(bound)) < _ENDLESS else math.copysign(math.inf, float(bound))
 
 
-def declared(build: FunctionBuilder, size: int | torch.SymInt, ranges: Mapping[Any, Any] | None = None) -> Size:
-    """A size of the arguments. `ranges` overrule what it knows of itself."""
+def declared(
+    build: FunctionBuilder, size: int | torch.SymInt, ranges: Mapping[Any, Any] | None = None, *, usual: int = 0
+) -> Size:
+    """A size of the arguments. `ranges` overrule what it knows of itself, and `usual` a smaller example."""
     if (formula := expression(size)).is_Integer:
         return int(formula)
     given = (ranges or {}).get(formula)
     least, most = (_number(given.lower), _number(given.upper)) if given else limits(size)
     least = 0 if least == 2 else least  # tracing assumes that much of any size, and no call is held to it
     hint = size.node.hint  # type: ignore[union-attr]
-    return build.size(str(formula), least=int(max(least, 0)), most=most, typical=hint or 128)
+    return build.size(str(formula), least=int(max(least, 0)), most=most, typical=max(hint or _USUAL, usual))
 
 
 def argument(
     build: FunctionBuilder, name: str | None, example: torch.Tensor, ranges: Mapping[Any, Any] | None = None
 ) -> Tensor:
-    """The next argument, which is like the fake tensor."""
-    return build.argument(name, dtype_of(example.dtype), [declared(build, size, ranges) for size in example.shape])
+    """The next argument, which is like the fake tensor.
+
+    An export, which has `ranges`, is often traced on a few tokens, so a short example tells only of the batch.
+    """
+    shape = [declared(build, n, ranges, usual=_USUAL * bool(ranges and axis)) for axis, n in enumerate(example.shape)]
+    return build.argument(name, dtype_of(example.dtype), shape)
 
 
 def check(build: Builder, condition: Size, message: str, *shown: Size) -> None:

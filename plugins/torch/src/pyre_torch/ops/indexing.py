@@ -6,8 +6,12 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import permutations
+
+import numpy as np
 
 from pyre.ir import Size
+from pyre.ir.sizes import at_most
 from pyre_stablehlo.tensors import (
     Tensor,
     arange,
@@ -141,7 +145,32 @@ def scatter_elements(
 rule("scatter_add")(lambda x, dim, index, source, *, node: scatter_elements(x, dim, index, source, "sum", node=node))
 
 
-@rule("index_copy", "index_reduce")
+@rule("index_copy")
+def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """Consecutive positions, as a cache has them, make one slice, which the source's producer can write in place."""
+    first = _start_of_range(index) if x.ndim and not at_most(x.shape[dim] + 1, index.size) else None
+    if first is None:
+        return index_reduce(x, dim, index, source)
+    _checked(index, x, dim)
+    return x.put_box([first if axis == dim % x.ndim else 0 for axis in range(x.ndim)], source)
+
+
+def _start_of_range(index: Tensor) -> Tensor | int | None:
+    """The first element of a vector that counts up by one, if it is plain that it does."""
+    if index.ndim != 1:
+        return None
+    if (known := index.value.constant) is not None:
+        return int(known[0]) if known.size and 0 <= known[0] < 1 << 31 and (np.diff(known) == 1).all() else None
+    add = index.value.made_by("stablehlo.add")
+    for steps, shift in permutations(add.operands) if add else ():
+        spread, start = shift.made_by("stablehlo.broadcast_in_dim"), _start_of_range(Tensor(index.build, steps))
+        if spread and spread.operands[0].type.count == 1 and start is not None:
+            scalar = Tensor(index.build, spread.operands[0]).reshape(())
+            return scalar + start if isinstance(start, Tensor) or start else scalar
+    return 0 if index.value.made_by("stablehlo.iota") else None
+
+
+@rule("index_reduce")
 def index_reduce(
     x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str | None = None, *, include_self: bool = True
 ) -> Tensor:

@@ -21,7 +21,7 @@ File = Annotated[str, typer.Argument(help="The program; - or nothing for standar
 PipelineText = Annotated[str | None, typer.Option("--pipeline", metavar="P", help="Passes, as in a,b{key=value}.")]
 TargetName = Annotated[str | None, typer.Option("--target", metavar="T", help="See `pyre plugins`. [default: host]")]
 Cpu = Annotated[str | None, typer.Option(metavar="NAME", help="The CPU to compile for. [default: this one]")]
-Features = Annotated[str | None, typer.Option(metavar="LIST", help="CPU features to add or drop: +avx2,-fma.")]
+Features = Annotated[str | None, typer.Option(metavar="LIST", help="CPU features to add or drop: +NAME,-NAME.")]
 Triple = Annotated[str | None, typer.Option(metavar="NAME", help="The LLVM target triple.")]
 Abi = Annotated[str | None, typer.Option(metavar="NAME", help="The ABI, for targets that have several.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="Threads to run on. [default: all cores]")]

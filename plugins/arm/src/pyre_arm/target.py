@@ -74,6 +74,7 @@ def _machine(cpu: cpus.Cpu) -> Machine:
         l2_bytes=cpu.l2_kib << 10,
         line_bytes=64,
         lane_factors=True,
+        saturates=True,
         native=frozenset({"fma", "sqrt", "floor", "ceil", "trunc", "roundeven", "f16"}),
         dots=tuple(dot for feature, dot in _DOTS if feature in cpu.features),
     )

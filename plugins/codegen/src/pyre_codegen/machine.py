@@ -62,6 +62,7 @@ class Machine:
     line_bytes: int = 16  # buffers are aligned to it
     follows_streams: bool = False  # whether a core reads one stream at full speed without prefetches
     lane_factors: bool = False  # whether a product can take a factor from any lane of a register
+    saturates: bool = False  # whether a float that is out of range converts to the nearest integer, and a NaN to 0
     # Out of fma, floor, ceil, trunc, roundeven, sqrt, f16 (conversions from and to f32),
     # and the kernel ops scale and lookup.
     native: frozenset[str] = frozenset()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from pyre.ir import IntegerType, Type, f32, i1, i8, i16, i32
+from pyre.ir import IntegerType, Type, f32, i1, i8, i16, i32, i64
 from pyre_codegen.machine import Dot
 from pyre_codegen.schedule import Register
 from pyre_llvm.ir.function import Function
@@ -68,6 +68,16 @@ def _extreme_both_ways(name: str, f: Function, type: Type, a: Register, b: Regis
     return f.compute("arith.bitcast", f.compute("arith.ori", both, nan), type=type)
 
 
+def _select(f: Function, type: Type, condition: Register, a: Register, b: Register) -> Register:
+    """By halves for the widest elements: LLVM 22 chooses wrong lanes of i128 with AVX-512's masks."""
+    if not a.lanes or type.bits <= 64:
+        return RULES["arith.select"](f, type, condition, a, b)
+    count = 2 * a.lanes
+    halves = [f.define(f"bitcast {f.typed(x)} to <{count} x i64>", i64, count) for x in (a, b)]
+    chosen = _select(f, i64, f.shuffle(condition, condition, [i // 2 for i in range(count)]), *halves)
+    return f.define(f"bitcast {f.typed(chosen)} to {f.spelled(type, a.lanes)}", type, a.lanes)
+
+
 def _divide(f: Function, type: Type, x: Register, divisor: Register) -> Register:
     """By a divisor that all lanes share, in less time and still rounded correctly.
 
@@ -122,6 +132,7 @@ def dots_for(features: frozenset[str]) -> tuple[Dot, ...]:
 def rules_for(features: frozenset[str]) -> dict[str, Rule]:
     extreme = _extreme if "avx512dq" in features else _extreme_both_ways
     rules: dict[str, Rule] = {name: partial(extreme, name) for name in ("arith.maximumf", "arith.minimumf")}
+    rules["arith.select"] = _select
     if "avx512dq" in features:
         rules["arith.divf"] = _divide
         rules |= {"kernel.scale": _scale, "kernel.lookup": _lookup}

@@ -39,7 +39,7 @@ class Function(Emitter):
     """`call` is the parameter that has the runtime's record of the call, if there is a runtime."""
 
     def __init__(self, unit: Unit, name: str, parameters: Registers, call: Register | None = None) -> None:
-        self.name, self._unit, self._machine, self._call = name, unit, unit.machine, call
+        self.name, self._unit, self.machine, self._call = name, unit, unit.machine, call
         self._is_kernel = False
         self._parameters, self.spelled = parameters, unit.spelled
         self._entry: list[str] = []
@@ -67,7 +67,7 @@ class Function(Emitter):
         return self._text
 
     def _joined(self) -> str:
-        align = min(_SLOT, self._machine.line_bytes)  # more than the stack's own would cost bytes that no frame counts
+        align = min(_SLOT, self.machine.line_bytes)  # more than the stack's own would cost bytes that no frame counts
         slots = [f"%slots = alloca [{self._slots * _SLOT} x i8], align {align}"] * bool(self.callees)
         parameters = ", ".join(map(self.typed, self._parameters))
         # A list of launches has nothing to optimize, and LLVM is four times as quick when it does not try.
@@ -87,7 +87,7 @@ class Function(Emitter):
         return f"{self.spelled(value.type, value.lanes)} {value.name}"
 
     def bits(self, type: Type) -> int:
-        return self._machine.index_bits if type is index else type.bits
+        return self.machine.index_bits if type is index else type.bits
 
     def number(self, value: Register) -> int | None:
         """The signed value of an integer that is the same constant in all lanes."""
@@ -147,10 +147,10 @@ class Function(Emitter):
         return self._unit.rules[name](self, type or operands[-1].type, *widened)
 
     def dot(self, factors: Sequence[Type], lhs: Register, rhs: Register, total: Register) -> Register:
-        if not (rows := self._machine.dots_of(*factors)):
+        if not (rows := self.machine.dots_of(*factors)):
             return super().dot(factors, lhs, rhs, total)
         lanes = max(lhs.lanes, rhs.lanes, total.lanes)
-        if self._machine.lane_factors and factors[0] is factors[1] and not lhs.lanes:  # only the last can be a lane
+        if self.machine.lane_factors and factors[0] is factors[1] and not lhs.lanes:  # only the last can be a lane
             lhs, rhs = rhs, lhs
         return dot(self, rows, *(self.splat(operand, lanes) for operand in (lhs, rhs, total)))
 
@@ -221,7 +221,7 @@ class Function(Emitter):
         """The lanes of the vector that a mask cuts down to `lanes`, and that mask; or 0, if none is used."""
         if given and lanes:
             return lanes, self.typed(given.lanes)
-        if not lanes & lanes - 1 or not 0 < self._machine.masked_bits <= stored.bits <= 64:
+        if not lanes & lanes - 1 or not 0 < self.machine.masked_bits <= stored.bits <= 64:
             return 0, ""
         whole = 1 << lanes.bit_length()
         return whole, self.typed(self.constant(np.arange(whole) < lanes, i1))
@@ -275,7 +275,7 @@ class Function(Emitter):
 
     def stack(self, size: int) -> Register:
         name = f"%v{next(self._ids)}"
-        self._entry.append(f"{name} = alloca [{size} x i8], align {self._machine.line_bytes}")
+        self._entry.append(f"{name} = alloca [{size} x i8], align {self.machine.line_bytes}")
         return Register(name, POINTER)
 
     # Control flow

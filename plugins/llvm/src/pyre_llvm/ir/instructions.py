@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
-from pyre.ir import IntegerType, Type, bf16, f16, f32, i1, i16, i32, i64
+from pyre.ir import IntegerType, Type, bf16, f16, f32, i1, i16, i32
 from pyre_codegen.machine import Dot
 from pyre_codegen.schedule import Register
 
@@ -39,11 +39,6 @@ def _resize(extension: str, f: Function, type: Type, a: Register) -> Register:
 
 
 def _select(f: Function, type: Type, condition: Register, a: Register, b: Register) -> Register:
-    if a.lanes and type.bits > 64:  # LLVM 22 chooses wrong lanes of i128 with AVX-512's masks
-        count = 2 * a.lanes
-        halves = [f.define(f"bitcast {f.typed(x)} to <{count} x i64>", i64, count) for x in (a, b)]
-        chosen = _select(f, i64, f.shuffle(condition, condition, [i // 2 for i in range(count)]), *halves)
-        return f.define(f"bitcast {f.typed(chosen)} to {f.spelled(type, a.lanes)}", type, a.lanes)
     return f.define(f"select {f.typed(condition)}, {f.typed(a)}, {f.typed(b)}", type, a.lanes)
 
 
@@ -64,7 +59,7 @@ def _divide(opcode: str, f: Function, type: Type, a: Register, b: Register) -> R
         overflows = f.compute("arith.andi", _test(f, a, "eq", -1 << f.bits(type) - 1), _test(f, b, "eq", -1))
         unsafe = f.compute("arith.ori", by_zero, overflows)
     result = _binary(opcode, f, type, a, _choose(f, unsafe, 1, b))
-    return _choose(f, by_zero, -1, result) if opcode.endswith("div") else _select(f, type, by_zero, a, result)
+    return _choose(f, by_zero, -1, result) if opcode.endswith("div") else f.compute("arith.select", by_zero, a, result)
 
 
 def _shift(opcode: str, f: Function, type: Type, a: Register, b: Register) -> Register:
@@ -78,7 +73,9 @@ def _shift(opcode: str, f: Function, type: Type, a: Register, b: Register) -> Re
 
 
 def _saturate(opcode: str, f: Function, type: Type, a: Register) -> Register:
-    """LLVM's own saturating conversions go lane by lane."""
+    """Where the machine has none, LLVM's own saturating conversions go lane by lane."""
+    if f.machine.saturates and (a.type.bits, f.bits(type)) in ((32, 8), (32, 16), (32, 32), (64, 64)):
+        return _intrinsic(f"{opcode}.sat", f, type, a)
     signed = opcode == "fptosi"
     limit = 1 << f.bits(type) - signed
     result = _choose(f, _test(f, a, "oge", limit), limit - 1, cast(opcode, f, type, a))

@@ -97,3 +97,19 @@ func.func @a_load_stands_before_its_first_use(%x: tensor<32x32xf32>, %y: tensor<
   %sum = stablehlo.add %product, %flipped : tensor<32x32xf32>
   return %sum, %mask : tensor<32x32xf32>, tensor<32x32xf32>
 }
+
+// CHECK-LABEL: @only_the_row_that_is_read_is_computed
+// CHECK:       kernel.map [24]
+// CHECK:         kernel.reduce [32]
+// CHECK:           kernel.load %arg0, affine_map<(d0, d1) -> (d1 + 192)>
+// CHECK:         math.tanh
+// CHECK:       kernel.map [8]
+// CHECK-NOT:   kernel.map
+func.func @only_the_row_that_is_read_is_computed(%x: tensor<40x32xf32>, %a: tensor<32x24xf32>, %b: tensor<24x8xf32>)
+    -> tensor<1x8xf32> {
+  %0 = stablehlo.dot %x, %a : (tensor<40x32xf32>, tensor<32x24xf32>) -> tensor<40x24xf32>
+  %1 = stablehlo.tanh %0 : tensor<40x24xf32>
+  %2 = stablehlo.dot %1, %b : (tensor<40x24xf32>, tensor<24x8xf32>) -> tensor<40x8xf32>
+  %3 = stablehlo.slice %2 [6:7, 0:8] : (tensor<40x8xf32>) -> tensor<1x8xf32>
+  return %3 : tensor<1x8xf32>
+}

@@ -8,15 +8,15 @@ of its own, which turns the reads into loads. Ops always enter a kernel at its f
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from pyre.ir import Affine, Block, Builder, Module, Op, Size, TensorType, UnrealizedCast, Value, compact
 from pyre.ir.sizes import largest, natural, smallest, typical
 from pyre_codegen.buffers.handover import hand_over_in_cells
 from pyre_codegen.builder import Draft, Point, Scope, empty, erase_unused, identity, is_reshape, lower_extract
 from pyre_codegen.clamping import Indexer
-from pyre_codegen.fusion.generics import inline_generic, local, loop_point, output_axes
+from pyre_codegen.fusion.generics import inline_generic, local, loop_point, output_axes, pinned_loops
 from pyre_codegen.fusion.layouts import Layout, minor_dims, minor_for_reader
 from pyre_codegen.fusion.policy import should_inline
 from pyre_codegen.indexing import delinearize, linearize
@@ -24,6 +24,7 @@ from pyre_std.dialects import arith, linalg, scf, tensor
 from pyre_std.dialects.tensor.slices import Slicing, offset_range
 from pyre_std.scalar import Scalar
 
+T = TypeVar("T")
 View = Callable[[Scope, Point], Value]  # gives one element of a tensor
 _ROW_MAJOR = Layout()
 
@@ -95,9 +96,9 @@ class Fuser:
         self._drafts.append(Draft(Builder.before(op), extents, dests))
         return self._drafts[-1]
 
-    def _allocate(self, op: Op, value: Value) -> tuple[Value, Layout]:
+    def _allocate(self, op: Op, value: Value, sizes: Sequence[Size] = ()) -> tuple[Value, Layout]:
         layout = _ROW_MAJOR if value.uses else Layout(self._minors.get(value))
-        return empty(Builder.before(op), value.type.with_shape(layout.stored(value.type.sizes))), layout
+        return empty(Builder.before(op), value.type.with_shape(layout.stored(sizes or value.type.sizes))), layout
 
     def _become(self, op: Op, stored: Value, layout: Layout = _ROW_MAJOR) -> None:
         self._load(op.result, stored, layout)
@@ -120,8 +121,10 @@ class Fuser:
         for result in op.results:
             for (scope, indices), placeholder in self._reads.get(result, {}).items():
                 sites.setdefault((scope, loop_point(op, result, indices)), []).append((result, placeholder))
-        if any(result.uses for result in op.results) or not should_inline(op, sites):
-            self._store_generic(op)
+        if any(result.uses for result in op.results):
+            self._store_generic(op, {})
+        elif not should_inline(op, sites, pins := pinned_loops(op, [point for _, point in sites])):
+            self._store_generic(op, pins)
         else:
             for (scope, point), reads in sites.items():
                 scalars = inline_generic(op, scope, point, self._read)
@@ -130,18 +133,27 @@ class Fuser:
                     self._reads.pop(result, None)
         op.erase()
 
-    def _store_generic(self, op: linalg.Generic) -> None:
+    def _store_generic(self, op: linalg.Generic, pins: Mapping[int, Affine]) -> None:
+        """Of the loops in `pins`, only one step is read, and so only that is computed."""
+
+        def unpinned(result: Value, items: Sequence[T], only: T) -> list[T]:
+            return [only if axis in pins else item for axis, item in zip(output_axes(op, result), items)]
+
+        def load(result: Value, stored: Value, layout: Layout) -> None:
+            self._answer(result, lambda scope, at: scope.load(stored, layout.stored(unpinned(result, at, Affine()))))
+            result.replace_uses(stored)
+
         needed = [result for result in op.results if result.uses or result in self._reads]
         if len(reads := self._reads.get(needed[0], {})) == 1 and (dim := minor_for_reader(op, *next(iter(reads)))):
             self._minors.setdefault(needed[0], dim)
-        dests, layouts = zip(*(self._allocate(op, result) for result in needed))
+        dests, layouts = zip(*(self._allocate(op, result, unpinned(result, result.type.sizes, 1)) for result in needed))
         draft = self._draft(op, dests[0].type.sizes, *dests)
         point = loop_point(op, needed[0], layouts[0].logical(identity(draft.op.extents)))
-        scalars = inline_generic(op, draft.scope, point, self._read)
+        scalars = inline_generic(op, draft.scope, tuple(pins.get(*each) for each in enumerate(point)), self._read)
         for i, result in enumerate(needed):
             indices = [Affine() if axis is None else point[axis] for axis in output_axes(op, result)]
             draft.store(scalars[result.index], layouts[i].stored(indices), i)
-            self._load(result, draft.op.results[i], layouts[i])
+            load(result, draft.op.results[i], layouts[i])
 
     def _constant(self, op: arith.Constant) -> None:
         """Of a broadcast constant, only the distinct elements are stored."""

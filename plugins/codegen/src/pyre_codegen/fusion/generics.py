@@ -8,7 +8,7 @@ from typing import Any
 from pyre.ir import Affine, Block, Builder, Op, Region, UnrealizedCast, Value
 from pyre.ir.sizes import agree
 from pyre_codegen.builder import Point, Scope, identity, lower_extract
-from pyre_codegen.indexing import substitute
+from pyre_codegen.indexing import lies_within, substitute
 from pyre_codegen.kernel import COMBINERS, Reduce, Yield
 from pyre_std.dialects import arith, linalg, tensor
 from pyre_std.dialects.size import SizeValue
@@ -37,6 +37,16 @@ def loop_point(op: linalg.Generic, result: Value, indices: Point) -> Point:
     """Where the loops stand when they make this element. Reduction loops are at 0."""
     placed = dict(zip(output_axes(op, result), indices))
     return tuple(placed.get(axis, Affine()) for axis in range(len(op.iterators)))
+
+
+def pinned_loops(op: linalg.Generic, points: Sequence[Point]) -> dict[int, Affine]:
+    """The loops that stand at one step in all these points, as for the last token of a text; and that step."""
+    pins = {}
+    for loop in axes(op, "parallel") if points else ():
+        step = points[0][loop]
+        if not step.terms and all(point[loop] == step for point in points) and lies_within(step, (), op.extents[loop]):
+            pins[loop] = step
+    return pins
 
 
 def inline_generic(op: linalg.Generic, scope: Scope, point: Point, read: Reader) -> Sequence[Value]:

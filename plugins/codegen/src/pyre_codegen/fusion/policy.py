@@ -37,8 +37,10 @@ _COSTS = {
 _SLOW = ("math.", "complex.", "scf.", "arith.div", "arith.rem")
 
 
-def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]]) -> bool:
+def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]], pinned: Collection[int]) -> bool:
+    """All sites read one step of the loops in `pinned`."""
     count = typical(op.results[0].type.count)
+    wanted = count // max(math.prod(typical(op.extents[loop]) for loop in pinned), 1)
     if are_intricate(sites):
         return False
     if axes(op, "reduction"):
@@ -46,13 +48,13 @@ def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]]) ->
             return False
         ((scope, point),) = sites  # the reader becomes the reduction's epilogue
         free = scope is scope.draft.scope and not scope.draft.reduces
-        return free and scope.points <= count and becomes_linear(point, scope.extents)
+        return free and scope.points <= wanted and becomes_linear(point, scope.extents)
     work = sum(map(_cost, op.walk()[1:]))
     if not work:
         return True
     if len(sites) == 1 and all(_is_decoded_in_tiles(op, scope) for scope, _ in sites):
         return True
-    if any(scope.points > count or scope.draft.size > _LARGEST_KERNEL for scope, _ in sites):
+    if any(scope.points > wanted or scope.draft.size > _LARGEST_KERNEL for scope, _ in sites):
         return False
     if (functions := _functions(op)) and any(
         functions + _functions(scope.draft.op) > _MOST_FUNCTIONS for scope, _ in sites

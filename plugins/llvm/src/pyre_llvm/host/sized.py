@@ -135,7 +135,7 @@ class SizedFunction:
             if condition.is_for_caller and not sizes.evaluate(condition.test, values):
                 raise self._failure(condition, shapes, values)
         for i, (type, shape) in enumerate(zip(self.type.inputs, shapes)):
-            for axis, (size, given) in enumerate(zip(type.shape, shape)):
+            for axis, (size, given) in enumerate(zip(type.shape, shape) if type.shape != shape else ()):
                 if size is not None and sizes.evaluate(size, values) != given:
                     own = sizes.Symbol(axis_name(i, axis)).size
                     raise self._failure(

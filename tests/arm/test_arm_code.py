@@ -72,6 +72,16 @@ def test_a_conversion_is_one_instruction(emit, source, result, mnemonic):
     assert set(on_vectors) == {mnemonic}
 
 
+TRANSPOSE = """func.func @main(%x: tensor<256x256xf32>) -> tensor<256x256xf32> {
+  %y = stablehlo.transpose %x, dims = [1, 0] : (tensor<256x256xf32>) -> tensor<256x256xf32>
+  return %y : tensor<256x256xf32> }"""
+
+
+@pytest.mark.parametrize("text", [TRANSPOSE, product(128, 384, 64, "i8")], ids=["transpose", "words of bytes"])
+def test_no_vector_is_filled_lane_by_lane(emit, text):
+    assert not re.search(r"\t(ld1\t.*\}\[|mov\tv\d+\.[bhs]\[)", emit("asm", text, "--cpu", "neoverse-n1").decode())
+
+
 @pytest.mark.parametrize("triple", ["aarch64-linux-gnu", "arm64-apple-macos", "aarch64-pc-windows-msvc"])
 def test_the_systems_register_is_never_touched(assembly, emit, triple):
     type, names = tensor([64, 65]), range(40)

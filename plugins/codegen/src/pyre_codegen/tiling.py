@@ -139,7 +139,7 @@ def _transposed_width(analysis: Analysis, across: int) -> int:
     store = next(access for access in analysis.outer if isinstance(access, Store))
     line = max(analysis.machine.line_bytes // store.value.type.dtype.itemsize, analysis.lanes)
     pitch = store.offset.factor(across)
-    fits = line <= 2 * analysis.lanes and analysis.outer_work * line <= _TILE_OPS
+    fits = line <= max(2 * analysis.lanes, analysis.machine.registers // 2) and analysis.outer_work * line <= _TILE_OPS
     return line if fits and (is_symbolic(pitch) or pitch % line == 0) else analysis.lanes
 
 

@@ -256,18 +256,30 @@ class Body:
             )[0]
         offset, height = self.offset(op), self.place.extents[ROW.position]
         fixed = not any(symbol.block and isinstance(symbol.block.parent, Loops) for symbol in op.symbols)
-        if min(lanes, height) > DENSE_STRIDE and offset.linear and offset.terms.get(ROW) == 1 and fixed:
+        is_dense = not is_symbolic(stride) and abs(stride) <= DENSE_STRIDE
+        if min(lanes, height) >= DENSE_STRIDE + is_dense and offset.linear and offset.terms.get(ROW) == 1 and fixed:
             if vector.row == 0 and isinstance(op.parent, Loops):
                 starts = [self._lane_address(address, type, i, stride, vector.mask) for i in range(lanes)]
                 columns = [emitter.load(start, type, height) for start in starts]
                 self._transposed[op, vector.first] = self._transpose(columns)
             if (op, vector.first) in self._transposed:
                 return self._transposed[op, vector.first][vector.row]
-        if not is_symbolic(stride) and abs(stride) <= DENSE_STRIDE and not vector.mask:
+        if is_dense and not vector.mask:
+            if group := self._interleaved(op, stride):
+                dense = emitter.load(self.locate(group[0], vector, type)[0], type, stride * lanes)
+                return emitter.shuffle(dense, dense, range(group.index(op), stride * lanes, stride))
             lowest = min(0, stride * (lanes - 1))
             dense = emitter.load(emitter.address(address, type, lowest), type, abs(stride) * (lanes - 1) + 1)
             return emitter.shuffle(dense, dense, [i * stride - lowest for i in range(lanes)])
         return emitter.load(self._spread(address, type, stride, lanes), type, 0, vector.mask)
+
+    def _interleaved(self, op: Load, stride: int) -> list[Load]:
+        """If it is one of so many loads of neighbours, those in order. Together they read whole vectors."""
+        alike = [u for u in op.memory.uses if isinstance(u, Load) and u.block is op.block and u.symbols == op.symbols]
+        by_distance = {u.offset.constant - op.offset.constant: u for u in alike if u.offset.terms == op.offset.terms}
+        by_distance[0] = op
+        runs = (range(first, first + stride) for first in range(1 - stride, 1))
+        return next(([by_distance[i] for i in run] for run in runs if all(i in by_distance for i in run)), [])
 
     def _lane_address(self, first: Register, type: Type, lane: int, stride: Size, mask: Mask | None) -> Register:
         """A lane outside the mask repeats the last one inside it."""

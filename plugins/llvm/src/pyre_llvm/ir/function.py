@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyre.diagnostics import Error
-from pyre.ir import IntegerType, Size, Type, i1, i8, i64, index
+from pyre.ir import IntegerType, Size, Type, i1, i8, i32, i64, index
 from pyre.ir.sizes import Symbolic
 from pyre_codegen.schedule import POINTER, Emitter, Register
 from pyre_codegen.schedule.emitter import Mask, Registers
@@ -188,10 +188,19 @@ class Function(Emitter):
             return self.define(f"extractelement {self.typed(a)}, i32 {picks}", a.type)
         if list(picks) == list(range(a.lanes)):
             return a
+        parts = {8: 4, 16: 2}.get(a.type.bits, 0) if a.type.is_integer else 0  # of a word
+        if a.lanes == parts * len(picks) and list(picks) == list(range(picks[0] % parts, a.lanes, parts)):
+            return self._part_of_words(a, len(picks), picks[0])
         mask = ", ".join(f"i32 {pick if pick >= 0 else 'poison'}" for pick in picks)
         return self.define(
             f"shufflevector {self.typed(a)}, {self.typed(b)}, <{len(picks)} x i32> <{mask}>", a.type, len(picks)
         )
+
+    def _part_of_words(self, narrow: Register, lanes: int, part: int) -> Register:
+        """As shifts, which LLVM folds into the widening that follows. It may do such a shuffle lane by lane."""
+        words = self.define(f"bitcast {self.typed(narrow)} to {self.spelled(i32, lanes)}", i32, lanes)
+        moved = self.compute("arith.shrui", words, self.constant(part * narrow.type.bits, i32))
+        return self.compute("arith.trunci", moved, type=narrow.type)
 
     def lookup(self, table: Register, position: Register) -> Register:
         rule = self._unit.rules.get("kernel.lookup")

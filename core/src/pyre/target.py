@@ -148,6 +148,10 @@ class Target(ABC):
         offer = f": it emits {', '.join(kinds)}" if self.emits else ""
         raise Error(f"the target {self.name} cannot emit '{kind}'{offer}{suggest(kind, kinds)}")
 
+    def link(self, code: bytes, name: str) -> bytes:
+        """The shared library of this file name, out of what `emit` has given for the kind `shared`."""
+        return code
+
     def measure_peak(self) -> float | None:
         """The most operations on f32 that its code can do in a second here, if it can tell."""
         return None

@@ -16,8 +16,9 @@ from pyre.diagnostics import Error, Source, suggest
 if TYPE_CHECKING:
     from pyre.ir import FunctionLike, Module
 
-_KINDS = {".o": "obj", ".a": "lib", ".s": "asm", ".ll": "llvm"}
-_OTHER_KINDS = "; a target's own code goes in .o, .a, .s or .ll, or is chosen with --emit"
+_KINDS = {".o": "obj", ".a": "lib", ".s": "asm", ".ll": "llvm", ".obj": "obj", ".lib": "lib"}
+_KINDS |= dict.fromkeys([".so", ".dylib", ".dll"], "shared")
+_OTHER_KINDS = "; a target's own code goes in .o, .a, .so, .s or .ll, or is chosen with --emit"
 
 
 def compile(
@@ -27,7 +28,7 @@ def compile(
     target: common.TargetName = None,
     emit: Annotated[
         str | None,
-        typer.Option(metavar="KIND", help="artifact, obj, lib, asm, llvm or spv. [default: by OUT's suffix]"),
+        typer.Option(metavar="KIND", help="artifact, obj, lib, shared, asm, llvm or spv. [default: by OUT's suffix]"),
     ] = None,
     name: Annotated[str, typer.Option(metavar="N", help="The prefix of the symbols in an object.")] = "model",
     shape: Annotated[
@@ -69,6 +70,8 @@ def compile(
         chosen, module = create_target(target or "host", **options), pyre.parse(source)
         _check_functions(module.entry_points, source)
         files = stages.emit(_with_shapes(module, shapes), chosen, kind, name)
+    if kind == "shared":
+        files = {**files, "": chosen.link(files[""], Path(output).name)}
     if output == "-" and "" in files:
         common.write_output(output, files[""])
     elif "" in files and (taken := suffix_of(output)) and taken in files:
@@ -89,9 +92,11 @@ def _check_functions(public: Collection[object], source: Source) -> None:
 
 
 def _path(output: str, suffix: str) -> Path:
+    from pyre.runtime.suffixes import unversioned
+
     if suffix.startswith("/"):
         return _directory(output) / suffix[1:]
-    return Path(output).with_suffix(suffix) if suffix else Path(output)
+    return Path(unversioned(output)).with_suffix(suffix) if suffix else Path(output)
 
 
 def _directory(output: str) -> Path:

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pyre import progress
-from pyre.diagnostics import blame
+from pyre.diagnostics import Error, Undecided, blame
+from pyre.driver.shapes import name_sizes
 from pyre.ir import Constant, Module, compact
+from pyre.ir.types import leaves
 from pyre.runtime.donation import DONATED, has_donations
 from pyre.runtime.hidden import Hidden
 from pyre.runtime.stateful import State, Stateful
@@ -29,13 +31,20 @@ def generate(module: Module, target: Target) -> Program:
 
 def emit(module: Module, target: Target, kind: str, name: str) -> Mapping[str, bytes]:
     """The target's own files, whose code leaves its arguments as they are."""
+    is_dynamic = False
     for function in module.entry_points:
         function.attrs.pop(DONATED, None)
-        for i, type in enumerate(function.function_type.inputs):
-            if not type.static:
+        for i, type in enumerate(leaves(function.function_type.inputs)):
+            is_dynamic |= not type.static
+            if not (type.static or (target.symbolic_sizes and type.ranked)):
                 raise function.error(f"@{function.sym_name} takes {type}; give its shape with --shape {i}=SIZES")
     labels = labels_in(module)
-    target.prepare(module)
+    try:
+        if is_dynamic:
+            name_sizes(module)
+        target.prepare(module)
+    except Undecided as error:
+        raise Error(f"{error.message}; give the shapes with --shape", error.loc) from None
     module.attrs[LABELS] = labels
     with progress.step("generating code"), blame(f"the target {target.name}"):
         return target.emit(module, kind, name)

@@ -13,6 +13,7 @@ KINDS = {
     "artifact": ("a compiled Pyre program", ".pyre"),
     "obj": ("an object file", ".o .obj .elf"),
     "lib": ("a static library", ".a .lib"),
+    "shared": ("a shared library", ".so .dylib .dll"),
     "asm": ("assembly", ".s .asm .txt"),
     "llvm": ("LLVM IR", ".ll .txt"),
     "spv": ("SPIR-V", ".spv"),
@@ -22,7 +23,7 @@ KINDS = {
     "html": ("a web page", ".html .htm"),
 }
 _OTHERS = (
-    ".so .dll .dylib .pyd .exe .wasm .hex .bc .ptx .vmfb .mlirbc"
+    ".pyd .exe .wasm .hex .bc .ptx .vmfb .mlirbc"
     " .c .cc .cpp .cxx .cu .h .hh .hpp .rs .py .js .glsl .comp"
     " .onnx .tflite .tosa .pb .pt .pt2 .pth .safetensors .gguf .h5 .mat .pkl"
     " .json .csv .tsv .xml .yaml .md .png .jpg .svg .pdf .dot .zip .tar .gz .xz .bz2 .zst"
@@ -30,9 +31,14 @@ _OTHERS = (
 _TELLING = {suffix for listed in (_OTHERS, *(listed for _, listed in KINDS.values())) for suffix in listed.split()}
 
 
+def unversioned(path: str) -> str:
+    """Without the version of a name such as libm.so.6."""
+    return re.sub(r"(?i)(?<=\.so)(\.\d+)+$", "", path)
+
+
 def suffix_of(path: str | os.PathLike[str]) -> str:
-    """In lower case, and without the version of a name such as libm.so.6."""
-    return Path(re.sub(r"(?<=\.so)(\.\d+)+$", "", os.fspath(path).lower())).suffix
+    """In lower case."""
+    return Path(unversioned(os.fspath(path).lower())).suffix
 
 
 def check_suffix(path: str | os.PathLike[str], kind: str, hint: str = "") -> None:

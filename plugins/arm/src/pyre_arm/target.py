@@ -10,7 +10,7 @@ from pyre.ir import IntegerType, bf16, f32, i8, i32
 from pyre_arm import cpus
 from pyre_arm.relocations import RELOCATIONS
 from pyre_codegen.machine import Dot, Machine
-from pyre_llvm.host import HostOptions, HostTarget
+from pyre_llvm.host import HostOptions, HostTarget, feature_test
 
 _TRIPLE = "aarch64-unknown-linux-gnu"
 _NEON = "llvm.aarch64.neon"
@@ -34,6 +34,7 @@ class AArch64(HostTarget):
     name = architecture = "aarch64"
     Options = AArch64Options
     relocations = RELOCATIONS
+    float_mode = "fpmode", 32
     pause = "call void @llvm.aarch64.isb(i32 15)"  # `yield` takes no time on a core with one thread
 
     def __init__(self, options: AArch64Options) -> None:
@@ -47,7 +48,10 @@ class AArch64(HostTarget):
 
     def needs(self) -> str:
         features = " ".join(["neon", *sorted(self.cpu.features)])
-        return f"Compiled for {self.cpu.name}. Nothing checks that the CPU has the features that it needs: {features}"
+        return f"Compiled for {self.cpu.name}. It needs these features of a CPU: {features}"
+
+    def cpu_test(self) -> str:
+        return feature_test([cpus.FEATURES[name] for name in sorted(self.cpu.features)])
 
     def requirements(self) -> dict[str, Any]:
         return {"cpu": self.cpu.name, "features": sorted(self.cpu.features)}

@@ -6,38 +6,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from pyre.diagnostics import Error
 from pyre.ir import Module
 from pyre.passes import PassManager
 from pyre.runtime.hidden import Hidden
 from pyre.target import Target, TargetOptions
 from pyre.text.names import LABELS
-from pyre_codegen.kernel import Group
 from pyre_codegen.machine import Machine
 from pyre_llvm.ir.instructions import RULES, Rule
-from pyre_llvm.ir.unit import Unit
 from pyre_llvm.objects import workers
 from pyre_llvm.objects.archive import archive
 from pyre_llvm.objects.header import header
-from pyre_llvm.objects.interface import Interface, check_names
-from pyre_llvm.objects.linker import Image, Relocation, link
-from pyre_std.dialects.size import Bind
+from pyre_llvm.objects.interface import Interface
+from pyre_llvm.objects.linker import Relocation
 
 
 @dataclass(frozen=True)
 class LLVMOptions(TargetOptions):
     fast_min_max: bool = False  # let max and min return either operand for a NaN, and either zero
-
-
-@dataclass(frozen=True)
-class Object:
-    """A module as one ELF object. Linking it alone, into `image`, has shown that it needs no library."""
-
-    interface: Interface
-    text: str  # its LLVM IR
-    log: str  # what LLVM printed
-    code: bytes
-    image: Image
 
 
 class LLVMTarget(Target):
@@ -53,9 +38,8 @@ class LLVMTarget(Target):
     # `triple`, `optimizations` if any, and arguments for llvmlite's `create_target_machine`
     target_machine: Mapping[str, str]
     attributes: str = ""  # of every function, in LLVM's syntax
-    system_attributes = ""  # those that the operating system adds
     rules: Mapping[str, Rule] = RULES  # how each scalar op becomes instructions
-    float_environment_bits = 0  # as LLVM's get.fpenv has them; 0 without an FPU
+    float_mode: tuple[str, int] | None = None  # LLVM's name for it, fpenv or fpmode, and its bits; None without an FPU
     flags: ClassVar[str] = ""  # of LLVM's command line
 
     def __init__(self, options: Any, machine: Machine) -> None:
@@ -64,47 +48,34 @@ class LLVMTarget(Target):
 
     def fingerprint(self) -> str:
         machine = {key: sorted(x) if isinstance(x, frozenset) else x for key, x in vars(self.machine).items()}
-        return repr((self.pipeline, machine, self.target_machine, self.attributes, self.system_attributes))
+        return repr((self.pipeline, machine, self.target_machine, self.attributes))
 
     def prepare(self, module: Module, passes: PassManager | None = None) -> None:
         workers.warm_up(self.flags)
         super().prepare(module, passes)
 
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
-        """One object that needs nothing else and runs on the calling thread, and its C header."""
-        hidden = Hidden.of(module)
-        if kind == "llvm":
-            text = self._text(module, name, hidden)[1]
-            return {"": f'target triple = "{self.target_machine["triple"]}"\n{text}'.encode()}
-        if kind == "asm":
-            text = self._text(module, name, hidden)[1]
-            return {"": workers.translate([text], self.target_machine, flags=self.flags, assembly=True)[0]}
-        if kind not in ("obj", "lib"):
+        """One object, in one form or another, and its C header."""
+        if kind not in self.emits:
             return super().emit(module, kind, name)
-        built = self.build(module, name, hidden)
-        self.describe(built)
+        interface = self.interface(module, name, Hidden.of(module), kind)
+        if kind == "llvm":
+            return {"": f'target triple = "{interface.target_machine["triple"]}"\n{interface.text()}'.encode()}
+        if kind == "asm":
+            (text,) = workers.translate([interface.text()], interface.target_machine, flags=self.flags, assembly=True)
+            return {"": text}
+        code = self.object(interface)
         return {
-            "": archive(name, built.code, built.image.symbols) if kind == "lib" else built.code,
-            ".h": header(built.interface, self.needs(), module.attrs.get(LABELS, {})).encode(),
+            "": archive(name, code, interface.symbols) if kind == "lib" else code,
+            ".h": header(interface, self.needs(), module.attrs.get(LABELS, {})).encode(),
         }
 
-    def _text(self, module: Module, name: str, hidden: Hidden) -> tuple[Interface, str]:
-        check_names(name, module.entry_points, hidden)
-        if binds := [op for op in module.walk() if isinstance(op, Bind) and not isinstance(op.parent, Group)]:
-            raise Error("this size comes from data, but an object's memory is fixed when it is compiled", binds[0].loc)
-        unit = Unit(module, self, threads=False, prefix=f"{name}.")
-        interface = Interface(unit, name, module.entry_points, hidden, self.float_environment_bits)
-        return interface, interface.text() + interface.unit.modules()[0]
+    def interface(self, module: Module, name: str, hidden: Hidden, kind: str) -> Interface:
+        return Interface(module, self, name, hidden)
 
-    def build(self, module: Module, name: str, hidden: Hidden) -> Object:
-        interface, text = self._text(module, name, hidden)
-        logs: list[str] = []
-        (code,) = workers.translate([text], self.target_machine, flags=self.flags, log=logs.append)
-        return Object(interface, text, logs[0], code, link([code], self.relocations))
+    def object(self, interface: Interface) -> bytes:
+        return workers.translate([interface.text()], interface.target_machine, flags=self.flags)[0]
 
     def needs(self) -> str:
         """What its code needs of a CPU, in words for a header."""
         return ""
-
-    def describe(self, built: Object) -> None:
-        """Tell the user about an object that is about to be written."""

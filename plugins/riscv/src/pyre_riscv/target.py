@@ -55,7 +55,7 @@ class Riscv32(BareMetalTarget):
             features=",".join(f"+{name}" for name in sorted(has)),
             abiname=options.abi,
         )
-        self.float_environment_bits = 32 if "f" in has else 0
+        self.float_mode = ("fpenv", 32) if "f" in has else None
         self.helpers = {} if "m" in has else _WITHOUT_M
 
     def needs(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Collection
 from functools import cache
 
 from pyre_llvm import memory
@@ -58,3 +59,36 @@ def features() -> set[str]:
         found |= {name for name, bit in bits.items() if word >> bit & 1}
     saved = ctypes.CFUNCTYPE(ctypes.c_uint32)(_code()[0] + len(_CPUID))() if _cpuid(1)[_ECX] & _HAS_XGETBV else 0
     return found - {name for name, needed in _SAVED_STATE.items() if saved & needed != needed}
+
+
+def test_for(needed: Collection[str]) -> str:
+    """The same questions in LLVM IR, for a C program. Without an assembler, the code above is given as data."""
+
+    def routine(head: str, code: bytes) -> str:
+        data = "".join(f"\\{byte:02x}" for byte in code)
+        return f'define internal {head} naked noinline #1 prologue [{len(code)} x i8] c"{data}" {{ unreachable }}'
+
+    lines = [routine("void @.cpuid(ptr, ptr, ptr)", _CPUID), routine("i32 @.xgetbv()", _XGETBV)]
+    lines += ["define internal i1 @.cpu_test() #1 {", "%at = alloca <4 x i32>"]
+
+    def ask(leaf: int, subleaf: int, register: int) -> str:
+        n = len(lines)
+        lines.append(f"store <4 x i32> <i32 {leaf}, i32 0, i32 {subleaf}, i32 0>, ptr %at")
+        lines.append("call void @.cpuid(ptr null, ptr %at, ptr %at)")
+        lines.append(f"%all{n} = load <4 x i32>, ptr %at")
+        return f"extractelement <4 x i32> %all{n}, i32 {register}"
+
+    def require(word: str, mask: int, least: int) -> None:
+        n = len(lines)
+        lines.extend([f"%word{n} = {word}", f"%bits{n} = and i32 %word{n}, {mask}"])
+        lines.extend([f"%has{n} = icmp uge i32 %bits{n}, {least}", f"br i1 %has{n}, label %next{n}, label %no"])
+        lines.append(f"next{n}:")
+
+    for (leaf, subleaf, register), bits in _BITS.items():
+        if mask := sum(1 << bit for name, bit in bits.items() if name in needed):
+            require(ask(leaf & ~0xFFFF, 0, _EAX), -1, leaf)
+            require(ask(leaf, subleaf, register), mask, mask)
+    if saved := max((state for name, state in _SAVED_STATE.items() if name in needed), default=0):
+        require(ask(1, 0, _ECX), _HAS_XGETBV, _HAS_XGETBV)
+        require("call i32 @.xgetbv()", saved, saved)
+    return "\n".join([*lines, "ret i1 true", "no:", "ret i1 false", "}"])

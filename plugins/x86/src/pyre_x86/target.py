@@ -10,7 +10,7 @@ from pyre.diagnostics import Error
 from pyre.runtime.forms import check_form
 from pyre_codegen.machine import Machine
 from pyre_llvm.host import HostOptions, HostTarget
-from pyre_x86 import cpus
+from pyre_x86 import cpuid, cpus
 from pyre_x86.intrinsics import dots_for, rules_for
 
 # By the feature that brings them.
@@ -33,7 +33,7 @@ class X86(HostTarget):
     name, architecture = "x86", "x86_64"
     Options = X86Options
     relocations = {2: _relative, 4: _relative}  # R_X86_64_PC32 and R_X86_64_PLT32
-    float_environment_bits = 256
+    float_mode = "fpenv", 256
     pause = "call void @llvm.x86.sse2.pause()"
 
     def __init__(self, options: X86Options) -> None:
@@ -57,7 +57,10 @@ class X86(HostTarget):
 
     def needs(self) -> str:
         features = " ".join(sorted(self.cpu.features))
-        return f"Compiled for {self.cpu.name}. Nothing checks that the CPU has the features that it needs: {features}"
+        return f"Compiled for {self.cpu.name}. It needs these features of a CPU: {features}"
+
+    def cpu_test(self) -> str:
+        return cpuid.test_for(self.cpu.features)
 
     def requirements(self) -> dict[str, Any]:
         return {"cpu": self.cpu.name, "features": sorted(self.cpu.features)}

@@ -32,9 +32,16 @@ class Plan:
     """The code of a module's functions. They share their weights, and the code of equal kernels."""
 
     def __init__(
-        self, machine: Machine, *, threads: bool, counters: Counters | None = None, apart: bool = False
+        self,
+        machine: Machine,
+        *,
+        threads: bool,
+        aligned: bool = False,
+        counters: Counters | None = None,
+        apart: bool = False,
     ) -> None:
         self.machine, self.threads, self._counters = machine, threads, counters
+        self._aligned = aligned  # whether large results start on a line
         self.weights = Weights(machine.line_bytes, apart=apart)
         self._outputs: set[Value] = set()  # the buffers that are results
         self._outlined: dict[Hashable, tuple[str, Size]] = {}
@@ -88,7 +95,7 @@ class Plan:
             nest = _nest(op, self.machine, threads=self.threads) if isinstance(op, Map) else None
             stages = [Analysis(each, self.machine) for each in op.walk() if isinstance(each, Map)]
             runs = op.count if isinstance(op, Group) else 1
-            traffic = plan_traffic(stages, runs, aligned=self.threads)
+            traffic = plan_traffic(stages, runs, aligned=self._aligned)
 
             tasks = nest.tasks if nest else runs
             shared = _is_worth_sharing(stages, runs) if tasks != 1 else 1

@@ -24,7 +24,10 @@ from pyre_codegen.schedule.weights import RUN
 from pyre_codegen.soft.routines import define
 from pyre_llvm.bare import stack
 from pyre_llvm.bare.emulator import ADDRESSES, Core, Emulator, require_unicorn
-from pyre_llvm.target import LLVMOptions, LLVMTarget, Object
+from pyre_llvm.objects import workers
+from pyre_llvm.objects.interface import Interface
+from pyre_llvm.objects.linker import Image, link
+from pyre_llvm.target import LLVMOptions, LLVMTarget
 
 _log = logging.getLogger("pyre")
 # Of LLVM's passes, those that shorten code and leave the loops as they are.
@@ -35,6 +38,17 @@ _OPTIMIZATIONS = "InstCombine SimplifyCFG InstCombine GlobalDCE"
 class BareMetalOptions(LLVMOptions):
     count_instructions: bool = False  # report how many each call takes in the emulator
     instruction_limit: int = 3 * 10**10  # about a minute in the emulator; a function with more is not run
+
+
+@dataclass(frozen=True)
+class Object:
+    """A module as one ELF object. Linking it alone, into `image`, has shown that it needs no library."""
+
+    interface: Interface
+    text: str  # its LLVM IR
+    log: str  # what LLVM printed
+    code: bytes
+    image: Image
 
 
 class BareMetalTarget(LLVMTarget):
@@ -81,14 +95,21 @@ class BareMetalTarget(LLVMTarget):
         for name, (types, body) in self.helpers.items():
             define(module, name, types, body)
 
-    def describe(self, built: Object) -> None:
-        interface = built.interface
+    def _build(self, interface: Interface) -> Object:
+        text, logs = interface.text(), list[str]()
+        (code,) = workers.translate([text], self.target_machine, flags=self.flags, log=logs.append)
+        return Object(interface, text, logs[0], code, link([code], self.relocations))
+
+    def object(self, interface: Interface) -> bytes:
+        """It tells the user what that needs."""
+        built = self._build(interface)
         sizes = _figures(len(built.image.code), interface.unit.weights.size)
         _log.warning("flash: %s bytes, of which %s are weights", *sizes)
         if interface.state_bytes:
             _log.warning("state: %s bytes", *_figures(interface.state_bytes))
         for function, (_, arena, depth) in self._entries(built).items():
             _log.warning("%s: arena %s bytes, stack %s bytes", interface.symbol(function), *_figures(arena, depth))
+        return built.code
 
     def _entries(self, built: Object) -> dict[str, tuple[int, int, int]]:
         """The address of each public function, and its bytes of arena and of stack."""
@@ -97,7 +118,7 @@ class BareMetalTarget(LLVMTarget):
         return {f: (built.image.symbols[s], interface.arena_bytes(f), depths[s]) for f, s in symbols.items()}
 
     def compile(self, module: Module) -> Program:
-        built = self.build(module, "model", Hidden())  # the core passes what is hidden as it does any tensor
+        built = self._build(Interface(module, self, "model", Hidden()))  # the core passes what is hidden as any tensor
         work = {
             function.sym_name: sum(rough_instructions(op) for op in function.walk() if isinstance(op, Map))
             for function in module.entry_points

@@ -1,7 +1,8 @@
 """What targets share whose code runs in this process: their base class, the thread pool and the profiler."""
 
 from pyre.system import Feature, cache_sizes, core_id, runs_here
+from pyre_llvm.host.library import feature_test
 from pyre_llvm.host.target import HostOptions, HostTarget
 from pyre_llvm.objects.linker import Relocation
 
-__all__ = ["Feature", "HostOptions", "HostTarget", "Relocation", "cache_sizes", "core_id", "runs_here"]
+__all__ = ["Feature", "HostOptions", "HostTarget", "Relocation", "cache_sizes", "core_id", "feature_test", "runs_here"]

@@ -42,6 +42,15 @@ class _MethodDefinition(ctypes.Structure):
     _fields_ = [("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p)]
 
 
+def read(pause: str, *names: str) -> str:
+    """Some of the .ll files. `pause` is the instruction that tells the CPU of a spin loop."""
+    return "\n".join(Path(__file__).with_name(f"{n}.ll").read_text("utf-8") for n in names).replace("$pause", pause)
+
+
+def pool_bytes(threads: int) -> int:
+    return _POOL + threads * _RANGE
+
+
 def _import(declaration: re.Match[str]) -> str:
     """A function that passes its call on to a library's, which may have another calling convention."""
     result, name, types = declaration.groups()
@@ -62,17 +71,16 @@ def _address(name: str) -> int:
 
 
 class Source:
-    """The text of the runtime. `pause` is the instruction that tells the CPU of a spin loop."""
+    """The text of the runtime in this process."""
 
     def __init__(self, pause: str, triple: str, abi: system.Abi) -> None:
-        parts = [Path(__file__).with_name(f"{name}.ll").read_text("utf-8") for name in ("runtime", "python", "cells")]
         attributes = [f"attributes #{number} = {{ nounwind {abi.elf_attributes} }}" for number in (0, 1)]
-        self._text = "\n".join([*parts, abi.functions(), *attributes])
+        self._text = "\n".join([read(pause, "runtime", "python", "cells"), abi.functions(), *attributes])
         self._text = re.sub(r"(?m)^declare (\w+) @(\w+)\((.*)\)$", _import, self._text)
         # A tuple's items follow its fixed part, and an array's data pointer follows the header of all objects.
         words = {"$items": tuple.__basicsize__, "$data": object.__basicsize__, "$spare": memory.SPARE_BYTES}
         convention = abi.conventions.get(triple.partition("-")[0], "")
-        for key, value in {"$pause": pause, "$convention": convention, **words}.items():
+        for key, value in {"$convention": convention, **words}.items():
             self._text = self._text.replace(key, str(value))
         self.name = f"runtime-{zlib.crc32((triple + self._text).encode()):08x}"
 
@@ -135,7 +143,7 @@ class Runtime:
         """The address of the pool that all programs with such threads share. It lasts for ever."""
         with self._lock:
             if threads not in self._pools or threads in self._orphaned:
-                size = _POOL + threads.number * _RANGE
+                size = pool_bytes(threads.number)
                 pool = self._pools.setdefault(threads, memory.allocate(size, "its threads"))
                 # After a fork, OpenMP would wait for threads that are gone.
                 self._start(memory.address(pool), threads.number, threads.borrowed and not self._is_forked)

@@ -8,28 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyre.diagnostics import Error, Source
-from pyre.ir import Array, FunctionType, Size, sizes
+from pyre.diagnostics import Error
+from pyre.ir import Array, sizes
 from pyre.ir.symbolic import axis_name, resized, symbol_places
 from pyre.runtime.arrays import Refusal
 from pyre.runtime.forms import check_form, damaged
 from pyre.target import Runner
-from pyre.text import AttributeParser
 from pyre_llvm import memory
 from pyre_llvm.host.cells import Cells
+from pyre_llvm.ir.sizes import Condition, SizeFacts, read_size
 from pyre_std.dialects.size import filled
 
 _FORM = {"type": str, "symbols": [str], "conditions": [(str, str, [str], int)], "arena": (str, str)}
 _FORM |= {"cells": int, "results": [(int, int)]}
 _NOTHING = np.empty(0, np.uint8)  # stands in for a result that the function leaves in a cell
 _REMEMBERED = 256  # sets of shapes
-
-
-class _Condition(NamedTuple):
-    test: Size
-    message: str
-    shown: list[Size]
-    is_for_caller: bool
 
 
 class _Layout(NamedTuple):
@@ -55,23 +48,15 @@ class _Arena:
         return self._bytes
 
 
-def _read(text: str) -> AttributeParser:
-    return AttributeParser(Source(text, "<stored size>"))
-
-
 class SizedFunction:
     """`description` is a `SizeTable`'s, with the bytes of the arena and of each further thread's scratch memory."""
 
     def __init__(self, name: str, description: dict[str, Any], threads: int) -> None:
         check_form(description, _FORM, "metadata.sized")
-        self._name, self._symbols = name, description["symbols"]
-        self.type: FunctionType = _read(description["type"]).function_type()
+        table = SizeFacts(description)
+        self._name, self._symbols, self.type, self._conditions = name, table.symbols, table.type, table.conditions
         self._places = symbol_places(self.type.inputs)
-        self._conditions = [
-            _Condition(_read(test).size(), message, [_read(size).size() for size in shown], bool(is_for_caller))
-            for test, message, shown, is_for_caller in description["conditions"]
-        ]
-        arena, scratch = (_read(size).size() for size in description["arena"])
+        arena, scratch = map(read_size, description["arena"])
         self._arena_bytes = arena + (threads - 1) * scratch
         self._threads, self._cell_count = threads, description["cells"]
         self._in_cells: dict[int, int] = dict(description["results"])
@@ -139,7 +124,7 @@ class SizedFunction:
                 if size is not None and sizes.evaluate(size, values) != given:
                     own = sizes.Symbol(axis_name(i, axis)).size
                     raise self._failure(
-                        _Condition(own - size, f"its type needs {sizes.text(own)} = {sizes.text(size)}", [], True),
+                        Condition(own - size, f"its type needs {sizes.text(own)} = {sizes.text(size)}", [], True),
                         shapes,
                         values,
                     )
@@ -156,7 +141,7 @@ class SizedFunction:
         makers = [memory.result_maker(results[i]) if i in results else _NOTHING.view for i in range(count)]
         return _Layout(table, arena_bytes, total, makers)
 
-    def _failure(self, condition: _Condition, shapes: Sequence[tuple[int, ...]], values: dict[str, int]) -> Error:
+    def _failure(self, condition: Condition, shapes: Sequence[tuple[int, ...]], values: dict[str, int]) -> Error:
         notes = []
         for name in sorted({symbol.name for symbol in sizes.symbols(condition.test)}):
             i, axis = self._places.get(name, (None, 0))

@@ -15,6 +15,7 @@ from pyre.diagnostics import Error
 from pyre.ir import Array, FunctionType, Module, i8, i64, tensor
 from pyre.runtime.files import aligned
 from pyre.runtime.forms import check_form, check_keys, damaged
+from pyre.runtime.hidden import Hidden
 from pyre.target import Artifact, InPlace, KernelTime, Program, Runner
 from pyre_codegen.buffers.aliases import take_aliases
 from pyre_codegen.machine import Machine
@@ -23,10 +24,12 @@ from pyre_codegen.schedule.counters import Counters
 from pyre_codegen.schedule.weights import slots
 from pyre_llvm import memory
 from pyre_llvm.host import profiling, runtime
+from pyre_llvm.host.library import Library
 from pyre_llvm.host.sized import SizedFunction
 from pyre_llvm.ir.unit import Unit
 from pyre_llvm.objects import workers
 from pyre_llvm.objects.linker import link
+from pyre_llvm.objects.shared import Compiler
 from pyre_llvm.target import LLVMOptions, LLVMTarget
 
 _MEMORY = tensor([None], i8)
@@ -46,6 +49,7 @@ class HostTarget(LLVMTarget):
     """Runs kernels on a pool of threads. Its code must be position-independent."""
 
     Options = HostOptions
+    emits = (*LLVMTarget.emits, "shared")
     symbolic_sizes = updates_in_place = True
     architecture: ClassVar[str] = system.HERE.architecture  # as triples begin
     pause: ClassVar[str] = ""  # the instruction for a spin loop, in LLVM's syntax
@@ -57,7 +61,6 @@ class HostTarget(LLVMTarget):
         self.pipeline = pipeline_for(machine, fast_min_max=options.fast_min_max, winograd=options.winograd)
         self.platform = self._platform(options.triple)
         self.abi = system.ABIS[self.platform.system]
-        self.system_attributes = self.abi.elf_attributes
         self._rates: dict[str, tuple[float, float]] = {}
 
     def _platform(self, triple: str) -> system.Platform:
@@ -85,10 +88,27 @@ class HostTarget(LLVMTarget):
     def check(self, requirements: Any) -> None:
         """Raise `pyre.Error` unless this machine meets them."""
 
+    def cpu_test(self) -> str:
+        """LLVM IR that defines `internal i1 @.cpu_test() #1`: whether the running CPU can run the target's code."""
+        return ""
+
+    @cached_property
+    def _compiler(self) -> Compiler:
+        return Compiler(self.platform)
+
+    def interface(self, module: Module, name: str, hidden: Hidden, kind: str) -> Library:
+        if kind == "lib" and not self.abi.archives:
+            raise Error(f"Pyre writes no static library for {self.abi.title}; write an object, and give that to `ar`")
+        triple = self._compiler.triple if kind == "shared" else self.platform.triple
+        return Library(module, self, name, hidden, triple, kind == "shared")
+
+    def link(self, code: bytes, name: str) -> bytes:
+        return self._compiler.link(code, name)
+
     def compile(self, module: Module) -> Program:
         counters = Counters() if self.options.profile else None
         aliases = {f.sym_name: found for f in module.entry_points if (found := take_aliases(f))}
-        unit = Unit(module, self, threads=True, counters=counters)
+        unit = Unit(module, self, threads=True, attributes=self.abi.elf_attributes, counters=counters)
         weights = {"weights": memory.allocate(unit.weights.size, "its weights")}
         objects = workers.translate(
             unit.modules(workers.parallelism()),

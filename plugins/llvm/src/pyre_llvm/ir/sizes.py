@@ -1,14 +1,41 @@
-"""Instructions that compute symbolic sizes."""
+"""Symbolic sizes: what a caller knows of a function's, and the instructions that compute them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any, NamedTuple
 
-from pyre.ir import Size, i1, index
+from pyre.diagnostics import Source
+from pyre.ir import FunctionType, Size, i1, index
 from pyre.ir.sizes import Atom, Symbol, Symbolic, at_most, is_symbolic, largest
+from pyre.text import AttributeParser
 from pyre_codegen.schedule import Emitter, Register
+
+
+class Condition(NamedTuple):
+    test: Size
+    message: str
+    shown: list[Size]
+    is_for_caller: bool
+
+
+def read_size(text: str) -> Size:
+    """Its symbols have no bounds, so it can be computed for any values that a caller gives."""
+    return AttributeParser(Source(text, "<stored size>")).size()
+
+
+class SizeFacts:
+    """A `SizeTable`'s description, read back."""
+
+    def __init__(self, description: Mapping[str, Any]) -> None:
+        self.type: FunctionType = AttributeParser(Source(description["type"], "<stored size>")).function_type()
+        self.symbols: list[str] = description["symbols"]
+        self.conditions = [
+            Condition(read_size(test), message, [*map(read_size, shown)], bool(is_for_caller))
+            for test, message, shown, is_for_caller in description["conditions"]
+        ]
 
 
 @dataclass

@@ -49,18 +49,23 @@ class Unit:
     """
 
     def __init__(
-        self, module: Module, target: LLVMTarget, *, threads: bool, prefix: str = "", counters: Counters | None = None
+        self,
+        module: Module,
+        target: LLVMTarget,
+        *,
+        threads: bool,
+        attributes: str = "",
+        prefix: str = "",
+        counters: Counters | None = None,
     ) -> None:
-        self.machine, self.rules, self._attributes, self._prefix = (
-            target.machine,
-            target.rules,
-            f"{target.attributes} {target.system_attributes}",
-            prefix,
-        )
+        self.machine, self.rules, self._prefix = target.machine, target.rules, prefix
+        self._attributes = f"{target.attributes} {attributes}"
         self.linkage = "internal" if prefix else "hidden"
         self.spelled: Callable[..., str] = cache(partial(syntax.spelled, index_bits=self.machine.index_bits))
         self._functions: list[Function] = []
-        self._plan = Plan(self.machine, threads=threads, counters=counters, apart=is_variant(module))
+        self._plan = Plan(
+            self.machine, threads=threads, aligned=not prefix, counters=counters, apart=is_variant(module)
+        )
         self._counters = counters
         self.weights = self._plan.weights
         self.entries = {f.sym_name: self._entry(i, f) for i, f in enumerate(module.entry_points)}

@@ -1,16 +1,23 @@
-"""The C functions of an object, as LLVM IR. Each takes its inputs, its outputs, any seed, any state, and an arena."""
+"""The C functions of an object, as LLVM IR. Each takes inputs, outputs, any shapes, seed and state, and an arena."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from pyre.diagnostics import Error
-from pyre.ir import FunctionLike, FunctionType, compact
+from pyre.ir import FunctionType, Module, Size, compact
 from pyre.runtime.hidden import Hidden
+from pyre_codegen.kernel import Group
 from pyre_llvm.ir import syntax
 from pyre_llvm.ir.unit import Unit
+from pyre_llvm.objects.shapes import Shapes
+from pyre_std.dialects.size import Bind
+
+if TYPE_CHECKING:
+    from pyre_llvm.target import LLVMTarget
 
 ALIGNMENT = 16  # of the arena and the state that a caller provides
 
@@ -38,55 +45,89 @@ def _identifier(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)
 
 
-def check_names(prefix: str, functions: Sequence[FunctionLike], hidden: Hidden) -> None:
-    if not re.fullmatch(r"[A-Za-z_]\w*", prefix, re.ASCII):
-        raise Error(f"the name '{prefix}' is not a C identifier")
-    seen: dict[str, str] = {}
-    for function in functions:
-        first = seen.setdefault(_identifier(function.sym_name).upper(), function.sym_name)
-        if first != function.sym_name:
-            raise function.error(f"@{function.sym_name} and @{first} would have the same name in C")
-        if hidden.state and function.sym_name == "reset":
-            raise function.error(f"@reset needs another name: in C, {prefix}_reset gives the state its first values")
-
-
 def _aligned(size: int) -> int:
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
 class Interface:
-    """A call writes the next state to the end of its arena, and copies that to the caller's only if it succeeds."""
+    """A call writes the next state to the start of its arena, and copies that to the caller's only if it succeeds."""
+
+    export = ""  # marks each of its functions
 
     def __init__(
-        self, unit: Unit, prefix: str, functions: Sequence[FunctionLike], hidden: Hidden, float_bits: int
+        self, module: Module, target: LLVMTarget, prefix: str, hidden: Hidden, threads: int = 1, attributes: str = ""
     ) -> None:
-        self._float_bits = float_bits
-        self.unit, self.prefix, self.hidden = unit, prefix, hidden
-        self._word = f"i{unit.machine.index_bits}"
-        self._types = {function.sym_name: function.function_type for function in functions}
+        self.prefix, self.hidden, self.threads, self._float_mode = prefix, hidden, threads, target.float_mode
+        self.target_machine: Mapping[str, str] = target.target_machine
+        self._word = f"i{target.machine.index_bits}"
+        self._types = {function.sym_name: function.function_type for function in module.entry_points}
         sizes = (_aligned(max(value.array.nbytes, 1)) for value in hidden.state)
         *self._state_places, self.state_bytes = accumulate(sizes, initial=0)
+        self._check_names(module)
+        if binds := [op for op in module.walk() if isinstance(op, Bind) and not isinstance(op.parent, Group)]:
+            raise Error("this size comes from data, but an object's memory is fixed before it is called", binds[0].loc)
+        self.unit = Unit(module, target, threads=threads > 1, attributes=attributes, prefix=f"{prefix}.")
+        self.failures = list(hidden.assertions)  # a message and a place for each status, from 1
+        self.shapes = {
+            name: Shapes(self.unit, name, hidden, self.arena_bytes(name), self.failures)
+            for name, entry in self.unit.entries.items()
+            if entry.sizes
+        }
+
+    def own_names(self) -> dict[str, str]:
+        """The functions that it adds to the program's, without the prefix, and what each does."""
+        dynamic = [function for function in self._types if self.takes_shapes(function)]
+        names = {f"{_identifier(f)}_measure": f"tells the sizes that @{f} needs" for f in dynamic}
+        return names | ({"reset": "gives the state its first values"} if self.state_bytes else {})
+
+    def _check_names(self, module: Module) -> None:
+        if not re.fullmatch(r"[A-Za-z_]\w*", self.prefix, re.ASCII):
+            raise Error(f"the name '{self.prefix}' is not a C identifier")
+        seen, own = dict[str, str](), self.own_names()
+        own |= {name.removesuffix("measure") + "shapes": "is a type" for name in own if name.endswith("_measure")}
+        for function in module.entry_points:
+            name, written = function.sym_name, _identifier(function.sym_name)
+            if (first := seen.setdefault(written.upper(), name)) != name:
+                raise function.error(f"@{name} and @{first} would have the same name in C")
+            if written in own:
+                raise function.error(f"@{name} needs another name: in C, {self.symbol(name)} {own[written]}")
 
     def symbol(self, function: str) -> str:
         return f"{self.prefix}_{_identifier(function)}"
 
+    @property
+    def symbols(self) -> list[str]:
+        return [*map(self.symbol, [*self._types, *self.own_names()])]
+
+    def declarations(self) -> list[list[str]]:
+        """More paragraphs for its header."""
+        return []
+
     def signature(self, function: str) -> FunctionType:
         return self.hidden.removed_from(self._types[function])
 
-    def arena_bytes(self, function: str) -> int:
-        size = self.unit.entries[function].arena_bytes + self._slack(function)
-        return _aligned(size) + self.state_bytes if self.state_bytes else size
+    def takes_shapes(self, function: str) -> bool:
+        return not all(type.static for type in self.signature(function).inputs)
+
+    def arena_bytes(self, function: str) -> Size:
+        entry = self.unit.entries[function]
+        return self.state_bytes + self._slack(function) + entry.arena_bytes + (self.threads - 1) * entry.scratch_bytes
 
     def _slack(self, function: str) -> int:
         """The bytes that it may skip to start the arena on a line, so that no vector lies across two."""
-        return max(self.unit.machine.line_bytes - ALIGNMENT, 0) if self.unit.entries[function].arena_bytes else 0
+        is_empty = self.unit.entries[function].arena_bytes == 0
+        return 0 if is_empty else max(self.unit.machine.line_bytes - ALIGNMENT, 0)
 
     def text(self) -> str:
         weights = bytearray(self.unit.weights.size)
         self.unit.weights.write(memoryview(weights))
         lines = [f"@.weights = private constant {syntax.byte_string(weights)}, align {self.unit.machine.line_bytes}"]
         lines += [_COPY.format(word=self._word), *self._reset()] if self.state_bytes else []
-        return "\n".join([*lines, *(line for function in self._types for line in self._function(function)), ""])
+        for function in self._types:
+            lines += self._function(function)
+            if self.takes_shapes(function):
+                lines += self.shapes[function].public(f"{self.export} i32 @{self.symbol(function)}_measure")
+        return "\n".join([*lines, *self.unit.modules()])
 
     def _offset(self, name: str, base: str, offset: int) -> str:
         return f"  {name} = getelementptr i8, ptr {base}, {self._word} {offset}"
@@ -105,51 +146,65 @@ class Interface:
                 self._offset(f"%s{i}", "%state", start),
                 self._copy(f"%s{i}", f"@.first{i}", end - start, 1 - zero),
             ]
-        return [*constants, f"define void @{self.prefix}_reset(ptr %state) #0 {{", *body, "  ret void", "}"]
+        return [
+            *constants,
+            f"define {self.export} void @{self.prefix}_reset(ptr %state) #0 {{",
+            *body,
+            "  ret void",
+            "}",
+        ]
 
-    def _in_default_float_mode(self, call: str) -> list[str]:
+    def _in_default_float_mode(self, lines: list[str]) -> list[str]:
         """The caller may flush subnormals, or round another way."""
-        if not self._float_bits:
-            return [call]
-        type = f"i{self._float_bits}"
-        before = [f"  %mode = call {type} @llvm.get.fpenv.{type}()", "  call void @llvm.reset.fpenv()"]
-        return [*before, call, f"  call void @llvm.set.fpenv.{type}({type} %mode)"]
+        if not self._float_mode:
+            return lines
+        name, type = self._float_mode[0], f"i{self._float_mode[1]}"
+        before = [f"  %mode = call {type} @llvm.get.{name}.{type}()", f"  call void @llvm.reset.{name}()"]
+        return [*before, *lines, f"  call void @llvm.set.{name}.{type}({type} %mode)"]
+
+    def _call(self, entry: str, arguments: str) -> list[str]:
+        return [f"  call void @{entry}({arguments}, ptr null)"]
 
     def _function(self, function: str) -> list[str]:
         hidden, signature, checks = self.hidden, self.signature(function), bool(self.hidden.assertions)
+        shapes = self.shapes.get(function)
         inputs = [f"%in{i}" for i in range(len(signature.inputs))]
         outputs = [f"%out{i}" for i in range(len(signature.results))]
         before, after = ([f"%{name}{i}" for i in range(len(hidden.state))] for name in ("before", "after"))
-        parameters = [f"ptr {name}" for name in (*inputs, *outputs)]
+        parameters = [f"ptr {name}" for name in (*inputs, *outputs)] + ["ptr %shapes"] * self.takes_shapes(function)
         parameters += ["i64 %seed"] * hidden.seeded + ["ptr %state"] * bool(hidden.state) + ["ptr %arena"]
         memories = [*inputs, *before, *["%key"] * hidden.seeded, *outputs, *after, *["%status"] * checks]
+        memories += ["%table", "%work"] if shapes else []
 
-        lines = [f"define i32 @{self.symbol(function)}({', '.join(parameters)}) #0 {{"]
+        lines = [f"define {self.export} i32 @{self.symbol(function)}({', '.join(parameters)}) #0 {{"]
         lines += [f"  %memories = alloca [{len(memories)} x ptr]"]
         lines += ["  %status = alloca i32"] * checks
-        lines += [
-            "  %key = alloca i64",
-            "  store i64 %seed, ptr %key",
-        ] * hidden.seeded
-        if hidden.state:
-            lines += [self._offset("%next", "%arena", self.arena_bytes(function) - self.state_bytes)]
+        lines += ["  %key = alloca i64", "  store i64 %seed, ptr %key"] * hidden.seeded
+        if shapes:
+            lines += shapes.checking("%shapes" if self.takes_shapes(function) else "null")
+            lines += _return_unless_zero("%wrong")
         for old, new, place in zip(before, after, self._state_places):
-            lines += [self._offset(old, "%state", place), self._offset(new, "%next", place)]
+            lines += [self._offset(old, "%state", place), self._offset(new, "%arena", place)]
+        slack = self._slack(function)
+        lines += [self._offset("%beyond" if slack else "%work", "%arena", self.state_bytes + slack)]
+        if slack:
+            lines += [f"  %work = call ptr @llvm.ptrmask(ptr %beyond, {self._word} {-self.unit.machine.line_bytes})"]
         for i, memory in enumerate(memories):
             lines += [f"  %at{i} = getelementptr ptr, ptr %memories, i32 {i}", f"  store ptr {memory}, ptr %at{i}"]
-        entry, arena = self.unit.entries[function].symbol, "%arena"
-        if slack := self._slack(function):
-            arena, mask = "%aligned", f"{self._word} {-self.unit.machine.line_bytes}"
-            lines += [
-                self._offset("%beyond", "%arena", slack),
-                f"  {arena} = call ptr @llvm.ptrmask(ptr %beyond, {mask})",
-            ]
-        lines += self._in_default_float_mode(
-            f"  call void @{entry}(ptr %memories, ptr @.weights, ptr {arena}, ptr null)"
-        )
+        call = self._call(self.unit.entries[function].symbol, "ptr %memories, ptr @.weights, ptr %work")
+        lines += self._in_default_float_mode(call)
+        if shapes:
+            lines += [*shapes.failure(), *_return_unless_zero("%unmet")]
         if checks:
-            lines += ["  %number = load i32, ptr %status", "  %failed = icmp ne i32 %number, 0"]
-            lines += ["  br i1 %failed, label %failure, label %success", "failure:", "  ret i32 %number", "success:"]
+            lines += ["  %number = load i32, ptr %status", *_return_unless_zero("%number")]
         if hidden.state:
-            lines += [self._copy("%state", "%next", self.state_bytes)]
+            lines += [self._copy("%state", "%arena", self.state_bytes)]
         return [*lines, "  ret i32 0", "}"]
+
+
+def _return_unless_zero(status: str) -> list[str]:
+    test = [
+        f"  {status}.fails = icmp ne i32 {status}, 0",
+        f"  br i1 {status}.fails, label {status}.no, label {status}.yes",
+    ]
+    return [*test, f"{status[1:]}.no:", f"  ret i32 {status}", f"{status[1:]}.yes:"]

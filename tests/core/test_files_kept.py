@@ -109,8 +109,10 @@ def test_only_pyres_own_header_is_replaced():
 @pytest.mark.parametrize(
     "command",
     [
-        *(f"compile -o m.{suffix}" for suffix in ("so", "so.1", "C", "h", "dll", "mlir", "onnx", "spv", "obj")),
+        *(f"compile -o m.{suffix}" for suffix in ("C", "h", "exe", "mlir", "onnx", "spv")),
         "compile --emit obj -o m.so",
+        "compile --emit artifact -o m.so.1",
+        "compile --emit shared -o m.obj",
         "compile --emit artifact -o m.o",
         "compile --emit llvm -o m.s",
         "run --output y.csv",

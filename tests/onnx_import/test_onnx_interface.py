@@ -58,6 +58,8 @@ def test_the_header_tells_the_names():
     onnx.save(subtraction("left", "right", "gap/0"), "m.onnx")
     command("compile", "m.onnx", "--target", "riscv32", "--shape", "right=3x2", "-o", "m.o")
     assert "/* in0: left */\n/* in1: right */\n/* out0: gap/0 */\n" in Path("m.h").read_text()
+    assert "IN0_COUNT 6\n#define MODEL_MAIN_IN0_SHAPE {3, 2}\n" in Path("m.h").read_text()
+    assert "ASSERTION" not in Path("m.h").read_text()  # the size that both share is fixed for both
 
 
 def test_an_output_may_be_an_input_or_be_listed_twice():

@@ -51,7 +51,12 @@ def specialize(module: Module, shapes: Mapping[str, Shapes], passes: PassManager
 
 
 def _settle(function: FunctionLike, shapes: Shapes) -> None:
-    places = symbol_places(leaves(function.function_type.inputs)).items()
+    # A symbol that several arguments share gets its value from the first that has a shape.
+    types = [
+        type if shape else tensor([], type.element)
+        for type, shape in zip(leaves(function.function_type.inputs), shapes)
+    ]
+    places = symbol_places(types).items()
     values = {
         name: shape[axis]
         for name, (i, axis) in places

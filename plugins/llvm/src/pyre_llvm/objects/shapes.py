@@ -66,7 +66,10 @@ class Shapes:
         declared = {(i, axis): size for i, shape in self.inputs.items() for axis, size in enumerate(shape)}
         given = {place: f.load(f.address(shapes, index, word), index) for word, place in enumerate(declared)}
         places = symbol_places(facts.type.inputs)
-        values = {name: given[place] for name, place in places.items()}
+        values = {
+            name: given.get((i, axis)) or f.index(facts.type.inputs[i].sizes[axis])
+            for name, (i, axis) in places.items()
+        }
         told = [size for answer in self.answers for size in answer.sizes]
         tests = [condition.test for condition in facts.conditions if condition.is_for_caller]
         counts = [type.count for type in facts.type.inputs if type.sized]

@@ -307,13 +307,19 @@ class Body:
             rows = [shuffle(rows[source], rows[source + half], picks[i % 2]) for i, source in enumerate(sources)]
         return [shuffle(row, row, range(len(columns))) for row in rows[:height]]
 
+    def fetch_early(self, accesses: Sequence[Load | Store], vectors: Sequence[Vector]) -> None:
+        """Ask for the lines of an epilogue, which then come while the reduction runs."""
+        for access in accesses:
+            for vector in vectors:
+                self._prefetch(access, vector, 0)
+
     def _prefetch(self, access: Load | Store, vector: Vector, distance: int) -> None:
         """Ask for the line that lies `distance` bytes after the vector's elements, if they are consecutive."""
         type = contents(access.memory).of
         if vector.lanes and vector.first * type.dtype.itemsize % _LINE == 0:
             address, stride = self.locate(access, vector, type)
             if stride == 1:
-                soon = isinstance(access, Load) and distance <= NEAR
+                soon = isinstance(access, Load) and 0 < distance <= NEAR
                 self.emitter.prefetch(self.emitter.address(address, i8, distance), soon=soon)
 
     def _store(self, op: Store, vector: Vector) -> None:

@@ -139,6 +139,10 @@ class Emitter(ABC):
         """`kernel.dot` in each lane."""
         raise Error("kernel.dot cannot be compiled for this target")
 
+    def keep_order(self) -> None:
+        """No load or store moves across this place. It takes no instruction."""
+        return
+
     def thread(self) -> Register:
         """In an outlined function, the index of its thread among those that share the launch."""
         return self.index(0)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from pyre.ir import Size, Value, i8
-from pyre.ir.sizes import ceiling, largest
+from pyre.ir.sizes import ceiling, largest, typical
 from pyre_codegen.analysis import Analysis, if_large
 from pyre_codegen.schedule.emitter import POINTER, Emitter, Register
 from pyre_codegen.schedule.work import ticks_per_point, ticks_per_run
@@ -44,8 +44,9 @@ class Lookahead:
         line = stage.machine.line_bytes
         for memory, cursor in self.cursors.items():
             address, share = emitter.load(values[cursor], POINTER), self._share(memory, stage, points)
+            soon = typical(self._slabs[memory][1]) <= stage.machine.l1_bytes
             for distance in range(0, min(if_large(share, _LIKELY), _BURST * line), line):
-                emitter.prefetch(emitter.address(address, i8, distance), soon=True)
+                emitter.prefetch(emitter.address(address, i8, distance), soon=soon)
             emitter.store(values[cursor], emitter.address(address, i8, share))
 
     def _share(self, memory: Value, stage: Analysis, points: int) -> Size:

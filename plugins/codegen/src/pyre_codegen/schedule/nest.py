@@ -7,20 +7,23 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from pyre.ir import Affine, Size, Value
-from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, long_division, natural, smallest, typical
+from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, natural, typical
 from pyre_codegen.analysis import Analysis, typical_bytes
 from pyre_codegen.contractions.products import operand_loads
 from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Load, Map, Store, contents
 from pyre_codegen.machine import Machine
-from pyre_codegen.schedule.body import LANE, Body, Place, Vector
+from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.edges import Edges, below
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
-from pyre_codegen.schedule.tile import StepHook, Tile
+from pyre_codegen.schedule.streams import is_fixed, next_panel, next_rows, rows_bytes
+from pyre_codegen.schedule.tile import Tile
 from pyre_codegen.schedule.traffic import Traffic, can_stream, expected_bytes
 
 WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it takes about a tenth of that
 _ENOUGH_TASKS = 64
+_CYCLES_PER_BYTE = 0.3  # that a tile waits for lines which nothing has asked for
+_NEGLIGIBLE = 0.02  # of a kernel's time
 _COPIED_ROWS = 12
 _SHORT_PIECE = 128  # elements
 _SHORT_REDUCTION = 128  # steps
@@ -46,6 +49,7 @@ class Nest:
         self._counts = [largest(ceiling(extent, size), 0) for extent, size in zip(op.extents, self._sizes)]
         self._steps = math.prod(analysis.sizes[analysis.parallel :])
         self._panel: Load | None = None
+        self._rows: list[Load | Store] = []  # whose next rows a tile fetches
         self._loops = [loop for loop in self._order() if not at_most(loop.steps, 1)]
         self._shared = 0  # how many of the loops make up the tasks
         worth = threads and (analysis.cycles > WORTH_THREADS or is_symbolic(*analysis.sizes))
@@ -119,10 +123,9 @@ class Nest:
             typical_bytes(tall.memory) // max(typical(batches) * row_tiles, 1) + 1,
         )
         panel_bytes = analysis.steps * self._tiling.width * contents(wide.memory).of.dtype.itemsize
-        # Where all panels stay, a tile's rows can too. But the first rows wait for the panels, so there must be many.
-        many = at_most(_MANY_TILES, self._tiles(rows))
-        long = many or (not is_constant(wide.memory) and typical_bytes(wide.memory) < machine.l2_bytes)
-        if long and at_most(self._bytes(wide, self._tiling.width) * self._tiles(columns), machine.l2_bytes // 4):
+        if self._goes_by_rows(tall, wide, rows, columns):
+            if columns == (self._tiling.along,) and not is_symbolic(self._steps, self._tiles(columns)):
+                self._rows = self._worth_fetching(tall)
             return [*batch, _Loop(rows, self._tiles(rows)), _Loop(columns, self._tiles(columns))]
         if is_symbolic(*analysis.sizes[analysis.parallel :], self._tiles(columns)):
             return [*batch, *self._blocks_of_any_size(rows, columns, tall, wide)]
@@ -136,6 +139,28 @@ class Nest:
         if self._tiling.panel:
             self._panel = wide
         return [*batch, blocks, _Loop(columns, self._tiles(columns)), within]
+
+    def _goes_by_rows(self, tall: Load, wide: Load, rows: Axis, columns: Axis) -> bool:
+        """Where all panels stay in the cache, either order waits for what it cannot prefetch: panels, or rows."""
+        analysis, cache = self._analysis, self._analysis.machine.l2_bytes
+        panels = self._bytes(wide, self._tiling.width) * self._tiles(columns)
+        if not at_most(panels, cache // 3):
+            return False
+        is_cached = not is_constant(wide.memory) and typical_bytes(wide.memory) < cache
+        far = sum(typical_bytes(access.memory) for access in self._far(tall) if analysis.is_static)
+        return is_cached or far > 2 * typical(panels) or at_most(_MANY_TILES, self._tiles(rows))
+
+    def _far(self, *operands: Load) -> list[Load | Store]:
+        """The accesses that go through the rows of a tensor which the cache does not hold, one for each tensor."""
+        analysis = self._analysis
+        moving = [*operands, *(access for access in analysis.outer if analysis.reuse(access) == 1)]
+        far = {a.memory: a for a in moving if expected_bytes(a.memory) > analysis.machine.l2_bytes // 3}
+        return [*far.values()]
+
+    def _worth_fetching(self, tall: Load) -> list[Load | Store]:
+        analysis, tiling = self._analysis, self._tiling
+        cycles = analysis.steps * tiling.height * analysis.extents[tiling.along or 0] / (tiling.lanes or 1)
+        return [a for a in self._far(tall) if rows_bytes(analysis, a) * _CYCLES_PER_BYTE > _NEGLIGIBLE * cycles]
 
     def _bytes(self, load: Load, count: int) -> Size:
         """Of so many rows or columns of an operand."""
@@ -204,7 +229,12 @@ class Nest:
             )
             reach[loop.axis] = reach.get(loop.axis, 0) + (loop.steps - 1) * loop.scale
         if self._panel and self._loops and self._tiling.across in self._loops[-1].axis:
-            tile.each_step = self._next_panel(self._panel, indices[-1], self._loops[-1].steps)
+            tile.each_step = next_panel(self._analysis, self._panel, indices[-1], self._loops[-1].steps)
+            tile.early = [a for a in self._far() if is_fixed(a, self._analysis) and a not in tile.traffic.streamed]
+        elif rows := [access for access in self._rows if access not in tile.traffic.streamed]:
+            columns = (self._tiling.along or 0,)
+            turn = positions.get(columns) or emitter.index(0)
+            tile.each_step = next_rows(self._analysis, rows, turn, self._tiles(columns))
 
         def run() -> Registers:
             at: dict[int, Register] = {}
@@ -216,35 +246,6 @@ class Nest:
             if not at_most(reach[axis] + 1, self._tiles(axis)):  # the last block is not full
                 run = _guarded(emitter, position, self._tiles(axis), run)
         run()
-
-    def _next_panel(self, load: Load, turn: Register, turns: Size) -> StepHook:
-        """Each of the `turns` tiles that use a panel fetches its share of the next one."""
-        width, steps, type = self._tiling.width, self._steps, load.result.type
-        line, share = self._analysis.machine.line_bytes // type.dtype.itemsize, ceiling(width, turns)
-        share, reach = (smallest(share, line), line) if is_symbolic(turns) else (share, share)
-
-        def fetch(body: Body, vector: Vector) -> None:
-            offset = body.offset(load)
-            if vector.row or vector.first or load.symbols or not offset.linear or offset.terms.get(LANE) != 1:
-                return
-            # Steps of the reduction are the terms below a panel's size: they advance by `share`, not by `width`.
-            parts = {atom: _whole_and_rest(f, steps * width) for atom, f in offset.terms.items() if atom != LANE}
-            terms = {atom: offset.terms[atom] if whole else f * share // width for atom, (whole, f) in parts.items()}
-            whole, rest = _whole_and_rest(offset.constant, steps * width)
-            ahead = Affine((whole + 1) * steps * width + rest * share // width, terms)
-            emitter = body.emitter
-            base = emitter.address(
-                vector.values[load.memory], type, emitter.compute("arith.muli", turn, emitter.index(steps * share))
-            )
-            address = emitter.address(base, type, body.evaluate(ahead, load, vector))
-            for distance in range(0, reach, line):
-                emitter.prefetch(emitter.address(address, type, distance))
-
-        return fetch
-
-
-def _whole_and_rest(size: Size, divisor: Size) -> tuple[Size, Size]:
-    return long_division(size, divisor) if is_symbolic(divisor) else divmod(size, divisor)
 
 
 def _guarded(emitter: Emitter, value: Register, limit: Size, run: Callable[[], Registers]) -> Callable[[], Registers]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pyre.ir import Op, Size, Value, i1
 from pyre.ir.sizes import ceiling, is_symbolic, largest, natural
 from pyre_codegen.analysis import Analysis
-from pyre_codegen.kernel import Reduce, Tiling, needed, neutral
+from pyre_codegen.kernel import Load, Reduce, Store, Tiling, needed, neutral
 from pyre_codegen.schedule.blocks import Blocks
 from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Runs, Vector
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
@@ -45,6 +45,7 @@ class Tile:
     values: Mapping[Value, Register]
     traffic: Traffic
     each_step: StepHook | None = None
+    early: Sequence[Load | Store] = ()  # whose lines it asks for before the reduction
     _fetches_by_step: bool = False
     _runs: Runs = field(default_factory=lambda: Runs({}))
     _blocks: Blocks[tuple[int, int, int]] = field(init=False)
@@ -89,6 +90,7 @@ class Tile:
             return
         body = self._body(tall)
         body.run(needed(ops[: ops.index(reduction)], [*reduction.inits, *reduction.captures()]), vectors)
+        body.fetch_early(self.early, vectors)
         results = self._reduce_lanes(reduction, tall, vectors) if sideways else self._reduce(reduction, tall, vectors)
         if spills:
             self._spill(vectors, results, spills)
@@ -186,6 +188,8 @@ class Tile:
             for step in range(size):
                 at = place.counting(dims[0], i, extent // size, size).moved(dims[0], step)
                 now = self._loops(at, dims[1:], now, inner, ops)
+                if step + 1 < size:  # a full tile has no registers for the next step's loads
+                    self.emitter.keep_order()
             return now
 
         each, outermost = size * self._terms(dims[0] + 1), dims[0] == self.analysis.parallel

@@ -279,6 +279,9 @@ class Function(Emitter):
     def prefetch(self, address: Register, *, soon: bool = False) -> None:
         self._lines.append(f"call void @llvm.prefetch(ptr {address.name}, i32 0, i32 {3 if soon else 2}, i32 1)")
 
+    def keep_order(self) -> None:
+        self._lines.append('fence syncscope("singlethread") seq_cst')
+
     def clock(self) -> Register:
         return Register(self._assign("call i64 @llvm.readcyclecounter()"), i64)
 

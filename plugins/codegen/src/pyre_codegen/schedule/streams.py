@@ -1,0 +1,98 @@
+"""Prefetches in the steps of a contraction, for what its next tiles take.
+
+A core has few lines in flight, and a burst of prefetches would hold up the tile's own loads.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from pyre.ir import Affine, Size, i8
+from pyre.ir.sizes import ceiling, is_symbolic, long_division, smallest
+from pyre_codegen.analysis import Analysis
+from pyre_codegen.indexing import linearize, substitute
+from pyre_codegen.kernel import Load, Store, Tiling, contents
+from pyre_codegen.schedule.body import LANE, Body, Vector
+from pyre_codegen.schedule.emitter import Register
+from pyre_codegen.schedule.tile import StepHook
+
+_MOST_LINES = 2  # that a step asks for, of one tensor
+
+
+def next_panel(analysis: Analysis, load: Load, turn: Register, turns: Size) -> StepHook:
+    """Each of the `turns` tiles that use a panel fetches its share of the next one."""
+    width, steps, type = _tiling(analysis).width, math.prod(analysis.sizes[analysis.parallel :]), load.result.type
+    line, share = analysis.machine.line_bytes // type.dtype.itemsize, ceiling(width, turns)
+    share, reach = (smallest(share, line), line) if is_symbolic(turns) else (share, share)
+
+    def fetch(body: Body, vector: Vector) -> None:
+        offset = body.offset(load)
+        if vector.row or vector.first or load.symbols or not offset.linear or offset.terms.get(LANE) != 1:
+            return
+        # Steps of the reduction are the terms below a panel's size: they advance by `share`, not by `width`.
+        parts = {atom: _whole_and_rest(f, steps * width) for atom, f in offset.terms.items() if atom != LANE}
+        terms = {atom: offset.terms[atom] if whole else f * share // width for atom, (whole, f) in parts.items()}
+        whole, rest = _whole_and_rest(offset.constant, steps * width)
+        ahead = Affine((whole + 1) * steps * width + rest * share // width, terms)
+        emitter = body.emitter
+        base = emitter.address(
+            vector.values[load.memory], type, emitter.compute("arith.muli", turn, emitter.index(steps * share))
+        )
+        address = emitter.address(base, type, body.evaluate(ahead, load, vector))
+        for distance in range(0, reach, line):
+            emitter.prefetch(emitter.address(address, type, distance))
+
+    return fetch
+
+
+def next_rows(analysis: Analysis, accesses: Sequence[Load | Store], turn: Register, turns: int) -> StepHook:
+    """Each of the `turns` tiles that have the same rows fetches its share of the rows after those."""
+    tiling, n, line = _tiling(analysis), analysis.parallel, analysis.machine.line_bytes
+
+    def fetch(body: Body, vector: Vector) -> None:
+        if vector.row or vector.first:
+            return
+        emitter, point, extents = body.emitter, list(body.place.dims), body.place.extents
+        step = linearize(point[n:], analysis.extents[n:], extents)
+        point[n:] = [Affine(extent - 1) for extent in analysis.extents[n:-1]] + [Affine()]
+        point[tiling.along or 0] = Affine()
+        for access in accesses:
+            type, size = contents(access.memory).of, rows_bytes(analysis, access)
+            share = min(ceiling(size, turns * analysis.steps), _MOST_LINES * line)
+            if step.constant and step.constant * share // line == (step.constant - 1) * share // line:
+                continue  # an unrolled step before this one has asked for the line
+            start = body.evaluate(substitute(access.offset, point, extents), access, vector)
+            address = emitter.address(vector.values[access.memory], type, start)
+            passed = emitter.compute("arith.muli", turn, emitter.index(analysis.steps * share))
+            for distance in (passed, body.evaluate(step * share + size, access, vector)):
+                address = emitter.address(address, i8, distance)
+            for distance in range(0, share, line):
+                emitter.prefetch(emitter.address(address, i8, distance))
+
+    return fetch
+
+
+def rows_bytes(analysis: Analysis, access: Load | Store) -> int:
+    """Of the run of memory that it takes in a whole row of tiles; 0 if that has large gaps or an unknown size."""
+    tiling, offset = _tiling(analysis), access.offset
+    if tiling.along is None or tiling.across is None or not is_fixed(access, analysis):
+        return 0
+    dim = len(analysis.sizes) - 1 if access in analysis.inner else tiling.along
+    pitch, length = offset.factor(tiling.across), analysis.sizes[dim]
+    is_dense = not is_symbolic(pitch, length) and offset.factor(dim) == 1 and 0 < pitch <= length
+    return tiling.height * pitch * contents(access.memory).of.dtype.itemsize if is_dense else 0
+
+
+def is_fixed(access: Load | Store, analysis: Analysis) -> bool:
+    """Whether its offset is linear, and needs nothing that the kernel computes."""
+    return access.offset.linear and set(analysis.op.captures()).issuperset(access.symbols)
+
+
+def _tiling(analysis: Analysis) -> Tiling:
+    assert analysis.op.tiling
+    return analysis.op.tiling
+
+
+def _whole_and_rest(size: Size, divisor: Size) -> tuple[Size, Size]:
+    return long_division(size, divisor) if is_symbolic(divisor) else divmod(size, divisor)

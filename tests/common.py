@@ -17,7 +17,7 @@ def transformed(text, pipeline):
     return module
 
 
-def symbolic_executable(source, target="x86", **options):
+def symbolic_executable(source, target="host", **options):
     """Compiled once for all shapes: it fails where Pyre would compile at the call instead."""
     with unittest.TestCase().assertNoLogs("pyre", "WARNING"):
         return pyre.compile(source, target, cache=False, **options)

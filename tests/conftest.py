@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import pyre
+from pyre import system
 from pyre.testing import run_filecheck
 
 # A run in the background starts with Ctrl-C ignored, and some tests press it.
@@ -16,6 +17,11 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+# These cannot even be imported elsewhere.
+collect_ignore = ["core/test_quotas.py", "core/test_shortages.py", "llvm/test_callers.py"] * (
+    system.HERE.system != "linux"
+)
 
 
 class FileCheck(pytest.Item):
@@ -37,6 +43,23 @@ class MlirFile(pytest.File):
 def pytest_collect_file(parent, file_path):
     """Each .mlir file is a test, which its RUN lines run."""
     return MlirFile.from_parent(parent, path=file_path) if file_path.suffix == ".mlir" else None
+
+
+def pytest_runtest_setup(item):
+    for marker, systems in {"linux": ["linux"], "posix": ["linux", "macos"]}.items():
+        if item.get_closest_marker(marker) and system.HERE.system not in systems:
+            pytest.skip(f"it is for {' and '.join(systems)}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Some tests name the target x86, and run its code. Another architecture can only compile that."""
+    try:
+        return (yield)
+    except (pyre.Error, AssertionError) as error:
+        if not system.runs_here("x86_64") and f"on x86_64, and this is {system.HERE}" in str(error):
+            pytest.skip("it runs code for x86")
+        raise
 
 
 @pytest.fixture(autouse=True)

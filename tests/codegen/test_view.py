@@ -46,6 +46,7 @@ def test_a_moved_line_is_the_only_change():
     assert [change for change in difference("abcde", "bcdea") if change[0] != " "] == [("-", "a"), ("+", "a")]
 
 
+@pytest.mark.posix
 def test_each_tab_shows_its_part_in_chromium(tool, tmp_path):
     browser, text = tool("chromium"), page(DIGITS, "--threads", 1)
     assert not re.search(r"<script|src=|https?:|url\(", text)

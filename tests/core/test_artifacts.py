@@ -214,10 +214,10 @@ def square(number):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("workers", [ThreadPool, get_context("fork").Pool], ids=["threads", "processes"])
+@pytest.mark.parametrize("workers", ["threads", pytest.param("processes", marks=pytest.mark.posix)])
 def test_writers_and_readers_share_a_cache_that_keeps_evicting(toy, monkeypatch, workers):
     monkeypatch.setenv("PYRE_CACHE_BYTES", "10000")
-    with workers(4) as pool:
+    with ThreadPool(4) if workers == "threads" else get_context("fork").Pool(4) as pool:
         np.testing.assert_array_equal(pool.map(square, range(48)), [A * A] * 48)
     pyre.compile(SUBTRACT, "toy", threads=3)
     assert sum(file.stat().st_size for file in cache.directory().iterdir()) <= 10000

@@ -29,6 +29,7 @@ def contents():
     return {path: path.read_bytes() for path in Path().iterdir()}
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     "command",
     [
@@ -134,6 +135,7 @@ def test_saving_minds_the_suffix_too():
     assert "end it in .pyre" in refusal(pyre.compile(SUBTRACT).save, "m.so")
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("mode", [0o600, 0o664, 0o755])
 def test_a_replaced_file_keeps_its_mode(mode):
     (path := Path("m.pyre")).touch()
@@ -151,6 +153,7 @@ def test_a_loaded_program_outlives_its_file():
     assert [executable(A, A).tolist() for executable in executables] == [[1, 4, 9, 16]] * 2
 
 
+@pytest.mark.linux
 def test_only_mmap_shares_pages_and_nothing_holds_a_descriptor():
     pyre.compile(SUBTRACT).save(path := Path("m.pyre").resolve())
     descriptors, maps = len(os.listdir("/proc/self/fd")), Path("/proc/self/maps")

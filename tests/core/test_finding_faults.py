@@ -134,6 +134,7 @@ def test_a_crash_of_the_parser_saves_nothing_without_the_cache(monkeypatch, tmp_
     assert caught.value.reproducer is None and not (tmp_path / "cache").exists()
 
 
+@pytest.mark.posix
 def test_the_python_api_saves_a_reproducer_too():
     with pytest.raises(pyre.InternalError) as caught:
         pyre.compile(pyre.parse(SUBTRACT), "toy", fault="compile", sizes=(1, 2))
@@ -167,6 +168,7 @@ def op_names(text):
     return [op.name for op in pyre.parse(text).functions[0].body.block]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     ("flags", "failure"),
     [

@@ -120,7 +120,7 @@ def test_a_command_that_needs_a_missing_plugin_names_it(command, package, monkey
 
 def test_without_a_native_target_the_host_is_the_interpreter(monkeypatch, caplog):
     keep_only(monkeypatch, "pyre-core", "pyre-plugin-std")
-    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    monkeypatch.setattr("pyre.system.HERE", pyre.system.Platform("linux", "x86_64"))
     assert pyre.compile(SUBTRACT, threads=2).target.name == "interpreter"
     assert "the interpreter is used; pyre-plugin-x86 has one" in caplog.text
 

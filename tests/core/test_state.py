@@ -137,6 +137,7 @@ def test_a_call_that_fails_late_leaves_the_old_state_or_none(target):
     assert total(executable) == 0
 
 
+@pytest.mark.posix
 def test_an_interrupted_update_asks_for_a_reset():
     def stop(number, frame):
         raise TimeoutError

@@ -35,6 +35,7 @@ def linger(stderr):
     return subprocess.run(command, input=SUBTRACT.encode(), stdout=subprocess.PIPE, stderr=stderr, env=environment)
 
 
+@pytest.mark.posix
 def test_a_terminal_is_told_of_a_long_step_and_left_clean():
     screen, terminal = os.openpty()
     assert linger(terminal).stdout.startswith(b"module")

@@ -3,12 +3,14 @@
 import faulthandler
 import mmap
 import multiprocessing
+import os
 import signal
 import warnings
 from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
+import pytest
 
 from pyre import system
 from pyre_llvm import memory
@@ -67,6 +69,8 @@ def _protect(pages, rights):
 
 def in_child(function):
     """What `function` returns in a forked process. Raises AssertionError if it fails, crashes or hangs."""
+    if not hasattr(os, "fork"):
+        pytest.skip("this system cannot fork")
     reader, writer = multiprocessing.Pipe(duplex=False)
 
     def main():

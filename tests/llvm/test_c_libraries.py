@@ -140,6 +140,7 @@ def check_outputs(printed):
     assert negative == huge == "a size is negative or too large"
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(
     ("target", "output", "threads"), [("x86", "so", 3), ("x86", "a", 1), ("aarch64", "so", 3), ("aarch64", "o", 1)]
 )
@@ -152,6 +153,7 @@ def test_c_calls_a_model_at_several_lengths_from_two_threads(tool, target, outpu
     check_outputs(run("./main" if is_native else " ".join([tool(emulator[0]), *emulator[1:], "./main"])))
 
 
+@pytest.mark.linux
 def test_the_threads_start_with_the_first_call_and_can_be_ended(tool):
     tool("cc")
     build(DOUBLE, "--threads", 3, "-o", "libtwice.so.1")
@@ -166,6 +168,7 @@ def test_the_threads_start_with_the_first_call_and_can_be_ended(tool):
     assert started == [2, 1, 0, 2, 0]
 
 
+@pytest.mark.linux
 def test_a_library_offers_only_what_its_header_declares(tool):
     tool("cc")
     build(DOUBLE, "--threads", 2, "--name", "net", "-o", "net.so")
@@ -174,6 +177,7 @@ def test_a_library_offers_only_what_its_header_declares(tool):
     assert sorted(offered) == ["net_cpu_supported", "net_main", "net_main_measure", "net_set_threads"]
 
 
+@pytest.mark.linux
 def test_a_condition_inside_a_branch_has_a_status_too(tool):
     tool("cc")
     row = "tensor<?xf32>"
@@ -201,6 +205,7 @@ def test_a_condition_inside_a_branch_has_a_status_too(tool):
     assert call(True, [np.nan], [3]) == "not a number"
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(
     ("target", "cpu", "answers"),
     [
@@ -237,6 +242,7 @@ def test_an_object_has_the_format_of_its_system(target, triple, magic, imported)
     assert code.startswith(magic) and imported in code and b"model_main_measure" in code
 
 
+@pytest.mark.linux
 def test_a_missing_or_wrong_compiler_is_named(tool, monkeypatch):
     native = tool("cc")
     monkeypatch.setenv("PATH", "")

@@ -56,6 +56,7 @@ def test_a_refusal_has_llvms_words(text, triple, message):
         workers.translate([text], {"triple": triple})
 
 
+@pytest.mark.posix
 def test_a_worker_outlives_a_ctrl_c_that_the_program_ignores():
     worker = workers._Worker("")
     os.kill(worker.process.pid, signal.SIGINT)

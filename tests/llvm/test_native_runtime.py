@@ -94,6 +94,7 @@ def test_a_later_call_leaves_a_result_alone():
     assert (first == np.eye(96)).all()
 
 
+@pytest.mark.linux
 def test_a_forked_process_runs_and_compiles():
     """Another thread is inside the executable, and holds the pool, while the process forks."""
     compiled, done, x = pyre.compile(CUBE, threads=3), threading.Event(), np.ones((96, 96), np.float32)
@@ -135,6 +136,7 @@ def test_a_fork_does_not_wait_for_a_turn_that_another_thread_had(runnable, targe
         busy.join()
 
 
+@pytest.mark.linux
 def test_many_calls_take_no_more_memory():
     compiled, x = pyre.compile(CUBE.replace("96", "4"), threads=2), np.ones((4, 4), np.float32)
 
@@ -158,6 +160,7 @@ def interrupted(function):
     return time.monotonic() - start
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("shape", [(), (300, 300)])
 def test_ctrl_c_ends_a_loop_and_the_next_call_works(shape):
     type = "".join(["tensor<", *(f"{n}x" for n in shape), "f32>"])
@@ -190,6 +193,7 @@ func.func @main(%x: TYPE) -> TYPE {
 """
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(("size", "threads"), [(1, 1), (8, 1), (20_000, 1), (20_000, 3)])
 def test_ctrl_c_ends_a_loop_inside_a_kernel_on_whichever_thread_has_it(size, threads):
     compiled = pyre.compile(SPIN_IN_KERNEL.replace("TYPE", f"tensor<{size}xi32>"), threads=threads)
@@ -200,6 +204,7 @@ def test_ctrl_c_ends_a_loop_inside_a_kernel_on_whichever_thread_has_it(size, thr
         assert seconds < 20 and not result.any()
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("target", ["interpreter", "riscv32"])
 def test_ctrl_c_ends_a_loop_inside_a_kernel_on_other_targets(runnable, target):
     runnable(target)
@@ -209,6 +214,7 @@ def test_ctrl_c_ends_a_loop_inside_a_kernel_on_other_targets(runnable, target):
     assert not compiled([-2, -4]).any()
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_a_loop_around_shaders(runnable):
     """Inside a shader, the driver ends it."""
     runnable("spirv")
@@ -218,6 +224,7 @@ def test_ctrl_c_ends_a_loop_around_shaders(runnable):
     assert compiled(False, 2.0) == 2
 
 
+@pytest.mark.posix
 def test_ctrl_c_leaves_the_calls_of_other_threads_alone():
     spin, cube = pyre.compile(SPIN_IN_KERNEL.replace("TYPE", "tensor<20000xi32>")), pyre.compile(CUBE)
     with ThreadPoolExecutor(1) as pool:
@@ -231,6 +238,7 @@ def idle_worker():
     return workers._idle[""][-1].process
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_a_compile_and_its_worker():
     def run():
         stuck = idle_worker()
@@ -243,6 +251,7 @@ def test_ctrl_c_ends_a_compile_and_its_worker():
     assert in_child(run) == (True, -signal.SIGKILL, 96**2)
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_the_command_without_a_traceback(tmp_path):
     (path := tmp_path / "spin.mlir").write_text(SPIN.replace("TYPE", "tensor<f32>"))
     script = """if True:
@@ -258,6 +267,7 @@ def test_ctrl_c_ends_the_command_without_a_traceback(tmp_path):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.posix
 def test_a_worker_that_dies_is_an_error_and_the_next_compile_works(monkeypatch):
     send = workers._Worker.send
     with monkeypatch.context() as patch:

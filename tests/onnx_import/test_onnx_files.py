@@ -100,6 +100,7 @@ def test_a_program_outlives_its_files():
     assert (run(X) == W + 1).all()
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("way", ["../secret", "sub/../../secret", "absolute", "link", "linked/secret"])
 def test_weights_outside_the_folder_are_refused(way, tmp_path):
     path = saved(adder(), "m/model.onnx", "weights.bin")
@@ -110,6 +111,7 @@ def test_weights_outside_the_folder_are_refused(way, tmp_path):
     assert "outside the model's folder" in refusal(edited(path, location=location))
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("model_store", ["hub/repo/blobs", "hub/blobs/12"])
 @pytest.mark.parametrize("weights_store", ["hub/repo/blobs", "hub/blobs/34"])
 def test_a_snapshot_of_links_to_blobs(model_store, weights_store):

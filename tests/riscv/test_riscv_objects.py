@@ -137,6 +137,7 @@ def test_only_running_needs_the_emulator(monkeypatch):
         executable(np.ones(3, "f"))
 
 
+@pytest.mark.posix
 def test_ctrl_c_stops_an_endless_loop():
     executable = pyre.compile(
         """func.func @main(%step: i32) -> i32 {

@@ -112,6 +112,7 @@ def test_emitted_shaders_can_be_read_back(text, tmp_path, validate):
         validate(path.read_bytes())
 
 
+@pytest.mark.linux
 def test_the_validation_layers_find_nothing(device):
     script = """
 import gc, numpy as np

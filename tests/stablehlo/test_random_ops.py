@@ -132,6 +132,7 @@ def test_no_draw_repeats_unless_a_seed_is_given(target, text, runnable, tmp_path
     assert len(list((tmp_path / "cache").glob("*.pyre"))) <= 2  # with that of `runnable`
 
 
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_process_draws_its_own_numbers():
     executable, (reading, writing) = pyre.compile(STATIC, threads=1), os.pipe()

@@ -101,6 +101,7 @@ def test_llvm_knows_each_cpu():
         assert logs == [""], name
 
 
+@pytest.mark.linux
 def test_the_host_has_the_features_that_linux_lists():
     with open("/proc/cpuinfo") as lines:
         listed = next(line for line in lines if line.startswith("flags")).replace("_", "").split()

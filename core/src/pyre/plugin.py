@@ -6,6 +6,7 @@ A plugin is a module named in the entry-point group `pyre`. Its hooks return nam
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -30,6 +31,11 @@ class Entry:
     name: str
     reference: str
     summary: str = ""
+    needs: str = ""  # for a target, a module without which it can load programs but not compile them
+
+    @property
+    def is_lacking(self) -> bool:
+        return bool(self.needs) and importlib.util.find_spec(self.needs) is None
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from pyre import system, trial
 from pyre.diagnostics import Error, InternalError, blame, suggest
 from pyre.ir import Array, FunctionType, Module
 from pyre.options import convert
@@ -163,7 +163,7 @@ class Target(ABC):
 
 def create_target(name: str, /, **options: Any) -> Target:
     """The target `name` with these options. `host` is the one that runs natively here."""
-    kind = _host() if name == "host" else _installed(str(name))
+    kind = _host(options) if name == "host" else _installed(str(name))
     with blame(f"the target {kind.name}"):
         return kind(kind.Options(**convert(kind.Options, f"the target {kind.name}", options)))
 
@@ -178,17 +178,27 @@ def _installed(name: str) -> type[Target]:
     return kind
 
 
-def _host() -> type[Target]:
+def _host(options: Mapping[str, Any]) -> type[Target]:
+    machine, entries = system.HERE.architecture, registry().records("targets")
+    lacking = {entry.name: entry.needs for entry in entries if entry.is_lacking}
     # Each target that is asked must be imported, so one that is named like this machine goes first.
-    for name in sorted(registry().names("targets"), key=lambda name: not platform.machine().startswith(name)):
+    for name in sorted(
+        sorted({entry.name for entry in entries} - lacking.keys()), key=lambda n: not machine.startswith(n)
+    ):
         try:
             kind = _installed(name)
         except Error as error:
             _log.warning("warning: skipping the target %s: %s", name, error.message)
-        else:
-            if kind.is_host():
+            continue
+        if kind.is_host():
+            if not (fault := trial.fault(name, options)):
                 return kind
-    package = registry().missing_package(platform.machine().partition("_")[0])
+            _log.warning("note: the target %s fails on %s, so the interpreter is used: %s", name, system.HERE, fault)
+            return _installed("interpreter")
+    package = registry().missing_package(machine.partition("_")[0])
     hint = f"; {package} has one" if package else ""
+    if lacking:
+        needed = " and ".join(sorted(set(lacking.values())))
+        hint += f"; without {needed}, which is not installed, these are missing: {', '.join(sorted(lacking))}"
     _log.warning("note: no installed target runs natively on this machine, so the interpreter is used%s", hint)
     return _installed("interpreter")

@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 import pyre
-from pyre import progress
+from pyre import progress, system
 from pyre.cli import bench, compile, opt, plugins, reduce, run
 from pyre.diagnostics import Error, InternalError, blame
 
@@ -69,6 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 1 for bad input, 2 for wrong usage and 70 for an internal error."""
     if arguments is None:  # the process is ours, and need not take its program apart before it ends
         atexit.register(gc.freeze)
+        system.prepare_console()
         if sys.argv[1:2] in (["opt"], ["compile"]):  # all that they make lives until then
             gc.disable()
     arguments = list(sys.argv[1:] if arguments is None else arguments)

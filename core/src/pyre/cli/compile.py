@@ -65,7 +65,10 @@ def compile(
             program = _with_shapes(pyre.parse(source), shapes) if shapes else source
             executable = pyre.compile(program, target or "host", **options)
             _check_functions(executable.functions, source)
-            executable.save("/dev/stdout" if output == "-" else output)
+            if output == "-":
+                common.write_output(output, b"".join(executable.encoded()))
+            else:
+                executable.save(output)
             return
         chosen, module = create_target(target or "host", **options), pyre.parse(source)
         _check_functions(module.entry_points, source)

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 from pyre.cli import common
 from pyre.diagnostics import suggest
+
+if TYPE_CHECKING:
+    from pyre.plugin import Entry
 
 
 def plugins(json: common.Json = False) -> None:
@@ -17,7 +21,7 @@ def plugins(json: common.Json = False) -> None:
         provides = plugin.provides
         rows = [
             *(("dialect", entry.name, entry.summary) for entry in provides["dialects"]),
-            *(("target", entry.name, entry.summary) for entry in provides["targets"]),
+            *(("target", entry.name, entry.summary + _lack(entry)) for entry in provides["targets"]),
             *(("command", entry.name, entry.summary) for entry in provides["commands"]),
             *(("importer", entry.name, entry.summary) for entry in provides["importers"]),
             *(("pass", entry.name, entry.summary) for entry in provides["passes"]),
@@ -32,6 +36,10 @@ def plugins(json: common.Json = False) -> None:
                 print(f"  {kind:9}{name:33} {summary}".rstrip())
     if json:
         common.write_json(listed)
+
+
+def _lack(entry: Entry) -> str:
+    return f" (it cannot compile without {entry.needs}, which is not installed)" * entry.is_lacking
 
 
 def _doubt(slot: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 import time
 from contextlib import closing, suppress
@@ -41,6 +40,7 @@ def reduce(
     To fail is to crash, to differ from the interpreter, or to satisfy the script of --test.
     With --pipeline and no --target, only those passes are tried.
     """
+    from pyre import system
     from pyre.cli.outputs import check_output, files_read
     from pyre.debug.failures import Judge, script_failure
     from pyre.debug.shrink import Case, shrink
@@ -50,7 +50,7 @@ def reduce(
     parse_pipeline(pipeline or "")
     chosen = create_target(target or ("interpreter" if pipeline or test else "host"), **common.target_options(option))
     try:
-        scripts = [(word, "script") for word in shlex.split(test or "")]
+        scripts = [(word, "script") for word in system.split_command(test or "")]
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--test") from None
     read = [*files_read(file, inputs), *scripts]

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import logging
 import multiprocessing
-import shlex
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import pyre
+from pyre import system
 from pyre.debug.check import Miscompile, run_checked
 from pyre.debug.shrink import Case
 from pyre.diagnostics import Error, InternalError
@@ -21,7 +22,7 @@ from pyre.ir import Array
 from pyre.ir.types import leaves
 from pyre.runtime.arrays import conform, random_array
 from pyre.runtime.files import reporting
-from pyre.target import Target
+from pyre.target import Target, create_target
 
 
 def script_failure(command: str, case: Case, timeout: float) -> str | None:
@@ -29,7 +30,7 @@ def script_failure(command: str, case: Case, timeout: float) -> str | None:
     with tempfile.TemporaryDirectory() as folder, reporting("run", command), suppress(subprocess.TimeoutExpired):
         path = Path(folder, "candidate.mlir")
         path.write_text(f"{case.module}\n", "utf-8", "surrogateescape")
-        words = [*shlex.split(command), str(path)]
+        words = [*system.split_command(command), str(path)]
         done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, check=False)
         if done.returncode == 0:
             return f"`{command}` ends with status 0"
@@ -75,17 +76,26 @@ class Judge:
 
     def _start(self) -> tuple[multiprocessing.process.BaseProcess, Connection]:
         ours, theirs = multiprocessing.Pipe()
-        process = multiprocessing.get_context("fork").Process(target=self._serve, args=(theirs, ours))
+        fields = self.pipeline, self.target.name, asdict(self.target.options), self.rtol, self.atol
+        context: Any = multiprocessing.get_context(system.START_METHOD)
+        process = context.Process(target=self._serve, args=(theirs, ours, *fields))
         process.start()
         theirs.close()
+        with suppress(EOFError, ConnectionError):
+            ours.recv()  # the time that Python takes to start is no candidate's
         return process, ours
 
-    def _serve(self, pipe: Connection, other_end: Connection) -> None:
+    @classmethod
+    def _serve(
+        cls, pipe: Connection, other_end: Connection, pipeline: str, target: str, options: Any, *tolerances: Any
+    ) -> None:
         other_end.close()  # or this process would outlive its parent
         logging.disable()
-        with suppress(EOFError, KeyboardInterrupt):
+        with suppress(EOFError, ConnectionError, KeyboardInterrupt):
+            judge = cls(pipeline, create_target(target, **options), *tolerances)
+            pipe.send("ready")
             while True:
-                pipe.send(self._judge(*pipe.recv()))
+                pipe.send(judge._judge(*pipe.recv()))
 
     def _judge(self, text: str, inputs: Sequence[Array | None]) -> str | None:
         try:

@@ -100,7 +100,8 @@ def keep(entry: Path, encode: Callable[[], list[memoryview]], room: int) -> None
         entries = [(file.stat(), file) for file in entry.parent.glob("[0-9a-f]" * 64 + ".pyre")]
         for status, file in sorted(entries, key=lambda pair: -pair[0].st_mtime_ns):
             if status.st_size > room:
-                file.unlink()
+                with suppress(OSError):  # Windows keeps one that another process is reading
+                    file.unlink()
             else:
                 room -= status.st_size
         for file in entry.parent.glob(f".{'?' * 16}.partial"):

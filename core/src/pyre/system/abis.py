@@ -115,6 +115,11 @@ class Platform(NamedTuple):
     def is_here(self) -> bool:
         return self[:2] == HERE[:2]
 
+    @property
+    def has_been_run(self) -> bool:
+        """Whether Pyre's tests have, if only in an emulator. docs/limits.md has the details."""
+        return self.system == "linux" or self[:2] == ("windows", "x86_64")
+
 
 HERE = Platform(NAME, ARCHITECTURE)
 

@@ -104,6 +104,8 @@ def has_feature(feature: Feature) -> bool:
     return bool(ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", libc))(_HWCAPS[word]) >> bit & 1)
 
 
+START_METHOD = "fork"  # for multiprocessing
+
 # Code
 
 

@@ -11,6 +11,7 @@ from pyre.system.abis import Feature
 from pyre.system.posix import *
 from pyre.system.posix import libc
 
+START_METHOD = "spawn"  # the system's libraries do not survive a fork
 _APPLE = 0x61  # as a maker of Arm cores
 
 

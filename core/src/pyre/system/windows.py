@@ -122,6 +122,8 @@ def native_address(name: str) -> int:
 
 # Processes
 
+START_METHOD = "spawn"
+
 
 def after_fork(function: Callable[[], object]) -> None:
     """Nothing forks."""

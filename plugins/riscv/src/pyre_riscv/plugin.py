@@ -5,4 +5,11 @@ from pyre.plugin import Entry, hookimpl
 
 @hookimpl
 def pyre_targets() -> list[Entry]:
-    return [Entry("riscv32", "pyre_riscv.target:Riscv32", "32-bit RISC-V microcontrollers, with or without an FPU")]
+    return [
+        Entry(
+            "riscv32",
+            "pyre_riscv.target:Riscv32",
+            "32-bit RISC-V microcontrollers, with or without an FPU",
+            needs="llvmlite",
+        )
+    ]

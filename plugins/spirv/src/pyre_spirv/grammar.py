@@ -63,7 +63,7 @@ class Enumeration:
 
 def _read() -> dict[str, Enumeration]:
     found: list[Enumeration] = []
-    for line in files("pyre_spirv").joinpath("grammar.txt").read_text().splitlines()[1:]:
+    for line in files("pyre_spirv").joinpath("grammar.txt").read_text("utf-8").splitlines()[1:]:
         if line.startswith("["):
             found.append(Enumeration(line.strip("[]").split()[0], line.endswith(" bits]")))
         else:

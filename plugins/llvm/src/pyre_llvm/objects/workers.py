@@ -28,7 +28,10 @@ def _libraries() -> str:
     """LLVM's library, after the DLLs that its wheel brings for it, which nothing would look for."""
     package = importlib.util.find_spec("llvmlite")
     if package is None or package.origin is None:
-        raise Error("compiling for this target needs llvmlite, which is not installed")
+        raise Error(
+            "compiling for this target needs llvmlite, which is not installed; where PyPI has no wheel of it, as for"
+            " Intel Macs and musl, install conda-forge's or the system's, or use the target interpreter"
+        )
     folder = Path(package.origin).parent
     return os.pathsep.join(map(str, [*folder.parent.glob("llvmlite.libs/*.dll"), *folder.glob("binding/*llvmlite.*")]))
 

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from pyre import Error
-from pyre_torch.backend.floats import fix_floats
+from pyre_torch.backend.dynamo import tune_for
 from pyre_torch.backend.regions import Settings, split
 from pyre_torch.backend.tracing import aten_graph
 from pyre_torch.places import place
@@ -21,7 +21,6 @@ def compile_graph(
     """`options` are those of `pyre.compile`, and `fallback`. Inductor's modes mean nothing here."""
     settings = Settings.of(options or {})
     _refuse_other_devices(module.graph)
-    fix_floats(module)
     if graph := aten_graph(module):
         inputs = zip(graph.find_nodes(op="placeholder"), module.graph.find_nodes(op="placeholder"))
         return split(graph, {node.name for node, source in inputs if _is_parameter(source)}, settings)
@@ -41,3 +40,6 @@ def _refuse_other_devices(graph: torch.fx.Graph) -> None:
 def _is_parameter(node: torch.fx.Node) -> bool:
     """Dynamo marks a module's parameters and buffers."""
     return bool(node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
+
+
+tune_for(compile_graph)

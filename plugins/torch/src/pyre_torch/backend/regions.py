@@ -18,7 +18,6 @@ from torch.fx import Graph, Node
 from pyre import Error, InternalError
 from pyre.ir import Array
 from pyre_torch.arrays import DTYPES
-from pyre_torch.backend.covering import covers
 from pyre_torch.backend.layouts import array_at, lay_out, view_of
 from pyre_torch.backend.partition import WRITE, Run, partition
 from pyre_torch.backend.programs import CONTIGUOUS, SCALAR, SIZE, SOURCE, Form, Program
@@ -31,7 +30,6 @@ from pyre_torch.rules import example
 _LARGEST_SIZE = (1 << 31) - 1
 
 _warned = set[str]()
-_regions: list[weakref.ref[Region]] = []
 
 
 @dataclass(frozen=True)
@@ -102,12 +100,9 @@ class Region:
         self._instances: dict[object, _Instance] = {}
         self._packing_seconds = 0.0
         self._lock = threading.Lock()
-        self._replacement: Run | None = None  # smaller parts, once a rule has refused a node, or a wider region
-        _regions.append(weakref.ref(self, _regions.remove))
+        self._replacement: Run | None = None  # smaller parts, once a rule has refused a node
 
     def run(self, *inputs: Any) -> Sequence[Any]:
-        if self._fixed and not self._instances and not self._replacement:
-            self._replacement = self._wider([inputs[i] for i in self._fixed])
         if self._replacement:
             return self._replacement(*inputs)
         with self._lock:
@@ -129,19 +124,6 @@ class Region:
         if instance and not packs:
             instance.seconds += perf_counter() - start
         return results
-
-    def _wider(self, tensors: Sequence[torch.Tensor]) -> Run | None:
-        """What runs another region that has met these parameters, if it can do this one's work too."""
-        for other in filter(None, [region() for region in list(_regions)]):
-            is_alike = (other._fixed, other._settings) == (self._fixed, self._settings) and not other._replacement
-            if (
-                is_alike
-                and other is not self
-                and _addresses(tensors) in other._instances
-                and covers(other._whole, self._whole)
-            ):
-                return other.run
-        return None
 
     def _instance(self, tensors: Sequence[torch.Tensor]) -> _Instance:
         key = _addresses(tensors)

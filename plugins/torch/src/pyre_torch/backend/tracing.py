@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 import operator
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -21,7 +21,6 @@ from torch.fx.node import map_aggregate, map_arg
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from pyre_torch.backend.covering import covers, wider_inputs
 from pyre_torch.backend.partition import WRITE
 from pyre_torch.decompositions import decompositions
 from pyre_torch.graphs import is_supported
@@ -32,19 +31,10 @@ _log = logging.getLogger("pyre")
 
 def aten_graph(module: GraphModule) -> Graph | None:
     """Its placeholders are those of the module. None if it needs gradients, effects or operators that Pyre lacks."""
-    graph = _attempt(module, {})
-    if graph and not torch._dynamo.config.assume_static_by_default and (inputs := wider_inputs(graph)):
-        wider = _attempt(module, inputs)  # its program will serve the traces that are to come
-        return wider if wider and covers(wider, graph) else graph
-    return graph
-
-
-def _attempt(module: GraphModule, inputs: Mapping[str, Any]) -> Graph | None:
-    """`inputs` has fakes to use in place of Dynamo's."""
     try:
         fakes = [x for node in module.graph.nodes for x in _checked_values(node) if isinstance(x, FakeTensor)]
-        with [*inputs.values(), *fakes][0].fake_mode, enable_python_dispatcher():
-            return _Tracer().trace(module.graph, inputs)
+        with fakes[0].fake_mode, enable_python_dispatcher():
+            return _Tracer().trace(module.graph)
     except Exception as error:  # if the fault is the model's, AOTAutograd meets it too, and explains it
         _log.debug("a graph cannot take the short way: %r", error)
         return None
@@ -81,11 +71,11 @@ class _Tracer:
         self._viewed = set[Node]()  # those that share memory with another tensor
         self._newer: dict[Node, Node] = {}  # what became of the tensors that were changed in place
 
-    def trace(self, graph: Graph, inputs: Mapping[str, Any]) -> Graph:
+    def trace(self, graph: Graph) -> Graph:
         for node in graph.nodes:
             if node.op == "placeholder":
                 made = self._values[node] = self._graph.placeholder(node.name)
-                made.meta["val"] = inputs.get(made.name, node.meta["example_value"])
+                made.meta["val"] = node.meta["example_value"]
                 self._viewed.add(made)
             elif node.op == "output":
                 self._graph.output(self._current(node.args[0]))

@@ -1,6 +1,7 @@
 """`torch.compile(backend="pyre")` against eager."""
 
 import copy
+import ctypes
 import gc
 import os
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import warnings
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -49,24 +51,50 @@ def test_it_is_found_by_name_and_needs_no_compiler():
     assert done.stdout == "tensor([3., 3.])\n", done.stderr
 
 
-def test_dynamic_shapes_compile_once_and_trace_once(compiles, no_grad):
+def test_dynamic_shapes_compile_once_and_trace_once(compiles, no_grad, monkeypatch):
     model, traces = nn.Sequential(nn.Linear(8, 6), nn.LayerNorm(6), nn.Dropout(0.1)).eval(), []
-    backend = torch._dynamo.lookup_backend("pyre")
-    run = torch.compile(model, backend=lambda *given: traces.append(1) or backend(*given), dynamic=True)
-    for shape in [(2, 3, 8), (5, 70, 8), (9, 2, 8)]:
+    monkeypatch.setattr("pyre_torch.backend.aten_graph", lambda module: traces.append(1) or tracing.aten_graph(module))
+    run = compiled(model, True)
+    for shape in [(2, 2, 8), (5, 70, 8), (1, 2, 8)]:
         assert_close(run(x := torch.randn(shape)), model(x))
     assert len(compiles) == len(traces) == 1
     model[1].eps = 0.5
     assert_close(run(x), model(x))
 
 
-def test_a_special_case_of_a_compiled_graph_is_not_compiled_again(compiles, no_grad):
-    model = nn.Sequential(nn.Conv2d(3, 4, 3, 2), nn.BatchNorm2d(4), nn.ReLU(), nn.AdaptiveAvgPool2d(1)).eval()
-    for function, count in [(model, 1), (lambda x: model(x).squeeze().softmax(0), 3)]:
-        run, compiles[:] = compiled(function, True), []
-        for shape in [(1, 3, 12, 12), (2, 3, 16, 19), (1, 3, 25, 14)]:
-            assert_close(run(x := torch.randn(shape)), function(x))
-        assert len(compiles) == count
+def test_one_trace_serves_any_batch_and_any_image(compiles, no_grad):
+    layers = nn.Conv2d(3, 4, 3, 2), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(2)
+    features, last = nn.Sequential(*layers).eval(), nn.Linear(4, 2)
+    run = compiled(model := lambda x: last(features(x).mT.contiguous()), True)
+    for shape in [(1, 3, 12, 12), (2, 3, 16, 19), (1, 3, 250, 140), (17, 3, 9, 9)]:
+        assert_close(run(x := torch.randn(shape)), model(x))
+    assert len(compiles) == 1
+
+
+ABOUT_THE_BATCH = {
+    "squeezed": lambda x: x.squeeze().softmax(0),
+    "asked for": lambda x: x + 1 if len(x) == 1 else x - 1,
+    "sliced": lambda x: torch.cat([x[:2], x[1:], x[-2:]]),
+    "broadcast": lambda x: x + torch.arange(3.0)[:, None],
+    "assigned": lambda x: torch.zeros(3, 5).index_put((torch.arange(3),), x),
+    "turned": lambda x: x.T.reshape(-1) * x.T.is_contiguous(),
+}
+
+
+@pytest.mark.parametrize("batches", [(1, 3), (3, 1)])
+@pytest.mark.parametrize("kind", ABOUT_THE_BATCH)
+def test_a_batch_of_one_keeps_its_meaning(kind, batches, no_grad):
+    run = compiled(function := ABOUT_THE_BATCH[kind], True)
+    for batch in batches:
+        assert_close(run(x := torch.randn(batch, 5)), function(x))
+
+
+def test_other_back_ends_are_traced_as_ever(no_grad):
+    compiled(torch.sin, True)(torch.ones(1, 3))
+    traces = []
+    run = torch.compile(lambda x: x + 1, backend=lambda module, _: traces.append(1) or module, dynamic=True)
+    run(torch.ones(1, 3)), run(torch.ones(2, 3))
+    assert len(traces) == 2
 
 
 def test_a_compiled_optimizer():
@@ -181,28 +209,80 @@ def test_equal_calls_are_traced_once_and_stay_apart():
         assert_close(compiled(function)(x := torch.randn(4), y), function(x, y))
 
 
-def change_through_numpy(model):
-    model.array += 1
-
-
 CHANGES = {
     "in place": lambda model: model.weight[77, 3].add_(1),
     "through data": lambda model: model.weight.data[77, 3].add_(1),
     "new data": lambda model: setattr(model.weight, "data", torch.randn(128, 128)),
     "new parameter": lambda model: setattr(model, "bias", nn.Parameter(torch.randn(128))),
-    "through numpy": change_through_numpy,
+    "through numpy": lambda model: np.add.at(model.weight.detach().numpy(), (77, 3), 1),
+    "by its address": lambda model: ctypes.memmove(model.weight.data_ptr() + 996, model.weight[9].data_ptr(), 4),
 }
 
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_parameters_are_packed_and_never_stale(change, compiles, no_grad):
     model = nn.Linear(128, 128)
-    model.array, run = model.weight.numpy(), compiled(model, dynamic=False)
+    run = compiled(model, dynamic=False)
     inputs = [torch.randn(2, 128), torch.randn(3, 128)]  # each has a graph, and both must learn of the change
     for _ in range(3):
         assert_close([*map(run, inputs)], [*map(model, inputs)])
         CHANGES[change](model)
     assert [*map(takes_parameters, compiles)] == [False, False, True, True]
+
+
+def from_array(array):
+    return torch.from_numpy(array), array
+
+
+def loaded(path, shared=False):
+    return torch.from_file(str(path), shared, 128 * 128, dtype=torch.float32).view(128, 128)
+
+
+# Each gives a weight, and what writes to it behind PyTorch's back
+HIDDEN = {
+    "lent to numpy": lambda x, path: (x, x.numpy()),
+    "lent by DLPack": lambda x, path: (x, np.from_dlpack(x)),
+    "numpy's": lambda x, path: from_array(x.numpy().copy()),
+    "shared": lambda x, path: (x.share_memory_(), None),
+    "mapped": lambda x, path: (loaded(path), None),
+    "mapped by numpy": lambda x, path: from_array(np.memmap(path, "f4", "c", shape=x.shape)),
+    "mapped twice": lambda x, path: (loaded(path, True), np.memmap(path, "f4", shape=x.shape)),
+}
+
+
+@pytest.mark.parametrize("kind", HIDDEN)
+def test_a_write_that_pytorch_never_sees(kind, compiles, no_grad, tmp_path):
+    model, x = nn.Linear(128, 128).requires_grad_(False), torch.randn(2, 128)
+    model.weight.numpy().tofile(path := tmp_path / "weight")
+    model.weight.data, writer = HIDDEN[kind](model.weight.clone(), path)
+    for _ in range(3):
+        assert_close(compiled(model)(x), model(x))
+        (model.weight.data if writer is None else writer)[77, 3] += 1
+    is_packed = sys.platform == "linux" and kind in ("mapped", "mapped by numpy")  # until the first write
+    assert [*map(takes_parameters, compiles)] == [False] * is_packed + [True]
+
+
+def test_a_mapped_file_that_changes(no_grad, tmp_path):
+    model, x = nn.Linear(128, 128), torch.randn(2, 128)
+    model.weight.numpy().tofile(path := tmp_path / "weight")
+    model.weight.data = loaded(path)
+    assert_close(compiled(model)(x), model(x))
+    with path.open("r+b") as file:
+        file.write(np.float32(9).tobytes())
+    assert_close(compiled(model)(x), model(x))
+
+
+def test_a_parameter_is_an_argument_while_it_is_lent(compiles, no_grad, monkeypatch):
+    monkeypatch.setattr(regions, "perf_counter", lambda: 0)  # packing takes no time
+    model, x = nn.Linear(128, 128), torch.randn(2, 128)
+    compiled(model)(x)
+    array = model.weight.detach().numpy()
+    for _ in range(2):
+        assert_close(compiled(model)(x), model(x))
+        array[77, 3] += 1
+    del array
+    assert_close(compiled(model)(x), model(x))
+    assert [*map(takes_parameters, compiles)] == [False, True, False]
 
 
 def test_parameters_are_packed_again_once_they_rest(compiles, no_grad, monkeypatch):

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
+from pyre.collector import collector_paused
+
 if TYPE_CHECKING:
     from pyre.ir import Module
 
-__all__ = ["API_VERSION", "Deferred", "Entry", "Extension", "Lowering", "Pipeline", "hookimpl"]
+__all__ = ["API_VERSION", "Deferred", "Entry", "Extension", "Lowering", "Pipeline", "collector_paused", "hookimpl"]
 
 API_VERSION = 1  # a plugin that needs a later one says so with `REQUIRES_API = 2` in its module
 

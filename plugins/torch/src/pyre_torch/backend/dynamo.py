@@ -22,7 +22,7 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.value_ranges import ValueRanges
 
-from pyre.collector import collector_paused
+from pyre.plugin import collector_paused
 
 _compile_frame, _run_node, _wrap_float = convert_frame.compile_frame, utils.run_node, VariableBuilder.wrap_symfloat
 _choose_convolution = torch._C._select_conv_backend

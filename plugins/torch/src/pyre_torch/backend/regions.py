@@ -6,8 +6,8 @@ import re
 import threading
 import warnings
 import weakref
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
@@ -74,15 +74,33 @@ def _is_ours(node: Node) -> bool:
     return is_piece or (is_supported(node) and node.kwargs.get("generator") is None)
 
 
-@dataclass
 class _Instance:
-    """One set of parameters, such as one module's."""
+    """One set of parameters, such as one module's. They are the inputs at the positions `fixed`."""
 
-    watch: Watch
-    owners: list[object]  # weak references to their storages, whose end is its end
-    packed: dict[object, Program] = field(default_factory=dict)
-    checksums: list[int] = field(default_factory=list)
-    seconds: float = 0  # that calls have taken without packing since they last changed
+    def __init__(self, fixed: Sequence[int], inputs: Sequence[Any], forget: Callable[[object], object]) -> None:
+        self._fixed, tensors = fixed, [inputs[i] for i in fixed]
+        self._watch = Watch(tensors)
+        self._owners = [weakref.ref(x.untyped_storage(), forget) for x in tensors]  # their end is its end
+        self._start(len(inputs))
+
+    def _start(self, count: int) -> None:
+        self._watched = self._watch.watched
+        weights = {self._fixed[i] for i in self._watched}
+        self.passed = [i for i in range(count) if i not in weights]  # the inputs that are arguments even so
+        self.packed: dict[object, Program] = {}
+        self.checksums: dict[int, int] = {}
+        self.seconds = 0.0  # that calls have taken without packing since they last changed
+
+    def refresh(self, inputs: Sequence[Any]) -> None:
+        """Drop its programs unless their weights are still right."""
+        touched = [self._fixed[i] for i in self._watch.touched([inputs[i] for i in self._fixed]) if i in self._watched]
+        if self._watch.watched != self._watched or any(
+            not self.packed or checksum(inputs[i]) != self.checksums[i] for i in touched
+        ):
+            self._start(len(inputs))
+
+    def is_worth_packing(self, seconds: float) -> bool:
+        return bool(self._watched) and (bool(self.packed) or self.seconds >= seconds)
 
 
 class Region:
@@ -95,7 +113,6 @@ class Region:
         self._graph, self._written = _functional(graph)
         self._inputs: list[Node] = self._graph.find_nodes(op="placeholder")
         self._fixed = [i for i, node in enumerate(self._inputs) if node.name in parameters and _is_packable(node)]
-        self._varying = [i for i in range(len(self._inputs)) if i not in self._fixed]
         self._general: dict[object, Program] = {}
         self._instances: dict[object, _Instance] = {}
         self._packing_seconds = 0.0
@@ -106,15 +123,15 @@ class Region:
         if self._replacement:
             return self._replacement(*inputs)
         with self._lock:
-            instance = self._instance([inputs[i] for i in self._fixed]) if self._fixed else None
-            packs = instance is not None and (bool(instance.packed) or instance.seconds >= self._packing_seconds)
-            passed = self._varying if packs else range(len(inputs))
+            instance = self._instance(inputs) if self._fixed else None
+            packs = instance is not None and instance.is_worth_packing(self._packing_seconds)
+            passed = instance.passed if instance and packs else range(len(inputs))
             call = _Call(self._inputs, self._written, inputs, passed)
             programs = instance.packed if instance and packs else self._general
             if not (program := programs.get(call.forms)):
                 program = self._compile(dict(zip(passed, call.forms)), inputs)
                 if program and instance and packs:
-                    instance.checksums = [checksum(inputs[i]) for i in self._fixed]
+                    instance.checksums = instance.checksums or {i: checksum(inputs[i]) for i in self._fixed}
         if not program:
             return self.run(*inputs)
         programs[call.forms], start = program, perf_counter()
@@ -125,21 +142,17 @@ class Region:
             instance.seconds += perf_counter() - start
         return results
 
-    def _instance(self, tensors: Sequence[torch.Tensor]) -> _Instance:
-        key = _addresses(tensors)
-        if not (instance := self._instances.get(key)):
-            region = weakref.ref(self)
+    def _instance(self, inputs: Sequence[Any]) -> _Instance:
+        key, region = tuple([inputs[i].const_data_ptr() for i in self._fixed]), weakref.ref(self)
 
-            def forget(_: object) -> None:
-                if alive := region():
-                    alive._instances.pop(key, None)
+        def forget(_: object) -> None:
+            if alive := region():
+                alive._instances.pop(key, None)
 
-            owners: list[object] = [weakref.ref(x.untyped_storage(), forget) for x in tensors]
-            instance = self._instances[key] = _Instance(Watch(tensors), owners)
-        elif (touched := instance.watch.touched(tensors)) and not (
-            instance.packed and all(checksum(tensors[i]) == instance.checksums[i] for i in touched)
-        ):
-            instance.packed, instance.seconds = {}, 0
+        if instance := self._instances.get(key):
+            instance.refresh(inputs)
+        else:
+            instance = self._instances[key] = _Instance(self._fixed, inputs, forget)
         return instance
 
     def _compile(self, forms: Mapping[int, Form], inputs: Sequence[Any]) -> Program | None:
@@ -161,10 +174,6 @@ class Region:
             return None
         self._packing_seconds = perf_counter() - start if weights else self._packing_seconds
         return program
-
-
-def _addresses(tensors: Sequence[torch.Tensor]) -> tuple[int, ...]:
-    return tuple([x.const_data_ptr() for x in tensors])
 
 
 def _is_packable(node: Node) -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap, zip_longest
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from pyre.diagnostics import Error, Location, Note, plural
 from pyre.ir import Array, ComplexType, Module, Size, TensorType, Type, compatible_shapes, finfo, sizes, tensor, type_of
 from pyre.isolation import in_default_float_mode
 from pyre.runtime.dlpack import to_numpy
-from pyre.text.attribute_parser import is_within_bounds
+from pyre.text.attribute_parser import is_within_bounds, upper_bounds
 from pyre.text.names import label
 
 _DYNAMIC_SIZE = 3
@@ -82,6 +84,20 @@ def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Arr
             raise _refusal(name, i, type, f"is {describe(array)}, which is past the bounds")
         arrays.append(np.require(array, requirements=["C", "A"]))
     return arrays
+
+
+def size_ranges(type: Type) -> list[range]:
+    """For each dimension, sizes that `conform` is sure to let through."""
+
+    def plain(size: Size | None, bound: int | None) -> range:
+        atom, stop = sizes.as_atom(size), sys.maxsize if bound is None else bound + 1
+        if isinstance(atom, sizes.Symbol):
+            return range(atom.least, int(min(atom.most + 1, stop)))
+        return (
+            range(stop) if size is None else range(0) if sizes.is_symbolic(size) else range(size, min(size + 1, stop))
+        )
+
+    return [*starmap(plain, zip_longest(type.shape, upper_bounds(type)))] if type.ranked else []
 
 
 def _refusal(name: str, position: int, type: Type, fault: str) -> Refusal:

@@ -6,6 +6,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
+from operator import contains
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from numpy import ndarray
 from pyre.diagnostics import Error, blame, plural, suggest
 from pyre.ir import Array, FunctionType
 from pyre.isolation import isolated
-from pyre.runtime.arrays import Refusal, conform, describe, has_spare_bits
+from pyre.runtime.arrays import Refusal, conform, describe, has_spare_bits, size_ranges
 from pyre.runtime.artifact import encode_artifact
 from pyre.runtime.baked import baked_options
 from pyre.runtime.dlpack import is_writable, to_numpy
@@ -182,7 +183,7 @@ class Executable:
         name = choose_function(self.functions, name)
         types = self.functions[name].inputs
         runner = self.program.runner(name, self.functions[name])
-        expected = [(i, type.dims if hasattr(type, "dims") else (), type.dtype) for i, type in enumerate(types)]
+        expected = [(i, getattr(type, "dims", ()), type.dtype, size_ranges(type)) for i, type in enumerate(types)]
         plain = not any(map(has_spare_bits, types))
 
         def call(inputs: Any) -> list[Array]:
@@ -191,9 +192,13 @@ class Executable:
                     raise Error(f"the inputs of @{name} must be a list of arrays, not {type(inputs).__name__}")
                 inputs = self._in_order(name, (), inputs)
             if plain and len(inputs) == len(expected):  # the usual case is checked without building anything
-                for i, shape, dtype in expected:
+                for i, shape, dtype, ranges in expected:
                     array = inputs[i]
-                    if type(array) is not ndarray or array.shape != shape or array.dtype != dtype:
+                    if type(array) is not ndarray or array.dtype != dtype:
+                        break
+                    if array.shape != shape and not (
+                        array.ndim == len(ranges) > 0 and all(map(contains, ranges, array.shape))
+                    ):
                         break
                     if not ((flags := array.flags).c_contiguous and flags.aligned):
                         break
@@ -201,7 +206,7 @@ class Executable:
                     return runner(inputs)
             arrays = conform(name, types, inputs)
             # Dynamic sizes tend to stay as they were in the last call.
-            expected[:] = [(i, array.shape, dtype) for (i, _, dtype), array in zip(expected, arrays)]
+            expected[:] = [(i, array.shape, *rest) for (i, _, *rest), array in zip(expected, arrays)]
             return runner(arrays)
 
         self._calls[name] = call

@@ -7,6 +7,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -69,32 +70,38 @@ class State:
         other = State(self._seed)
         with self.lock:
             self.check()
-            other.values, other._calls = [_private_copy(value) for value in self.values], self._calls.copy()
+            other.values, other._calls = _private_copies(self.values), self._calls.copy()
         return other
 
 
-def _zeros(like: Array) -> Array:
-    """It starts on a cache line, and the system backs only the pages that are written."""
-    memory = np.zeros(like.nbytes + _LINE, np.uint8)
-    return np.ndarray(like.shape, like.dtype, memory, -memory.ctypes.data % _LINE)
+def _zeros(likes: Sequence[Array]) -> list[Array]:
+    """Each starts on a cache line, in one block: that gets huge pages, and the system backs only those in use."""
+    starts = list(accumulate((like.nbytes + -like.nbytes % _LINE for like in likes), initial=0))
+    memory = np.zeros(starts[-1] + _LINE, np.uint8)
+    first = -memory.ctypes.data % _LINE
+    return [np.ndarray(like.shape, like.dtype, memory, first + start) for like, start in zip(likes, starts)]
 
 
-def _private_copy(array: Array) -> Array:
-    made = _zeros(array)
-    made[...] = array
-    return made
+def _private_copies(arrays: Sequence[Array]) -> list[Array]:
+    copies = _zeros(arrays)
+    for copy, array in zip(copies, arrays):
+        copy[...] = array
+    return copies
 
 
-def _first_value(value: Constant) -> Array:
-    is_zero = (splat := value.splat) is not None and not any(splat.tobytes())
-    return _zeros(value.array) if is_zero else _private_copy(value.array)
+def _first_values(values: Sequence[Constant]) -> list[Array]:
+    arrays = _zeros([value.array for value in values])
+    for array, value in zip(arrays, values):
+        if (splat := value.splat) is None or any(splat.tobytes()):
+            array[...] = value.array
+    return arrays
 
 
 def first_call(frame: Frame, function: FunctionLike, inputs: Sequence[Array], seed: int = 0) -> list[Array]:
     """Interpret a public function, as if nothing had been called before."""
     hidden, key = Hidden.around(function), State(seed).next_seed(function.sym_name)
     frame.run_state[SEEDED] = key
-    results = frame.enter(function, [*inputs, *map(_first_value, hidden.state), *[key] * hidden.seeded])
+    results = frame.enter(function, [*inputs, *_first_values(hidden.state), *[key] * hidden.seeded])
     return hidden.split(results)[0]
 
 
@@ -120,7 +127,7 @@ class Stateful(Wrapper):
         def take_turn(inputs: Sequence[Array]) -> list[Array]:
             with state.lock:
                 state.check()
-                state.values = state.values or [_first_value(value) for value in hidden.state]
+                state.values = state.values or _first_values(hidden.state)
                 arguments = arguments_for(inputs)
                 if overwrites_state:
                     if in_place.check:

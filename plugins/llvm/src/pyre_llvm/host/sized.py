@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyre.diagnostics import Error
 from pyre.ir import Array, sizes
-from pyre.ir.symbolic import axis_name, resized, symbol_places
+from pyre.ir.symbolic import axis_name, symbol_places
 from pyre.runtime.arrays import Refusal
 from pyre.runtime.forms import check_form, damaged
 from pyre.target import Runner
 from pyre_llvm import memory
 from pyre_llvm.host.cells import Cells
+from pyre_llvm.host.formulas import formulas
 from pyre_llvm.ir.sizes import Condition, SizeFacts, read_size
 from pyre_std.dialects.size import filled
 
@@ -114,32 +115,44 @@ class SizedFunction:
     def _values(self, shapes: Sequence[tuple[int, ...]]) -> dict[str, int]:
         return {name: shapes[i][axis] for name, (i, axis) in self._places.items()}
 
+    @cached_property
+    def _evaluate(self) -> Callable[[Sequence[tuple[int, ...]]], tuple[Any, ...]]:
+        """From the arguments' shapes: the tests, the shapes that they must have, the results' and the other numbers."""
+        tests = tuple(condition.test for condition in self._conditions if condition.is_for_caller)
+        inputs = tuple(
+            tuple(sizes.Symbol(axis_name(i, axis)).size if n is None else n for axis, n in enumerate(type.shape))
+            for i, type in enumerate(self.type.inputs)
+        )
+        results = tuple(() if i in self._in_cells else type.sizes for i, type in enumerate(self.type.results))
+        table = 0, *(sizes.Symbol(name).size if name in self._places else 0 for name in self._symbols), 0
+        return formulas((tests, inputs, results, table, self._arena_bytes), self._places)
+
     def _layout(self, *shapes: tuple[int, ...]) -> _Layout:
+        tests, inputs, results, table, arena_bytes = self._evaluate(shapes)
+        if not all(tests) or inputs != shapes:
+            self._refuse(shapes)
+        types = {
+            i: type if type.static else type.with_shape(shape)
+            for i, (type, shape) in enumerate(zip(self.type.results, results))
+            if i not in self._in_cells
+        }
+        total = arena_bytes + sum(type.count * type.dtype.itemsize for type in types.values())
+        memory.check_room(total, f"the results and the intermediate values of @{self._name} at these shapes")
+        makers = [memory.result_maker(types[i]) if i in types else _NOTHING.view for i in range(len(results))]
+        return _Layout(np.array(table, np.int64), arena_bytes, total, makers)
+
+    def _refuse(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        """Raise the error for the first condition that these shapes fail."""
         values = self._values(shapes)
         for condition in self._conditions:
             if condition.is_for_caller and not sizes.evaluate(condition.test, values):
                 raise self._failure(condition, shapes, values)
         for i, (type, shape) in enumerate(zip(self.type.inputs, shapes)):
-            for axis, (size, given) in enumerate(zip(type.shape, shape) if type.shape != shape else ()):
+            for axis, (size, given) in enumerate(zip(type.shape, shape)):
                 if size is not None and sizes.evaluate(size, values) != given:
                     own = sizes.Symbol(axis_name(i, axis)).size
-                    raise self._failure(
-                        Condition(own - size, f"its type needs {sizes.text(own)} = {sizes.text(size)}", [], True),
-                        shapes,
-                        values,
-                    )
-        results = {
-            position: resized(type, lambda size: sizes.evaluate(size, values))
-            for position, type in enumerate(self.type.results)
-            if position not in self._in_cells
-        }
-        arena_bytes = sizes.evaluate(self._arena_bytes, values)
-        total = arena_bytes + sum(type.count * type.dtype.itemsize for type in results.values())
-        memory.check_room(total, f"the results and the intermediate values of @{self._name} at these shapes")
-        table = np.array([0, *(values.get(name, 0) for name in self._symbols), 0], np.int64)
-        count = len(self.type.results)
-        makers = [memory.result_maker(results[i]) if i in results else _NOTHING.view for i in range(count)]
-        return _Layout(table, arena_bytes, total, makers)
+                    message = f"its type needs {sizes.text(own)} = {sizes.text(size)}"
+                    raise self._failure(Condition(own - size, message, [], True), shapes, values)
 
     def _failure(self, condition: Condition, shapes: Sequence[tuple[int, ...]], values: dict[str, int]) -> Error:
         notes = []

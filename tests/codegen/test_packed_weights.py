@@ -156,6 +156,23 @@ def test_queries_that_share_their_keys_have_a_version_for_one_step():
         np.testing.assert_array_equal(executable(queries, keys), want)
 
 
+@pytest.mark.parametrize(("rows", "depth"), [(2, 16), (3, 64), (11, 32)])
+@pytest.mark.parametrize("count", [19, "?"])
+def test_a_few_vectors_share_the_transposes_of_short_rows(rows, depth, count):
+    a, b, y = tensor([2, rows, depth]), tensor([2, count, depth]), tensor([2, rows, count])
+    text = f"""func.func @main(%a: {a}, %b: {b}) -> {y} {{
+      %y = stablehlo.dot_general %a, %b, batching_dims = [0] x [0], contracting_dims = [2] x [2] : ({a}, {b}) -> {y}
+      return %y : {y} }}"""
+    name_sizes(module := pyre.parse(text))
+    create_target("x86", cpu="cascadelake").prepare(module)
+    if count == "?":
+        assert [(op.tiling.along, op.tiling.across) for op in module.walk() if op.name == "kernel.map"][-1] == (2, 1)
+    executable = symbolic_executable(text)
+    for length in (0, 1, 15, 16, 17, 150) if count == "?" else [count]:
+        vectors, matrix = numbers((2, rows, depth)), numbers((2, length, depth))
+        np.testing.assert_array_equal(executable(vectors, matrix), vectors @ matrix.swapaxes(1, 2))
+
+
 def test_one_row_is_not_left_to_fill_the_lanes():
     a, b, y = tensor(["?", 96]), tensor([1000, 96]), tensor(["?", 1000])
     text = f"""func.func @main(%a: {a}, %b: {b}) -> {y} {{

@@ -9,7 +9,7 @@ import math
 from functools import cached_property
 
 from pyre.ir import ConstantLike, Op, Size, Terminator, Value
-from pyre.ir.sizes import at_most, evaluate, is_symbolic, limits, symbols, typical
+from pyre.ir.sizes import at_most, evaluate, is_symbolic, limits, quotient, symbols, typical
 from pyre.ir.symbolic import symbols_in
 from pyre_codegen.derived import is_constant
 from pyre_codegen.indexing import bounds, stride
@@ -19,6 +19,8 @@ from pyre_std.dialects import scf
 
 DENSE_STRIDE = 4  # up to it, moving all elements and shuffling them is faster than gathering or scattering some
 WORTH_PACKING = 8  # uses of each element, for an operand that is not constant
+FEW_USES = 16  # of each element, which do not repay a copy of what a tile can read in place
+_SHORT_ROW = 1024  # bytes
 _MANY_STEPS = 96  # that a tile is chosen for, along a dimension of symbolic extent
 
 
@@ -105,6 +107,9 @@ class Analysis:
         dims = self.dims(load)
         if load.symbols or not load.offset.linear or along not in dims or max(dims) < self.parallel:
             return False
+        is_fine = load in self.crosswise(along) or (self.stride(load, along) == 1 and self.short_row(load))
+        if is_fine and not is_constant(load.memory) and self.reuse(load) <= FEW_USES:
+            return False
         length, (low, high) = contents(load.memory).length, bounds(load.offset, self.sizes)
         if math.prod(self.extents[dim] for dim in dims) > typical(length):
             return False
@@ -141,6 +146,28 @@ class Analysis:
             and (self.stride(load, along), self.stride(load, last)) == (0, 1)
             and not is_symbolic(load.offset.factor(last))
             and all(isinstance(user, Dot) or user.name == "math.fma" for user in load.result.uses)
+        ]
+
+    def short_row(self, load: Load) -> int:
+        """The bytes of a row, if it reads a matrix of short rows without gaps; or else 0."""
+        steps = sorted((typical(load.offset.factor(dim)), dim) for dim in self.dims(load) if self.sizes[dim] != 1)
+        if not load.offset.linear or len(steps) < 2 or [steps[0][0], steps[1][0]] != [1, self.sizes[steps[0][1]]]:
+            return 0
+        return row if (row := steps[1][0] * load.result.type.dtype.itemsize) <= _SHORT_ROW else 0
+
+    def crosswise(self, along: int | None) -> list[Load]:
+        """The shared factors whose lanes each follow a row of their own. A square of them is transposed at a time."""
+        last, lanes = len(self.extents) - 1, self.lanes
+        if along is None or not along < self.parallel <= last or not lanes or not quotient(self.sizes[last], lanes):
+            return []
+        return [
+            load
+            for load in self.inner
+            if load.parent is self.reduction
+            and load.result.type.bits * lanes == 8 * self.machine.vector_bytes
+            and (load.offset.linear and load.offset.factor(last) == self.stride(load, last) == 1)
+            and (self.stride(load, along) or 0) > DENSE_STRIDE
+            and self.reuse(load) > 1
         ]
 
     @cached_property

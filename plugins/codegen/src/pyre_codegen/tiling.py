@@ -62,7 +62,10 @@ def choose_tiling(analysis: Analysis, packing: Collection[Load] = ()) -> Tiling:
     if along is not None and along >= analysis.parallel:
         return _along_reduction(analysis, along)
     if analysis.reduction:
-        return _register_tile(analysis, along)
+        in_squares = any(
+            load not in packing or not analysis.packable(load, along or 0) for load in analysis.crosswise(along)
+        )
+        return _crosswise_tile(analysis, along) if in_squares else _register_tile(analysis, along)
     if along is None:
         return Tiling()
     lanes, last = analysis.lanes, analysis.parallel - 1
@@ -96,6 +99,8 @@ def _vector_dim(analysis: Analysis, packing: Collection[Load]) -> int | None:
             if is_constant(access.memory):
                 return plain + (len(access.memory.uses) > 1) / analysis.reuse(access)  # a second copy of the weights
             return plain + _TRANSPOSING / analysis.reuse(access)
+        if access in analysis.crosswise(dim):
+            return plain + math.log2(lanes) / min(analysis.reuse(access), analysis.machine.registers // 4)
         return abs(step) + 0.5 if step is not None and abs(step) <= DENSE_STRIDE else _GATHER * lanes
 
     def cycles(dim: int | None) -> float:
@@ -151,6 +156,15 @@ def _along_reduction(analysis: Analysis, along: int) -> Tiling:
         rows = min(room, analysis.room(across))
         return Tiling(along, lanes, lanes * max(1, min(room // rows, analysis.extents[along] // lanes)), across, rows)
     return Tiling(along, lanes, lanes * min(room, 8 if analysis.extents[along] >= 32 * lanes else 4))
+
+
+def _crosswise_tile(analysis: Analysis, along: int | None) -> Tiling:
+    """A square takes half of the registers, and all the rows that fit the others share it."""
+    dims = analysis.dims(analysis.crosswise(along)[0])
+    across = max((dim for dim in range(analysis.parallel) if dim not in dims), key=analysis.room)
+    rows = analysis.room(across)
+    height = math.ceil(rows / math.ceil(rows / max(analysis.machine.registers // 4, 1)))
+    return Tiling(along, analysis.lanes, analysis.lanes, across, height)
 
 
 class _Step(NamedTuple):

@@ -77,8 +77,8 @@ def _stretch(analysis: Analysis, tiling: Tiling) -> int:
             return _STREAMS * (4 if step <= _PAGE else analysis.reuse(load))
     sizes = {tiling.along: tiling.width, tiling.across: tiling.height}
     tiles = math.prod(math.ceil(extent / sizes.get(dim, 1)) for dim, extent in enumerate(analysis.extents[:n]))
-    if tiles > 1 and is_symbolic(analysis.sizes[n]) and all(analysis.reuse(load) > 1 for load in analysis.inner):
-        return 0  # a product of matrices is the end of a chain as a rule, and threads share that
+    if is_symbolic(analysis.sizes[n]) and _is_batched(analysis):
+        return 0  # threads share its batches, as a rule in a chain with the kernels before it
     if tiles < 4 and is_symbolic(analysis.sizes[n]) and not is_symbolic(*analysis.sizes[:n]):
         if analysis.reduction and analysis.reduction.results[0].type.is_bool:
             return 0  # checks are many, and too quick to repay two more kernels each
@@ -86,6 +86,12 @@ def _stretch(analysis: Analysis, tiling: Tiling) -> int:
     if tiles >= 4 or analysis.cycles < _WORTH_PARTS:
         return 0
     return math.ceil(analysis.extents[n] / _PARTS / sizes.get(n, 1)) * sizes.get(n, 1)
+
+
+def _is_batched(analysis: Analysis) -> bool:
+    """Whether it is several products of matrices or vectors."""
+    own = [{dim for dim in analysis.dims(load) if dim < analysis.parallel} for load in analysis.inner]
+    return len(own) == 2 and own[0] != own[1] and bool(own[0] & own[1])
 
 
 def count_turns(analysis: Analysis, tiling: Tiling) -> int:

@@ -70,9 +70,9 @@ class Vector:
 
 
 class Runs(NamedTuple):
-    """At the first of `steps` steps, these loads take a vector for each row, with a lane for each step."""
+    """At the first of `steps` steps, these loads take what each row needs in all of them, as consecutive elements."""
 
-    registers: dict[Load, dict[int, Register]]
+    registers: dict[Load, dict[int, Registers]]
     steps: int = 0
     step: int = 0
 
@@ -238,9 +238,11 @@ class Body:
     def _load(self, op: Load, vector: Vector) -> Register:
         emitter, type, lanes = self.emitter, op.result.type, vector.lanes
         if (rows := self.runs.registers.get(op)) is not None:
-            if vector.row not in rows:
-                rows[vector.row] = emitter.load(self.locate(op, vector, type)[0], type, self.runs.steps)
-            return emitter.shuffle(rows[vector.row], rows[vector.row], self.runs.step)
+            row = vector.row if ROW in self.offset(op).terms or not self.offset(op).linear else 0
+            if row not in rows:
+                rows[row] = self._load_run(op, vector)
+            run = rows[row]
+            return run[self.runs.step] if len(run) > 1 else emitter.shuffle(run[0], run[0], self.runs.step)
         address, stride = self.locate(op, vector, type)
         if not stride or not lanes:
             return emitter.load(address, type, 0, vector.mask if address.lanes else None)
@@ -280,6 +282,19 @@ class Body:
         by_distance[0] = op
         runs = (range(first, first + stride) for first in range(1 - stride, 1))
         return next(([by_distance[i] for i in run] for run in runs if all(i in by_distance for i in run)), [])
+
+    def _load_run(self, op: Load, vector: Vector) -> Registers:
+        """A vector for each step; or if all lanes share the elements, one with a lane for each step."""
+        emitter, type = self.emitter, op.result.type
+        address, stride = self.locate(op, vector, type)
+        if not stride:
+            return [emitter.load(address, type, self.runs.steps)]
+        starts = [self._lane_address(address, type, i, stride, vector.mask) for i in range(vector.lanes)]
+        if op in self.traffic.ahead:  # in the order of memory, which is how the hardware then goes on
+            line = emitter.address(address, type, self.evaluate(self.place.dims[-1] * (vector.lanes - 1), op, vector))
+            for distance in range(0, vector.lanes * self.runs.steps * type.dtype.itemsize, _LINE):
+                emitter.prefetch(emitter.address(line, i8, self.traffic.ahead[op] + distance))
+        return self._transpose([emitter.load(start, type, self.runs.steps) for start in starts])
 
     def _lane_address(self, first: Register, type: Type, lane: int, stride: Size, mask: Mask | None) -> Register:
         """A lane outside the mask repeats the last one inside it."""

@@ -23,7 +23,7 @@ from pyre_codegen.schedule.scalar import ScalarNest
 from pyre_codegen.schedule.symbols import SizeTable
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
 from pyre_codegen.schedule.weights import RUN, Weights
-from pyre_codegen.schedule.work import TICKS, ticks_per_run
+from pyre_codegen.schedule.work import TICKS, ticks_of_memory, ticks_per_run
 from pyre_std.dialects import arith
 from pyre_std.dialects.size import Bind, Require
 
@@ -158,7 +158,7 @@ def _outline(
 
 def _is_worth_sharing(stages: list[Analysis], runs: Size) -> Size:
     """1 if a launch has enough work for threads, and otherwise 0. For static sizes, its number of tasks has said so."""
-    work = sum(map(ticks_per_run, stages)) * runs
+    work = sum(ticks_per_run(stage) + ticks_of_memory(stage) for stage in stages) * runs
     return natural(work - nests.WORTH_THREADS * TICKS) if is_symbolic(work) else 1
 
 

@@ -195,9 +195,15 @@ class Tile:
         each, outermost = size * self._terms(dims[0] + 1), dims[0] == self.analysis.parallel
         return self._blocks.carry(extent // size, each, totals, turn, outermost=outermost)
 
+    @property
+    def _crosswise(self) -> list[Load]:
+        return self.analysis.crosswise(self.tiling.along) if self.tiling.width == self.tiling.lanes else []
+
     def _has_runs(self, totals: Totals, ops: int) -> bool:
         """Whether it is worth its code to take as many steps in a turn as a vector has lanes."""
         analysis = self.analysis
+        if self._crosswise:
+            return True
         is_full = 3 * len(totals) > analysis.machine.registers and ops <= _TURN_OPS
         return is_full and analysis.cycles > _WORTH_UNROLLING and bool(analysis.runs(self.tiling.along))
 
@@ -206,7 +212,7 @@ class Tile:
         count, rest = divmod(self.analysis.sizes[dim], size)
 
         def turn(i: Register, now: Totals) -> Totals:
-            runs = Runs({load: {} for load in self.analysis.runs(self.tiling.along)}, size)
+            runs = Runs({load: {} for load in (*self.analysis.runs(self.tiling.along), *self._crosswise)}, size)
             for step in range(size):
                 self._runs = runs._replace(step=step)
                 now = inner(place.counting(dim, i, count, size).moved(dim, step), now)

@@ -10,9 +10,10 @@ from pyre.ir import Size, Value
 from pyre.ir.sizes import at_most, is_symbolic, natural, quotient, typical, zero
 from pyre_codegen.analysis import Analysis, if_large, typical_bytes
 from pyre_codegen.buffers.arena import is_output
+from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Alloc, Group, Index, Load, Store, contents, size_in_bytes
 from pyre_codegen.schedule.lookahead import Lookahead
-from pyre_codegen.schedule.work import in_usual_run
+from pyre_codegen.schedule.work import in_usual_run, is_read_cold
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
 NEAR = 2048  # bytes ahead, up to which a line goes to the first-level cache
@@ -60,6 +61,9 @@ def plan_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Tr
     fetcher, slabs = dict[Value, Analysis](), dict[Value, tuple[Size, Size]]()
     for stage, access in accesses:
         memory = access.memory
+        if l2_bytes and isinstance(access, Load) and (distance := _short_rows_distance(access, stage)):
+            traffic.ahead[access] = distance
+            continue
         if not expected_bytes(memory) > l2_bytes > 0:
             continue
         slab = _slab(access, stage, runs)
@@ -101,6 +105,20 @@ def _slab(access: Load | Store, stage: Analysis, runs: Size) -> tuple[Size, Size
         is_nested = isinstance(group := stage.op.parent, Group) and isinstance(group.parent, Group)
         return (apart, apart) if apart == size or is_nested else None
     return (size, size) if typical(total) <= typical(size * runs) else None  # the last run is short
+
+
+def _short_rows_distance(load: Load, stage: Analysis) -> int:
+    """For a matrix of short rows that few vectors are multiplied by, as a cache of keys is. Each of its batches is
+    too short a stream for hardware prefetchers, and other work has passed through the caches since it was last read.
+    """
+    if (
+        not (is_read_cold(load, stage) and (row := stage.short_row(load)))
+        or is_constant(load.memory)
+        or len(stage.inner) < 2
+    ):
+        return 0
+    # A tile that sums along the rows takes many at a time.
+    return NEAR if stage.stride(load, len(stage.sizes) - 1) != 1 else _TILES_AHEAD * stage.lanes * row
 
 
 def _row_step(load: Load, stage: Analysis) -> int:

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import sys
 import tracemalloc
 
 import numpy as np
@@ -146,10 +145,9 @@ def test_variants_share_a_weight_though_other_constants_differ(target, runnable,
 
 
 @pytest.mark.parametrize(("dtype", "most"), [("float32", 1.4), ("float16", 0.4)])
-def test_folding_makes_at_most_one_copy_and_keeps_many_weights_narrow(dtype, most, runnable, monkeypatch):
+def test_folding_makes_at_most_one_copy_and_keeps_weights_narrow(dtype, most, runnable, monkeypatch):
     """It counts numpy's memory, and so not the store's. That is filled only as the folded weights are freed."""
     runnable("x86")
-    monkeypatch.setattr(sys.modules["pyre.passes.rewrite"], "_HEAVY", 1 << 24)
     weights = [np.full((1024, 1024), i, dtype) + np.eye(1024, dtype=dtype) for i in range(12)]
     module = model(weights, lambda x, w: x @ ((w.astype("float32") + 1) * 0.5).transposed, rows=(8, 9))
     pyre.compile(model([WEIGHT]), cache=False)

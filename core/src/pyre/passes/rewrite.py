@@ -19,7 +19,6 @@ from pyre.ir import (
     NoFold,
     Op,
     Patterns,
-    TensorType,
     Value,
     compact,
 )
@@ -28,7 +27,6 @@ from pyre.isolation import isolated
 
 _ROUNDS = 100  # rewrites for each op, after which the patterns must be undoing each other
 _SMALL = 1 << 12  # elements that a fold may add to the program's constants
-_HEAVY = 1 << 28  # bytes of constants, from which a weight stays narrow and each call widens it
 _LARGEST_FOLD = 1 << 26  # elements of a splat that a fold may have to write out
 
 
@@ -58,7 +56,7 @@ def rewrite(
     """
     pending = root.walk()[:0:-1]
     queued, budget = set(pending), _ROUNDS * len(pending) + 100_000
-    folder = partial(_fold, broadcasts=fold_broadcasts, widens=_weight(pending) < _HEAVY) if canonical else None
+    folder = partial(_fold, broadcasts=fold_broadcasts) if canonical else None
 
     def revisit(op: object) -> None:
         if isinstance(op, Op) and op not in queued and op is not root:
@@ -95,12 +93,6 @@ def rewrite(
                 revisit(inner)
 
 
-def _weight(ops: Sequence[Op]) -> int:
-    """The bytes of the constants."""
-    types = [value.type for op in ops if ConstantLike in op.traits for value in op.results]
-    return sum(type.count * type.dtype.itemsize for type in types if isinstance(type, TensorType) and type.static)
-
-
 def _replacement(
     op: Op, build: Builder, patterns: Patterns | None, folder: Callable[[Op, Builder], list[Value] | None] | None
 ) -> Op | Value | Sequence[Value] | None:
@@ -123,17 +115,17 @@ def _replacement(
 def fold(op: Op, build: Builder) -> list[Value] | None:
     """Values that equal the op's results without it: existing ones, or constants added through `build`."""
     with np.errstate(all="ignore"):
-        return _fold(op, build, broadcasts=True, widens=True)
+        return _fold(op, build, broadcasts=True)
 
 
-def _fold(op: Op, build: Builder, broadcasts: bool, widens: bool) -> list[Value] | None:
+def _fold(op: Op, build: Builder, broadcasts: bool) -> list[Value] | None:
     if ConstantLike in op.traits or not op.results:
         return None
     operands = [value.constant for value in op.operands]
     simpler = op.fold(*operands)
     if isinstance(simpler, Value) and simpler.type is op.result.type:
         return [simpler]
-    arrays = _evaluate(op, operands, widens) if simpler is None or isinstance(simpler, Value) else [simpler]
+    arrays = _evaluate(op, operands) if simpler is None or isinstance(simpler, Value) else [simpler]
     if arrays is None:
         return None
     materialize = op.dialect.materialize
@@ -159,7 +151,7 @@ def _repeats_much(constant: Constant) -> bool:
     return constant.array.size > compact(constant.array).size + _SMALL and constant.splat is None
 
 
-def _evaluate(op: Op, operands: list[Array | None], widens: bool) -> list[Array] | None:
+def _evaluate(op: Op, operands: list[Array | None]) -> list[Array] | None:
     """The results of an op on constants, unless they would make the program much larger."""
     for operand in operands:
         if operand is None:
@@ -174,8 +166,8 @@ def _evaluate(op: Op, operands: list[Array | None], widens: bool) -> list[Array]
         known = [compact(array) for array in known]
         if (count := np.broadcast(0, 0, *known).size) > stored + _SMALL:
             return None
-        if not widens and count * op.results[0].type.dtype.itemsize > sum(x.nbytes for x in known) + 16 * _SMALL:
-            return None
+        if count * op.results[0].type.dtype.itemsize > sum(x.nbytes for x in known) + 4 * _SMALL:
+            return None  # a narrow weight stays narrow
     elif max(value.type.count for value in (*op.operands, *op.results) if value.type.static) > max(
         stored, _LARGEST_FOLD
     ):

@@ -97,6 +97,14 @@ class Analysis:
         """The ops in a step of its reduction that vary with this dimension."""
         return sum(is_work(op) and dim in self.dims(op) for op in (self.reduction.walk() if self.reduction else ()))
 
+    def taken(self, load: Load) -> Size:
+        """The elements that one total takes of an operand. A word may serve several steps, or a step take several."""
+        return self.links(load) * math.prod(self.sizes[dim] for dim in self.dims(load) if dim >= self.parallel)
+
+    def links(self, load: Load) -> int:
+        """How many words a step takes of an operand."""
+        return sum(other.memory is load.memory for other in self.inner) if self.chained > 1 else 1
+
     def reuse(self, access: Access) -> int:
         """How many points of the map have the same elements."""
         dims = self.dims(access)
@@ -174,7 +182,12 @@ class Analysis:
     def adds_apart(self) -> int:
         """The registers that a `kernel.dot` needs if its sum is apart: one for the product, and one for `pairs`."""
         rows = [row for op in self._ops if isinstance(op, Dot) for row in self.machine.dots_of(*op.factors)]
-        return max(((not row.fused) + bool(row.pairs) for row in rows), default=0)
+        return max(((not row.fused) + bool(row.pairs and self.chained == 1) for row in rows), default=0)
+
+    @cached_property
+    def chained(self) -> int:
+        """How many dots a step of its reduction takes one after the other, if several, or else 1."""
+        return max(sum(isinstance(op, Dot) for op in self._ops), 1)
 
     @property
     def is_one_instruction(self) -> bool:

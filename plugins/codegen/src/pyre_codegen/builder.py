@@ -41,17 +41,7 @@ class Scope:
 
     def load(self, source: Value, indices: Point) -> Value:
         offset = linearize(indices, source.type.sizes, self.extents)
-        if self is not self.draft.scope and (pair := _pair(source)):  # a constant, once the steps are unrolled
-            build = self.front()
-            number = self.index(build, offset * (pair[1] - pair[0]) + pair[0])
-            return Scalar(build, number).convert(source.type.element).value
         return element(self.front(), source, offset, self.draft.symbols)
-
-
-def _pair(source: Value) -> list[int]:
-    """The elements of a constant of two small integers, such as the shifts that part a byte."""
-    is_pair = source.type.is_integer and source.type.bits == 8 and source.type.count == 2
-    return source.constant.ravel().tolist() if is_pair and source.constant is not None else []
 
 
 class Draft:

@@ -10,7 +10,7 @@ import numpy as np
 from pyre.ir import Array, Builder, Constant, Type, Value
 from pyre_std.dialects import arith
 
-_LARGE = 1 << 18  # bytes; a smaller one is computed at once
+_LARGE = 1 << 15  # bytes; a smaller one is computed at once
 
 
 class Derived(Constant):

@@ -19,6 +19,17 @@ class Domain:
     extents: list[int]
     parallel: int
 
+    @staticmethod
+    def of(op: Map) -> Domain:
+        return Domain([access.offset for access in op.accesses], list(op.all_extents), len(op.extents))
+
+    def give_to(self, op: Map) -> None:
+        for access, expression in zip(op.accesses, self.expressions):
+            access.offset = expression
+        op.extents = tuple(self.extents[: self.parallel])
+        if reduction := op.reduction:
+            reduction.extents = tuple(self.extents[self.parallel :])
+
     def replace(self, first: int, old: Sequence[Affine], new: Sequence[int]) -> None:
         """Put dimensions with the extents `new` in place of those from `first` on, whose values are `old`."""
         after = len(self.extents) - first - len(old)
@@ -68,13 +79,8 @@ def becomes_linear(expressions: Sequence[Affine], extents: Sequence[int]) -> boo
 
 
 def simplify_domain(op: Map) -> None:
-    accesses, reduction = op.accesses, op.reduction
-    domain = Domain([access.offset for access in accesses], list(op.all_extents), len(op.extents))
+    domain = Domain.of(op)
     domain.drop_units()
     domain.split()
     domain.merge()
-    for access, expression in zip(accesses, domain.expressions):
-        access.offset = expression
-    op.extents = tuple(domain.extents[: domain.parallel])
-    if reduction:
-        reduction.extents = tuple(domain.extents[domain.parallel :])
+    domain.give_to(op)

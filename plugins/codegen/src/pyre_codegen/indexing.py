@@ -105,9 +105,13 @@ def linearize(indices: Sequence[Affine], shape: Extents, extents: Extents) -> Af
     offset = Affine()
     for index, size in zip(indices, shape):
         offset = offset * size + index
+    return rejoin(offset, extents)
+
+
+def rejoin(offset: Affine, extents: Extents) -> Affine:
+    """With each `x mod c` as `x - c * (x floordiv c)`, the parts of an index that a reshape took apart cancel."""
     if offset.linear:
         return offset
-    # With each `x mod c` as `x - c * (x floordiv c)`, the parts of an index that a reshape took apart cancel.
     joined = Affine(offset.constant)
     for atom, factor in offset.terms.items():
         if isinstance(atom, Compound) and atom.kind == "mod" and not atom.rhs.terms:

@@ -261,6 +261,17 @@ class Dot(Op):
         return 32 // self.factors[0].bits
 
 
+@kernel.op("dot_pairs", Pure, Elementwise)
+class DotPairs(Dot):
+    """As `kernel.dot` on bytes, but `total` is two i16, and each takes two of the products. They must fit."""
+
+    def evaluate(self, lhs: Array, rhs: Array, total: Array) -> Array:
+        a, b = (np.ascontiguousarray(x[..., None]).view(type.dtype) for x, type in zip((lhs, rhs), self.factors))
+        products = a.astype(np.int16) * b
+        halves = np.ascontiguousarray(total[..., None]).view(np.int16) + products[..., ::2] + products[..., 1::2]
+        return np.ascontiguousarray(halves).view(np.int32)[..., 0]
+
+
 @kernel.op("scale", Pure, Elementwise)
 class Scale(Op):
     """`value` times two to the power of the floor of `exponent`, rounded once. With an infinite one, a NaN is as 1."""

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from pyre_codegen.machine import Machine
 
+Weights = Literal["exact", "bf16", "int8", "int4"]  # what large weights are rounded to
 
-def pipeline_for(machine: Machine, *, fast_min_max: bool = False, winograd: bool = False) -> str:
+
+def pipeline_for(
+    machine: Machine, *, fast_min_max: bool = False, winograd: bool = False, weights: Weights = "exact"
+) -> str:
     micro, soft = machine.index_bits < 64 and not machine.vector_bytes, "f32" not in machine.floats
     passes = [
         "linalg-to-kernels,complex-to-real",
         "kernel-winograd" * winograd,
+        narrowing(machine, weights),
         "kernel-unpad,kernel-fold-zero-points" if micro else "kernel-peel,kernel-pack",
         "kernel-bufferize",
         "kernel-group" * bool(machine.l2_bytes),
@@ -23,6 +30,16 @@ def pipeline_for(machine: Machine, *, fast_min_max: bool = False, winograd: bool
         "kernel-tile,kernel-plan",
     ]
     return ",".join(filter(None, passes))
+
+
+def narrowing(machine: Machine, weights: Weights) -> str:
+    """The passes that leave each weight in its fewest bits."""
+    is_rounded, has_dots = weights != "exact", weights.startswith("int") and bool(machine.dots and machine.vector_bytes)
+    return (
+        f"kernel-round-weights{{to={weights}}}," * is_rounded
+        + "kernel-round-activations," * has_dots
+        + "kernel-pack-bits"
+    )
 
 
 def _native(names: frozenset[str]) -> str:

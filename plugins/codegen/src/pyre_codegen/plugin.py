@@ -13,6 +13,18 @@ def pyre_passes() -> list[Entry | Pipeline]:
     return [
         Entry("kernel-fuse", "pyre_codegen.fusion:fuse", "Turn linalg and tensor ops into fused kernels"),
         Entry(
+            "kernel-inline-weights",
+            "pyre_codegen.narrow.inlining:inline_weights",
+            "Decode narrow weights where they are read",
+        ),
+        Entry("kernel-round-weights", "pyre_codegen.narrow.rounding:round_weights", "Round large weights to few bits"),
+        Entry(
+            "kernel-round-activations",
+            "pyre_codegen.narrow.integer_dots:round_activations",
+            "Multiply by integer weights with dot instructions",
+        ),
+        Entry("kernel-pack-bits", "pyre_codegen.narrow.bitfields:pack_bits", "Store weights of 2 and 4 bits in words"),
+        Entry(
             "kernel-winograd",
             "pyre_codegen.contractions.winograd:winograd",
             "Convolve 3x3 filters with fewer multiplications",
@@ -57,7 +69,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
         ),
         Pipeline(
             "linalg-to-kernels",
-            "linalg-core,cse,@before-fusion,kernel-fuse,@after-fusion",
+            "linalg-core,cse,@before-fusion,kernel-fuse,kernel-inline-weights,@after-fusion",
             "Reduce the std dialects to fused kernels",
         ),
     ]

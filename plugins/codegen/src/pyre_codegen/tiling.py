@@ -17,6 +17,7 @@ from pyre.ir.sizes import is_symbolic
 from pyre.passes.cse import structure
 from pyre.target import Target
 from pyre_codegen.analysis import DENSE_STRIDE, Analysis, is_work
+from pyre_codegen.contractions.products import decoded_factor
 from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Load, Map, Store, Tiling, contents
 from pyre_codegen.machine import machine_of
@@ -192,7 +193,9 @@ def _register_tile(analysis: Analysis, along: int | None, widths: Sequence[int] 
             return Tiling()
         along, lanes = analysis.parallel - 1, 1
     length, totals = analysis.room(along), len(analysis.reduction.results)
-    widths = widths or range(1, min(math.ceil(length / lanes), 8) + 1)
+    # A weight's decoding would ask for a tile of one vector, which is bound by its loads once the weight is decoded.
+    least = 2 if length > lanes > 1 and decoded_factor(analysis.op) else 1
+    widths = widths or range(least, min(math.ceil(length / lanes), 8) + 1)
     rates = _Rates(machine.vector_bytes, machine.ports, machine.latency)
     work = [op for op in analysis.reduction.walk() if is_work(op)]
     has_runs = bool(analysis.runs(along))  # which stay in registers for several steps
@@ -205,6 +208,8 @@ def _register_tile(analysis: Analysis, along: int | None, widths: Sequence[int] 
             for height in range(1, min(rows, _tallest(analysis, across)) + 1):
                 operands = loads.wide * vectors, max(loads.tall * height, 1)
                 kept = (sum(operands) if has_runs else min(operands)) + 1 + max(ops.both > 1, analysis.adds_apart)
+                if analysis.chained > 1:  # the totals change once in a chain, and may wait on the stack
+                    kept = 2 * vectors + 2 + analysis.adds_apart
                 # Totals that each have a load of their own share little, and unrolled steps keep those loads.
                 room = machine.registers // (2 if loads.both else 1)
                 fits = height * vectors * totals + kept <= room and ops.needed(height, vectors) <= _TILE_OPS

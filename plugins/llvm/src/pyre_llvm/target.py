@@ -12,6 +12,7 @@ from pyre.runtime.hidden import Hidden
 from pyre.target import Target, TargetOptions
 from pyre.text.names import LABELS
 from pyre_codegen.machine import Machine
+from pyre_codegen.pipeline import Weights
 from pyre_llvm.ir.instructions import RULES, Rule
 from pyre_llvm.objects import workers
 from pyre_llvm.objects.archive import archive
@@ -23,6 +24,7 @@ from pyre_llvm.objects.linker import Relocation
 @dataclass(frozen=True)
 class LLVMOptions(TargetOptions):
     fast_min_max: bool = False  # let max and min return either operand for a NaN, and either zero
+    weights: Weights = "exact"  # round large weights, and the floats that are multiplied by integer ones
 
 
 class LLVMTarget(Target):

@@ -15,6 +15,7 @@ from pyre.ir import FunctionType, Module
 from pyre.runtime.forms import check_form, check_keys
 from pyre.target import Artifact, Program, Runner, Target, TargetOptions
 from pyre_codegen.machine import Machine
+from pyre_codegen.pipeline import Weights, narrowing
 from pyre_codegen.schedule.weights import is_variant
 from pyre_spirv.codegen.plan import Plan
 from pyre_spirv.limits import ALIGNMENT, Limits
@@ -31,6 +32,7 @@ _MANIFEST = {"binding_bytes": int, "kernels": {str: _KERNEL}, "functions": {str:
 class SpirvOptions(TargetOptions):
     device: str = ""  # a number, or part of a name
     features: str = ""  # the device's features to do without, such as "-int64,-subgroups"
+    weights: Weights = "exact"  # round large weights
 
 
 class Spirv(Target):
@@ -41,11 +43,14 @@ class Spirv(Target):
     emits = ("spv",)
     # GLSL's fma may round twice, its functions are rough, and lavapipe rounds f64 to integers wrongly.
     machine = Machine(index_bits=32, line_bytes=ALIGNMENT, native=frozenset({"sqrt"}))
-    pipeline = (
-        "linalg-to-kernels,complex-to-real,kernel-bufferize,"
-        "math-polynomial-approximation{native=sqrt},arith-emulate-unsupported-floats,"
-        "spirv-extended-products,spirv-outline,kernel-plan"
-    )
+
+    def __init__(self, options: SpirvOptions) -> None:
+        super().__init__(options)
+        self.pipeline = (
+            f"linalg-to-kernels,complex-to-real,{narrowing(self.machine, options.weights)},kernel-bufferize,"
+            "math-polynomial-approximation{native=sqrt},arith-emulate-unsupported-floats,"
+            "spirv-extended-products,spirv-outline,kernel-plan"
+        )
 
     @property
     def device(self) -> Device:
@@ -56,7 +61,7 @@ class Spirv(Target):
         return self.device.limits.without(self.options.features)
 
     def fingerprint(self) -> str:
-        return repr({**vars(self.limits), "features": sorted(self.limits.features)})
+        return self.pipeline + repr({**vars(self.limits), "features": sorted(self.limits.features)})
 
     def compile(self, module: Module) -> Program:
         plan, shaders = self._plan(module), bytearray()

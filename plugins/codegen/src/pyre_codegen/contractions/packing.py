@@ -6,23 +6,22 @@ multiply by is laid out for the one with the most rows, and the others fit their
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
-from pyre.ir import Affine, Array, Builder, Constant, Module, Op, Size, Value, tensor
-from pyre.ir.sizes import ceiling, is_symbolic, quotient, typical
+from pyre.ir import Builder, Module, Size, Value
+from pyre.ir.sizes import is_symbolic, typical
 from pyre.target import Target
 from pyre_codegen.analysis import Analysis, typical_bytes
-from pyre_codegen.builder import Draft, after_definition, empty
+from pyre_codegen.contractions.decoding import decode_beforehand
 from pyre_codegen.contractions.pairing import Staged, pair_up
+from pyre_codegen.contractions.panels import look_up_in_panels, put_in_panels
 from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.contractions.splitting import count_turns, split_in_turn, split_side_by_side
 from pyre_codegen.contractions.versions import split_by_rows
 from pyre_codegen.contractions.widening import widen_broadcast
-from pyre_codegen.derived import Derived, derive, is_constant, weight_of
-from pyre_codegen.indexing import dims, divide, linearize, strided_view, substitute
-from pyre_codegen.kernel import Load, Map, Reduce, Tiling, domain
+from pyre_codegen.derived import is_constant, weight_of
+from pyre_codegen.kernel import Load, Map, Reduce, Tiling
 from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.tiling import choose_tiling, fit_to_panels
 
@@ -53,11 +52,12 @@ def pack(module: Module, target: Target) -> None:
         users.setdefault(_pattern(weight, analysis) if weight else op, []).append((analysis, weight))
     for group in users.values():
         _lay_out_together(group)
-    _look_up_in_panels(module)
+    look_up_in_panels(module)
 
 
 def _reducing(module: Module) -> list[Map]:
-    return [op for op in module.walk() if isinstance(op, Map) and op.reduction]
+    """The kernels with a reduction that no earlier pass has laid out."""
+    return [op for op in module.walk() if isinstance(op, Map) and op.reduction and not op.tiling]
 
 
 def _counting_on_rows(module: Module, machine: Machine) -> Iterator[tuple[Analysis, Load]]:
@@ -119,6 +119,7 @@ def _lay_out(analysis: Analysis, tiling: Tiling, shared: Load | None, layout: _L
     settled = {shared.memory: layout.panel} if shared and layout else {}
     for part in split_in_turn(op, layout.turns if layout and layout.panel else turns):
         _pack_operands(Analysis(part, machine), tiling, settled)
+        decode_beforehand(Analysis(part, machine), tiling)
     return layout
 
 
@@ -139,11 +140,11 @@ def _pack_operands(analysis: Analysis, tiling: Tiling, settled: Mapping[Value, i
         is_settled = load.memory in settled
         panel = settled[load.memory] if is_settled else _panel(load, analysis, tiling)
         if panel and analysis.packable(load, along):
-            _pack(load, analysis, along, panel)
+            put_in_panels(load, analysis, along, panel)
             if along < analysis.parallel:
                 analysis.op.tiling = Tiling(along, tiling.lanes, tiling.width, panel=panel)
         elif not is_settled and across is not None and _is_far_apart(load, analysis, along, across):
-            _pack(load, analysis, across, tiling.height)
+            put_in_panels(load, analysis, across, tiling.height)
 
 
 def _panel(load: Load, analysis: Analysis, tiling: Tiling) -> Size:
@@ -183,86 +184,3 @@ def _is_well_placed(load: Load, analysis: Analysis, along: int, width: int) -> b
         if dim >= analysis.parallel
     )
     return span <= width * analysis.steps or span * load.result.type.dtype.itemsize <= analysis.machine.l1_bytes // 2
-
-
-def _pack(load: Load, analysis: Analysis, along: int, width: Size) -> None:
-    """The copy's dimensions are the other parallel ones, the panel, those of the reduction, and the lane."""
-    used = sorted(analysis.dims(load) - {along})
-    order = [*(dim for dim in used if dim < analysis.parallel), along, *(d for d in used if d >= analysis.parallel)]
-    length, at = analysis.sizes[along], order.index(along)
-    count = quotient(length, width) or ceiling(length, width)
-    shape = [count if dim == along else analysis.sizes[dim] for dim in order] + [width]
-    source, type = load.memory, tensor(shape, load.result.type)
-
-    # Each piece is some panels, all with one number of lanes: where it goes, its extents, and what it loads.
-    pieces = []
-    for first, panels, lanes in (
-        (0, length // width, width),
-        (length // width, count - length // width, length % width),
-    ):
-        if panels and lanes:
-            point = dims(len(shape))
-            point[at] += first
-            values = [Affine()] * len(analysis.extents)
-            for dim, index in zip(order, point):
-                values[dim] = index * width + point[-1] if dim == along else index
-            extents = [*shape[:at], panels, *shape[at + 1 : -1], lanes]
-            pieces.append((point, extents, substitute(load.offset, values, extents)))
-
-    build = after_definition(source, analysis.op)
-    if is_constant(source):
-        views = tuple((point[at].constant, offset, tuple(extents)) for point, extents, offset in pieces)
-        packed = derive(build, type, _fill_panels, source, at, views)
-    else:
-        packed = empty(build, type)
-        for point, extents, offset in pieces:
-            draft = Draft(build, extents, [packed])
-            draft.store(draft.scope.front()(Load, source, (), offset=offset), point)
-            draft.finish()
-            packed = draft.op.result
-
-    indices = [Affine.dim(dim) // width if dim == along else Affine.dim(dim) for dim in order]
-    offset = linearize([*indices, Affine.dim(along) % width], shape, analysis.sizes)
-    load.offset = substitute(offset, dims(len(analysis.sizes)), analysis.sizes)
-    load.set_operands([packed])
-    if isinstance(source.owner, Op) and source.owner.dead:
-        source.owner.erase()
-
-
-def _look_up_in_panels(module: Module) -> None:
-    """A table that is also multiplied by, as a language model's embeddings are, then needs no second copy."""
-    loads = [op for op in module.walk() if isinstance(op, Load) and is_constant(op.memory)]
-    packed = {table: load for load in loads if (table := _table_in(weight_of(load.memory)))}
-    for table, model in packed.items():
-        readers = [load for load in loads if weight_of(load.memory) == table]
-        for load in readers if all(load.symbols for load in readers) else ():
-            source, extents, shape = load.memory.owner, domain(load), model.memory.type.sizes
-            assert isinstance(source, Op)
-            row, column = divide(load.offset, shape[1], extents)
-            load.offset = linearize([row // shape[2], column, row % shape[2]], shape, extents)
-            panels = Builder.after(source).op("arith.constant", value=weight_of(model.memory))
-            load.set_operands([panels.result, *load.symbols])
-
-            if source.dead:
-                source.erase()
-
-
-def _table_in(panels: Constant | None) -> Constant | None:
-    """The weight whose rows these are, with each row in one lane."""
-    if not isinstance(panels, Derived) or panels.recipe[0] is not _fill_panels or panels.type.rank != 3:
-        return None
-    _, weight, (axis, pieces) = panels.recipe
-    (_, length, width), (_, offset, _) = panels.type.sizes, pieces[0]
-    row, column, count = Affine.dim(0) * width + Affine.dim(2), Affine.dim(1), weight.type.count // length
-    if axis or isinstance(weight, Derived) or sum(math.prod(extents) for *_, extents in pieces) != weight.type.count:
-        return None
-    if weight.type.shape == (length, count) and offset == column * count + row:  # its transpose was folded
-        return Constant(weight.array.T, weight.type.with_shape((count, length)))
-    return weight if offset == row * length + column else None
-
-
-def _fill_panels(out: Array, weights: Array, axis: int, pieces: Sequence[tuple[int, Affine, Sequence[int]]]) -> None:
-    """Each piece has its first panel along `axis`, and its offset and extents in the weights."""
-    for first, offset, extents in pieces:
-        panels = out[(*[slice(None)] * axis, slice(first, first + extents[axis]))]
-        panels[..., : extents[-1]], panels[..., extents[-1] :] = strided_view(weights, offset, extents), 0

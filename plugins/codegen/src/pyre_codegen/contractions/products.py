@@ -11,7 +11,8 @@ import numpy as np
 from pyre.interpreter import Frame, run_op
 from pyre.ir import Affine, Array, Builder, Op, Value
 from pyre.passes.cse import structure
-from pyre_codegen.kernel import Index, Load, Map, Reduce
+from pyre_codegen.derived import is_constant
+from pyre_codegen.kernel import Access, Index, Load, Map, Reduce
 
 _PRODUCTS = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}  # by the op that adds them
 
@@ -74,6 +75,10 @@ class Factor:
         return [op for op in self.ops if isinstance(op, Load)]
 
     @property
+    def accesses(self) -> list[Access]:
+        return [op for op in self.ops if isinstance(op, Access)]
+
+    @property
     def load(self) -> Load:
         """That of a simple one."""
         (load,) = self.loads
@@ -97,12 +102,12 @@ class Factor:
         stand_ins: dict[object, Hashable] = {element: element.type}
         return Formula(tuple(structure(op, stand_ins) for op in ops), ops, element, copies[self.value])
 
-    def at(self, build: Builder, offsets: Mapping[Load, Affine]) -> Value:
-        """Its value where its loads have other offsets."""
+    def at(self, build: Builder, offsets: Mapping[Access, Affine]) -> Value:
+        """Its value where its accesses have other offsets."""
         known: dict[Value, Value] = {}
         for op in self.ops:
             copy = build.insert(op.clone(known))
-            if isinstance(op, Load) and isinstance(copy, Load):
+            if isinstance(op, Access) and isinstance(copy, Access):
                 copy.offset = offsets[op]
         return known[self.value]
 
@@ -124,13 +129,22 @@ class Formula:
         return values[self._result]
 
 
-def operand_loads(reduction: Reduce) -> tuple[Load, Load] | None:
-    """The loads that change from step to step or from point to point, if there are two.
+def decoded_factor(op: Map) -> Factor | None:
+    """The factor of its sum of products that is computed from constants alone, as a narrow weight is."""
+    for factor in found.factors if (found := Contraction.of(op)) else ():
+        own = {result for each in factor.ops for result in each.results}
+        is_closed = all(value in own or is_constant(value) for each in factor.ops for value in each.operands)
+        if 0 < len(factor.loads) < len(factor.ops) and is_closed and not any(each.regions for each in factor.ops):
+            return factor
+    return None
 
-    Those are what a tile's rows and columns share, in a sum of products, a distance or any other reduction of pairs.
+
+def moving_loads(reduction: Reduce) -> list[Load]:
+    """Those that change from step to step or from point to point.
+
+    They are what a tile's rows and columns share, in a sum of products, a distance or any other reduction of pairs.
     """
-    moving = [op for op in reduction.walk() if isinstance(op, Load) and _moves(op)]
-    return (moving[0], moving[1]) if len(moving) == 2 else None
+    return [op for op in reduction.walk() if isinstance(op, Load) and _moves(op)]
 
 
 def _moves(load: Load) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import partial
 
 from pyre.ir import Builder, Op, Size, Value, index
@@ -36,18 +36,26 @@ def split_by_rows(kernels: Kernels) -> None:
     kernels = [(analysis, load) for analysis, load in kernels if _may_pay(analysis, load)]
     done = set(_split_chains(kernels))
     for analysis, load in kernels:
-        if analysis.op not in done and _bounds(analysis, load, _FEWEST):
+        if analysis.op not in done and _bounds(analysis, analysis.dims(load), _FEWEST):
             done.add(analysis.op)
             for count in (_FEWEST, _FEW) if _is_large_matrix(analysis, load) else (_FEWEST,):
-                if bounds := _bounds(analysis, load, count):
-                    _branch([analysis.op], _hold(analysis.op, bounds), partial(_show_bounds, bounds))
+                add_version(analysis, analysis.dims(load), count)
+
+
+def add_version(analysis: Analysis, shared: Container[int], most: int) -> Map | None:
+    """A copy that runs instead where the dimensions that are not `shared` have at most so many points."""
+    if not (bounds := _bounds(analysis, shared, most)):
+        return None
+    (copy,) = _branch([analysis.op], _hold(analysis.op, bounds), partial(_show_bounds, bounds))
+    assert isinstance(copy, Map)
+    return copy
 
 
 def _split_chains(kernels: Kernels) -> Iterator[Op]:
     """Kernels whose rows follow from one symbol get a version where it is 1, as in a step of decoding. Yields them."""
     steps: dict[Map, Symbol] = {}
     for analysis, load in kernels:
-        rows = math.prod(_rows(analysis, load).values())
+        rows = math.prod(_rows(analysis, analysis.dims(load)).values())
         for symbol in symbols(rows):
             if is_symbolic(zero(symbol.size - 1)) and substitute(rows, {symbol: 1}) in range(1, _FEW_IN_A_STEP + 1):
                 steps.setdefault(analysis.op, symbol)
@@ -60,8 +68,8 @@ def _split_chains(kernels: Kernels) -> Iterator[Op]:
             yield from span
 
 
-def _rows(analysis: Analysis, load: Load) -> dict[int, Size]:
-    return {dim: size for dim, size in enumerate(analysis.op.extents) if dim not in analysis.dims(load)}
+def _rows(analysis: Analysis, shared: Container[int]) -> dict[int, Size]:
+    return {dim: size for dim, size in enumerate(analysis.op.extents) if dim not in shared}
 
 
 def _may_pay(analysis: Analysis, load: Load) -> bool:
@@ -70,7 +78,9 @@ def _may_pay(analysis: Analysis, load: Load) -> bool:
     while op.block is not load.memory.block and op.parent:
         if isinstance(op := op.parent, scf.For | scf.While):
             return False
-    least: dict[Atom, Size] = {symbol: max(symbol.least, 1) for symbol in symbols(*_rows(analysis, load).values())}
+    least: dict[Atom, Size] = {
+        symbol: max(symbol.least, 1) for symbol in symbols(*_rows(analysis, analysis.dims(load)).values())
+    }
     return if_large(substitute(size_in_bytes(load.memory), least), _LONG) > analysis.machine.l1_bytes
 
 
@@ -80,9 +90,9 @@ def _is_large_matrix(analysis: Analysis, load: Load) -> bool:
     return large and len(analysis.dims(load)) == 2 and analysis.stride(load, len(analysis.sizes) - 1) != 1
 
 
-def _bounds(analysis: Analysis, load: Load, count: int) -> Bounds:
+def _bounds(analysis: Analysis, shared: Container[int], count: int) -> Bounds:
     """Those that leave up to `count` rows, or none if it is known whether they hold."""
-    rows = _rows(analysis, load)
+    rows = _rows(analysis, shared)
     varying = [dim for dim, size in rows.items() if is_symbolic(size)]
     room = count / math.prod(size for size in rows.values() if not is_symbolic(size))
     bounds = dict.fromkeys(varying, int(room ** (1 / len(varying)))) if varying and room >= 1 else {}
@@ -140,9 +150,9 @@ def _put_one_for(symbol: Symbol, ops: Sequence[Op], results: Sequence[Value]) ->
         simplify_domain(op)
 
 
-def _branch(span: Sequence[Op], test: Size, narrow: Narrowing) -> None:
-    """Run a copy instead where `test` is 1."""
-    ops = list[Op]()
+def _branch(span: Sequence[Op], test: Size, narrow: Narrowing) -> list[Op]:
+    """Run a copy instead where `test` is 1. Returns its ops."""
+    ops, made = list[Op](), list[Op]()
     for op in span:
         if isinstance(op, Map) or any(value.owner in ops for value in op.operands):
             ops.append(op)
@@ -155,7 +165,7 @@ def _branch(span: Sequence[Op], test: Size, narrow: Narrowing) -> None:
 
     def copy(inner: Builder) -> list[Value]:
         copies: dict[Value, Value] = {}
-        made = [inner.insert(op.clone(copies)) for op in ops]
+        made.extend(inner.insert(op.clone(copies)) for op in ops)
         narrow(made, given := [copies[value] for value in results])
         return given
 
@@ -170,3 +180,4 @@ def _branch(span: Sequence[Op], test: Size, narrow: Narrowing) -> None:
     branch = build.op(scf.If, holds.value, then=few, otherwise=many, types=[value.type for value in results])
     for stand_in, result in zip(stand_ins, branch.results):
         stand_in.replace_uses(result)
+    return made

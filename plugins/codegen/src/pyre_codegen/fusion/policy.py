@@ -6,22 +6,19 @@ import math
 import re
 from collections.abc import Collection, Iterable
 
-from pyre.ir import ConstantLike, Op, Terminator, Value, compact
-from pyre.ir.sizes import is_symbolic, typical
-from pyre_codegen.builder import Point, Scope, is_reshape
+from pyre.ir import ConstantLike, Op, Terminator, Value
+from pyre.ir.sizes import typical
+from pyre_codegen.builder import Point, Scope
 from pyre_codegen.domains import becomes_linear
 from pyre_codegen.fusion.generics import axes
 from pyre_codegen.indexing import compounds
-from pyre_std.dialects import arith, linalg, tensor
+from pyre_std.dialects import linalg
 
 _LARGEST_KERNEL = 200  # ops; LLVM's time grows faster than a kernel does
 _MOST_FUNCTIONS = 12  # such as sines, each of which is later expanded into a hundred ops or more
 _REAL_FUNCTION = re.compile(r"arith\.remf|math\.(?:a?(?:sin|cos|tan)|exp|log|erf|f?pow|cbrt)")
 _COMPLEX_FUNCTION = re.compile(r"complex\.(?:a?(?:sin|cos|tan)|exp|log|pow|r?sqrt)")
 _LONGEST_EPILOGUE = 6  # ops
-_LONGEST_DECODING = 40  # ops
-_FEW_ROWS = 64
-_LARGE_WEIGHT = 1 << 14  # elements
 _MOST_DIVISIONS = 64  # in the indices of a read; each reshape that a transpose parts from the next can double them
 _CHEAP = 2  # work that is better repeated than stored
 _COSTS = {
@@ -52,8 +49,6 @@ def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]], pi
     work = sum(map(_cost, op.walk()[1:]))
     if not work:
         return True
-    if len(sites) == 1 and all(_is_decoded_in_tiles(op, scope) for scope, _ in sites):
-        return True
     if any(scope.points > wanted or scope.draft.size > _LARGEST_KERNEL for scope, _ in sites):
         return False
     if (functions := _functions(op)) and any(
@@ -72,33 +67,6 @@ def should_inline(op: linalg.Generic, sites: Collection[tuple[Scope, Point]], pi
 def are_intricate(sites: Iterable[tuple[Scope, Point]]) -> bool:
     """Whether the indices of some read have grown too long to be passed on."""
     return any(sum(1 for index in point for _ in compounds(index)) > _MOST_DIVISIONS for _, point in sites)
-
-
-def _is_decoded_in_tiles(op: linalg.Generic, scope: Scope) -> bool:
-    """Whether it widens a large weight for a reduction whose rows may be too few to repay a wide copy."""
-    result = op.results[0].type
-    if scope is scope.draft.scope or not result.static or result.count < _LARGE_WEIGHT:
-        return False
-    may_be_few = is_symbolic(*scope.extents) or scope.points <= _FEW_ROWS * result.count
-    return may_be_few and 0 < _constant_bytes(op) < result.count * result.dtype.itemsize
-
-
-def _constant_bytes(op: linalg.Generic) -> int:
-    """Of the constants that a short chain of ops makes its result of; 0 if it takes anything else."""
-    pending, total = [*op.inputs], 0
-    for _ in range(_LONGEST_DECODING):
-        if not pending:
-            return total
-        maker = pending.pop().producer(Op)
-        if isinstance(maker, arith.Constant):
-            total += compact(maker.value.array).nbytes
-        elif isinstance(maker, linalg.Generic) and not axes(maker, "reduction"):
-            pending += maker.inputs
-        elif maker and (is_reshape(maker) or isinstance(maker, tensor.ExtractSlice | linalg.Fill)):
-            pending.append(maker.operands[0])
-        else:
-            break
-    return 0
 
 
 def _narrows_a_reduction(op: linalg.Generic) -> bool:

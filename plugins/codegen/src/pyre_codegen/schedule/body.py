@@ -14,7 +14,7 @@ from pyre.ir import Affine, Block, Op, Size, Type, Value, Variable, i1, i8, inde
 from pyre.ir.sizes import at_most, is_symbolic, limits, zero
 from pyre_codegen.analysis import DENSE_STRIDE
 from pyre_codegen.indexing import bounds, dims, substitute
-from pyre_codegen.kernel import Access, Dot, Index, Load, Lookup, Loops, Map, Store, contents
+from pyre_codegen.kernel import Access, Dot, DotPairs, Index, Load, Lookup, Loops, Map, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.traffic import NEAR, Traffic
 from pyre_std.dialects import arith, func, scf
@@ -134,6 +134,8 @@ class Body:
             case Lookup():
                 table = self._once(op, (), lambda: emitter.constant(op.table.array, op.result.type))
                 return [emitter.lookup(table, operands[0])]
+            case DotPairs():
+                return [emitter.dot_pairs(op.factors, *operands)]
             case Dot():
                 return [emitter.dot(op.factors, *operands)]
             case func.Call():

@@ -143,6 +143,10 @@ class Emitter(ABC):
         """No load or store moves across this place. It takes no instruction."""
         return
 
+    def dot_pairs(self, factors: Sequence[Type], lhs: Register, rhs: Register, total: Register) -> Register:
+        """`kernel.dot_pairs` in each lane."""
+        raise Error("kernel.dot_pairs cannot be compiled for this target")
+
     def thread(self) -> Register:
         """In an outlined function, the index of its thread among those that share the launch."""
         return self.index(0)

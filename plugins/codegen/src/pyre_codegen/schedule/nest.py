@@ -9,9 +9,9 @@ from typing import NamedTuple
 from pyre.ir import Affine, Size, Value
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, natural, typical
 from pyre_codegen.analysis import Analysis, typical_bytes
-from pyre_codegen.contractions.products import operand_loads
+from pyre_codegen.contractions.products import moving_loads
 from pyre_codegen.derived import is_constant
-from pyre_codegen.kernel import Load, Map, Store, contents
+from pyre_codegen.kernel import Load, Map, Store
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.edges import Edges, below
@@ -90,12 +90,12 @@ class Nest:
             a, i = self._blocked((across,), high + streams * (self._counts[across] - high))
             b, j = self._blocked((along,), broad - streams * (broad - 1))
             return [*(loop for loop in plain if loop.axis[0] not in (across, along)), a, b, i, j]
-        if not (loads := operand_loads(analysis.reduction)):
+        loads = sorted(moving_loads(analysis.reduction), key=lambda load: -typical_bytes(load.memory))
+        wide = [load for load in loads if along in analysis.dims(load)]
+        tall = [load for load in loads if load not in wide]
+        if not tall or not wide or any(across in analysis.dims(load) for load in wide):
             return plain
-        tall, wide = sorted(loads, key=lambda load: along in analysis.dims(load))
-        if along in analysis.dims(tall) or along not in analysis.dims(wide) or across in analysis.dims(wide):
-            return plain
-        return self._contraction_order(tall, wide)
+        return self._contraction_order(tall[0], wide[0])  # the others are scales and the like
 
     def _copy_order(self, plain: list[_Loop]) -> list[_Loop]:
         """Where short pieces are taken down the columns of a large matrix, follow a few of its rows instead."""
@@ -119,10 +119,10 @@ class Nest:
         batches = math.prod(loop.steps for loop in batch)
         row_tiles = typical(self._tiles(rows))
         tile_bytes = min(
-            analysis.steps * self._tiling.height * contents(tall.memory).of.dtype.itemsize,
+            typical(self._bytes(tall, self._tiling.height)),
             typical_bytes(tall.memory) // max(typical(batches) * row_tiles, 1) + 1,
         )
-        panel_bytes = analysis.steps * self._tiling.width * contents(wide.memory).of.dtype.itemsize
+        panel_bytes = max(typical(self._bytes(wide, self._tiling.width)), 1)
         if self._goes_by_rows(tall, wide, rows, columns):
             if columns == (self._tiling.along,) and not is_symbolic(self._steps, self._tiles(columns)):
                 self._rows = self._worth_fetching(tall)
@@ -164,7 +164,7 @@ class Nest:
 
     def _bytes(self, load: Load, count: int) -> Size:
         """Of so many rows or columns of an operand."""
-        return self._steps * count * load.result.type.dtype.itemsize
+        return self._analysis.taken(load) * count * load.result.type.dtype.itemsize
 
     def _blocks_of_any_size(self, rows: Axis, columns: Axis, tall: Load, wide: Load) -> list[_Loop]:
         """The run chooses: a block of one tile's rows if all panels stay in the cache, and otherwise a large one."""

@@ -5,7 +5,6 @@ A core has few lines in flight, and a burst of prefetches would hold up the tile
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from pyre.ir import Affine, Size, i8
@@ -22,9 +21,10 @@ _MOST_LINES = 2  # that a step asks for, of one tensor
 
 def next_panel(analysis: Analysis, load: Load, turn: Register, turns: Size) -> StepHook:
     """Each of the `turns` tiles that use a panel fetches its share of the next one."""
-    width, steps, type = _tiling(analysis).width, math.prod(analysis.sizes[analysis.parallel :]), load.result.type
+    links, type = analysis.links(load), load.result.type
+    width, steps = _tiling(analysis).width * links, analysis.taken(load) // links
     line, share = analysis.machine.line_bytes // type.dtype.itemsize, ceiling(width, turns)
-    share, reach = (smallest(share, line), line) if is_symbolic(turns) else (share, share)
+    share, reach = (smallest(share, links * line), links * line) if is_symbolic(turns) else (share, share)
 
     def fetch(body: Body, vector: Vector) -> None:
         offset = body.offset(load)

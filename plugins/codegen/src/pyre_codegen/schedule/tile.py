@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from pyre.ir import Op, Size, Value, i1
 from pyre.ir.sizes import ceiling, is_symbolic, largest, natural
 from pyre_codegen.analysis import Analysis
-from pyre_codegen.kernel import Load, Reduce, Store, Tiling, needed, neutral
+from pyre_codegen.kernel import Dot, Index, Load, Reduce, Store, Tiling, needed, neutral
 from pyre_codegen.schedule.blocks import Blocks
 from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Runs, Vector
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
@@ -21,6 +22,7 @@ _SHARED_EPILOGUE = 4  # ops and accesses, from which tiles of several heights sh
 _LONG_REDUCTION = 32  # steps, after which passing the totals through the stack costs next to nothing
 _UNROLLED_STEPS = 3  # a reduction loop this short is unrolled, if its body is small
 _UNROLLED_OPS = 100
+_MOST_FIELDS = 8
 _TURN_OPS = 60  # that unrolling may put into one turn of a long loop
 _WORTH_UNROLLING = 50_000  # cycles
 
@@ -175,7 +177,9 @@ class Tile:
         if not dims:
             return inner(place, totals)
         extent, steps = self.analysis.sizes[dims[0]], math.prod(self.analysis.sizes[dims[0] : dims.stop])
-        if not is_symbolic(steps) and extent <= _UNROLLED_STEPS and ops * steps <= _UNROLLED_OPS:
+        if not is_symbolic(steps) and (
+            (extent <= _UNROLLED_STEPS and ops * steps <= _UNROLLED_OPS) or self._counts_fields(dims[0], steps)
+        ):
             for step in range(extent):
                 totals = self._loops(place.moved(dims[0], step), dims[1:], totals, inner, ops)
             return totals
@@ -223,6 +227,12 @@ class Tile:
         end = place.moved(dim, count * size)
         return self.emitter.carry(rest, totals, lambda i, now: inner(end.counting(dim, i, rest), now))
 
+    def _counts_fields(self, dim: int, steps: int) -> bool:
+        """Whether these steps take one word apart. Unrolled, they load it once and shift it by constants."""
+        analysis = self.analysis
+        shifts = [op for op in (analysis.reduction or analysis.op).walk() if isinstance(op, Index)]
+        return steps <= _MOST_FIELDS and any(dim in analysis.dims(op) for op in shifts)
+
     def _terms(self, first: int) -> Size:
         """How many terms a total takes in the loops from this dimension on."""
         sizes, along, width = self.analysis.sizes, self.tiling.along, self.tiling.width
@@ -243,12 +253,16 @@ class Tile:
         body.runs = self._runs
         if self._fetches_by_step and vectors:
             self._look_ahead(sum(vector.lanes for vector in vectors))
+        *ops, end = reduction.body.block
         for vector in vectors:
             if self.each_step:
                 self.each_step(body, vector)
-            key = _key(vector)
-            totals[key] = body.widened(body.block(reduction.body.block, totals[key], vector), vector)
-        return totals
+            vector.values.update(zip(reduction.body.arguments, totals[_key(vector)], strict=True))
+        # Each link of a chain of dots waits for the last, so the vectors take turns.
+        for start, stop in pairwise([0, *(i + 1 for i, op in enumerate(ops) if isinstance(op, Dot)), len(ops)]):
+            for vector in vectors:
+                body.run(ops[start:stop], [vector])
+        return totals | {_key(v): body.widened([v.values[value] for value in end.operands], v) for v in vectors}
 
     def _reduce(self, reduction: Reduce, place: Place, vectors: list[Vector]) -> list[Registers]:
         """Each lane has a total of its own."""

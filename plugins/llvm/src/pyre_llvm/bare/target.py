@@ -75,7 +75,7 @@ class BareMetalTarget(LLVMTarget):
             "optimizations": _OPTIMIZATIONS,
             **target_machine,
         }
-        self.pipeline = pipeline_for(machine, fast_min_max=options.fast_min_max)
+        self.pipeline = pipeline_for(machine, fast_min_max=options.fast_min_max, weights=options.weights)
 
     def requirements(self) -> Any:
         """What its code needs of a core, as JSON can hold it."""

@@ -58,7 +58,9 @@ class HostTarget(LLVMTarget):
         super().__init__(options, machine)
         if options.threads is not None and not 1 <= options.threads <= system.MOST_THREADS:
             raise Error(f"the option 'threads' must be from 1 to {system.MOST_THREADS}, not {options.threads}")
-        self.pipeline = pipeline_for(machine, fast_min_max=options.fast_min_max, winograd=options.winograd)
+        self.pipeline = pipeline_for(
+            machine, fast_min_max=options.fast_min_max, winograd=options.winograd, weights=options.weights
+        )
         self.platform = self._platform(options.triple)
         self.abi = system.ABIS[self.platform.system]
         self._rates: dict[str, tuple[float, float]] = {}

@@ -72,13 +72,15 @@ class Function(Emitter):
         parameters = ", ".join(map(self.typed, self._parameters))
         # A list of launches has nothing to optimize, and LLVM is four times as quick when it does not try.
         quick = " noinline optnone" if self._call and not self._is_kernel and self._label == "entry" else ""
+        # Else a spilled vector may straddle two pages, which makes a loop several times slower for a whole process.
+        aligned = f" alignstack({size})" if (size := self.machine.vector_bytes) > _SLOT and self._is_kernel else ""
         lines = self._lines
         if self._marks:
             lines = [each for line in lines for each in (self._marks[line].lines if line in self._marks else [line])]
         lines = [*self._entry, *slots, *(_in_blocks(lines) if quick else lines)]
         body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in lines)
         type, result = self._result
-        head = f"define {self._unit.linkage} {type} @{self.name}({parameters}){quick} #0"
+        head = f"define {self._unit.linkage} {type} @{self.name}({parameters}){quick}{aligned} #0"
         return f"{head} {{\nentry:\n{body}\n  ret {type}{result and ' '}{result}\n}}\n"
 
     # What instructions are written with
@@ -153,6 +155,12 @@ class Function(Emitter):
         if self.machine.lane_factors and factors[0] is factors[1] and not lhs.lanes:  # only the last can be a lane
             lhs, rhs = rhs, lhs
         return dot(self, rows, *(self.splat(operand, lanes) for operand in (lhs, rhs, total)))
+
+    def dot_pairs(self, factors: Sequence[Type], lhs: Register, rhs: Register, total: Register) -> Register:
+        if not (rows := [row for row in self.machine.dots_of(*factors) if row.pairs]):
+            return super().dot_pairs(factors, lhs, rhs, total)
+        lanes = max(lhs.lanes, rhs.lanes, total.lanes)
+        return dot(self, rows, *(self.splat(operand, lanes) for operand in (lhs, rhs, total)), in_halves=True)
 
     def splat(self, value: Register, lanes: int) -> Register:
         if value.lanes or not lanes:

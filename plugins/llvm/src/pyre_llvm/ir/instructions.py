@@ -126,7 +126,9 @@ def in_registers(f: Function, whole: Callable[..., Register], lanes: int, *opera
     return done
 
 
-def dot(f: Function, rows: Sequence[Dot], a: Register, b: Register, total: Register) -> Register:
+def dot(
+    f: Function, rows: Sequence[Dot], a: Register, b: Register, total: Register, *, in_halves: bool = False
+) -> Register:
     """With the narrowest of the rows that has enough lanes, or else with the widest."""
     row = next((row for row in rows if row.lanes >= a.lanes), rows[-1])
 
@@ -144,6 +146,10 @@ def dot(f: Function, rows: Sequence[Dot], a: Register, b: Register, total: Regis
             return f.define(f"{call}({f.typed(total)}, {', '.join(vectors)})", row.total, row.lanes)
         halves = _numbers(i16, 2 * row.lanes)
         pairs = f.define(f"call {halves} @{row.pairs}({', '.join(vectors)})", i16, 2 * row.lanes)
+        if in_halves:
+            before = f.define(f"bitcast {f.typed(total)} to {halves}", i16, 2 * row.lanes)
+            after = f.typed(_binary("add", f, i16, before, pairs))
+            return f.define(f"bitcast {after} to {f.spelled(i32, row.lanes)}", i32, row.lanes)
         sums = f.define(f"{call}({f.typed(pairs)}, {halves} splat (i16 1))", i32, row.lanes)
         return _binary("add", f, i32, total, sums)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
+import numpy as np
+
 from pyre import Error
 from pyre.ir import Size, f32
 from pyre.ir.sizes import ceiling
@@ -20,7 +22,11 @@ def _unpacked(x: Tensor, bits: int, count: Size) -> Tensor:
     """The first numbers in each row of bytes, which start at the lowest bits."""
     if bits not in (2, 4, 8):
         raise Error(f"needs numbers of 2, 4 or 8 bits, not {bits}")
-    numbers = (x[..., None] >> constant(x.build, range(0, 8, bits), x.element)) & (1 << bits) - 1
+    shifts, mask = np.arange(0, 8, bits, dtype=x.dtype), (1 << bits) - 1
+    if x.known is None:
+        numbers = x[..., None] >> constant(x.build, shifts, x.element) & mask
+    else:  # targets pack them again, in an order of their own
+        numbers = constant(x.build, x.known[..., None] >> shifts & mask, x.element)
     return numbers.reshape([*x.shape[:-1], x.shape[-1] * (8 // bits)]).box([0] * x.ndim, [*x.shape[:-1], count])
 
 

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from pyre.ir import Affine, Value
-from pyre_codegen.contractions.products import operand_loads
+from pyre.ir import Affine, Op, Value
+from pyre_codegen.contractions.products import decoded_factor, moving_loads
 from pyre_codegen.indexing import stride
 from pyre_codegen.kernel import Access, Load, Map, Reduce, needed
 from pyre_codegen.sums import BLOCK, float_sums
@@ -31,19 +31,24 @@ _LEAST = 8  # rows, columns and steps, below which sharing the loads gains nothi
 _LARGEST_BODY = 80  # ops, since each is repeated for every total of an invocation
 
 
-def _dims(access: Access) -> set[int]:
-    return {variable.position for variable in access.offset.variables() if variable.kind == "d"}
+def _dims(*ops: Op) -> set[int]:
+    offsets = [op.offset for op in ops if isinstance(op, Access)]
+    return {variable.position for offset in offsets for variable in offset.variables() if variable.kind == "d"}
 
 
 @dataclass
 class _Side:
     """The rows or the columns. An invocation has `registers` of them, each `lanes` after the last."""
 
-    load: Load
+    ops: list[Op]  # that make the operand: a load, or a narrow weight's decoding
     dims: list[int]
     length: int
     lanes: int = 1
     registers: int = 1
+
+    @property
+    def value(self) -> Value:
+        return self.ops[-1].result
 
     @property
     def size(self) -> int:
@@ -65,7 +70,7 @@ class Tiled(Schedule):
             side.registers = min(_REGISTERS, power_of_two(side.length / _LEAST))
             side.lanes = min(power_of_two(side.length / side.registers), _LANES, limits.invocations // self.invocations)
             self.invocations *= side.lanes
-        step_bytes = sum((side.size + 1) * max(side.load.result.type.dtype.itemsize, 4) for side in sides)
+        step_bytes = sum((side.size + 1) * max(side.value.type.dtype.itemsize, 4) for side in sides)
         self.depth = min(
             _DEPTH, power_of_two(reduction.points), power_of_two(limits.shared_bytes // step_bytes + 1) // 2
         )
@@ -75,8 +80,10 @@ class Tiled(Schedule):
     def of(op: Map, limits: Limits) -> Tiled | None:
         if not (reduction := op.reduction) or reduction.points < _LEAST or len(reduction.walk()) > _LARGEST_BODY:
             return None
-        loads = operand_loads(reduction)
-        if not loads or any(load.parent is not reduction for load in loads):
+        decoding = factor.ops if (factor := decoded_factor(op)) else []
+        operands = [[load] for load in moving_loads(reduction) if load not in decoding] + [decoding] * bool(decoding)
+        loads = [each for ops in operands for each in ops if isinstance(each, Access)]
+        if len(operands) != 2 or any(each.parent is not reduction for ops in operands for each in ops):
             return None
         used = [*needed(around(reduction)[0], reduction.captures()), reduction]
         if any(isinstance(each, Access) and each not in loads and _dims(each) for op in used for each in op.walk()):
@@ -84,9 +91,9 @@ class Tiled(Schedule):
         if any(symbol.block is reduction.body.block for load in loads for symbol in load.symbols):
             return None
         sides = []
-        for load, other in (loads, loads[::-1]):
-            dims = sorted(dim for dim in _dims(load) - _dims(other) if dim < len(op.extents))
-            sides.append(_Side(load, dims, math.prod(op.extents[dim] for dim in dims)))
+        for ops, other in (operands, operands[::-1]):
+            dims = sorted(dim for dim in _dims(*ops) - _dims(*other) if dim < len(op.extents))
+            sides.append(_Side(ops, dims, math.prod(op.extents[dim] for dim in dims)))
         cost = 2 * reduction.points * (1 + _REGISTERS**2 * trips(reduction.body.block))
         if min(side.length for side in sides) < _LEAST or cost > BUDGET:
             return None
@@ -150,8 +157,8 @@ class Tiled(Schedule):
     def _stage(self, axis: int, first: Affine) -> Value:
         """Copy an operand's part, reading along its contiguous way. A spare column spreads the banks."""
         body, s, side, steps = self._body, self._body.shader, self.sides[axis], self.reduction.points
-        tile = s.shared(f"tile{axis}", self.depth * (side.size + 1), held(s, side.load.result.type))
-        along_steps = stride(side.load.offset, side.dims[-1]) != 1
+        tile = s.shared(f"tile{axis}", self.depth * (side.size + 1), held(s, side.value.type))
+        along_steps = all(stride(op.offset, side.dims[-1]) != 1 for op in side.ops if isinstance(op, Load))
 
         def copy(position: Affine) -> None:
             if along_steps:
@@ -160,7 +167,8 @@ class Tiled(Schedule):
                 k, at = body.point(position, [self.depth, side.size])
             step = self._clamped(first + k, -(-steps // self.depth) * self.depth, steps)
             positions = [corner + at * (i == axis) for i, corner in enumerate(self._corner)]
-            (value,) = body.emit(side.load, self._point(*positions) + body.point(step, self.reduction.extents))
+            body.run(side.ops, self._point(*positions) + body.point(step, self.reduction.extents))
+            (value,) = body.of([side.value])
             s.store(value, tile, body.evaluate(k * (side.size + 1) + at))
 
         count, invocation = side.size * self.depth, body.evaluate(self._invocation)
@@ -177,10 +185,11 @@ class Tiled(Schedule):
             ]
             for side, tile, lane in zip(self.sides, tiles, self._lanes)
         )
-        ops, updated = [op for op in list(block)[:-1] if op not in (rows.load, columns.load)], list[Value]()
+        staged, updated = (rows.ops[-1], columns.ops[-1]), list[Value]()
+        ops = needed([op for op in block if op not in staged], block.terminator.operands)
         for i, j in self._cells:
             body.values.update(zip(block.arguments, totals[len(updated) :]))
-            body.values |= {rows.load.result: a[i], columns.load.result: b[j]}
+            body.values |= {rows.value: a[i], columns.value: b[j]}
             body.run(ops, ())
             updated += body.of(block.terminator.operands)
         return updated

@@ -104,7 +104,7 @@ def test_pairs_of_bytes_are_taken_only_where_they_cannot_saturate(cpu, lhs, most
     program, target = dense(9, weights, lhs, "i8"), create_target("x86", cpu=cpu)
     target.prepare(module := pyre.parse(program))
     assert ("pmaddubsw" in target.emit(module, "asm", "model")[""].decode()) == (most == 64)
-    if cpus.CPUS[cpu].features <= cpus.host().features:
+    if target.is_host() and cpus.CPUS[cpu].features <= cpus.host().features:
         np.testing.assert_array_equal(pyre.compile(program, cpu=cpu)(x), x.astype(np.int32) @ weights)
 
 

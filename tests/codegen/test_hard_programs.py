@@ -84,7 +84,7 @@ def test_the_first_parts_of_a_split_sum_have_more_lanes_than_its_epilogue(p):
     groups = {"batch_group_count": 1, "feature_group_count": 1}
     y = p.op("convolution", x, filters, shape=x.shape, dimension_numbers=numbers, padding=pairs([(1, 1)] * 2), **groups)
     scaled = p.op("multiply", y, p.convert(p.argument(p.values(y.shape, COMPLEX[1])), F32))
-    check(p, scaled, Setup(options={"cpu": "haswell", "schedule": "avx512"}, cramped=True))
+    check(p, scaled, Setup("x86", {"cpu": "haswell", "schedule": "avx512"}, cramped=True))
 
 
 def test_a_window_may_come_after_an_operand_of_rank_0():

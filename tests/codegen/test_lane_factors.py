@@ -38,5 +38,5 @@ def test_steps_that_fill_no_vector_are_taken_and_nothing_more_is_read(runs, elem
       return %c : {c} }}"""
     rng, dtype = np.random.default_rng(0), {"f32": np.float32, "f64": np.float64, "i8": np.int8}[element]
     calls = [[rng.integers(1, 9, shape).astype(dtype) for shape in ((m, k), (k, 48))] for m, k in sizes]
-    assert_right_each_time(text, calls, 1, Setup("host"))
+    assert_right_each_time(text, calls, 1, Setup())
     assert runs

@@ -9,7 +9,7 @@ from fuzz.trials import Setup, assert_right
 from pyre.passes import PassManager
 from pyre.target import create_target
 
-SETUPS = [Setup(options={"threads": 3}), Setup(options={"schedule": "avx2", "threads": 1}, cramped=True)]
+SETUPS = [Setup(options={"threads": 3}), Setup("x86", {"schedule": "avx2", "threads": 1}, cramped=True)]
 on_each_setup = pytest.mark.parametrize("setup", SETUPS, ids=["host", "small caches"])
 
 

@@ -37,8 +37,8 @@ def main():
     parser.add_argument("seeds", nargs="*", type=int, help="run only these")
     parser.add_argument("--first", type=int, default=0, help="the seed to count up from")
     parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--target", default="x86")
-    parser.add_argument("--symbolic", action="store_true", help="draw symbolic sizes, for x86")
+    parser.add_argument("--target", default="host")
+    parser.add_argument("--symbolic", action="store_true", help="draw symbolic sizes, for the host")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="shrink each failing program and save it here")
     given = parser.parse_args()
 

@@ -11,7 +11,7 @@ from pyre_llvm.ir import instructions
 
 
 @pytest.mark.parametrize("seed", range(42))
-def test_x86_agrees_with_the_interpreter(seed):
+def test_the_host_agrees_with_the_interpreter(seed):
     assert_right(*draw_trial(seed))
 
 

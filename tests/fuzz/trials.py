@@ -15,26 +15,20 @@ from fuzz.guards import Fences, in_child
 from fuzz.recipes import grow
 from fuzz.symbolic import SymbolicProgram
 from pyre.runtime.arrays import difference
+from pyre.target import create_target
 from pyre_codegen.contractions import splitting, winograd
 from pyre_codegen.schedule import blocks, nest
 from pyre_llvm.host import HostTarget
-from pyre_x86 import cpus
 
-_X86_OPTIONS = [
-    {},
-    {},
-    {"cpu": "haswell"},
-    {"cpu": "haswell", "schedule": "avx512"},
-    {"cpu": "sandybridge"},
-    {"cpu": "nehalem"},
-    {"cpu": "x86-64"},
-]
+_X86_OPTIONS = [{"cpu": "haswell"}, {"cpu": "haswell", "schedule": "avx512"}]
+_X86_OPTIONS += [{"cpu": name} for name in ("sandybridge", "nehalem", "x86-64")]
+_ARM_OPTIONS = [{"cpu": name} for name in ("neoverse-v2", "neoverse-n1", "cortex-a72")]
 
 
 class Setup(NamedTuple):
     """With `cramped`, tensors of a few kilobytes are tiled, streamed and shared among threads as large ones are."""
 
-    target: str = "x86"
+    target: str = "host"
     options: dict = {}
     cramped: bool = False
     donate: tuple = ()
@@ -42,9 +36,13 @@ class Setup(NamedTuple):
 
 @contextmanager
 def cramped_machine():
-    find = cpus.find
+    start = HostTarget.__init__
+
+    def with_small_caches(target, options, machine):
+        start(target, options, replace(machine, l1_bytes=1 << 10, l2_bytes=8 << 10))
+
     with (
-        mock.patch.object(cpus, "find", lambda name: replace(find(name), l1_kib=1, l2_kib=8)),
+        mock.patch.object(HostTarget, "__init__", with_small_caches),
         mock.patch.object(nest, "WORTH_THREADS", 50),
         mock.patch.object(splitting, "_WORTH_PARTS", 100),
         mock.patch.object(blocks, "BLOCK", 12),
@@ -53,10 +51,10 @@ def cramped_machine():
         yield
 
 
-def draw_trial(seed, target="x86"):
+def draw_trial(seed, target="host"):
     """The text of a program, its inputs, how many of its results are exact, and how to compile it."""
     rng = np.random.default_rng([seed, 1])
-    room = int(rng.choice([60, 600, 5000, 20000, 150000], p=[0.2, 0.3, 0.3, 0.16, 0.04])) if target == "x86" else 300
+    room = int(rng.choice([60, 600, 5000, 20000, 150000], p=[0.2, 0.3, 0.3, 0.16, 0.04])) if target == "host" else 300
     program = Program(seed, room)
     grow(program, program.one_of(1, 2, 3, 5, 8, 12))
     return program.finish(), program.inputs, len(program.results), _draw_setup(seed, rng, program, target)
@@ -68,21 +66,25 @@ def draw_symbolic_trial(seed):
     program = SymbolicProgram(seed, int(rng.choice([600, 5000, 20000, 150000], p=[0.3, 0.35, 0.25, 0.1])))
     grow(program, program.one_of(1, 2, 3, 5, 8))
     text, calls = program.finish(), [program.inputs_at(program.some_values()) for _ in range(5)]
-    return text, calls, len(program.results), _draw_setup(seed, rng, program, "x86")
+    return text, calls, len(program.results), _draw_setup(seed, rng, program, "host")
 
 
 def _draw_setup(seed, rng, program, target):
     options = {}
-    if target == "x86":
+    if target == "host":
+        host = create_target("host")
+        others = {"x86": _X86_OPTIONS, "aarch64": _ARM_OPTIONS}[host.name]
         runnable = [
-            each for each in _X86_OPTIONS if cpus.find(each.get("cpu", "host")).features <= cpus.host().features
+            {},
+            {},
+            *(each for each in others if create_target("host", **each).cpu.features <= host.cpu.features),
         ]
         options = runnable[seed % len(runnable)] | {
             "threads": int(rng.choice([1, 3])),
             "fast_min_max": not program.wild,
             "winograd": seed % 3 > 0,
         }
-    cramped, share = target == "x86" and program.room <= 20000 and rng.random() < 0.6, rng.choice([0, 0, 0.5, 1])
+    cramped, share = target == "host" and program.room <= 20000 and rng.random() < 0.6, rng.choice([0, 0, 0.5, 1])
     return Setup(target, options, cramped, tuple(i for i in range(len(program.arguments)) if rng.random() < share))
 
 

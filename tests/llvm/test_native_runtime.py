@@ -73,7 +73,8 @@ func.func @main(%x: tensor<8x100000xf32>) -> tensor<8xf32> {
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_group_runs_on_threads_with_small_stacks(monkeypatch, threads):
-    monkeypatch.setattr(cpus, "find", lambda name: replace(cpus.host(), l2_kib=1024))
+    cpu = replace(cpus.find("host"), l2_kib=1024)
+    monkeypatch.setattr(cpus, "find", lambda name: cpu)
     compiled = pyre.compile(SHARES, "x86", threads=threads, cache=False)
     assert compiled.program.store().metadata["entries"]["main"][2] >= 400_000
     counts = 1000 * np.arange(1, 9)

@@ -102,6 +102,7 @@ def test_llvm_knows_each_cpu():
 
 
 @pytest.mark.linux
+@pytest.mark.skipif(not cpus.runs_here("x86_64"), reason="it asks an x86 CPU")
 def test_the_host_has_the_features_that_linux_lists():
     with open("/proc/cpuinfo") as lines:
         listed = next(line for line in lines if line.startswith("flags")).replace("_", "").split()

@@ -52,7 +52,9 @@ ended:
   %following = add i64 %old, 1
   %all = icmp eq i64 %following, $most
   br i1 %all, label %renew, label %each
-renew:
+renew:  ; the last job loses its pieces, since other ranges would find some that look unclaimed
+  %job.at = getelementptr %pool, ptr @.pool, i32 0, i32 4
+  atomicrmw and ptr %job.at, i64 -65536 monotonic
   store atomic i64 0, ptr %ending.at monotonic, align 8
   store i64 %threads, ptr @.pool
   br label %check

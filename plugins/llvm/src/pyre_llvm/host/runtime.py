@@ -24,7 +24,7 @@ from pyre_llvm.objects import workers
 from pyre_llvm.objects.linker import Relocation, link
 
 _OPENMP = "GOMP_parallel_start", "GOMP_parallel_end"  # GCC's, LLVM's and Intel's libraries all have these
-_POOL, _RANGE = 512, 128  # bytes of a pool, and of each thread's part in it
+_POOL, _RANGE = 640, 256  # bytes of a pool, and of each thread's part in it
 _MODE = [0] * 8  # room for a floating-point mode
 _IMPORT = ".address"  # ends the name of a word that is to hold a symbol's address
 _ONE_ARGUMENT = 8  # METH_O, in Python's C interface
@@ -152,7 +152,7 @@ class Runtime:
 
     def _start(self, pool: int, threads: int, borrows: bool) -> None:
         start, end = (system.native_address(name) if borrows else 0 for name in _OPENMP)
-        ctypes.memset(pool, 0, _POOL)
+        ctypes.memset(pool, 0, pool_bytes(threads))
         self._open(pool, threads, start, end)
         if start:
             return

@@ -36,7 +36,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
         ),
         Entry("kernel-peel", "pyre_codegen.padding.peel:peel", "Let windows read large images without a padded copy"),
         Entry("kernel-bufferize", "pyre_codegen.buffers.bufferize:bufferize", "Give tensors buffers, updated in place"),
-        Entry("kernel-group", "pyre_codegen.grouping:group", "Run chains of kernels a few rows at a time"),
+        Entry("kernel-group", "pyre_codegen.grouping.chains:group", "Run chains of kernels a few rows at a time"),
         Entry("kernel-tile", "pyre_codegen.tiling:tile", "Choose how each kernel uses vectors and registers"),
         Entry("kernel-plan", "pyre_codegen.buffers.arena:plan", "Place all buffers in one arena"),
         Entry("complex-to-real", "pyre_codegen.expand.complex:expand_complex", "Expand complex arithmetic"),

@@ -24,6 +24,7 @@ WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it take
 _ENOUGH_TASKS = 64
 _CYCLES_PER_BYTE = 0.3  # that a tile waits for lines which nothing has asked for
 _NEGLIGIBLE = 0.02  # of a kernel's time
+_FOLLOWED_CHANNELS = 32
 _COPIED_ROWS = 12
 _SHORT_PIECE = 128  # elements
 _SHORT_REDUCTION = 128  # steps
@@ -93,9 +94,12 @@ class Nest:
         loads = sorted(moving_loads(analysis.reduction), key=lambda load: -typical_bytes(load.memory))
         wide = [load for load in loads if along in analysis.dims(load)]
         tall = [load for load in loads if load not in wide]
-        if not tall or not wide or any(across in analysis.dims(load) for load in wide):
-            return plain
-        return self._contraction_order(tall[0], wide[0])  # the others are scales and the like
+        if tall and wide and not any(across in analysis.dims(load) for load in wide):
+            return self._contraction_order(tall[0], wide[0])  # the others are scales and the like
+        # Such as a window over each channel. The hardware follows tiles that skip no more than a line.
+        if across + 1 == along == analysis.parallel - 1 and analysis.extents[along] > _FOLLOWED_CHANNELS:
+            self._fetch_rows(*(load for load in analysis.inner if across in analysis.dims(load)))
+        return plain
 
     def _copy_order(self, plain: list[_Loop]) -> list[_Loop]:
         """Where short pieces are taken down the columns of a large matrix, follow a few of its rows instead."""
@@ -124,8 +128,8 @@ class Nest:
         )
         panel_bytes = max(typical(self._bytes(wide, self._tiling.width)), 1)
         if self._goes_by_rows(tall, wide, rows, columns):
-            if columns == (self._tiling.along,) and not is_symbolic(self._steps, self._tiles(columns)):
-                self._rows = self._worth_fetching(tall)
+            if columns == (self._tiling.along,):
+                self._fetch_rows(tall)
             return [*batch, _Loop(rows, self._tiles(rows)), _Loop(columns, self._tiles(columns))]
         if is_symbolic(*analysis.sizes[analysis.parallel :], self._tiles(columns)):
             return [*batch, *self._blocks_of_any_size(rows, columns, tall, wide)]
@@ -157,10 +161,13 @@ class Nest:
         far = {a.memory: a for a in moving if expected_bytes(a.memory) > analysis.machine.l2_bytes // 3}
         return [*far.values()]
 
-    def _worth_fetching(self, tall: Load) -> list[Load | Store]:
-        analysis, tiling = self._analysis, self._tiling
-        cycles = analysis.steps * tiling.height * analysis.extents[tiling.along or 0] / (tiling.lanes or 1)
-        return [a for a in self._far(tall) if rows_bytes(analysis, a) * _CYCLES_PER_BYTE > _NEGLIGIBLE * cycles]
+    def _fetch_rows(self, *operands: Load) -> None:
+        """Let the tiles prefetch the next rows of each tensor that they would wait for."""
+        analysis, tiling, along = self._analysis, self._tiling, self._tiling.along or 0
+        if not is_symbolic(self._steps, self._counts[along]):
+            cycles = analysis.steps * tiling.height * analysis.extents[along] / (tiling.lanes or 1)
+            waits = {access: rows_bytes(analysis, access) * _CYCLES_PER_BYTE for access in self._far(*operands)}
+            self._rows = [access for access, wait in waits.items() if wait > _NEGLIGIBLE * cycles]
 
     def _bytes(self, load: Load, count: int) -> Size:
         """Of so many rows or columns of an operand."""

@@ -6,6 +6,7 @@ A core has few lines in flight, and a burst of prefetches would hold up the tile
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 
 from pyre.ir import Affine, Size, i8
 from pyre.ir.sizes import ceiling, is_symbolic, long_division, smallest
@@ -16,7 +17,7 @@ from pyre_codegen.schedule.body import LANE, Body, Vector
 from pyre_codegen.schedule.emitter import Register
 from pyre_codegen.schedule.tile import StepHook
 
-_MOST_LINES = 2  # that a step asks for, of one tensor
+_MOST_LINES, _MOST_ROWS = 3, 2  # that a step asks for: of one run of memory, and runs of one window
 
 
 def next_panel(analysis: Analysis, load: Load, turn: Register, turns: Size) -> StepHook:
@@ -55,8 +56,7 @@ def next_rows(analysis: Analysis, accesses: Sequence[Load | Store], turn: Regist
             return
         emitter, point, extents = body.emitter, list(body.place.dims), body.place.extents
         step = linearize(point[n:], analysis.extents[n:], extents)
-        point[n:] = [Affine(extent - 1) for extent in analysis.extents[n:-1]] + [Affine()]
-        point[tiling.along or 0] = Affine()
+        point[n:], point[tiling.along or 0] = [Affine()] * len(point[n:]), Affine()
         for access in accesses:
             type, size = contents(access.memory).of, rows_bytes(analysis, access)
             share = min(ceiling(size, turns * analysis.steps), _MOST_LINES * line)
@@ -67,8 +67,8 @@ def next_rows(analysis: Analysis, accesses: Sequence[Load | Store], turn: Regist
             passed = emitter.compute("arith.muli", turn, emitter.index(analysis.steps * share))
             for distance in (passed, body.evaluate(step * share + size, access, vector)):
                 address = emitter.address(address, i8, distance)
-            for distance in range(0, share, line):
-                emitter.prefetch(emitter.address(address, i8, distance))
+            for row, distance in product(_new_rows(analysis, access), range(0, share, line)):
+                emitter.prefetch(emitter.address(address, i8, row * type.dtype.itemsize + distance))
 
     return fetch
 
@@ -76,12 +76,22 @@ def next_rows(analysis: Analysis, accesses: Sequence[Load | Store], turn: Regist
 def rows_bytes(analysis: Analysis, access: Load | Store) -> int:
     """Of the run of memory that it takes in a whole row of tiles; 0 if that has large gaps or an unknown size."""
     tiling, offset = _tiling(analysis), access.offset
-    if tiling.along is None or tiling.across is None or not is_fixed(access, analysis):
+    if tiling.across is None or not is_fixed(access, analysis) or is_symbolic(*offset.terms.values()):
         return 0
-    dim = len(analysis.sizes) - 1 if access in analysis.inner else tiling.along
-    pitch, length = offset.factor(tiling.across), analysis.sizes[dim]
-    is_dense = not is_symbolic(pitch, length) and offset.factor(dim) == 1 and 0 < pitch <= length
-    return tiling.height * pitch * contents(access.memory).of.dtype.itemsize if is_dense else 0
+    pitch, span = offset.factor(tiling.across), 1
+    for dim in sorted(analysis.dims(access), key=offset.factor):
+        if dim == tiling.along or dim >= analysis.parallel:
+            span += (analysis.extents[dim] - 1) * offset.factor(dim) * (0 < offset.factor(dim) <= span)
+    return tiling.height * pitch * contents(access.memory).of.dtype.itemsize if 0 < pitch <= span else 0
+
+
+def _new_rows(analysis: Analysis, access: Load | Store) -> list[int]:
+    """The offsets of a window's rows that the window above it has not read."""
+    offset, taps, above = access.offset, analysis.parallel, (_tiling(analysis).across or 0) - 1
+    if access not in analysis.inner or taps + 1 >= len(analysis.extents) or above < 0 or offset.factor(taps) <= 0:
+        return [0]
+    count = min(max(offset.factor(above) // offset.factor(taps), 1), _MOST_ROWS)
+    return [tap * offset.factor(taps) for tap in range(analysis.extents[taps])[-count:]]
 
 
 def is_fixed(access: Load | Store, analysis: Analysis) -> bool:

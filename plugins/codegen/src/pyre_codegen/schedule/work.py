@@ -7,7 +7,7 @@ import math
 from pyre.ir import Op, Size
 from pyre.ir.sizes import substitute, symbols
 from pyre_codegen.analysis import FEW_USES, Analysis, if_large
-from pyre_codegen.grouping import RUN_ROWS, usual_rows
+from pyre_codegen.grouping.runs import RUN_ROWS, usual_rows
 from pyre_codegen.kernel import Alloc, Group, Load, size_in_bytes
 from pyre_std.dialects.size import Bind
 

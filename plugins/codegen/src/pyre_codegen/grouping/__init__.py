@@ -1,0 +1,1 @@
+"""Runs chains of kernels a few rows at a time."""

@@ -72,6 +72,12 @@ def test_a_conversion_is_one_instruction(emit, source, result, mnemonic):
     assert set(on_vectors) == {mnemonic}
 
 
+def test_rounded_activations_are_taken_from_lanes_too(emit):
+    text = emit("asm", product(64, 512, 512), "--cpu", "neoverse-n1", "--option", "weights=int4").decode()
+    products = re.findall(r"\tsdot\t.*", loop := hottest_loop(text, "sdot"))
+    assert all(each.endswith("]") for each in products) and len(products) > 8 * loop.count("ld1r")
+
+
 TRANSPOSE = """func.func @main(%x: tensor<256x256xf32>) -> tensor<256x256xf32> {
   %y = stablehlo.transpose %x, dims = [1, 0] : (tensor<256x256xf32>) -> tensor<256x256xf32>
   return %y : tensor<256x256xf32> }"""

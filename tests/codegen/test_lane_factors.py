@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import pyre
 from common import tensor
 from fuzz.trials import Setup, assert_right_each_time
 from pyre_codegen.schedule.tile import Tile
@@ -40,3 +41,15 @@ def test_steps_that_fill_no_vector_are_taken_and_nothing_more_is_read(runs, elem
     calls = [[rng.integers(1, 9, shape).astype(dtype) for shape in ((m, k), (k, 48))] for m, k in sizes]
     assert_right_each_time(text, calls, 1, Setup())
     assert runs
+
+
+def test_the_words_of_a_block_of_rounded_activations_are_loaded_together(runs):
+    rng = np.random.default_rng(0)
+    x, weights = (rng.integers(-127, 127, shape).astype(np.float32) for shape in ((11, 512), (512, 512)))
+    a, b = tensor(x.shape), tensor(weights.shape)
+    text = f"""func.func @main(%a: {a}) -> {a} {{
+      %b = stablehlo.constant dense<"0x{weights.tobytes().hex()}"> : {b}
+      %c = stablehlo.dot %a, %b : ({a}, {b}) -> {a}
+      return %c : {a} }}"""
+    got, wanted = pyre.compile(text, weights="int8", cache=False)(x), x @ weights
+    assert np.linalg.norm(got - wanted) < 0.02 * np.linalg.norm(wanted)

@@ -141,19 +141,26 @@ class Analysis:
         lanes = self.machine.vector_bytes // max(*sizes, 4 if self.inner_work + self.outer_work else 1, 1)
         return lanes if lanes > 1 else 0
 
-    def runs(self, along: int | None) -> list[Load]:
-        """The factors that all lanes share, and of which a vector holds those of the next steps, a lane for each."""
-        last, machine = len(self.extents) - 1, self.machine
-        if not machine.lane_factors or along is None or along >= self.parallel or self.extents[last] < self.lanes:
+    def lane_factors(self, along: int | None) -> list[Load]:
+        """The factors that all lanes share, and that their products can take from any lane of a register."""
+        if not self.machine.lane_factors or along is None or along >= self.parallel:
             return []
         return [
             load
             for load in self.inner
             if load.parent is self.reduction
-            and load.result.type.bits * self.lanes == 8 * machine.vector_bytes
-            and (self.stride(load, along), self.stride(load, last)) == (0, 1)
-            and not is_symbolic(load.offset.factor(last))
+            and load.result.type.bits * self.lanes == 8 * self.machine.vector_bytes
+            and self.stride(load, along) == 0
             and all(isinstance(user, Dot) or user.name == "math.fma" for user in load.result.uses)
+        ]
+
+    def runs(self, along: int | None) -> list[Load]:
+        """Those of them of which a vector holds the next steps, a lane for each."""
+        last = len(self.extents) - 1
+        return [
+            load
+            for load in self.lane_factors(along)
+            if self.stride(load, last) == load.offset.factor(last) == 1 and self.extents[last] >= self.lanes
         ]
 
     def short_row(self, load: Load) -> int:

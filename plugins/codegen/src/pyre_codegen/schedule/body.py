@@ -83,6 +83,7 @@ class Body:
     def __init__(self, emitter: Emitter, place: Place, traffic: Traffic | None = None) -> None:
         self.emitter, self.place, self.traffic = emitter, place, traffic or Traffic()
         self.runs = Runs({})
+        self.lane_factors: dict[Load, int] = {}  # that are loaded with their neighbours, if they have so many
         self._offsets: dict[Access, Affine] = {}
         self._shared: dict[tuple[object, ...], Any] = {}  # what the vectors of a tile have in common
         self._transposed: dict[tuple[Load, int], list[Register]] = {}
@@ -245,6 +246,9 @@ class Body:
                 rows[row] = self._load_run(op, vector)
             run = rows[row]
             return run[self.runs.step] if len(run) > 1 else emitter.shuffle(run[0], run[0], self.runs.step)
+        if op in self.lane_factors and (group := self._neighbours(op, self.lane_factors[op])):
+            run = emitter.load(self.locate(group[0], vector, type)[0], type, len(group))
+            return emitter.shuffle(run, run, group.index(op))
         address, stride = self.locate(op, vector, type)
         if not stride or not lanes:
             return emitter.load(address, type, 0, vector.mask if address.lanes else None)
@@ -269,7 +273,7 @@ class Body:
             if (op, vector.first) in self._transposed:
                 return self._transposed[op, vector.first][vector.row]
         if is_dense and not vector.mask:
-            if group := self._interleaved(op, stride):
+            if stride > 0 and (group := self._neighbours(op, stride)):  # together they read whole vectors
                 dense = emitter.load(self.locate(group[0], vector, type)[0], type, stride * lanes)
                 return emitter.shuffle(dense, dense, range(group.index(op), stride * lanes, stride))
             lowest = min(0, stride * (lanes - 1))
@@ -277,13 +281,15 @@ class Body:
             return emitter.shuffle(dense, dense, [i * stride - lowest for i in range(lanes)])
         return emitter.load(self._spread(address, type, stride, lanes), type, 0, vector.mask)
 
-    def _interleaved(self, op: Load, stride: int) -> list[Load]:
-        """If it is one of so many loads of neighbours, those in order. Together they read whole vectors."""
+    def _neighbours(self, op: Load, count: int) -> list[Load]:
+        """If it is one of so many loads of consecutive elements, those in order."""
         alike = [u for u in op.memory.uses if isinstance(u, Load) and u.block is op.block and u.symbols == op.symbols]
         by_distance = {u.offset.constant - op.offset.constant: u for u in alike if u.offset.terms == op.offset.terms}
-        by_distance[0] = op
-        runs = (range(first, first + stride) for first in range(1 - stride, 1))
-        return next(([by_distance[i] for i in run] for run in runs if all(i in by_distance for i in run)), [])
+        by_distance[0], before = op, 0
+        while -before - 1 in by_distance:
+            before += 1
+        group = [by_distance[i] for i in range(-(before % count), count - before % count) if i in by_distance]
+        return group if len(group) == count else []
 
     def _load_run(self, op: Load, vector: Vector) -> Registers:
         """A vector for each step; or if all lanes share the elements, one with a lane for each step."""

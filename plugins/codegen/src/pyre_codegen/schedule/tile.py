@@ -251,6 +251,7 @@ class Tile:
         """Vector by vector, so that few operands are in registers at a time."""
         body, totals = self._body(place), dict(totals)
         body.runs = self._runs
+        body.lane_factors = dict.fromkeys(self.analysis.lane_factors(self.tiling.along), self.tiling.lanes)
         if self._fetches_by_step and vectors:
             self._look_ahead(sum(vector.lanes for vector in vectors))
         *ops, end = reduction.body.block

@@ -213,7 +213,7 @@ class Load(Access):
 
 @kernel.op("store")
 class Store(Access):
-    """Change one element of a buffer. No two points of a map store to one element, or load one that is stored to."""
+    """Change one element of a buffer. No two points of a map store to one element, or load one that another does."""
 
     value = Operand()
     memory = Operand(Buffer)

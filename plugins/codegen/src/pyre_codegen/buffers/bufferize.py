@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, TensorType, Type, Value
 from pyre_codegen.buffers.aliases import Donated, check_first
 from pyre_codegen.buffers.arena import comes_from_data
+from pyre_codegen.buffers.updates import reads_own_elements, write_aside
 from pyre_codegen.builder import is_reshape
 from pyre_codegen.domains import simplify_domain
 from pyre_codegen.kernel import Alloc, BufferType, Load, Map, Output, Put, Reuse, Store, Take, Yield, contents
@@ -136,15 +137,17 @@ class _Bufferizer:
         owned.add(buffer)
         return buffer if memory.producer(tensor.Empty) else _copy(build, memory, buffer)
 
-    def _take_all(self, op: Op, memories: Sequence[Value], owned: set[Value]) -> list[Value]:
-        captured = op.captures()
-        return [
-            self._take(op, memory, owned, [*captured, *memories[:i], *memories[i + 1 :]])
-            for i, memory in enumerate(memories)
-        ]
+    def _dest(self, op: Map, position: int, owned: set[Value], captured: Sequence[Value]) -> Value:
+        memory, others = op.dests[position], [*op.dests[:position], *op.dests[position + 1 :]]
+        is_free = memory in owned and memory not in others and self._is_last_use(memory, op)
+        if is_free and memory in captured and (reads_own_elements(op, position) or write_aside(op, position)):
+            return memory
+        return self._take(op, memory, owned, [*captured, *others])
 
     def _map(self, op: Map, owned: set[Value]) -> None:
-        for buffer, argument, result in zip(self._take_all(op, op.dests, owned), op.body.arguments, op.results):
+        captured = op.captures()
+        buffers = [self._dest(op, position, owned, captured) for position in range(len(op.dests))]
+        for buffer, argument, result in zip(buffers, op.body.arguments, op.results):
             argument.replace_uses(buffer)
             result.replace_uses(buffer)
         op.set_operands(())

@@ -193,7 +193,8 @@ class Fuser:
 
         # A read that waited for its consumer could come after an update, which then could not be in place.
         small = typical(op.result.type.count) * 4 <= typical(op.source.type.count)
-        self._view(op, view, stored=small and op.source in self._updated)
+        waits = any(op.source not in scope.draft.op.dests for scope, _ in self._reads.get(op.result, ()))
+        self._view(op, view, stored=small and waits and op.source in self._updated)
 
     # Ops that write pieces into one tensor
 

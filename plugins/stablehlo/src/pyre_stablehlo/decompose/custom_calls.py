@@ -13,8 +13,9 @@ from pyre.ir.sizes import is_symbolic, natural
 from pyre.ir.types import leaves
 from pyre_stablehlo import tensors
 from pyre_stablehlo.chlo import functions
-from pyre_stablehlo.decompose import factorizations, jacobi
-from pyre_stablehlo.decompose.factorizations import diagonal, first_failure, grid
+from pyre_stablehlo.factor import elimination, spectra
+from pyre_stablehlo.factor.matrices import diagonal, first_failure, grid, identity, stacked
+from pyre_stablehlo.factor.reflections import Reflections, qr
 from pyre_stablehlo.decompose.top_k import top_k
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.custom_call import FORWARDING, SLOT, CustomCall, assertion_message, settle_assertion, window_of
@@ -132,7 +133,7 @@ def _call_routine(
     zeros, rank = _zeros(op, build, types), routine.batch_rank(arguments[0].type)
 
     def solved() -> list[Tensor]:
-        results = _ROUTINES[routine.name](op, *(factorizations.stacked(x, rank) for x in arguments))
+        results = _ROUTINES[routine.name](op, *(stacked(x, rank) for x in arguments))
         return [zero if x is None else x.reshape(zero.shape) for x, zero in zip(results, zeros)]
 
     if 0 in zeros[0].shape:
@@ -146,50 +147,55 @@ def _call_routine(
 
 
 def _getrf(op: CustomCall, a: Tensor) -> list[Tensor]:
-    packed, pivots, _ = factorizations.lu(a)
+    packed, pivots = elimination.lu(a)
     return [packed, pivots + 1, first_failure(diagonal(packed) == 0)]
 
 
 def _potrf(op: CustomCall, a: Tensor) -> list[Tensor]:
     lower, (row, column) = op.letter("uplo", "LU") == "L", grid(a)
-    factor = factorizations.cholesky(a if lower else a.adjoint)
+    factor = elimination.cholesky(a if lower else a.adjoint)
     packed = where(row >= column, factor, a) if lower else where(row <= column, factor.adjoint, a)
     return [packed, first_failure(~(diagonal(factor).real > 0))]
 
 
 def _trsm(op: CustomCall, a: Tensor, b: Tensor) -> list[Tensor]:
     options: dict[str, Any] = solve_options(op)
-    return [factorizations.solve_triangular(a, b, **options)]
+    return [elimination.solve_triangular(a, b, **options)]
 
 
 def _orgqr(op: CustomCall, packed: Tensor, taus: Tensor) -> list[Tensor]:
-    return [factorizations.apply_q(packed, taus, factorizations.identity(packed, *packed.shape[1:]))]
+    return [Reflections.unpacked(packed, taus).apply(identity(packed, *packed.shape[1:]), is_upper=True)]
 
 
 def _ormqr(op: CustomCall, packed: Tensor, taus: Tensor, c: Tensor) -> list[Tensor]:
     if op.option("left"):
-        return [factorizations.apply_q(packed, taus, c, adjoint=op.option("transpose"))]
-    return [factorizations.apply_q(packed, taus, c.adjoint, adjoint=not op.option("transpose")).adjoint]
+        return [Reflections.unpacked(packed, taus).apply(c, adjoint=op.option("transpose"))]
+    return [Reflections.unpacked(packed, taus).apply(c.adjoint, adjoint=not op.option("transpose")).adjoint]
 
 
 def _or_nan(finite: Tensor, x: Tensor) -> Tensor:
     return where(finite[(..., *[None] * (x.ndim - 1))], x, math.nan)
 
 
+def _is_read(op: CustomCall, *results: int) -> bool:
+    return any(op.results[i].uses for i in results)
+
+
 def _syevd(op: CustomCall, a: Tensor) -> list[Tensor]:
-    vectors, eigenvalues, finite = jacobi.eigh(a if op.letter("uplo", "LU") == "L" else a.adjoint)
-    first = vectors if op.letter("mode", "VN") == "V" else a
+    lower = a if op.letter("uplo", "LU") == "L" else a.adjoint
+    eigenvalues, finite, *vectors = spectra.eigh(lower, has_vectors=op.letter("mode", "VN") == "V" and _is_read(op, 0))
+    first = vectors[0] if vectors else a
     return [_or_nan(finite, first), _or_nan(finite, eigenvalues), (~finite).astype(i32)]
 
 
 def _gesdd(op: CustomCall, a: Tensor) -> list[Tensor | None]:
-    singular, finite, *vectors = jacobi.svd(a, op.letter("mode", "ASN"))
+    singular, finite, *vectors = spectra.svd(a, op.letter("mode", "ASN"))
     u, vh = [_or_nan(finite, x) for x in vectors] if vectors else (None, None)
     return [a, _or_nan(finite, singular), u, vh, (~finite).astype(i32)]
 
 
 def _gtsv(op: CustomCall, *arguments: Tensor) -> list[Tensor]:
-    x, pivots = factorizations.solve_tridiagonal(*arguments)
+    x, pivots = elimination.solve_tridiagonal(*arguments)
     return [*arguments[:3], x, first_failure(pivots == 0)]
 
 
@@ -197,7 +203,7 @@ _ROUTINES: dict[str, Callable[..., Sequence[Tensor | None]]] = {
     "getrf": _getrf,
     "potrf": _potrf,
     "trsm": _trsm,
-    "geqrf": lambda op, a: factorizations.qr(a),
+    "geqrf": lambda op, a: qr(a),
     "orgqr": _orgqr,
     "ormqr": _ormqr,
     "syevd": _syevd,

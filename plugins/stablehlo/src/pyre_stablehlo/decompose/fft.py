@@ -7,7 +7,7 @@ import math
 from pyre.ir import Builder, Patterns, Size, Value, i64
 from pyre.ir.sizes import is_symbolic, natural
 from pyre_stablehlo import tensors
-from pyre_stablehlo.decompose.factorizations import divided
+from pyre_stablehlo.factor.matrices import divided
 from pyre_stablehlo.ops.fft import Fft
 from pyre_stablehlo.tensors import Tensor, where
 from pyre_std import fourier

@@ -14,18 +14,9 @@ import numpy as np
 from pyre.ir import Size, i1, i32
 from pyre.ir.sizes import ceiling, is_symbolic, largest, natural, smallest
 from pyre_stablehlo import tensors
-from pyre_stablehlo.decompose.factorizations import (
-    apply_q,
-    diagonal,
-    divided,
-    grid,
-    identity,
-    norm,
-    pivot_size,
-    qr,
-    scaled,
-    squared_size,
-)
+from pyre_stablehlo.factor import tridiagonal
+from pyre_stablehlo.factor.matrices import diagonal, divided, grid, identity, norm, pivot_size, scaled, squared_size
+from pyre_stablehlo.factor.reflections import Reflections, qr, tridiagonalize
 from pyre_stablehlo.ops.lapack import phase_weights
 from pyre_stablehlo.tensors import Tensor, concatenate, take_rows, where
 
@@ -81,9 +72,10 @@ def _sweep_until_settled(step: Callable[..., Sequence[Tensor]], *state: Tensor) 
 
 
 def _normalized(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The matrices with elements up to 1, what each was divided by, and which were finite."""
+    """The matrices with elements below 2, the power of two that each was divided by, and which were finite."""
     most = pivot_size(a).max((1, 2), initial=0)
-    unit = where(most == 0, 1, most)
+    integer, limits = f"i{most.dtype.itemsize}", np.finfo(most.dtype)
+    unit = (most.maximum(limits.tiny).view(integer) & -(1 << limits.nmant)).view(most.element)
     return divided(a, unit[:, None, None]), unit[:, None], most < math.inf
 
 
@@ -99,23 +91,16 @@ def _phases(vectors: Tensor) -> Tensor:
     return _direction((vectors * phase_weights(at)[:, None]).sum(1)).conj()[:, None]
 
 
-def eigh(a: Tensor) -> list[Tensor]:
-    """The eigenvectors and the ascending eigenvalues that the lower triangles give, and which were finite."""
-    (batch, n, _), (row, column) = a.shape, grid(a)
+def eigh(a: Tensor, *, has_vectors: bool) -> list[Tensor]:
+    """The ascending eigenvalues that the lower triangles give, and which were finite; then the eigenvectors."""
+    row, column = grid(a)
     a, unit, finite = _normalized(where(row > column, a, where(row == column, a.real.astype(a.element), a.adjoint)))
-    even, epsilon = 2 * ceiling(n, 2), float(np.finfo(a.dtype).eps)
-
-    def step(a: Tensor, basis: Tensor) -> list[Tensor]:
-        (top, bottom), between = _halves(diagonal(a).real), diagonal(a, even // 2)
-        wanted = abs(between) > tensors.maximum(tensors.sqrt(abs(top * bottom)), epsilon) * epsilon
-        rotate, (row, column) = _Rotations(top, bottom, between, wanted), grid(a)
-        a = where(abs(row - column) == even // 2, 0, rotate(rotate(a).adjoint))
-        return [_next_round(_next_round(a).adjoint), _next_round(rotate(basis)), wanted]
-
-    a, basis = _sweep_until_settled(step, tensors.pad_to(a, [batch, even, even]), identity(a, even, n))
-    values, order = tensors.sort(diagonal(a).real[:, :n], descending=False)
-    vectors = take_rows(basis, order).adjoint
-    return [vectors * _phases(vectors), values * unit, finite]
+    *bands, reflections = tridiagonalize(a)
+    values = tridiagonal.eigenvalues(*bands) * unit
+    if not has_vectors:
+        return [values, finite]
+    vectors = reflections.apply(tridiagonal.eigenvectors(*bands).transposed.astype(a.element))
+    return [values, finite, vectors * _phases(vectors)]
 
 
 def svd(a: Tensor, mode: str) -> list[Tensor]:
@@ -140,7 +125,7 @@ def svd(a: Tensor, mode: str) -> list[Tensor]:
     rotated = take_rows(rows, order).adjoint
     # The columns are orthogonal now. QR normalizes them, and completes those that are zero or missing to a basis.
     packed, taus = qr(rotated[:, :m])
-    long = apply_q(packed, taus, identity(a, m, m if mode == "A" else n))
+    long = Reflections.unpacked(packed, taus).apply(identity(a, m, m if mode == "A" else n), is_upper=True)
     leading, short = long[:, :, :n] * _direction(diagonal(packed))[:, None], rotated[:, m:]
     phases = _phases(_either(wide, leading, short, width, n))
     long, short = concatenate([leading * phases, long[:, :, n:]], 2), short * phases

@@ -1,0 +1,151 @@
+"""Householder's reflections `1 - tau v v^H`: the QR factorization, and the reductions to two or three diagonals.
+
+Their vectors are kept as rows. Some of them in turn take `c` to `c - vectors^T (weights c)`, which is two products.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from numpy import s_
+
+from pyre.ir import Size
+from pyre.ir.sizes import smallest
+from pyre_stablehlo import tensors
+from pyre_stablehlo.factor.blocks import Index, Panels, each_tile, subtract_product, tile_size, with_room
+from pyre_stablehlo.factor.matrices import applied, combined, divided, grid, norm, pivot_size, zeros
+from pyre_stablehlo.tensors import Tensor, arange, flip, pad_to, repeat, where
+
+
+class Reflections(NamedTuple):
+    """Q is their product, from the first to the last."""
+
+    vectors: Tensor
+    taus: Tensor
+
+    @staticmethod
+    def unpacked(packed: Tensor, taus: Tensor) -> Reflections:
+        """Those that `qr` stored."""
+        columns = packed.box([0, 0, 0], [*packed.shape[:2], taus.shape[1]]).transposed
+        k, at = grid(columns)
+        return Reflections(where(at == k, 1, where(at > k, columns, 0)), taus)
+
+    def apply(self, c: Tensor, *, adjoint: bool = False, is_upper: bool = False) -> Tensor:
+        """Q c or Q^H c. With `is_upper`, c has only zeros below its diagonal."""
+        (batch, m, n), panels = c.shape, Panels(self.taus.shape[1])
+        all_vectors, all_taus = pad_to(self.vectors, [batch, panels.end, m]), pad_to(self.taus, [batch, panels.end])
+
+        def panel(start: Index, c: Tensor) -> list[Tensor]:
+            vectors = all_vectors.box([0, start, 0], [batch, panels.size, m])
+            taus = all_taus.box([0, start], [batch, panels.size])
+            vectors, taus = (vectors, taus.conj()) if adjoint else (flip(vectors, 1), flip(taus, 1))
+            overlaps = vectors.conj() @ vectors.transposed
+
+            def step(j: Tensor, weights: Tensor) -> list[Tensor]:
+                return [weights.put(s_[:, j], _weight(vectors[:, j], taus[:, j, None], overlaps[:, j], weights))]
+
+            (weights,) = repeat(panels.size, step, zeros(c, panels.size, m))
+            return [_reflect(c, vectors, weights, start if is_upper else 0, n)]
+
+        return panels.each(panel, with_room(c, panels, axes=[2]), backward=not adjoint)[0][:, :, :n]
+
+
+def _weight(vector: Tensor, tau: Tensor, overlaps: Tensor, earlier: Tensor) -> Tensor:
+    return (vector.conj() - combined(overlaps, earlier)) * tau
+
+
+def _reflect(c: Tensor, vectors: Tensor, weights: Tensor, first: Index, n: Size) -> Tensor:
+    """Reflect the columns from `first` up to `n`."""
+    width = tile_size(n, 2)
+
+    def strip(column: Index, c: Tensor) -> Tensor:
+        part = c.box([0, 0, column], [*c.shape[:2], width])
+        return c.put_box([0, 0, column], part - vectors.transposed @ (weights @ part))
+
+    return each_tile(first, n, width, strip, c)
+
+
+def _reflection(x: Tensor, k: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """LAPACK's v and tau, whose adjoint leaves of `x[k:]` only a real first element; and that element."""
+    at = arange(x.shape[1], like=x)
+    x = where(at >= k, x, 0)
+    alpha = x[:, k, None]
+    beta = tensors.copysign(norm(x)[:, None], -alpha.real)
+    needless = (where(at > k, pivot_size(x), 0).max(1)[:, None] == 0) & (alpha.imag == 0)
+    whole = beta.astype(x.element)
+    vector = where(at == k, 1, x / where(needless, 1, alpha - whole))
+    return vector, where(needless, 0, divided(whole - alpha, beta)), where(needless, alpha.real, beta)
+
+
+def qr(a: Tensor) -> list[Tensor]:
+    """R with the vectors below it, and their factors, in LAPACK's convention."""
+    (batch, m, n), panels = a.shape, Panels(count := smallest(*a.shape[1:]))
+
+    def panel(start: Index, a: Tensor, taus: Tensor) -> list[Tensor]:
+        def step(j: Tensor, columns: Tensor, vectors: Tensor, weights: Tensor, taus: Tensor) -> list[Tensor]:
+            k, at = start + j, arange(m, like=a)
+            column = columns[:, j] - combined(applied(weights, columns[:, j]), vectors)
+            vector, tau, beta = _reflection(column, k)
+            weight = _weight(vector, tau.conj(), applied(vectors, vector.conj()), weights)
+            return [
+                columns.put(s_[:, j], where(at > k, vector, where(at == k, beta.astype(a.element), column))),
+                vectors.put(s_[:, j], vector),
+                weights.put(s_[:, j], weight),
+                taus.put(s_[:, k, None], tau),
+            ]
+
+        columns, none = a.box([0, 0, start], [batch, m, panels.size]).transposed, zeros(a, panels.size, m)
+        columns, vectors, weights, taus = panels.steps(start, step, columns, none, none, taus)
+        done = start + panels.size if panels.end == count else tensors.minimum(start + panels.size, count)
+        a = a.put_box([0, 0, start], columns.transposed)
+        return [_reflect(a, vectors, weights, done, n), taus]
+
+    packed, taus = panels.each(panel, with_room(a, panels, axes=[2]), zeros(a, count))
+    return [packed[:, :, :n], taus]
+
+
+def _by_strips(x: Tensor, a: Tensor, first: Index, n: Size) -> Tensor:
+    """`combined(x, a)` for the columns from `first` up to `n`, of a matrix with room."""
+    (batch, m), width = x.shape, tile_size(n, 2)
+
+    def strip(column: Index, y: Tensor) -> Tensor:
+        return y.put_box([0, column], combined(x, a.box([0, 0, column], [batch, m, width])))
+
+    return each_tile(first, n, width, strip, zeros(x, a.shape[2]))[:, :n]
+
+
+def tridiagonalize(a: Tensor) -> tuple[Tensor, Tensor, Reflections]:
+    """The real diagonal of Q^H a Q, the elements beside it with a zero after them, and Q. `a` is Hermitian."""
+    (batch, n, _), panels = a.shape, Panels(a.shape[1])
+
+    def panel(start: Index, a: Tensor, vectors: Tensor, *rest: Tensor) -> list[Tensor]:
+        """A step takes `v w^H + w v^H` from the matrix. `pairs` has the panel's v and w, until its end does that."""
+
+        def step(j: Tensor, pairs: Tensor, taus: Tensor, diagonal: Tensor, beside: Tensor) -> list[Tensor]:
+            k, rows = start + j, pairs.reshape([batch, 2 * panels.size, n])
+            column = a[:, k, :n].conj() - combined(_partners(rows[:, :, k]).conj(), rows)
+            v, tau, beta = _reflection(where(arange(n, like=a) > k, column, 0), k + 1)
+            image = _by_strips(v.conj(), a, start, n).conj() - combined(_partners(applied(rows.conj(), v)), rows)
+            image = where(arange(n, like=a) > k, image * tau, 0)
+            w = image - v * (tau * (image.conj() * v).sum(1)[:, None] * 0.5)
+            return [
+                pairs.put(s_[:, 0, j], v).put(s_[:, 1, j], w),
+                taus.put(s_[:, k, None], tau),
+                diagonal.put(s_[:, k], column[:, k].real),
+                beside.put(s_[:, k, None], beta),
+            ]
+
+        pairs, *rest = panels.steps(start, step, zeros(a, 2, panels.size, n), *rest)
+        rows, done = pairs.reshape([batch, 2 * panels.size, n]), start + panels.size
+        a = subtract_product(a, rows.transposed, _partners(rows).conj(), done, done)
+        return [a, vectors.put_box([0, start, 0], pairs[:, 0]), *rest]
+
+    state = with_room(a, panels), zeros(a, panels.end, n), zeros(a, n), zeros(a.real, n), zeros(a.real, n)
+    _, vectors, taus, diagonal, beside = panels.each(panel, *state)
+    return diagonal, beside, Reflections(vectors[:, :n], taus)
+
+
+def _partners(x: Tensor) -> Tensor:
+    """With the halves of its second dimension swapped."""
+    batch, count, *others = x.shape
+    return flip(x.reshape([batch, 2, count // 2, *others]), 1).reshape(x.shape)

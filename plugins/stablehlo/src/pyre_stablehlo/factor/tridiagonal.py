@@ -1,0 +1,190 @@
+"""Eigenvalues and eigenvectors of real symmetric tridiagonal matrices.
+
+Each eigenvalue has a lane of its own, and all take the same steps: nothing here branches on the data. A matrix is its
+diagonal, and the elements beside it with a zero after them. None is far above 1.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pyre.ir import IntegerType, Size, i32, i64
+from pyre.ir.sizes import ceiling, is_symbolic
+from pyre_stablehlo import tensors
+from pyre_stablehlo.factor.matrices import applied, grid, identity
+from pyre_stablehlo.tensors import Tensor, arange, full_like, pad, repeat, where
+from pyre_std import structured
+from pyre_std.scalar import Scalar
+
+_WINDOW = 32  # up to this size, all merges work on the whole matrix
+
+
+def _fold(body: Callable[..., Sequence[Scalar]], own: Sequence[Tensor], others: Sequence[Tensor], *inits: Tensor) -> list[Tensor]:
+    """For each k, `totals = body(*own[k], *others[j], *totals)` for each j in turn. All have the batch first."""
+    build, (b, k, j) = inits[0].build, structured.loops(3)
+    inputs = [*((x.value, (b, k)) for x in own), *((x.value, (b, j)) for x in others)]
+    extents, outputs = (*inits[0].shape, others[0].shape[1]), [(x.value, (b, k)) for x in inits]
+    return tensors.wrap(build, structured.generic(build, extents, inputs, outputs, body))
+
+
+def _bits(x: Tensor) -> Tensor:
+    return x.view(i32 if x.type.bits == 32 else i64)
+
+
+def _shifted(beside: Tensor) -> Tensor:
+    """For each row, the element before its diagonal."""
+    return pad(beside, [(1, -1)])
+
+
+def eigenvalues(diagonal: Tensor, beside: Tensor, skipped: Size = 0) -> Tensor:
+    """In ascending order, from the one after `skipped`.
+
+    As many pivots of `a - x` are negative as there are eigenvalues below x. Each count settles one bit of the float.
+    """
+    (batch, n), bits, squares = diagonal.shape, diagonal.type.bits, _shifted(beside * beside)
+    least, integer = float(np.finfo(diagonal.dtype).tiny) * 2**32, _bits(diagonal).element
+    wanted = tensors.broadcast_to(arange(skipped, n, like=diagonal, dtype=integer), [batch, n - skipped])
+
+    def number(ordinal: Tensor) -> Tensor:
+        size = abs(ordinal).view(diagonal.element)
+        return where(ordinal < 0, -size, size)
+
+    def eliminate(x: Scalar, element: Scalar, square: Scalar, pivot: Scalar, count: Scalar) -> list[Scalar]:
+        pivot = element - x - square / pivot
+        is_negative = pivot < least
+        return [is_negative.select((pivot < -least).select(pivot, -least), pivot), is_negative.select(count + 1, count)]
+
+    def halve(i: Tensor, below: Tensor) -> list[Tensor]:
+        middle = below + (1 << (bits - 1 - i).astype(integer))
+        _, count = _fold(eliminate, [x := number(middle)], [diagonal, squares], full_like(x, 1), full_like(below, 0))
+        return [where(count <= wanted, middle, below)]
+
+    found = number(repeat(bits, halve, full_like(wanted, -(1 << bits - 1)))[0] + 1)
+    return where(abs(found) < 2 * least, 0, found)
+
+
+def eigenvectors(diagonal: Tensor, beside: Tensor) -> Tensor:
+    """As rows, in the order of the eigenvalues, by Cuppen's divide and conquer.
+
+    The matrix is torn into single elements, and neighbouring groups of rows are merged until one is left. The merges of
+    several sizes share their code, by working on windows of one size with masks for the groups.
+    """
+    (batch, n), tiers = diagonal.shape, 0
+    while not is_symbolic(n) and n > _WINDOW << 2 * tiers:
+        tiers += 1
+    size = ceiling(n, 4**tiers)
+    total, most = size * 4**tiers, abs(diagonal).maximum(abs(beside)).max(1, initial=np.finfo(diagonal.dtype).tiny)
+    diagonal, beside = diagonal / most[:, None], beside / most[:, None]
+    values = pad(diagonal - abs(beside) - abs(_shifted(beside)), [(0, total - n)], 4)  # which come after all others
+    beside, windows, half = pad(beside, [(0, total - n)]), batch * 4**tiers, 1
+    vectors = identity(values.reshape([windows, size]), size, size)
+    for tier in range(tiers + 1):
+        if tier:
+            windows, half, size = windows // 4, size, 4 * size
+            quarter = arange(4, like=values)
+            spread = where(quarter[:, None, None, None] == quarter[:, None], vectors.reshape([windows, 4, half, 1, half]), 0)
+            vectors = spread.reshape([windows, size, size])
+        values, vectors = _merge_all(values.reshape([windows, size]), vectors, beside.reshape([windows, size]), half)
+    at = tensors.broadcast_to(arange(total, like=values), values.shape)
+    (order,) = _fold(lambda k, j, rank, last: [(rank == k).select(j, last)], [at], [at, _ranks(values)], at)
+    return tensors.take_rows(vectors, order[:, :n])[:, :, :n]
+
+
+def _merge_all(values: Tensor, vectors: Tensor, beside: Tensor, half: Size) -> list[Tensor]:
+    size = values.shape[1]
+
+    def merge(half: Tensor, values: Tensor, vectors: Tensor) -> list[Tensor]:
+        at, root = arange(size, like=values), tensors.sqrt(abs(beside))
+        group, place = at / (2 * half), at.fmod(2 * half)
+        tear = where((place == half - 1) & (at < size - 1), root, where(place == half, _shifted(root.copysign(beside)), 0))
+        values, mixing = _update(values, applied(vectors, tear), tensors.broadcast_to(group, values.shape))
+        return [2 * half, values, _flushed(mixing @ vectors)]
+
+    first = tensors.constant(values.build, half, i32)
+    return tensors.while_loop(lambda half, *_: half < size, merge, first, values, vectors)[1:]
+
+
+def _flushed(x: Tensor) -> Tensor:
+    """Products of what is left are never subnormal, which many CPUs are slow at."""
+    return where(abs(x) < float(np.finfo(x.dtype).eps) ** 2, 0, x)
+
+
+def _ranks(values: Tensor) -> Tensor:
+    def count(x: Scalar, k: Scalar, y: Scalar, j: Scalar, total: Scalar) -> list[Scalar]:
+        return [total + ((y < x) | ((y == x) & (j < k))).convert(IntegerType(32))]
+
+    at = tensors.broadcast_to(arange(values.shape[1], like=values), values.shape)
+    return _fold(count, [values, at], [values, at], full_like(at, 0))[0]
+
+
+class _Points(NamedTuple):
+    """Numbers `base + nudge`, in groups. Both parts rise together, so the difference of two never cancels."""
+
+    base: Tensor
+    nudge: Tensor
+    group: Tensor
+
+
+def _update(values: Tensor, z: Tensor, group: Tensor) -> tuple[Tensor, Tensor]:
+    """For each group, the eigenvalues of `diag(values) + z z^T`, and the eigenvectors as rows.
+
+    Instead of setting equal values and zeros of z aside, it moves them by less than a rounding error. An eigenvalue is a
+    root of `1 + sum(z^2 / (values - x))`, and is held as an offset from the nearest pole. As Gu and Eisenstat showed,
+    the vectors are orthogonal if they come from the z for which those roots are exact.
+    """
+    small = (epsilon := float(np.finfo(z.dtype).eps)) * 2**-16
+    poles = _Points(values, _ranks(values).astype(z.element) * small, group)
+    origins, offsets = _roots(poles, (z * z).maximum(epsilon * small), epsilon * small**2 / 16)
+
+    def times(base: Scalar, nudge: Scalar, group: Scalar, *rest: Scalar) -> list[Scalar]:
+        pole_base, pole_nudge, other, origin_base, origin_nudge, offset, product = rest
+        to_pole, to_root = (pole_base - base) + (pole_nudge - nudge), (origin_base - base) + (origin_nudge - nudge) + offset
+        return [product * (group == other).select(to_root / (pole_nudge == nudge).select(1, to_pole), 1)]
+
+    exact = abs(_fold(times, poles, [*poles, *origins[:2], offsets], full_like(z, 1))[0]).sqrt().copysign(z)
+    distance = (poles.base[:, None] - origins.base[:, :, None]) + (poles.nudge[:, None] - origins.nudge[:, :, None])
+    rows = exact[:, None] * (offsets[:, :, None] / (distance - offsets[:, :, None]))
+    rows = where(group[:, None] == group[:, :, None], rows, 0)
+    return origins.base + offsets, _flushed(rows * (1 / (rows * rows).sum(2).sqrt())[:, :, None])
+
+
+def _roots(poles: _Points, weights: Tensor, least: float) -> tuple[_Points, Tensor]:
+    """For the root after each pole, the pole that it is nearest to, and its offset, which is at least `least`."""
+
+    def following(nudge: Scalar, group: Scalar, base: Scalar, other_nudge: Scalar, other: Scalar, *best: Scalar) -> list[Scalar]:
+        is_better = (group == other) & (other_nudge > nudge) & (other_nudge < best[1])
+        return [is_better.select(base, best[0]), is_better.select(other_nudge, best[1])]
+
+    def add(offset: Scalar, base: Scalar, nudge: Scalar, group: Scalar, *rest: Scalar) -> list[Scalar]:
+        pole_base, pole_nudge, other, weight, value, slope = rest
+        ratio = (group == other).select(offset / ((pole_base - base) + (pole_nudge - nudge) - offset), 0)
+        term = weight * ratio
+        return [value + term, slope + term * ratio]
+
+    def evaluate(origins: _Points, offsets: Tensor) -> list[Tensor]:
+        """The function times the offset, and its slope times the offset's square: neither can overflow."""
+        return _fold(add, [offsets, *origins], [*poles, weights], offsets, full_like(offsets, 0))
+
+    base, nudge = _fold(following, poles[1:], poles, full_like(weights, 16), full_like(weights, 1))
+    reach = ((base - poles.base) + (nudge - poles.nudge)) / 2
+    is_far = evaluate(poles, reach)[0] < 0
+    origins = _Points(where(is_far, base, poles.base), where(is_far, nudge, poles.nudge), poles.group)
+    # Halving the floats between the bounds leaves an error of a 16th. No pole is nearer than the origin, so each of
+    # Newton's steps then squares that error.
+    halvings, steps = math.ceil(math.log2(4 - math.log2(least))) + 3, 3 if weights.type.bits == 32 else 4
+
+    def middle(low: Tensor, high: Tensor) -> Tensor:
+        return (_bits(low) + ((_bits(high) - _bits(low)) >> 1)).view(low.element)
+
+    def narrow(i: Tensor, size: Tensor, low: Tensor, high: Tensor) -> list[Tensor]:
+        value, slope = evaluate(origins, where(is_far, -size, size))
+        low, high = where(value < 0, size, low), where(value < 0, high, size)
+        return [where(i < halvings, middle(low, high), (size - size * (value / slope)).clip(low, high)), low, high]
+
+    low = full_like(reach, least)
+    size, _, _ = repeat(halvings + steps, narrow, middle(low, reach), low, reach)
+    return origins, where(is_far, -size, size)

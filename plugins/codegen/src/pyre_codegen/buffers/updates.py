@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyre.ir import Affine, Builder, Value
+from pyre.ir import Affine, Builder
 from pyre.ir.sizes import typical
 from pyre_codegen.builder import identity
 from pyre_codegen.domains import simplify_domain

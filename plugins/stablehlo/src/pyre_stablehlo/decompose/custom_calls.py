@@ -13,10 +13,10 @@ from pyre.ir.sizes import is_symbolic, natural
 from pyre.ir.types import leaves
 from pyre_stablehlo import tensors
 from pyre_stablehlo.chlo import functions
+from pyre_stablehlo.decompose.top_k import top_k
 from pyre_stablehlo.factor import elimination, spectra
 from pyre_stablehlo.factor.matrices import diagonal, first_failure, grid, identity, stacked
 from pyre_stablehlo.factor.reflections import Reflections, qr
-from pyre_stablehlo.decompose.top_k import top_k
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.custom_call import FORWARDING, SLOT, CustomCall, assertion_message, settle_assertion, window_of
 from pyre_stablehlo.ops.elementwise import Compare
@@ -178,7 +178,7 @@ def _or_nan(finite: Tensor, x: Tensor) -> Tensor:
 
 
 def _is_read(op: CustomCall, *results: int) -> bool:
-    return any(op.results[i].uses for i in results)
+    return len(op.results) == 1 or any(op.results[i].uses for i in results)  # one is a tuple of them all
 
 
 def _syevd(op: CustomCall, a: Tensor) -> list[Tensor]:
@@ -189,7 +189,7 @@ def _syevd(op: CustomCall, a: Tensor) -> list[Tensor]:
 
 
 def _gesdd(op: CustomCall, a: Tensor) -> list[Tensor | None]:
-    singular, finite, *vectors = spectra.svd(a, op.letter("mode", "ASN"))
+    singular, finite, *vectors = spectra.svd(a, op.letter("mode", "ASN") if _is_read(op, 2, 3) else "N")
     u, vh = [_or_nan(finite, x) for x in vectors] if vectors else (None, None)
     return [a, _or_nan(finite, singular), u, vh, (~finite).astype(i32)]
 

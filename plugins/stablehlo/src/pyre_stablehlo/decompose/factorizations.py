@@ -30,5 +30,3 @@ def decompose_solve(op: TriangularSolve, build: Builder) -> Value:
     matrices = (stacked(x, x.ndim - 2) for x in (a, b))
     x = solve_triangular(*matrices, left=op.left, lower=op.lower, unit=op.unit, transpose=op.transpose)
     return x.reshape(b.shape).astype(b.element).value
-
-

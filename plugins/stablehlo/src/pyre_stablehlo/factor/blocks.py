@@ -33,11 +33,13 @@ class Panels:
         number = ceiling(self.count, self.size)
         return repeat(number, lambda i, *now: body((number - 1 - i if backward else i) * self.size, *now), *state)
 
+    def stop(self, start: Index) -> Index:
+        """The step after a panel's last."""
+        return start + self.size if self.end == self.count else tensors.minimum(start + self.size, self.count)
+
     def steps(self, start: Index, body: Body, *state: Tensor) -> list[Tensor]:
         """`state = body(j, *state)` for each step of one panel, which counts from 0."""
-        if isinstance(start, Tensor) and self.end != self.count:
-            return repeat((self.count - start).minimum(self.size), body, *state)
-        return repeat(self.size, body, *state)
+        return repeat(self.size if self.end == self.count else self.stop(start) - start, body, *state)
 
 
 def tile_size(extent: Size, axis: int) -> int:
@@ -54,7 +56,9 @@ def with_room(a: Tensor, panels: Panels, axes: Sequence[int] = (1, 2)) -> Tensor
     return tensors.pad(a, [(0, extra) for extra in room])
 
 
-def each_tile(start: Index, stop: Index | Size, size: int, body: Callable[[Index, Tensor], Tensor], x: Tensor) -> Tensor:
+def each_tile(
+    start: Index, stop: Index | Size, size: int, body: Callable[[Index, Tensor], Tensor], x: Tensor
+) -> Tensor:
     """`x = body(first, x)` for each `first` in `range(start, stop, size)`."""
     if isinstance(start, int) and isinstance(stop, int) and stop <= start + size:
         return body(start, x) if start < stop else x

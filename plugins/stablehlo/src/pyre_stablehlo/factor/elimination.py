@@ -44,7 +44,7 @@ def _substitute(a: Tensor, b: Tensor, unit: bool) -> Tensor:
 
 def cholesky(a: Tensor) -> Tensor:
     """The lower factors of the lower triangles. From a pivot that is not positive on, the diagonal is NaN."""
-    (batch, n, _), panels = a.shape, Panels(a.shape[1])
+    n, panels = a.shape[1], Panels(a.shape[1])
 
     def panel(start: Index, columns: Tensor) -> list[Tensor]:
         def step(j: Tensor, done: Tensor) -> list[Tensor]:
@@ -80,7 +80,8 @@ def lu(a: Tensor) -> list[Tensor]:
             chosen = where((places >= k) & ~(sizes < sizes.max(1)[:, None]), places, m).min(1)[:, None]
             row = where(places == chosen, arange(m, like=a), 0).max(1)[:, None]
             pivot = take_rows(column[:, :, None], row)[:, 0]
-            right = take_rows(a, row)[:, 0, :n] - combined(take_rows(lower.transposed, row)[:, 0], upper)
+            left = tensors.take_along_axis(lower, tensors.broadcast_to(row[:, None], [batch, size, 1]), 2)[:, :, 0]
+            right = take_rows(a, row)[:, 0, :n] - combined(left, upper)
             places = where(places == chosen, k, where(places == k, chosen, places))
             return [
                 lower.put(s_[:, j], where(places > k, column / where(pivot == 0, 1, pivot), 0)),
@@ -95,22 +96,16 @@ def lu(a: Tensor) -> list[Tensor]:
         lower, upper, places, pivots, rows = panels.steps(start, step, *state)
         a = a.put_box([0, 0, start], where(arange(m, like=a) >= start, lower, columns).transposed)
         top = where(arange(n, like=a) >= arange(size, like=a)[:, None] + start, upper, take_rows(a, rows)[:, :, :n])
+        displaced, a = a.box([0, start, 0], [batch, size, a.shape[2]]), a.put_box([0, start, 0], top)
         if m != size:
-            a = _displace(a, start, pad_to(places, [batch, a.shape[1]]).box([0, start], [batch, size]))
-        a = a.put_box([0, start, 0], top)
+            places = pad_to(places, [batch, a.shape[1]]).box([0, start], [batch, size])
+            at = arange(batch, like=a)[:, None], where(places < panels.stop(start), -1, places)
+            a = tensors.scatter(a, at, [0, 1], displaced)
         lower = a.box([0, 0, start], [batch, m, size])
         return [subtract_product(a, lower, upper, start + size, start + size), pivots]
 
     packed, pivots = panels.each(panel, with_room(a, panels), tensors.constant(a.build, 0, "i4", [batch, count]))
     return [packed[:, :m, :n], pivots]
-
-
-def _displace(a: Tensor, start: Index, places: Tensor) -> Tensor:
-    """Copy those of the rows from `start` on that the pivots push down to their places."""
-    batch, size = places.shape
-    places = where(places < start + size, start, places)
-    at = [arange(batch, like=a)[:, None], places]
-    return tensors.scatter(a, at, [0, 1], a.box([0, start, 0], [batch, size, a.shape[2]]))
 
 
 def solve_tridiagonal(below: Tensor, middle: Tensor, above: Tensor, b: Tensor) -> list[Tensor]:

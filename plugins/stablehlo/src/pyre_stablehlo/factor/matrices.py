@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from pyre.ir import Size
 from pyre.ir.sizes import is_symbolic, smallest
 from pyre_stablehlo import tensors
@@ -66,11 +68,11 @@ def pivot_size(x: Tensor) -> Tensor:
     return abs(x.real) + abs(x.imag) if x.type.is_complex else abs(x)
 
 
-def norm(x: Tensor) -> Tensor:
-    """The length of each row, without overflow on the way."""
-    largest = pivot_size(x).max(-1, initial=0)
-    unit = where(largest == 0, 1, largest)
-    return tensors.sqrt(squared_size(divided(x, unit[..., None])).sum(-1)) * unit
+def unit_for(size: Tensor) -> Tensor:
+    """A power of two near it, whose reciprocal is a normal number too."""
+    limits = np.finfo(size.dtype)
+    bits = size.clip(limits.tiny, 1 / limits.tiny).view(f"i{size.dtype.itemsize}")
+    return (bits & -(1 << limits.nmant)).view(size.element)
 
 
 def combined(factors: Tensor, rows: Tensor) -> Tensor:

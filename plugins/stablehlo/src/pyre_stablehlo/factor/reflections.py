@@ -13,8 +13,18 @@ from pyre.ir import Size
 from pyre.ir.sizes import smallest
 from pyre_stablehlo import tensors
 from pyre_stablehlo.factor.blocks import Index, Panels, each_tile, subtract_product, tile_size, with_room
-from pyre_stablehlo.factor.matrices import applied, combined, divided, grid, norm, pivot_size, zeros
-from pyre_stablehlo.tensors import Tensor, arange, flip, pad_to, repeat, where
+from pyre_stablehlo.factor.matrices import (
+    applied,
+    combined,
+    divided,
+    grid,
+    pivot_size,
+    scaled,
+    squared_size,
+    unit_for,
+    zeros,
+)
+from pyre_stablehlo.tensors import Tensor, arange, concatenate, flip, pad_to, repeat, where
 
 
 class Reflections(NamedTuple):
@@ -67,14 +77,14 @@ def _reflect(c: Tensor, vectors: Tensor, weights: Tensor, first: Index, n: Size)
 
 def _reflection(x: Tensor, k: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """LAPACK's v and tau, whose adjoint leaves of `x[k:]` only a real first element; and that element."""
-    at = arange(x.shape[1], like=x)
-    x = where(at >= k, x, 0)
-    alpha = x[:, k, None]
-    beta = tensors.copysign(norm(x)[:, None], -alpha.real)
-    needless = (where(at > k, pivot_size(x), 0).max(1)[:, None] == 0) & (alpha.imag == 0)
-    whole = beta.astype(x.element)
-    vector = where(at == k, 1, x / where(needless, 1, alpha - whole))
-    return vector, where(needless, 0, divided(whole - alpha, beta)), where(needless, alpha.real, beta)
+    at, first = arange(x.shape[1], like=x), x[:, k, None]
+    tail = where(at > k, pivot_size(x), 0).max(1)[:, None]
+    unit, needless = unit_for(tail.maximum(pivot_size(first))), (tail == 0) & (first.imag == 0)
+    x, alpha = where(at >= k, scaled(x, 1 / unit), 0), scaled(first, 1 / unit)
+    beta = squared_size(x).sum(1)[:, None].sqrt().copysign(-alpha.real)
+    gap = beta.astype(x.element) - alpha
+    vector = where(at == k, 1, x * where(needless, 0, -1 / gap))
+    return vector, where(needless, 0, divided(gap, beta)), where(needless, first.real, beta * unit)
 
 
 def qr(a: Tensor) -> list[Tensor]:
@@ -96,9 +106,8 @@ def qr(a: Tensor) -> list[Tensor]:
 
         columns, none = a.box([0, 0, start], [batch, m, panels.size]).transposed, zeros(a, panels.size, m)
         columns, vectors, weights, taus = panels.steps(start, step, columns, none, none, taus)
-        done = start + panels.size if panels.end == count else tensors.minimum(start + panels.size, count)
         a = a.put_box([0, 0, start], columns.transposed)
-        return [_reflect(a, vectors, weights, done, n), taus]
+        return [_reflect(a, vectors, weights, panels.stop(start), n), taus]
 
     packed, taus = panels.each(panel, with_room(a, panels, axes=[2]), zeros(a, count))
     return [packed[:, :, :n], taus]
@@ -149,3 +158,37 @@ def _partners(x: Tensor) -> Tensor:
     """With the halves of its second dimension swapped."""
     batch, count, *others = x.shape
     return flip(x.reshape([batch, 2, count // 2, *others]), 1).reshape(x.shape)
+
+
+def bidiagonalize(a: Tensor) -> tuple[Tensor, Tensor, Reflections, Reflections]:
+    """The real diagonal of Q^H a P, the elements above it with a zero after them, Q and P. `a` is not wide."""
+    (batch, m, n), panels = a.shape, Panels(a.shape[2])
+    size = panels.size
+
+    def panel(start: Index, a: Tensor, us: Tensor, vs: Tensor, numbers: Tensor) -> list[Tensor]:
+        """The matrix stands for `a - left^T right` until the panel's end."""
+        columns = a.box([0, 0, start], [batch, m, size]).transposed
+
+        def step(j: Tensor, left: Tensor, right: Tensor, numbers: Tensor) -> list[Tensor]:
+            k, at = start + j, arange(n, like=a)
+            u, first, diagonal = _reflection(columns[:, j] - combined(right[:, :, k], left), k)
+            y = _by_strips(u.conj(), a, start, n) - combined(applied(left, u.conj()), right)
+            left, right = left.put(s_[:, j], u), right.put(s_[:, j], where(at > k, y * first.conj(), 0))
+            row = a[:, k, :n] - combined(left[:, :, k], right)
+            v, second, above = _reflection(where(at > k, row.conj(), 0), k + 1)
+            x = applied(a[:, :m, :n], v) - combined(applied(right, v), left)
+            found = concatenate([first, second, diagonal.astype(a.element), above.astype(a.element)], 1)
+            return [
+                left.put(s_[:, size + j], where(arange(m, like=a) > k, x * second, 0)),
+                right.put(s_[:, size + j], v.conj()),
+                numbers.put(s_[:, :, k], found),
+            ]
+
+        left, right, numbers = panels.steps(start, step, zeros(a, 2 * size, m), zeros(a, 2 * size, n), numbers)
+        us, vs = us.put_box([0, start, 0], left[:, :size]), vs.put_box([0, start, 0], right[:, size:].conj())
+        return [subtract_product(a, left.transposed, right, start + size, start + size), us, vs, numbers]
+
+    state = with_room(a, panels), zeros(a, panels.end, m), zeros(a, panels.end, n), zeros(a, 4, n)
+    _, us, vs, numbers = panels.each(panel, *state)
+    q, p = Reflections(us[:, :n], numbers[:, 0]), Reflections(vs[:, :n], numbers[:, 1])
+    return numbers[:, 2].real, numbers[:, 3].real, q, p

@@ -15,7 +15,7 @@ import numpy as np
 from pyre.ir import IntegerType, Size, i32, i64
 from pyre.ir.sizes import ceiling, is_symbolic
 from pyre_stablehlo import tensors
-from pyre_stablehlo.factor.matrices import applied, grid, identity
+from pyre_stablehlo.factor.matrices import applied, identity
 from pyre_stablehlo.tensors import Tensor, arange, full_like, pad, repeat, where
 from pyre_std import structured
 from pyre_std.scalar import Scalar
@@ -23,7 +23,9 @@ from pyre_std.scalar import Scalar
 _WINDOW = 32  # up to this size, all merges work on the whole matrix
 
 
-def _fold(body: Callable[..., Sequence[Scalar]], own: Sequence[Tensor], others: Sequence[Tensor], *inits: Tensor) -> list[Tensor]:
+def _fold(
+    body: Callable[..., Sequence[Scalar]], own: Sequence[Tensor], others: Sequence[Tensor], *inits: Tensor
+) -> list[Tensor]:
     """For each k, `totals = body(*own[k], *others[j], *totals)` for each j in turn. All have the batch first."""
     build, (b, k, j) = inits[0].build, structured.loops(3)
     inputs = [*((x.value, (b, k)) for x in own), *((x.value, (b, j)) for x in others)]
@@ -86,7 +88,9 @@ def eigenvectors(diagonal: Tensor, beside: Tensor) -> Tensor:
         if tier:
             windows, half, size = windows // 4, size, 4 * size
             quarter = arange(4, like=values)
-            spread = where(quarter[:, None, None, None] == quarter[:, None], vectors.reshape([windows, 4, half, 1, half]), 0)
+            spread = where(
+                quarter[:, None, None, None] == quarter[:, None], vectors.reshape([windows, 4, half, 1, half]), 0
+            )
             vectors = spread.reshape([windows, size, size])
         values, vectors = _merge_all(values.reshape([windows, size]), vectors, beside.reshape([windows, size]), half)
     at = tensors.broadcast_to(arange(total, like=values), values.shape)
@@ -100,7 +104,9 @@ def _merge_all(values: Tensor, vectors: Tensor, beside: Tensor, half: Size) -> l
     def merge(half: Tensor, values: Tensor, vectors: Tensor) -> list[Tensor]:
         at, root = arange(size, like=values), tensors.sqrt(abs(beside))
         group, place = at / (2 * half), at.fmod(2 * half)
-        tear = where((place == half - 1) & (at < size - 1), root, where(place == half, _shifted(root.copysign(beside)), 0))
+        tear = where(
+            (place == half - 1) & (at < size - 1), root, where(place == half, _shifted(root.copysign(beside)), 0)
+        )
         values, mixing = _update(values, applied(vectors, tear), tensors.broadcast_to(group, values.shape))
         return [2 * half, values, _flushed(mixing @ vectors)]
 
@@ -132,7 +138,7 @@ class _Points(NamedTuple):
 def _update(values: Tensor, z: Tensor, group: Tensor) -> tuple[Tensor, Tensor]:
     """For each group, the eigenvalues of `diag(values) + z z^T`, and the eigenvectors as rows.
 
-    Instead of setting equal values and zeros of z aside, it moves them by less than a rounding error. An eigenvalue is a
+    Equal values and zeros of z are not set aside, but moved by less than a rounding error. An eigenvalue is a
     root of `1 + sum(z^2 / (values - x))`, and is held as an offset from the nearest pole. As Gu and Eisenstat showed,
     the vectors are orthogonal if they come from the z for which those roots are exact.
     """
@@ -142,7 +148,10 @@ def _update(values: Tensor, z: Tensor, group: Tensor) -> tuple[Tensor, Tensor]:
 
     def times(base: Scalar, nudge: Scalar, group: Scalar, *rest: Scalar) -> list[Scalar]:
         pole_base, pole_nudge, other, origin_base, origin_nudge, offset, product = rest
-        to_pole, to_root = (pole_base - base) + (pole_nudge - nudge), (origin_base - base) + (origin_nudge - nudge) + offset
+        to_pole, to_root = (
+            (pole_base - base) + (pole_nudge - nudge),
+            (origin_base - base) + (origin_nudge - nudge) + offset,
+        )
         return [product * (group == other).select(to_root / (pole_nudge == nudge).select(1, to_pole), 1)]
 
     exact = abs(_fold(times, poles, [*poles, *origins[:2], offsets], full_like(z, 1))[0]).sqrt().copysign(z)
@@ -155,7 +164,9 @@ def _update(values: Tensor, z: Tensor, group: Tensor) -> tuple[Tensor, Tensor]:
 def _roots(poles: _Points, weights: Tensor, least: float) -> tuple[_Points, Tensor]:
     """For the root after each pole, the pole that it is nearest to, and its offset, which is at least `least`."""
 
-    def following(nudge: Scalar, group: Scalar, base: Scalar, other_nudge: Scalar, other: Scalar, *best: Scalar) -> list[Scalar]:
+    def following(
+        nudge: Scalar, group: Scalar, base: Scalar, other_nudge: Scalar, other: Scalar, *best: Scalar
+    ) -> list[Scalar]:
         is_better = (group == other) & (other_nudge > nudge) & (other_nudge < best[1])
         return [is_better.select(base, best[0]), is_better.select(other_nudge, best[1])]
 

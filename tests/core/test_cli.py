@@ -205,7 +205,11 @@ def test_a_shape_leaves_the_static_arguments_of_other_functions(toy):
         ("run absent.mlir", 1, "cannot read absent.mlir"),
         ("run absent.pyre", 1, "cannot read absent.pyre"),
         ("run model.mlir --target interpreter --cpu skylake", 1, "unknown option 'cpu'"),
-        ("compile model.mlir --target interpreter -o absent/model.pyre", 1, "cannot write absent/model.pyre"),
+        (
+            "compile model.mlir --target interpreter -o absent/model.pyre",
+            1,
+            f"cannot write {Path('absent/model.pyre')}",
+        ),
         ("opt model.mlir -o .", 1, "cannot write ."),
         ("run model.mlir --option threads", 2, "has no '='"),
         ("run model.mlir --threads many", 2, "--threads"),
@@ -233,6 +237,7 @@ def test_a_closed_pipe_ends_the_command_quietly():
 
 
 @pytest.mark.parametrize("target", ["interpreter", "host"])
+@pytest.mark.posix
 def test_an_interrupt_ends_a_run_that_loops_for_ever(target):
     text = """
     func.func @main(%x: i32) -> i32 {

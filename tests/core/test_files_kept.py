@@ -104,7 +104,7 @@ def test_only_pyres_own_header_is_replaced():
     Path("model.h").unlink()
     for name in ("first", "second"):
         assert run_command("compile", "model", "--name", name, "-o", "model.O").status == 0
-        assert f"{name}_main" in Path("model.h").read_text() and Path("model.O").read_bytes()[:4] == b"\x7fELF"
+        assert f"{name}_main" in Path("model.h").read_text() and f"{name}_main".encode() in Path("model.O").read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_only_pyres_own_header_is_replaced():
         *(f"compile -o m.{suffix}" for suffix in ("C", "h", "exe", "mlir", "onnx", "spv")),
         "compile --emit obj -o m.so",
         "compile --emit artifact -o m.so.1",
-        "compile --emit shared -o m.obj",
+        "compile --emit lib -o m.obj",
         "compile --emit artifact -o m.o",
         "compile --emit llvm -o m.s",
         "run --output y.csv",
@@ -204,7 +204,8 @@ def test_a_size_that_is_none(text, monkeypatch):
 
 
 def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
     monkeypatch.setenv("PYRE_CACHE_DIR", "~/kept")
     pyre.compile(SUBTRACT)
     assert len(os.listdir(tmp_path / "kept")) == 1 and os.listdir() == ["model"]

@@ -168,7 +168,7 @@ def op_names(text):
     return [op.name for op in pyre.parse(text).functions[0].body.block]
 
 
-@pytest.mark.posix
+@pytest.mark.linux  # only a fork has the plugin that the test registers
 @pytest.mark.parametrize(
     ("flags", "failure"),
     [
@@ -184,6 +184,7 @@ def test_a_large_program_comes_down_to_the_op_at_fault(flags, failure):
     assert op_names(outcome.stdout) == ["arith.subf", "func.return"]
 
 
+@pytest.mark.linux
 def test_inputs_are_saved_where_the_fault_needs_them(tmp_path):
     text = """
     func.func @f(%a: f32, %b: f32) -> f32 {
@@ -199,6 +200,7 @@ def test_inputs_are_saved_where_the_fault_needs_them(tmp_path):
     assert "toy-drop-minimum of toy-plugin changed result 0" in replay.stderr
 
 
+@pytest.mark.linux
 def test_a_function_with_tuples_is_reduced_with_the_values_of_their_members(tmp_path):
     text = """
     !x = tensor<f32>
@@ -216,11 +218,13 @@ def test_a_function_with_tuples_is_reduced_with_the_values_of_their_members(tmp_
     assert sorted(np.load(f"{path}.npz").values()) == [7, 9]
 
 
+@pytest.mark.posix
 def test_a_script_shrinks_a_large_program():
     outcome = run_command("reduce", "--test", "grep -q subf", stdin=model("arith.subf"))
     assert "303 ops came down to 2" in outcome.stderr and op_names(outcome.stdout) == ["arith.subf", "func.return"]
 
 
+@pytest.mark.posix
 def test_a_script_decides_and_regions_are_reduced_too():
     text = """
     func.func @f(%c: i1, %x: i32) -> i32 {

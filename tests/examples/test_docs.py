@@ -27,8 +27,8 @@ SOFTMAX = """func.func @main(%x: T) -> T {
   %y = linalg.softmax dimension(1) ins(%x : T) outs(%x : T) -> T
   return %y : T }""".replace("T", "tensor<1x10xf32>")
 MODELS = {"cli.md": STABLEHLO.replace(") ->", ", %at: tensor<2xi32>) ->"), "tosa.md": TOSA}
-# These need a converter, an exported model or an example plugin, and are run by the later steps of .ci/run.
-TESTED_ELSEWHERE = re.compile(r"\.pt2|\.tflite|\.tosa\b|--expect y\.npy|cortex-m|hardswish")
+# These need a C compiler, a converter, an exported model or an example plugin, and are run elsewhere.
+TESTED_ELSEWHERE = re.compile(r"\.so\b|\.pt2|\.tflite|\.tosa\b|--expect y\.npy|cortex-m|hardswish")
 
 
 def blocks(page, language):

@@ -7,9 +7,11 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import pyre
+from onnx_models import parsed
 from pyre.testing import run_command
 
 WIDTH, WORDS = 64, 50
@@ -151,6 +153,18 @@ def test_c_calls_a_model_at_several_lengths_from_two_threads(tool, target, outpu
     run(f"{compiler} -std=c11 -Wall -Wextra -Werror -pthread main.c ./libmodel.{output} -o main")
     is_native = pyre.target.create_target(target).is_host()
     check_outputs(run("./main" if is_native else " ".join([tool(emulator[0]), *emulator[1:], "./main"])))
+
+
+@pytest.mark.linux
+def test_the_manuals_program(tool):
+    page = (Path(__file__).parents[2] / "docs/c.md").read_text("utf-8")
+    compiling, linking = re.search(r"(?s)```sh\n(.*?)```", page)[1].splitlines()
+    Path("main.c").write_text(re.search(r"(?s)```c\n(.*?)```", page)[1])
+    onnx.save(parsed("main (int64[batch, length] ids) => (float[] y) { y = Cast<to = 1>(ids) }"), "model.onnx")
+    tool("cc")
+    assert run_command(*compiling.split()[1:]).status == 0
+    run(linking)
+    assert run("./main") == "3 tokens, the first with 101\n"
 
 
 @pytest.mark.linux

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pyre
+from pyre import system
 from pyre.runtime.arrays import difference
 
 HERE = Path(__file__).parent
@@ -49,11 +50,13 @@ def test_printed_programs(file, unzipped):
 @pytest.mark.parametrize("options", [{"cpu": "haswell"}, {"winograd": False}, {"winograd": True}])
 def test_a_file_that_records_no_options_promises_none(options, unzipped):
     with pytest.raises(pyre.Error, match="options that it does not record"):
-        pyre.load(next(unzipped.glob("0.1.0/*/x86.pyre")), **options)
+        pyre.load(unzipped / "0.1.0/loop/x86.pyre", **options)
 
 
 @pytest.mark.parametrize("file", stored(".pyre"))
 def test_compiled_programs(file, unzipped, runnable):
     path = unzipped / file
+    if path.stem == "x86" and system.HERE.system != "linux":
+        pytest.skip("it is compiled for Linux")
     runnable(path.stem)
     assert_results(pyre.load(path, **{"threads": 2} if path.stem == "x86" else {}), path.parent)

@@ -35,7 +35,8 @@ class Outcome:
 
 def run_command(*arguments: object, stdin: str = "") -> Outcome:
     """Run `pyre ARGUMENTS` in this process."""
-    streams = [io.TextIOWrapper(io.BytesIO(data), "utf-8", write_through=True) for data in (stdin.encode(), b"", b"")]
+    buffers = map(io.BytesIO, (stdin.encode(), b"", b""))
+    streams = [io.TextIOWrapper(buffer, "utf-8", newline="\n", write_through=True) for buffer in buffers]
     streams[2].reconfigure(errors="backslashreplace")  # as a process's own is
     status = 0
     with mock.patch("sys.stdin", streams[0]), redirect_stdout(streams[1]), redirect_stderr(streams[2]):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from pyre import system
 from pyre.diagnostics import Source, blame
 
 if TYPE_CHECKING:
@@ -87,9 +88,12 @@ def write_output(output: str, data: bytes) -> None:
 
     if output == "-":
         with reporting("write", "the standard output"):
-            sys.stdout.flush()
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
+            try:
+                sys.stdout.flush()
+                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.flush()
+            except OSError as error:
+                raise BrokenPipeError if error.errno == system.CLOSED_PIPE else error from None
     else:
         with replacing(Path(output)) as file:
             file.write(data)

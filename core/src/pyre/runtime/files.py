@@ -42,7 +42,8 @@ def reporting(action: str, path: object) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise Error(f"cannot {action} {path}: {error.strerror or error}") from None
+        is_folder = isinstance(error, PermissionError) and action == "read" and os.path.isdir(str(path))  # on Windows
+        raise Error(f"cannot {action} {path}: {'Is a directory' if is_folder else error.strerror or error}") from None
 
 
 def aligned(size: int) -> memoryview:

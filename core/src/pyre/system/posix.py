@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import ctypes
+import errno
 import mmap
 import os
 import shlex
@@ -78,6 +79,8 @@ def native_address(name: str) -> int:
 
 
 # Processes
+
+CLOSED_PIPE = errno.EPIPE  # the error in writing to one
 
 
 def after_fork(function: Callable[[], object]) -> None:

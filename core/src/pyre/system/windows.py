@@ -8,6 +8,7 @@ assert sys.platform == "win32"
 
 import _signal  # type: ignore[import-not-found]
 import ctypes
+import errno
 import io
 import msvcrt
 import os
@@ -122,7 +123,7 @@ def native_address(name: str) -> int:
 
 # Processes
 
-START_METHOD = "spawn"
+START_METHOD, CLOSED_PIPE = "spawn", errno.EINVAL
 
 
 def after_fork(function: Callable[[], object]) -> None:

@@ -17,8 +17,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
+from pyre.system.mappings import FilePages
 from pyre_torch.backend.layouts import array_at
-from pyre_torch.backend.mappings import FilePages
 
 _is_marked = torch._C._is_cow_tensor
 _lock = threading.Lock()

@@ -1,6 +1,7 @@
 """Notices writes to memory that is a private mapping of a file, where safetensors leaves a model's parameters.
 
 Linux gives the process a page of its own at the first write, however that is made, and tells which pages those are.
+On other systems nothing is watched.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+
+__all__ = ["FilePages"]
 
 _HELD, _OF_FILE = np.uint64(3 << 62), np.uint64(1 << 61)  # bits of a page's entry; held in memory or in swap
 

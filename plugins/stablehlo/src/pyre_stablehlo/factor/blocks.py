@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pyre.ir import Size, i32
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, typical
 from pyre_stablehlo import tensors
+from pyre_stablehlo.factor.matrices import zeros
 from pyre_stablehlo.tensors import Tensor, pad_to, repeat, while_loop
 
 Index = Tensor | int
@@ -89,3 +90,19 @@ def subtract_product(
         return each_tile(top, tensors.minimum(column + width, m) if upper else m, height, tile, a)
 
     return strip(0, a) if first is None else each_tile(first, n, width, strip, a)
+
+
+def product_from(left: Tensor, a: Tensor, n: Size, top: Index, first: Index) -> Tensor:
+    """`left @ a` for the columns from `first` up to `n`. `a` has room, and `left` has only zeros before `top`."""
+    (batch, count, m), width = left.shape, tile_size(n, 2)
+    height = tile_size(m, 1) if isinstance(top, Tensor) else m
+    left = left if height == m else pad_to(left, [batch, count, a.shape[1]])
+
+    def strip(column: Index, result: Tensor) -> Tensor:
+        def tile(row: Index, result: Tensor) -> Tensor:
+            part = left.box([0, 0, row], [batch, count, height]) @ a.box([0, row, column], [batch, height, width])
+            return result.put_box([0, 0, column], result.box([0, 0, column], part.shape) + part)
+
+        return tile(0, result) if height == m else each_tile(top, m, height, tile, result)
+
+    return each_tile(first, n, width, strip, zeros(left, count, a.shape[2]))[:, :, :n]

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from numpy import s_
 
 from pyre.ir import Size
-from pyre.ir.sizes import smallest
-from pyre_stablehlo import tensors
-from pyre_stablehlo.factor.blocks import Index, Panels, each_tile, subtract_product, tile_size, with_room
+from pyre.ir.sizes import at_most, smallest
+from pyre_stablehlo.factor.blocks import Index, Panels, product_from, subtract_product, with_room
 from pyre_stablehlo.factor.matrices import (
     applied,
     combined,
@@ -55,24 +54,20 @@ class Reflections(NamedTuple):
                 return [weights.put(s_[:, j], _weight(vectors[:, j], taus[:, j, None], overlaps[:, j], weights))]
 
             (weights,) = repeat(panels.size, step, zeros(c, panels.size, m))
-            return [_reflect(c, vectors, weights, start if is_upper else 0, n)]
+            return [_reflect(c, vectors, weights, n, start, start if is_upper else 0)]
 
-        return panels.each(panel, with_room(c, panels, axes=[2]), backward=not adjoint)[0][:, :, :n]
+        return panels.each(panel, with_room(c, panels), backward=not adjoint)[0][:, :m, :n]
 
 
 def _weight(vector: Tensor, tau: Tensor, overlaps: Tensor, earlier: Tensor) -> Tensor:
     return (vector.conj() - combined(overlaps, earlier)) * tau
 
 
-def _reflect(c: Tensor, vectors: Tensor, weights: Tensor, first: Index, n: Size) -> Tensor:
-    """Reflect the columns from `first` up to `n`."""
-    width = tile_size(n, 2)
-
-    def strip(column: Index, c: Tensor) -> Tensor:
-        part = c.box([0, 0, column], [*c.shape[:2], width])
-        return c.put_box([0, 0, column], part - vectors.transposed @ (weights @ part))
-
-    return each_tile(first, n, width, strip, c)
+def _reflect(c: Tensor, vectors: Tensor, weights: Tensor, n: Size, top: Index, first: Index) -> Tensor:
+    """Reflect the columns from `first` up to `n`. The vectors start with `top` zeros."""
+    if isinstance(first, int) and at_most(n, first):
+        return c
+    return subtract_product(c, vectors.transposed, product_from(weights, c, n, top, first), top, first)
 
 
 def _reflection(x: Tensor, k: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -107,20 +102,10 @@ def qr(a: Tensor) -> list[Tensor]:
         columns, none = a.box([0, 0, start], [batch, m, panels.size]).transposed, zeros(a, panels.size, m)
         columns, vectors, weights, taus = panels.steps(start, step, columns, none, none, taus)
         a = a.put_box([0, 0, start], columns.transposed)
-        return [_reflect(a, vectors, weights, panels.stop(start), n), taus]
+        return [_reflect(a, vectors, weights, n, start, panels.stop(start)), taus]
 
-    packed, taus = panels.each(panel, with_room(a, panels, axes=[2]), zeros(a, count))
-    return [packed[:, :, :n], taus]
-
-
-def _by_strips(x: Tensor, a: Tensor, first: Index, n: Size) -> Tensor:
-    """`combined(x, a)` for the columns from `first` up to `n`, of a matrix with room."""
-    (batch, m), width = x.shape, tile_size(n, 2)
-
-    def strip(column: Index, y: Tensor) -> Tensor:
-        return y.put_box([0, column], combined(x, a.box([0, 0, column], [batch, m, width])))
-
-    return each_tile(first, n, width, strip, zeros(x, a.shape[2]))[:, :n]
+    packed, taus = panels.each(panel, with_room(a, panels), zeros(a, count))
+    return [packed[:, :m, :n], taus]
 
 
 def tridiagonalize(a: Tensor) -> tuple[Tensor, Tensor, Reflections]:
@@ -134,7 +119,9 @@ def tridiagonalize(a: Tensor) -> tuple[Tensor, Tensor, Reflections]:
             k, rows = start + j, pairs.reshape([batch, 2 * panels.size, n])
             column = a[:, k, :n].conj() - combined(_partners(rows[:, :, k]).conj(), rows)
             v, tau, beta = _reflection(where(arange(n, like=a) > k, column, 0), k + 1)
-            image = _by_strips(v.conj(), a, start, n).conj() - combined(_partners(applied(rows.conj(), v)), rows)
+            image = product_from(v.conj()[:, None], a, n, start, start)[:, 0].conj() - combined(
+                _partners(applied(rows.conj(), v)), rows
+            )
             image = where(arange(n, like=a) > k, image * tau, 0)
             w = image - v * (tau * (image.conj() * v).sum(1)[:, None] * 0.5)
             return [
@@ -172,7 +159,7 @@ def bidiagonalize(a: Tensor) -> tuple[Tensor, Tensor, Reflections, Reflections]:
         def step(j: Tensor, left: Tensor, right: Tensor, numbers: Tensor) -> list[Tensor]:
             k, at = start + j, arange(n, like=a)
             u, first, diagonal = _reflection(columns[:, j] - combined(right[:, :, k], left), k)
-            y = _by_strips(u.conj(), a, start, n) - combined(applied(left, u.conj()), right)
+            y = product_from(u.conj()[:, None], a, n, start, start)[:, 0] - combined(applied(left, u.conj()), right)
             left, right = left.put(s_[:, j], u), right.put(s_[:, j], where(at > k, y * first.conj(), 0))
             row = a[:, k, :n] - combined(left[:, :, k], right)
             v, second, above = _reflection(where(at > k, row.conj(), 0), k + 1)

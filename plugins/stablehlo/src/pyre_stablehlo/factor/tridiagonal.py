@@ -15,7 +15,7 @@ import numpy as np
 from pyre.ir import IntegerType, Size, i32, i64
 from pyre.ir.sizes import ceiling, is_symbolic
 from pyre_stablehlo import tensors
-from pyre_stablehlo.factor.matrices import applied, identity
+from pyre_stablehlo.factor.matrices import applied, identity, unit_for
 from pyre_stablehlo.tensors import Tensor, arange, full_like, pad, repeat, where
 from pyre_std import structured
 from pyre_std.scalar import Scalar
@@ -69,8 +69,8 @@ def eigenvalues(diagonal: Tensor, beside: Tensor, skipped: Size = 0) -> Tensor:
     return where(abs(found) < 2 * least, 0, found)
 
 
-def eigenvectors(diagonal: Tensor, beside: Tensor) -> Tensor:
-    """As rows, in the order of the eigenvalues, by Cuppen's divide and conquer.
+def eigenpairs(diagonal: Tensor, beside: Tensor) -> tuple[Tensor, Tensor]:
+    """The ascending eigenvalues, and the eigenvectors as rows, by Cuppen's divide and conquer.
 
     The matrix is torn into single elements, and neighbouring groups of rows are merged until one is left. The merges of
     several sizes share their code, by working on windows of one size with masks for the groups.
@@ -79,8 +79,8 @@ def eigenvectors(diagonal: Tensor, beside: Tensor) -> Tensor:
     while not is_symbolic(n) and n > _WINDOW << 2 * tiers:
         tiers += 1
     size = ceiling(n, 4**tiers)
-    total, most = size * 4**tiers, abs(diagonal).maximum(abs(beside)).max(1, initial=np.finfo(diagonal.dtype).tiny)
-    diagonal, beside = diagonal / most[:, None], beside / most[:, None]
+    total, unit = size * 4**tiers, unit_for(abs(diagonal).maximum(abs(beside)).max(1))[:, None] * 2
+    diagonal, beside = diagonal / unit, beside / unit
     values = pad(diagonal - abs(beside) - abs(_shifted(beside)), [(0, total - n)], 4)  # which come after all others
     beside, windows, half = pad(beside, [(0, total - n)]), batch * 4**tiers, 1
     vectors = identity(values.reshape([windows, size]), size, size)
@@ -95,7 +95,8 @@ def eigenvectors(diagonal: Tensor, beside: Tensor) -> Tensor:
         values, vectors = _merge_all(values.reshape([windows, size]), vectors, beside.reshape([windows, size]), half)
     at = tensors.broadcast_to(arange(total, like=values), values.shape)
     (order,) = _fold(lambda k, j, rank, last: [(rank == k).select(j, last)], [at], [at, _ranks(values)], at)
-    return tensors.take_rows(vectors, order[:, :n])[:, :, :n]
+    order = order[:, :n]
+    return tensors.take_along_axis(values, order, 1) * unit, tensors.take_rows(vectors, order)[:, :, :n]
 
 
 def _merge_all(values: Tensor, vectors: Tensor, beside: Tensor, half: Size) -> list[Tensor]:
@@ -158,7 +159,7 @@ def _update(values: Tensor, z: Tensor, group: Tensor) -> tuple[Tensor, Tensor]:
     distance = (poles.base[:, None] - origins.base[:, :, None]) + (poles.nudge[:, None] - origins.nudge[:, :, None])
     rows = exact[:, None] * (offsets[:, :, None] / (distance - offsets[:, :, None]))
     rows = where(group[:, None] == group[:, :, None], rows, 0)
-    return origins.base + offsets, _flushed(rows * (1 / (rows * rows).sum(2).sqrt())[:, :, None])
+    return origins.base + _flushed(offsets), _flushed(rows * (1 / (rows * rows).sum(2).sqrt())[:, :, None])
 
 
 def _roots(poles: _Points, weights: Tensor, least: float) -> tuple[_Points, Tensor]:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -310,3 +311,37 @@ def test_an_arena_larger_than_the_machine_is_refused():
 def test_a_wrong_number_of_threads_is_refused(threads):
     with pytest.raises(pyre.Error, match=f"must be from 1 to 1024, not {threads}"):
         pyre.compile(CUBE, threads=threads)
+
+
+PAIR = """
+func.func @main(%x: tensor<2x3xf32>, %y: tensor<2x3xf32>) -> (tensor<2x3xf32>, tensor<2x3xf32>) {
+  %0 = stablehlo.add %x, %y : tensor<2x3xf32>
+  %1 = stablehlo.subtract %x, %y : tensor<2x3xf32>
+  return %0, %1 : tensor<2x3xf32>, tensor<2x3xf32>
+}
+"""
+
+
+def test_a_later_call_still_converts_or_refuses_what_is_not_a_plain_array():
+    run, x = pyre.compile(PAIR), np.arange(6, dtype=np.float32).reshape(2, 3)
+    run(x, x)
+    unaligned = np.ndarray(x.shape, x.dtype, b"\0" + x.tobytes(), 1)
+    for same in (x, np.asfortranarray(x), np.repeat(x, 2, 1)[:, ::2], unaligned, x.view(np.recarray)):
+        np.testing.assert_array_equal(run(x, same), [2 * x, 0 * x])
+    for other in (x.reshape(3, 2), x.ravel(), x[None], x[:, :2].copy(), x.view(np.int32), None):
+        with pytest.raises(pyre.Error, match="input 1"):
+            run(x, other)
+    with pytest.raises(pyre.Error, match="2 inputs"):
+        run.run("main", [x])
+
+
+def test_a_call_keeps_no_references():
+    run, x, bad = pyre.compile(PAIR), np.ones((2, 3), np.float32), np.ones((3, 2), np.float32).T
+    before = sys.getrefcount(x), sys.getrefcount(bad)
+    for _ in range(3):
+        results = run.run("main", [x, x])
+        run.run("main", (x, bad))
+    assert (sys.getrefcount(x), sys.getrefcount(bad)) == before
+    first = weakref.ref(results[0])
+    del results
+    assert first() is None

@@ -25,6 +25,7 @@ __all__ = ["Artifact", "KernelTime", "Program", "Runner", "Target", "TargetOptio
 _log = logging.getLogger("pyre")
 
 # Gets contiguous, aligned arrays of exactly the function's types, which it must not change. Returns new arrays.
+# It may have a function `attempt`, which takes anything, and gives None unless it has run on a list of such arrays.
 Runner = Callable[[Sequence[Array]], list[Array]]
 
 

@@ -52,6 +52,7 @@ class Executable:
         self.names = dict(names or {})
         self._written = {name: own["written"] for name, own in self.names.items() if "written" in own}
         self._calls: dict[str, Callable[[Any], list[Array]]] = {}
+        self._attempts: dict[str, Callable[[Any], list[Array] | None]] = {}
 
     def __repr__(self) -> str:
         return f"<Executable for {self.target.name}: {', '.join(f'@{n}{t}' for n, t in self.functions.items())}>"
@@ -70,6 +71,8 @@ class Executable:
         With `written`, the new values of the arguments that it writes follow the results.
         """
         try:
+            if (attempt := self._attempts.get(function)) and (results := attempt(inputs)) is not None:
+                return results
             results = (self._calls.get(function) or self._bind(function))(inputs)
             return results[: self._kept(function)] if self._written and not written else results
         except Refusal as refusal:
@@ -210,4 +213,6 @@ class Executable:
             return runner(arrays)
 
         self._calls[name] = call
+        if plain and name not in self._written and hasattr(runner, "attempt"):
+            self._attempts[name] = runner.attempt
         return call

@@ -1,4 +1,4 @@
-"""The Python side of python.ll: thread pools, and calls into compiled code."""
+"""The Python side of python.ll and checking.ll: thread pools, and calls into compiled code."""
 
 from __future__ import annotations
 
@@ -29,7 +29,8 @@ _MODE = [0] * 8  # room for a floating-point mode
 _IMPORT = ".address"  # ends the name of a word that is to hold a symbol's address
 _ONE_ARGUMENT = 8  # METH_O, in Python's C interface
 
-_Context = tuple[Callable[[tuple[Array, ...]], object], object]  # what runs an entry, and the owners of its memory
+# What runs an entry, what checks its inputs first, and the owners of their memory
+_Context = tuple[Callable[[tuple[Array, ...]], object], Callable[[object], list[Array] | None], object]
 
 _objects: dict[str, bytes] = {}
 _runtimes: dict[bytes, Runtime] = {}
@@ -75,7 +76,7 @@ class Source:
 
     def __init__(self, pause: str, triple: str, abi: system.Abi) -> None:
         attributes = [f"attributes #{number} = {{ nounwind {abi.elf_attributes} }}" for number in (0, 1)]
-        self._text = "\n".join([read(pause, "runtime", "python", "cells"), abi.functions(), *attributes])
+        self._text = "\n".join([read(pause, "runtime", "python", "checking", "cells"), abi.functions(), *attributes])
         self._text = re.sub(r"(?m)^declare (\w+) @(\w+)\((.*)\)$", _import, self._text)
         # A tuple's items follow its fixed part, and an array's data pointer follows the header of all objects.
         words = {"$items": tuple.__basicsize__, "$data": object.__basicsize__, "$spare": memory.SPARE_BYTES}
@@ -110,6 +111,15 @@ class Call(NamedTuple):
     keep: object
 
 
+def _wanted(signature: FunctionType, dtypes: Sequence[object]) -> Array:
+    """The `%wanted` of checking.ll. No array matches a size that is not a number."""
+    words = [*map(id, (np.ndarray, list, tuple, None)), len(signature.inputs), len(signature.results)]
+    for type, dtype in zip(signature.inputs, dtypes):
+        shape = getattr(type, "dims", ())
+        words += [id(dtype), len(shape), *(size if isinstance(size, int) else -1 for size in shape)]
+    return np.array(words, np.int64)
+
+
 def load(code: bytes, relocations: Mapping[int, Relocation]) -> Runtime:
     return _runtimes.get(code) or _runtimes.setdefault(code, Runtime(code, relocations))
 
@@ -127,6 +137,7 @@ class Runtime:
         self._help = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._at["helper"])
         self._open = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)(self._at["open_pool"])
         self._call = _MethodDefinition(b"call", self._at["call"], _ONE_ARGUMENT)
+        self._check_and_call = _MethodDefinition(b"check_and_call", self._at["check_and_call"], _ONE_ARGUMENT)
         # Even at exit, helpers spin in its code, and a method reads its definition when freed.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         self._pools: dict[Threads, memoryview] = {}
@@ -172,7 +183,13 @@ class Runtime:
             count = len(call.signature.inputs) + len(makers)
             fields = [self._at["run"], self._at["poll"], self._pool(threads), 0]
             fields += [call.entry, count, call.weights, memory.address(arena), *_MODE]
-            return _new_method(ctypes.addressof(self._call), np.array(fields, np.uint64), None), (arena, call.keep)
+            record, dtypes = np.array(fields, np.uint64), [type.dtype for type in call.signature.inputs]
+            wanted = record, _wanted(call.signature, dtypes), *makers
+            return (
+                _new_method(ctypes.addressof(self._call), record, None),
+                _new_method(ctypes.addressof(self._check_and_call), wanted, None),
+                (arena, call.keep, dtypes),
+            )
 
         def run(arguments: Sequence[Array]) -> list[Array]:
             if threads in orphaned:
@@ -188,5 +205,17 @@ class Runtime:
             idle.append(context)  # one that was interrupted stays so, and is dropped
             return outputs
 
+        def attempt(inputs: object) -> list[Array] | None:
+            if threads in orphaned:
+                return None
+            try:
+                context = idle.pop()
+            except IndexError:
+                return None
+            results = context[1](inputs)
+            idle.append(context)
+            return results
+
         idle.append(prepare())
+        run.attempt = attempt  # type: ignore[attr-defined]
         return run

@@ -57,10 +57,10 @@ def svd(a: Tensor, mode: str) -> list[Tensor]:
     tall, unit, finite = _normalized(_either(wide, a.adjoint, a, m, n))
     on, above, q, p = bidiagonalize(tall)
     bands = zeros(on, 2 * n), tensors.stack([on, above], 2).reshape([batch, 2 * n])
+    values = flip(tridiagonal.eigenvalues(*bands, skipped=n), 1).maximum(0) * unit  # bisection gets small ones right
     if mode == "N":
-        return [flip(tridiagonal.eigenvalues(*bands, skipped=n), 1).maximum(0) * unit, finite]
-    values, rows = (flip(x[:, n:], 1) for x in tridiagonal.eigenpairs(*bands))
-    halves = rows.reshape([batch, n, n, 2]).transpose(3, 0, 2, 1)
+        return [values, finite]
+    halves = flip(tridiagonal.eigenpairs(*bands)[1][:, n:], 1).reshape([batch, n, n, 2]).transpose(3, 0, 2, 1)
     both = _orthonormal(halves.reshape([2 * batch, n, n])).astype(a.element).reshape([2, batch, n, n])
     long = tensors.pad_to(both[1], [batch, m, m if mode == "A" else n])
     row, column = grid(long)
@@ -68,7 +68,7 @@ def svd(a: Tensor, mode: str) -> list[Tensor]:
     phases = _phases(_either(wide, long[:, :, :n], short, width, n))
     long, short = concatenate([long[:, :, :n] * phases, long[:, :, n:]], 2), short * phases
     u = _either(wide, short, long, height, height if mode == "A" else n)
-    return [values.maximum(0) * unit, finite, u, _either(wide, long, short, width, width if mode == "A" else n).adjoint]
+    return [values, finite, u, _either(wide, long, short, width, width if mode == "A" else n).adjoint]
 
 
 def _orthonormal(columns: Tensor) -> Tensor:

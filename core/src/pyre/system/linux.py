@@ -1,5 +1,7 @@
 """Linux, with glibc or musl."""
 
+# mypy: disable-error-code="no-redef"
+
 from __future__ import annotations
 
 import ctypes

@@ -1,5 +1,7 @@
 """macOS. This follows Apple's documentation, and has not been run there."""
 
+# mypy: disable-error-code="no-redef"
+
 from __future__ import annotations
 
 import ctypes

@@ -75,7 +75,7 @@ def shorten_pages(address: int, size: int, kept: int) -> None:
 
 def native_address(name: str) -> int:
     """Where a function of the process's libraries is, or 0."""
-    return ctypes.cast(getattr(libc, name, None), ctypes.c_void_p).value or 0
+    return ctypes.cast(getattr(libc, name, 0), ctypes.c_void_p).value or 0
 
 
 # Processes

@@ -118,7 +118,7 @@ def shorten_pages(address: int, size: int, kept: int) -> None:
 
 
 def native_address(name: str) -> int:
-    return ctypes.cast(getattr(_kernel, name, None) or getattr(_crt, name, None), c_void_p).value or 0
+    return ctypes.cast(getattr(_kernel, name, None) or getattr(_crt, name, 0), c_void_p).value or 0
 
 
 # Processes

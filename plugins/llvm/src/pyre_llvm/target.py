@@ -34,7 +34,7 @@ class LLVMTarget(Target):
     # Not the kernel dialect: nothing vouches for the offsets of a kernel that the passes did not make.
     accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf", "size"})
     copies_weights = True
-    emits = "obj", "lib", "asm", "llvm"
+    emits: ClassVar[tuple[str, ...]] = "obj", "lib", "asm", "llvm"
     relocations: ClassVar[Mapping[int, Relocation]] = {}  # by ELF's number
     machine: Machine
     # `triple`, `optimizations` if any, and arguments for llvmlite's `create_target_machine`

@@ -84,9 +84,9 @@ class Shapes:
         for number, condition in enumerate(facts.conditions, self._before + 1):
             if condition.is_for_caller:
                 refuse(compare("eq", f.index(condition.test), 0), status=number)
-        for (i, axis), size in declared.items():
-            if size is not None and places.get(sizes.text(size)) != (i, axis):
-                refuse(compare("ne", given[i, axis], size), f"its type needs {axis_name(i, axis)} = {sizes.text(size)}")
+        for (i, axis), own in declared.items():
+            if own is not None and places.get(sizes.text(own)) != (i, axis):
+                refuse(compare("ne", given[i, axis], own), f"its type needs {axis_name(i, axis)} = {sizes.text(own)}")
         for word, value in enumerate([f.index(0), *(values[name] for name in facts.symbols)]):
             f.store(f.address(table, index, word), value)
         for word, size in enumerate(told):

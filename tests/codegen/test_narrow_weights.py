@@ -179,8 +179,25 @@ def test_the_scales_beat_those_that_follow_from_the_largest_number(bits, caplog)
         module = program(lambda x, w: x @ w.transposed, ("float32", x.shape), w=w)
         executable = pyre.compile(module, weights=f"int{bits}", cache=False)
     assert f"rounded 1 weight to int{bits}, from 0.131 MB to {w.size * (bits + 0.5) / 8e6:.3g} MB" in caplog.text
-    assert stored_bytes(executable) == w.size * (bits + 0.5) / 8
+    assert stored_bytes(executable) == w.size * (bits + 0.5) / 8 + 4 * 128
     assert error(executable(x).T, w) < error(plainly_rounded(w, bits), w)
+
+
+def test_small_weights_of_large_activations_keep_their_digits():
+    sizes = np.where(np.arange(128) % 16, 1, 10).astype(np.float32)
+    v, w, x = normal(256, 128) / sizes, normal(160, 128) / sizes, normal(5, 128) * sizes
+    module = program(lambda x, v, w: [x @ v.transposed, x @ w.transposed], ("float32", x.shape), v=v, w=w)
+    for got, weight in zip(pyre.compile(module, weights="int4")(x), (v, w)):
+        assert error(got, x @ weight.T) < 0.5 * error(x @ plainly_rounded(weight, 4).T, x @ weight.T)
+
+
+@pytest.mark.parametrize(("rows", "last", "bits"), [("n", 1, 16), (1, 1, 16), (100, 1, 32), ("n", 1.001, 32)])
+def test_floats_that_came_from_bf16_go_back_where_reading_them_takes_the_time(rows, last, bits):
+    w = normal(128, 192).astype(ml_dtypes.bfloat16).astype(np.float32)
+    w[-1, -1], x = last, np.eye(128, dtype=np.float32)[-(128 if rows == "n" else rows) :]
+    executable = pyre.compile(program(lambda x, w: x @ w, ("float32", [rows, 128]), w=w), cache=False)
+    assert stored_bytes(executable) == w.size * bits / 8
+    np.testing.assert_array_equal(executable(x), w[-len(x) :])
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=str)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 from pyre_codegen.machine import Machine
-
-Weights = Literal["exact", "bf16", "int8", "int4"]  # what large weights are rounded to
+from pyre_codegen.narrow import Weights
 
 
 def pipeline_for(
@@ -34,12 +31,8 @@ def pipeline_for(
 
 def narrowing(machine: Machine, weights: Weights) -> str:
     """The passes that leave each weight in its fewest bits."""
-    is_rounded, has_dots = weights != "exact", weights.startswith("int") and bool(machine.dots and machine.vector_bytes)
-    return (
-        f"kernel-round-weights{{to={weights}}}," * is_rounded
-        + "kernel-round-activations," * has_dots
-        + "kernel-pack-bits"
-    )
+    has_dots = weights.startswith("int") and bool(machine.dots and machine.vector_bytes)
+    return f"kernel-round-weights{{to={weights}}},{'kernel-round-activations,' * has_dots}kernel-pack-bits"
 
 
 def _native(names: frozenset[str]) -> str:

@@ -12,7 +12,7 @@ from pyre.runtime.hidden import Hidden
 from pyre.target import Target, TargetOptions
 from pyre.text.names import LABELS
 from pyre_codegen.machine import Machine
-from pyre_codegen.pipeline import Weights
+from pyre_codegen.narrow import Weights
 from pyre_llvm.ir.instructions import RULES, Rule
 from pyre_llvm.objects import workers
 from pyre_llvm.objects.archive import archive

@@ -15,7 +15,8 @@ from pyre.ir import FunctionType, Module
 from pyre.runtime.forms import check_form, check_keys
 from pyre.target import Artifact, Program, Runner, Target, TargetOptions
 from pyre_codegen.machine import Machine
-from pyre_codegen.pipeline import Weights, narrowing
+from pyre_codegen.narrow import Weights
+from pyre_codegen.pipeline import narrowing
 from pyre_codegen.schedule.weights import is_variant
 from pyre_spirv.codegen.plan import Plan
 from pyre_spirv.limits import ALIGNMENT, Limits

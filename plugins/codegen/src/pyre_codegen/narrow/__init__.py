@@ -1,1 +1,5 @@
 """Weights that are stored in fewer bits than they are computed with."""
+
+from typing import Literal
+
+Weights = Literal["exact", "bf16", "int8", "int4"]  # what large weights are rounded to

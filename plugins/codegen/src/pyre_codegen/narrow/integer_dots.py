@@ -6,6 +6,7 @@ block: a chain of dots, whose sum is scaled twice.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -13,7 +14,7 @@ from operator import mul, or_
 from typing import NamedTuple
 
 from pyre.ir import Affine, Builder, Module, Op, Size, Type, Value, f32, i16, i32, tensor
-from pyre.ir.sizes import is_symbolic, quotient, typical
+from pyre.ir.sizes import typical
 from pyre.target import Target
 from pyre_codegen import machine
 from pyre_codegen.analysis import Analysis
@@ -24,7 +25,7 @@ from pyre_codegen.derived import is_constant
 from pyre_codegen.indexing import dims, divide, substitute
 from pyre_codegen.kernel import Dot, DotPairs, Load, Map, Reduce, Tiling, Yield, contents
 from pyre_codegen.narrow.bitfields import Fields, read_fields, span_of, widenings
-from pyre_codegen.narrow.readers import Run, read, readers, summed_runs, tidy
+from pyre_codegen.narrow.readers import Run, goes_along_rows, read, readers, summed_runs, tidy
 from pyre_codegen.narrow.rounding import BLOCK
 from pyre_std.scalar import Scalar
 
@@ -196,11 +197,8 @@ def _terms(value: Value, codes: Load) -> tuple[list[Value], list[Value]] | None:
 
 def _in_blocks(load: Load, run: Run, analysis: Analysis) -> bool:
     """Whether the run takes whole blocks of its memory, and the kernel a good part of those."""
-    length, rest = contents(load.memory).length, load.offset - Affine.dim(run.dim)
-    steps: list[Size] = [length, rest.constant, *rest.terms.values()]
-    taken = reduce(mul, (analysis.extents[dim] for dim in analysis.dims(load)), analysis.reuse(load))
-    is_whole = not rest.factor(run.dim) and all(not step or quotient(step, BLOCK) for step in steps)
-    return is_whole and taken >= BLOCK * typical(length) and not is_symbolic(run.length)
+    taken = math.prod(analysis.extents[dim] for dim in analysis.dims(load)) * analysis.reuse(load)
+    return goes_along_rows(load, run.dim, BLOCK) and taken >= BLOCK * typical(contents(load.memory).length)
 
 
 class _Rounded:

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pyre.ir import Affine, Builder, Constant, Module, Op
-from pyre.ir.sizes import is_symbolic
+from pyre.ir.sizes import is_symbolic, quotient
 from pyre_codegen.builder import erase_unused
 from pyre_codegen.derived import weight_of
 from pyre_codegen.domains import simplify_domain
-from pyre_codegen.kernel import Load, Map, Reduce, build_access, domain
+from pyre_codegen.kernel import Load, Map, Reduce, build_access, contents, domain
 from pyre_std.scalar import Scalar
 
 LARGE = 1 << 12  # elements; a smaller constant is left as it is
@@ -41,6 +41,13 @@ def summed_runs(load: Load) -> list[Run]:
     extents, count = domain(load), load.memory.type.count
     runs = [Run(d, extents[d], load.offset.factor(d)) for d in range(len(extents))[-len(load.parent.extents) :]]
     return [r for r in runs if r.step > 0 and not is_symbolic(r.length) and count % (r.length * r.step) == 0]
+
+
+def goes_along_rows(load: Load, dim: int, length: int) -> bool:
+    """Whether its memory falls into rows of this length, and it starts at the beginning of one and follows `dim`."""
+    rest = load.offset - Affine.dim(dim)
+    steps = contents(load.memory).length, rest.constant, *rest.terms.values()
+    return not rest.factor(dim) and all(not step or quotient(step, length) for step in steps)
 
 
 def read(load: Load, weight: Constant, offset: Affine) -> Scalar:

@@ -8,6 +8,7 @@ from pyre.ir import Affine, Builder, Op, Size, Value
 from pyre.ir.sizes import at_most, is_symbolic, largest, limits, smallest, typical
 from pyre_codegen.indexing import Extents, bounds, linearize
 from pyre_codegen.kernel import Index
+from pyre_std.dialects import scf
 from pyre_std.dialects.mixed import known_size
 from pyre_std.scalar import Scalar
 
@@ -46,6 +47,10 @@ class Indexer:
         if depth and (add := index.made_by("arith.addi")):
             (a, left), (b, right) = (self._terms(operand, depth - 1) for operand in add.operands)
             return a + b, left + right
+        if depth and (subtract := index.made_by("arith.subi")):
+            (a, left), (b, right) = (self._terms(operand, depth - 1) for operand in subtract.operands)
+            if b.terms and not right:
+                return a - b, left
         return Affine(), [index]
 
     def _symbol(self, value: Value) -> Affine:
@@ -65,12 +70,22 @@ def _interval(value: Value, depth: int) -> tuple[Size, Size]:
         found = known, known
     elif depth and isinstance(value.owner, Op):
         found = _result_interval(value.owner, depth - 1) or whole
+    elif (
+        depth and value.block and isinstance(loop := value.block.parent, scf.For) and not (value.index or loop.unsigned)
+    ):
+        found = _counter_interval(loop, depth - 1)
     else:
         found = whole
     # The sizes of tensors are far from the ends of 64 bits.
     checked = [bound for bound in found if value.type.bits < 64 or not is_symbolic(bound)]
     fits = all(at_most(whole[0], bound) and at_most(bound, whole[1]) for bound in checked)
     return found if fits and not at_most(found[1] + 1, found[0]) else whole
+
+
+def _counter_interval(loop: scf.For, depth: int) -> tuple[Size, Size]:
+    (low, latest), (_, stop), (step, longest) = (_interval(value, depth) for value in loop.operands[:3])
+    is_regular = low == latest and step == longest and not is_symbolic(low, stop, step) and step > 0
+    return low, stop - 1 - ((stop - 1 - low) % step if is_regular else 0)
 
 
 def _result_interval(op: Op, depth: int) -> tuple[Size, Size] | None:

@@ -19,6 +19,7 @@ from pyre_codegen.clamping import Indexer
 from pyre_codegen.fusion.generics import inline_generic, local, loop_point, output_axes, pinned_loops
 from pyre_codegen.fusion.layouts import Layout, minor_dims, minor_for_reader
 from pyre_codegen.fusion.policy import should_inline
+from pyre_codegen.fusion.updates import inserted_together
 from pyre_codegen.indexing import delinearize, linearize
 from pyre_std.dialects import arith, linalg, scf, tensor
 from pyre_std.dialects.tensor.slices import Slicing, offset_range
@@ -241,16 +242,15 @@ class Fuser:
         if not op.source.type.count:
             self._become(op, op.dest)
             return
-        chain = [op]  # the results of one nest go into their places from one kernel
-        while (earlier := chain[0].dest.producer(tensor.InsertSlice)) and earlier.result not in self._reads:
-            if len(earlier.result.uses) > 1 or not all(_are_siblings(earlier, later) for later in chain):
-                break
-            chain.insert(0, earlier)
-        draft, point = self._draft(op, op.source.type.sizes, chain[0].dest), identity(op.source.type.sizes)
-        for each in chain:
-            place = _in_whole(each, each.dest, each.source, draft, point)
-            draft.store(self._read(each.source, draft.scope, point), place)
-        self._become(op, draft.op.result)
+        chains, point = inserted_together(op, self._reads), identity(op.source.type.sizes)
+        draft = self._draft(op, op.source.type.sizes, *(chain[0].dest for chain in chains))
+        for i, chain in enumerate(chains):
+            for each in chain:
+                place = _in_whole(each, each.dest, each.source, draft, point)
+                draft.store(self._read(each.source, draft.scope, point), place, i)
+        for chain, result in zip(chains, draft.op.results):
+            self._load(chain[-1].result, result)
+        op.erase()
 
     def _insert(self, op: tensor.Insert) -> None:
         symbols: list[Value] = []
@@ -275,17 +275,6 @@ def _overlap(shifts: Sequence[Size], sizes: Sequence[Size], limits: Sequence[Siz
         start, stop = (smallest(largest(edge, 0), limit) for edge in (shift, shift + size))
         spans.append(_Span(start, stop - start))
     return spans
-
-
-def _are_siblings(a: tensor.InsertSlice, b: tensor.InsertSlice) -> bool:
-    """Whether they put two results of one nest into boxes of one shape that do not meet."""
-    nest = a.source.producer(linalg.Generic)
-    if not nest or b.source.owner is not nest or a.block is not b.block or a.source.type is not b.source.type:
-        return False
-    if a.sizes != b.sizes or any(stride != 1 for stride in (*a.strides, *b.strides)):
-        return False
-    fixed = [each for each in zip(a.offsets, b.offsets, a.sizes) if all(isinstance(n, int) for n in each)]
-    return any(abs(first - second) >= size for first, second, size in fixed)  # type: ignore[operator]
 
 
 def _in_whole(op: Slicing, whole: Value, part: Value, draft: Draft, indices: Point) -> Point:

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyre.ir import Affine, Block, Op, Size, Type, Value, Variable, i1, i8, index
-from pyre.ir.sizes import at_most, is_symbolic, limits, zero
+from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, limits, typical, zero
 from pyre_codegen.analysis import DENSE_STRIDE
 from pyre_codegen.indexing import bounds, dims, substitute
 from pyre_codegen.kernel import Access, Dot, DotPairs, Index, Load, Lookup, Loops, Map, Store, contents
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.traffic import NEAR, Traffic
 from pyre_std.dialects import arith, func, scf
+from pyre_std.dialects.mixed import known_size
 from pyre_std.dialects.scalar_op import ScalarOp
 from pyre_std.dialects.size import Bind, SizeValue
 
@@ -26,6 +27,7 @@ LANE, ROW = Variable("d", 0), Variable("d", 1)
 _LINE = 64  # bytes that one prefetch brings
 _SEGMENT = 16  # bytes of a vector within which one instruction interleaves two
 _CYCLES_PER_TURN = 16
+_FEW_TURNS = 64
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,28 @@ class Runs(NamedTuple):
     step: int = 0
 
 
+def _trips(loop: scf.For) -> Size | None:
+    """How many turns it takes, if sizes alone tell that."""
+    start, stop, step = map(known_size, loop.operands[:3])
+    if start is None or stop is None or step is None or loop.unsigned or is_symbolic(step):
+        return None
+    is_plain = step > 0 and all(abs(typical(bound)) < 1 << 30 for bound in (start, stop))
+    return largest(ceiling(stop - start, step), 0) if is_plain else None
+
+
+def _is_brief(loop: scf.For | scf.While) -> bool:
+    trips = _trips(loop) if isinstance(loop, scf.For) else None
+    return (
+        trips is not None
+        and at_most(trips, _FEW_TURNS)
+        and not any(op.regions and _repeats(op) for op in loop.walk()[1:])
+    )
+
+
+def _repeats(op: Op) -> bool:
+    return not isinstance(op, scf.If) and not (isinstance(op, Map) and not op.all_extents)
+
+
 class Body:
     """Emits ops at one place. A value stays a scalar until it meets one that differs between lanes."""
 
@@ -96,7 +120,7 @@ class Body:
 
     def block(self, block: Block, arguments: Registers, vector: Vector) -> Registers:
         loop = block.parent
-        if isinstance(loop, scf.For | scf.While) and block is loop.regions[-1].block:
+        if isinstance(loop, scf.For | scf.While) and block is loop.regions[-1].block and not _is_brief(loop):
             self.emitter.poll(self.turn_cycles(loop))  # it may run for ever, so each turn gives Ctrl-C a chance
         *ops, terminator = block
         vector.values.update(zip(block.arguments, arguments, strict=True))
@@ -192,9 +216,21 @@ class Body:
         def below(a: Register, b: Register, predicate: str) -> Register:
             return emitter.compute("arith.cmpi", a, b, type=i1, predicate=predicate)
 
+        def turn(i: Register, carried: Registers) -> Registers:
+            return self.widened(self.block(op.body.block, [i, *carried], vector), vector)
+
+        if start.type is index and (trips := _trips(op)) is not None:
+
+            def counted(i: Register, carried: dict[int, Registers]) -> dict[int, Registers]:
+                return {
+                    0: turn(emitter.compute("arith.addi", start, emitter.compute("arith.muli", i, step)), carried[0])
+                }
+
+            return emitter.carry(trips, {0: self.widened(inits, vector)}, counted)[0]
+
         def advance(values: Registers) -> Registers:
             i, _, *carried = values
-            carried = list(self.widened(self.block(op.body.block, [i, *carried], vector), vector))
+            carried = list(turn(i, carried))
             more = below(step, emitter.compute("arith.subi", stop, i), "ult")  # `i + step` may overflow
             return [emitter.compute("arith.addi", i, step), more, *carried]
 

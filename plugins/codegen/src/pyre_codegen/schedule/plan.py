@@ -24,8 +24,10 @@ from pyre_codegen.schedule.symbols import SizeTable
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
 from pyre_codegen.schedule.weights import RUN, Weights
 from pyre_codegen.schedule.work import TICKS, ticks_of_memory, ticks_per_run
-from pyre_std.dialects import arith
+from pyre_std.dialects import arith, scf
 from pyre_std.dialects.size import Bind, Require
+
+_LAUNCH_CYCLES = 100  # of a kernel, below which its launch is a good part of its time
 
 
 class Plan:
@@ -216,7 +218,7 @@ class _Grouped(Body):
 
 
 class _Host(_Grouped):
-    """A function's own code. Only kernels of a single point stay in it."""
+    """A function's own code. Only kernels of a single point stay in it, and a short one that is alone in a loop."""
 
     def __init__(
         self,
@@ -246,9 +248,12 @@ class _Host(_Grouped):
             if isinstance(op, Bind | Require) and self._sizes:
                 self._sizes.emit(op, [vector.values[value] for value in op.operands])
                 return []
-            if isinstance(op, Map) and not all(at_most(extent, 1) for extent in op.all_extents):
+            if isinstance(op, Map) and not self._stays(op):
                 self._plan.launch(self.emitter, op, vector.values, ())
                 return []
+            if isinstance(op, Map) and op.points != 1:
+                traffic = plan_traffic([Analysis(op, self._machine)], 1, aligned=False)
+                return _Grouped(self._machine, self.emitter, self._arena, traffic).emit(op, vector)
             if isinstance(op, Output | Reuse):
                 return [vector.values[op.operands[0]]]
             if isinstance(op, arith.Constant) and isinstance(op.result.type, TensorType):
@@ -258,6 +263,14 @@ class _Host(_Grouped):
             return super().emit(op, vector)
         except Error as error:
             raise op.locate(error) from None
+
+    def _stays(self, op: Map) -> bool:
+        if all(at_most(extent, 1) for extent in op.all_extents):
+            return True
+        if not isinstance(op.parent, scf.For) or op.reduction or is_symbolic(*op.extents):
+            return False
+        is_alone = all(each is op or not each.regions for each in op.parent.body.block)
+        return is_alone and Analysis(op, self._machine).cycles < _LAUNCH_CYCLES
 
     def _on_cells(self, op: Op, table: SizeTable, vector: Vector) -> Registers:
         cells = [cell_of(owner) or 0 for owner in (op, *(value.owner for value in op.operands))]

@@ -22,10 +22,10 @@ func.func @groups_get_a_dimension(%x: tensor<1x5x6xf32>, %w: tensor<3x3x4xf32>) 
 }
 
 // CHECK-LABEL: @holes_of_a_dilated_input_are_skipped
-// CHECK: tensor.extract_slice %arg1[0, 0, 0] [2, 2, 2] [2, 1, 1]
-// CHECK: tensor.insert_slice {{.*}}[0, 0, 0] [1, 5, 2] [1, 2, 1]
-// CHECK: tensor.extract_slice %arg1[1, 0, 0] [1, 2, 2] [2, 1, 1]
-// CHECK: tensor.insert_slice {{.*}}[0, 1, 0] [1, 5, 2] [1, 2, 1]
+// CHECK: tensor.pad %arg0 low[0, 1, 0] high[0, 0, 0]
+// CHECK: -> (d0, d1 + d4, d5)>, affine_map<(d0, d1, d2, d3, d4, d5) -> (d4 * 2, d5, d3)>
+// CHECK: tensor.insert_slice {{.*}}[0, 0, 0, 0] [1, 5, 1, 2]
+// CHECK: tensor.insert_slice {{.*}}[0, 0, 1, 0] [1, 5, 1, 2]
 func.func @holes_of_a_dilated_input_are_skipped(%x: tensor<1x5x2xf32>, %w: tensor<3x2x2xf32>) -> tensor<1x10x2xf32> {
   %0 = stablehlo.convolution(%x, %w) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {lhs_dilate = [2], pad = [[2, 1]]}
     {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (tensor<1x5x2xf32>, tensor<3x2x2xf32>) -> tensor<1x10x2xf32>

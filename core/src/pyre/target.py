@@ -114,6 +114,7 @@ class Target(ABC):
     updates_in_place: ClassVar[bool] = False  # whether it is offered donated arguments and the state to overwrite
     copies_weights: ClassVar[bool] = False  # whether its programs keep none of the module's arrays
     dynamic_shapes: ClassVar[bool] = False  # if not, the core compiles a function again for each call's shapes
+    is_scalar: bool = False  # whether it computes on one element at a time, so that small sequential algorithms suit it
 
     def __init__(self, options: Any) -> None:
         self.options = options

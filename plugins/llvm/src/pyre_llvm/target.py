@@ -46,7 +46,7 @@ class LLVMTarget(Target):
 
     def __init__(self, options: Any, machine: Machine) -> None:
         super().__init__(options)
-        self.machine = machine
+        self.machine, self.is_scalar = machine, not machine.vector_bytes
 
     def fingerprint(self) -> str:
         machine = {key: sorted(x) if isinstance(x, frozenset) else x for key, x in vars(self.machine).items()}

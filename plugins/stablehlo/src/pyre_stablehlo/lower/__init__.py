@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from pyre.ir import Builder, Module, Op, Patterns, TensorType, Value
 from pyre.passes import rewrite
+from pyre.target import Target
 from pyre_stablehlo.decompose import decompose
 from pyre_stablehlo.decompose.tuples import flatten_tuples
 from pyre_stablehlo.lower import (  # importing a module adds its rewrites to `lowering`
@@ -13,7 +16,7 @@ from pyre_stablehlo.lower import (  # importing a module adds its rewrites to `l
     reductions,
     searches,
 )
-from pyre_stablehlo.lower.nests import lowering
+from pyre_stablehlo.lower.nests import early, lowering
 from pyre_stablehlo.ops import is_plain, stablehlo
 from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.derived import Derived, expand_derived
@@ -40,13 +43,15 @@ def _without_elements(op: Op, build: Builder) -> list[Value] | None:
     return [structured.empty(build, type) for type in types] if op.pure else None
 
 
-def to_linalg(module: Module) -> None:
+def to_linalg(module: Module, target: Target | None) -> None:
+    patterns = Patterns(early)
     if not is_plain(module):
         from pyre_stablehlo.lower import control_flow, dynamic, indexing, sorting
 
+        patterns("stablehlo.sort")(partial(sorting.lower_sort, is_scalar=bool(target and target.is_scalar)))
         flatten_tuples(module)
     with named_sizes(module) as named:
         if named:  # decomposing needs the sizes too, so it could not be done before
             decompose(module)
-        rewrite(module, searches.patterns)  # while their indices are still an iota
+        rewrite(module, patterns)
         rewrite(module, Patterns(_first, lowering))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from pyre.ir import Builder, Value, i1, i32, index
@@ -16,7 +17,7 @@ from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 
-_WIDE_SLICE = 16  # elements, from which on a scatter combines whole slices with vector code
+_WIDE_SLICE = 4  # elements, from which on a scatter combines whole slices with vector code
 
 
 @lowering(Gather)
@@ -55,7 +56,7 @@ def lower_scatter(op: Scatter, build: Builder) -> list[Value]:
 
 def _scatter(op: Scatter, build: Builder) -> list[Value]:
     slices = _Slices(op)
-    if not slices.totals.compensated or slices.overlap or slices.are_narrow:
+    if not slices.totals.compensated or slices.overlap or slices.seem_crowded:
         return slices.apply(build)
     # Counting takes a step for each slice, where compensating takes several for each element.
     return structured.if_else(build, slices.are_crowded(build), slices.apply, _Slices(op, SHORT_SUM).apply)
@@ -90,6 +91,12 @@ class _Slices:
             state = structured.for_each(build, self.counts, state, self._update)
         return self.totals.finish(build, state)
 
+    @property
+    def seem_crowded(self) -> bool:
+        """Whether they are so many that only an even spread could leave each corner few enough."""
+        corners = math.prod(self.shape[axis] for axis in self.layout.indexed + self.layout.operand_batching)
+        return at_most(corners * SHORT_SUM, 2 * math.prod(self.counts))
+
     def are_crowded(self, build: Builder) -> Scalar:
         """Whether some corner may have more slices than a plain sum can take. Corners may share a counter."""
         axes = sorted(self.layout.indexed + self.layout.operand_batching)
@@ -100,7 +107,7 @@ class _Slices:
             corner, slot = self._corner(build, position), Scalar.constant(build, 0, index)
             for axis in axes:
                 slot = slot * self.shape[axis] + corner[axis]
-            at = [abs(slot) % size if is_symbolic(size) else slot & size - 1]
+            at = [slot.apply("arith.remui", size) if is_symbolic(size) else slot & size - 1]
             return [structured.insert(build, structured.extract(build, counters, at) + 1, counters, at)]
 
         (counters,) = structured.for_each(
@@ -119,7 +126,7 @@ class _Slices:
         if self.are_narrow or not is_pointwise(self.op.body):
             return by_element(build)
         fits = self._fits(build, corner, self.box)
-        whole = partial(self._update_whole, position, corner, results)
+        whole = partial(self._update_whole, position, self._inside(corner, self.box), results)
         if math.prod(self.counts) != 1 and (self.drops_slices or not self.overlap):
             return whole(build, fits)  # no slice applies in part
         return structured.if_else(build, fits, whole, (lambda _: results) if self.drops_slices else by_element)
@@ -130,15 +137,24 @@ class _Slices:
         corner = layout.offsets(position, len(self.shape))
         for component, axis in enumerate(layout.indexed):
             start = structured.extract(build, indices, layout.index_position(position, component, indices.type.rank))
-            corner[axis] = clamped_index(start, -self.shape[axis], self.shape[axis])
+            corner[axis] = (
+                clamped_index(start, -self.shape[axis], self.shape[axis]) if self.overlap else start.convert(index)
+            )
         return [corner.get(axis, zero) for axis in range(len(self.shape))]
 
     def _fits(self, build: Builder, corner: Sequence[Scalar], box: Sequence[int]) -> Scalar:
-        fits = Scalar.constant(build, True, i1)
-        for axis in self.layout.indexed:
-            start = fits.like(corner[axis])
-            fits &= (start >= 0) & (start <= self.shape[axis] - box[axis])
-        return fits
+        tests = [
+            Scalar(build, corner[axis].value).compare("ult", largest(self.shape[axis] - box[axis] + 1, 0))
+            for axis in self.layout.indexed
+        ]
+        return reduce(operator.and_, tests) if tests else Scalar.constant(build, True, i1)
+
+    def _inside(self, corner: Sequence[Scalar], box: Sequence[int]) -> list[Scalar]:
+        """A corner that fits stays, and any other moves to one that does."""
+        return [
+            start.apply("arith.minui", largest(size - length, 0)) if axis in self.layout.indexed else start
+            for axis, (start, size, length) in enumerate(zip(corner, self.shape, box))
+        ]
 
     def _update_element(
         self, position: list[Scalar], corner: list[Scalar], build: Builder, within: list[Scalar], *results: Value
@@ -147,6 +163,7 @@ class _Slices:
         for axis, window in zip(self.layout.kept(len(at)), self.layout.window):
             at[axis], source[window] = Scalar(build, within[window].value) + corner[axis], within[window]
         inside = self._fits(build, corner, self.box) if self.drops_slices else self._fits(build, at, [1] * len(at))
+        at = self._inside([inside.like(each) for each in at], [1] * len(at))
         olds = [structured.extract(build, result, at) for result in results]
         news = self.totals.step(olds, [structured.extract(build, update, source) for update in self.op.updates])
         return [structured.insert(build, inside.select(*pair), into, at) for *pair, into in zip(news, olds, results)]

@@ -9,15 +9,17 @@ from functools import partial, reduce
 from typing import Any, ClassVar
 
 from pyre.ir import Builder, Region, Type, Value, f32
-from pyre.ir.sizes import at_most
+from pyre.ir.sizes import at_most, typical
 from pyre_stablehlo.lower.nests import nest, unless_empty
 from pyre_stablehlo.lower.scalars import call, element
 from pyre_stablehlo.lower.sums import SHORT_SUM, drifts, excess
 from pyre_stablehlo.ops.reductions import ReduceWindow, applying
-from pyre_stablehlo.ops.regions import accumulator, combiners
+from pyre_stablehlo.ops.regions import accumulator, combiners, is_pointwise
 from pyre_stablehlo.ops.scans import Scan, is_log_sum
 from pyre_std import structured
 from pyre_std.scalar import Scalar
+
+_MANY_LINES = 8
 
 Scalars = Sequence[Scalar]
 Read = Callable[[Builder, Any], Scalars]  # the elements at a step
@@ -47,11 +49,24 @@ def _write(build: Builder, totals: Scalars, results: Sequence[Value], at: list[A
 class _Chain:
     """Combines the elements one after another, with any body."""
 
+    goes_abreast = True
+
     def __init__(self, scan: Scan, body: Region) -> None:
         self.scan, self.body, self.types = scan, body, [value.type.element for value in body.yielded]
 
     def combine(self, totals: Scalars, elements: Scalars) -> list[Scalar]:
         return call(self.body, [*elements, *totals] if self.scan.reverse else [*totals, *elements])
+
+    @property
+    def carried_types(self) -> list[Type]:
+        return self.types
+
+    def carry(self, firsts: Scalars) -> list[Scalar]:
+        return list(firsts)
+
+    def advance(self, carried: Scalars, elements: Scalars) -> list[Scalar]:
+        """What is carried after these elements, or after a block with this total. The running totals come first."""
+        return self.combine(carried, elements)
 
     def widened(self, elements: Scalars) -> list[Scalar]:
         return [x.convert(type) for x, type in zip(elements, self.types)]
@@ -61,6 +76,9 @@ class _Chain:
         starts = self.widened([element(build, init) for init in inits])
         is_idle = reduce(operator.and_, map(operator.eq, self.combine(starts, starts), starts))
 
+        def begin(bare: Scalars) -> list[Scalar]:
+            return list(map(bare[0].like(is_idle).select, self.combine(_within(bare[0].build, starts), bare), bare))
+
         def line(build: Builder, others: list[Scalar], *results: Value) -> list[Value]:
             def place(step: Any) -> list[Any]:
                 return [*others[:axis], shape[axis] - 1 - step if self.scan.reverse else step, *others[axis:]]
@@ -68,14 +86,50 @@ class _Chain:
             def read(build: Builder, step: Any) -> Scalars:
                 return self.widened([structured.extract(build, input, place(step)) for input in inputs])
 
-            bare = read(build, 0)
-            firsts = list(map(bare[0].like(is_idle).select, self.combine(_within(build, starts), bare), bare))
-            return self.along(build, shape[axis], firsts, read, place, results)
+            return self.along(build, shape[axis], begin(read(build, 0)), read, place, results)
 
         empties = [structured.empty(build, type.with_shape(shape)) for type in types]
         lines = partial(structured.for_each, shape=shape[:axis] + shape[axis + 1 :], inits=empties, body=line)
+        if self.goes_abreast and is_pointwise(self.body) and typical(math.prod(shape[axis + 1 :])) >= _MANY_LINES:
+            lines = partial(self._abreast, inputs, types, begin)
         totals = unless_empty(build, shape[axis], lines, lambda _: empties)
         return structured.if_else(build, is_idle, lambda _: totals, partial(self._with_padding, starts, totals))
+
+    def _abreast(
+        self, inputs: list[Value], types: list[Type], begin: Callable[[Scalars], list[Scalar]], build: Builder
+    ) -> list[Value]:
+        """Each step is taken in all lines that lie side by side, so that vectors go across them."""
+        shape, axis, count = inputs[0].type.sizes, self.scan.axis, len(inputs)
+        outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+        inputs, box = [structured.reshape(build, x, [outer, length, inner]) for x in inputs], [1, 1, inner]
+        carried, dims = self.carried_types, structured.loops(3)
+
+        def step(
+            work: Callable[[Scalars, Scalars], Scalars], line: Scalar, build: Builder, i: Any, *state: Value
+        ) -> list[Value]:
+            def body(*xs: Scalar) -> list[Scalar]:
+                totals = work(xs[count:], self.widened(xs[:count]))
+                return [*(x.convert(type) for x, type in zip(totals, types)), *totals]
+
+            at = [line, length - 1 - i if self.scan.reverse else i, 0]
+            corners = [at] * count + [[0, 0, 0]] * len(carried)
+            reads = [
+                structured.extract_slice(build, x, corner, box) for x, corner in zip([*inputs, *state[count:]], corners)
+            ]
+            outputs = [(x.type.with_shape(box), dims) for x in state]
+            parts = structured.generic(build, box, [(x, dims) for x in reads], outputs, body)
+            return [structured.insert_slice(build, *each) for each in zip(parts, state, corners)]
+
+        def along(build: Builder, line: Scalar, *state: Value) -> list[Value]:
+            first = step(lambda _, elements: self.carry(begin(elements)), line, build, 0, *state)
+            return structured.for_loop(build, 1, length, first, partial(step, self.advance, line))
+
+        results = [structured.empty(build, type.with_shape([outer, length, inner])) for type in types]
+        totals = [
+            structured.empty(build, type.with_shape([2, 1, inner])) for type in carried
+        ]  # a slice updates in place
+        results = structured.for_loop(build, 0, outer, [*results, *totals], along)[:count]
+        return [structured.reshape(build, result, shape) for result in results]
 
     def _with_padding(self, starts: Scalars, totals: list[Value], build: Builder) -> list[Value]:
         """A window has the init value once, and again for each of its places that lies outside."""
@@ -118,27 +172,20 @@ class _Blocks(_Chain):
     block: ClassVar[int]
     nothing: ClassVar[complex]
 
-    def carry(self, first: Scalar) -> list[Scalar]:
-        return [first]
-
-    def advance(self, carried: Scalars, part: Scalar) -> list[Scalar]:
-        """What is carried after a block with the total `part`. The running total comes first."""
-        return self.combine([part], carried)
-
     def along(
         self, build: Builder, length: int, firsts: Scalars, read: Read, place: Place, results: Sequence[Value]
     ) -> list[Value]:
         def block(size: int, build: Builder, start: Any, result: Value, *carried: Scalar) -> list[Any]:
             def step(build: Builder, i: Scalar, part: Scalar, result: Value) -> list[Any]:
                 (part,) = self.combine([part], read(build, at := i + start))
-                return [part, *_write(build, self.advance(_within(build, carried), part), [result], place(at))]
+                return [part, *_write(build, self.advance(_within(build, carried), [part]), [result], place(at))]
 
             part, result = structured.for_loop(build, 0, size, [carried[0].like(self.nothing), result], step)
-            return [result, *self.advance(carried, part)]
+            return [result, *self.advance(carried, [part])]
 
         # The last block is apart, since a GPU runs a loop far quicker if its length is known.
         rest = (length - 1) % self.block
-        state: list[Any] = [*_write(build, firsts, results, place(0)), *self.carry(firsts[0])]
+        state: list[Any] = [*_write(build, firsts, results, place(0)), *self.carry(firsts)]
         state = structured.for_loop(build, 1, length - rest, state, partial(block, self.block), self.block)
         return block(rest, build, length - rest, *state)[:1]
 
@@ -146,17 +193,22 @@ class _Blocks(_Chain):
 class _Sum(_Blocks):
     block, nothing = 32, complex(-0.0, -0.0)
 
-    def carry(self, first: Scalar) -> list[Scalar]:
-        return [first, first.like(0)]
+    @property
+    def carried_types(self) -> list[Type]:
+        return self.types * 2
 
-    def advance(self, carried: Scalars, part: Scalar) -> list[Scalar]:
-        before, term = carried[0], part - carried[1]
+    def carry(self, firsts: Scalars) -> list[Scalar]:
+        return [*firsts, firsts[0].like(0)]
+
+    def advance(self, carried: Scalars, elements: Scalars) -> list[Scalar]:
+        before, term = carried[0], elements[0] - carried[1]
         total = before + term
         return [total, excess(before, term, total, exact=True)]
 
 
 class _LogSum(_Blocks):
     block, nothing = 8192, -math.inf  # each step rounds at the size of the total, so neither loop may be very long
+    goes_abreast = False
 
     def __init__(self, scan: Scan, body: Region) -> None:
         super().__init__(scan, body)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 
 from pyre.ir import Size, i32
-from pyre_stablehlo.tensors.indexing import take_along_axis
 from pyre_stablehlo.tensors.layout import arange
 from pyre_stablehlo.tensors.spans import axis_of
 from pyre_stablehlo.tensors.tensor import Tensor, broadcast_to, constant, neutral, region, where
@@ -21,22 +19,23 @@ def _is_less(a: Tensor, b: Tensor) -> Tensor:
     return (a < b) | (b.isnan() & ~a.isnan()) if a.type.is_float else a < b
 
 
+def sort_by(x: Tensor, axis: int, is_before: Callable[[Tensor, Tensor], Tensor]) -> list[Tensor]:
+    operands = [x, _counts(x, axis)]
+    types = [each.type.with_shape(()) for each in operands for _ in range(2)]
+    comparator = region(x.build, types, lambda a, b, *_: [is_before(a, b)])
+    return x.emit_all("stablehlo.sort", operands, dimension=axis, is_stable=True, comparator=comparator)
+
+
 def sort(x: Tensor, axis: int = -1, *, descending: bool = False) -> list[Tensor]:
     """The elements in order, and the positions that they came from."""
-    operands = [x, _counts(x, axis := axis_of(axis, x.ndim))]
-    types = [each.type.with_shape(()) for each in operands for _ in range(2)]
-    comparator = region(x.build, types, lambda a, b, *_: [_is_less(b, a) if descending else _is_less(a, b)])
-    return x.emit_all("stablehlo.sort", operands, dimension=axis, is_stable=True, comparator=comparator)
+    return sort_by(x, axis_of(axis, x.ndim), (lambda a, b: _is_less(b, a)) if descending else _is_less)
 
 
 def top_k(x: Tensor, k: Size, axis: int = -1, *, largest: bool = True) -> list[Tensor]:
     """The first k of what `sort` gives, from the greatest down unless `largest` is false."""
-    keys = x.moveaxis(axis, -1).widened()
-    if x.type.is_float:  # chlo's order is that of the bits, which tells the signs of zeros and of NaNs apart
-        keys = where(keys.isnan(), math.nan, where(keys == 0, 0, keys))
-    keys = keys if largest else -keys if x.type.is_float else ~keys
-    found = keys.emit_all("chlo.top_k", keys, k=k)[1].moveaxis(-1, axis)
-    return [take_along_axis(x, found, axis), found]
+    corner, sizes = [0] * x.ndim, list(x.shape)
+    sizes[axis_of(axis, x.ndim)] = k
+    return [each.box(corner, sizes) for each in sort(x, axis, descending=largest)]
 
 
 def _search(x: Tensor, axis: int, keepdims: bool, name: str, beats: Callable[[Tensor, Tensor], Tensor]) -> Tensor:

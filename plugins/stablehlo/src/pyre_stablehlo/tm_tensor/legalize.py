@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
-from pyre.ir import Builder, Module, Op, Patterns, Region, Value
+from pyre.ir import Builder, Elementwise, Module, Op, Patterns, Region, Value
 from pyre.ir.sizes import largest, smallest
 from pyre.passes import rewrite
 from pyre_stablehlo import tensors
@@ -51,6 +52,14 @@ def _applied(body: Region, *operands: Tensor) -> Tensor:
     if known := _combiner(body):
         return tensors.elementwise(known[1], *operands)
     type = result.type.with_shape(operands[0].shape)
+    *ops, _ = body.block
+    is_plain = all(Elementwise in op.traits and all(x.block is body.block for x in op.operands) for op in ops)
+    if is_plain and not type.rank:  # as ops on tensors, which lowerings can look into
+        copies: dict[Any, Any] = dict(zip(body.arguments, values(operands)))
+        for op in ops:
+            for value in build.insert(op.clone(copies)).results:
+                value.type = value.type.with_shape(())
+        return Tensor(build, copies[result])
     if not type.rank:
         elements = [structured.extract(build, x.value).value for x in operands]
         return Tensor(build, build("tensor.from_elements", build.inline(body, elements), type=type))

@@ -9,6 +9,7 @@ from pyre.ir import Builder, Patterns, Type, Value, i32, i64
 from pyre.ir.sizes import is_symbolic
 from pyre_std import structured
 from pyre_std.scalar import Scalar
+from pyre_std.searching import first_extreme
 from pyre_std.structured import loops
 from pyre_tosa.lower.scalars import accumulator, apply_scale, centred, extreme, parameter, quantized
 from pyre_tosa.ops.arithmetic import neutral, reciprocal_scale
@@ -36,31 +37,19 @@ def lower_reduce(op: Reduce, build: Builder) -> Value:
     return structured.reshape(build, structured.convert(build, total, op.element), type.sizes)
 
 
-def _extreme_along(build: Builder, x: Value, axis: int, which: str, nan_mode: str) -> Value:
-    start = neutral(which, nan_mode, x.type.element)
-    return structured.reduce(build, [x], [axis], [start], lambda x, best: extreme(which, nan_mode, best, x))[0]
-
-
 @patterns("tosa.reduce_max", "tosa.reduce_min")
 def lower_reduce_extreme(op: ReduceExtreme, build: Builder) -> Value:
-    best = _extreme_along(build, op.input, op.axis, op.which, op.nan_mode)
+    start = neutral(op.which, op.nan_mode, op.input.type.element)
+    (best,) = structured.reduce(
+        build, [op.input], [op.axis], [start], lambda x, best: extreme(op.which, op.nan_mode, best, x)
+    )
     return structured.reshape(build, best, op.result.type.sizes)
 
 
 @patterns(Argmax)
 def lower_argmax(op: Argmax, build: Builder) -> Value:
-    """Find the maximum, then the least index that holds it. Unlike one pass that tracks both, these vectorise."""
-    shape, dims, type = op.input.type.sizes, loops(op.input.type.rank), op.result.type
-    kept, element = dims[: op.axis] + dims[op.axis + 1 :], accumulator(op.element)
-
-    def first_match(at: list[Scalar], x: Scalar, best: Scalar, first: Scalar) -> Scalar:
-        matches = (x == best) | (x.is_nan() & best.is_nan()) if x.type.is_float else x == best
-        return first.minimum(matches.select(at[op.axis].convert(element), shape[op.axis]))
-
-    best = _extreme_along(build, op.input, op.axis, "maximum", op.nan_mode)
-    outputs = [(structured.fill(build, shape[op.axis], type.with_element(element)), kept)]
-    (first,) = structured.generic(build, shape, [(op.input, dims), (best, kept)], outputs, first_match, indexed=True)
-    return structured.convert(build, first, type.element)
+    skips_nans = op.nan_mode == "IGNORE"
+    return first_extreme(build, op.input, op.axis, op.result.type.element, greatest=True, skips_nans=skips_nans)
 
 
 def _pool(build: Builder, op: Pool, padding: Scalar | float, start: float, element: Type, combine: Combine) -> Value:

@@ -215,6 +215,12 @@ def test_only_the_option_rounds_activations(machine, dtype):
     assert np.array_equal(np.isnan(executable(x)), np.broadcast_to(np.isnan(x[:, 5:6]), (20, 77)))
 
 
+def test_the_scales_of_a_narrow_weight_are_not_rounded():
+    weights, x = quantized(ml_dtypes.int4, 512, 1024, 32), normal(2, 1024)
+    executable = pyre.compile(program(linear, ("float32", x.shape), **weights), weights="int4")
+    assert error(executable(x), x @ decoded(**weights).T) < 1e-2
+
+
 @pytest.mark.parametrize("bits", [4, 8])
 def test_a_machine_with_only_signed_dots(bits, monkeypatch):
     """The interpreter runs the kernels, so no such CPU is needed."""

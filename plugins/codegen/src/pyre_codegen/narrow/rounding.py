@@ -71,8 +71,9 @@ def _block(run: Run) -> int:
 
 
 def _is_factor(load: Load) -> bool:
+    """The scales of a weight that is narrow already are only part of one."""
     sums = Contraction.all(load.parent) if isinstance(load.parent, Reduce) else []
-    return any(each.product and load in factor.ops for each in sums for factor in each.factors)
+    return any(each.product and factor.loads == [load] for each in sums for factor in each.factors)
 
 
 def _may_have_few_rows(load: Load) -> bool:

@@ -34,6 +34,8 @@ class X86(HostTarget):
     Options = X86Options
     relocations = {2: _relative, 4: _relative}  # R_X86_64_PC32 and R_X86_64_PLT32
     float_mode = "fpenv", 256
+    # The schedules interleave chains of instructions, and LLVM's scheduler would part them again to save registers.
+    flags = "-enable-misched=false"
     pause = "call void @llvm.x86.sse2.pause()"
 
     def __init__(self, options: X86Options) -> None:

@@ -181,6 +181,8 @@ class Tile:
             (extent <= _UNROLLED_STEPS and ops * steps <= _UNROLLED_OPS) or self._counts_fields(dims[0], steps)
         ):
             for step in range(extent):
+                if step and self.analysis.is_one_instruction and 2 * len(totals) > self.analysis.machine.registers:
+                    self.emitter.keep_order()
                 totals = self._loops(place.moved(dims[0], step), dims[1:], totals, inner, ops)
             return totals
         if len(dims) == 1 and self._has_runs(totals, ops):
@@ -255,6 +257,8 @@ class Tile:
         if self._fetches_by_step and vectors:
             self._look_ahead(sum(vector.lanes for vector in vectors))
         *ops, end = reduction.body.block
+        if vectors and len(vectors) > (vectors[-1].row + 1) ** 2:  # the operands of the shorter side stay
+            vectors = sorted(vectors, key=lambda vector: vector.first)
         for vector in vectors:
             if self.each_step:
                 self.each_step(body, vector)

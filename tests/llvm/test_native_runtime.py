@@ -16,6 +16,8 @@ import pytest
 
 import pyre
 from fuzz.guards import in_child
+from pyre.target import create_target
+from pyre_llvm.host import runtime
 from pyre_llvm.objects import workers
 from pyre_x86 import cpus
 
@@ -236,8 +238,9 @@ def test_ctrl_c_leaves_the_calls_of_other_threads_alone():
 
 
 def idle_worker():
-    workers.warm_up("")
-    return workers._idle[""][-1].process
+    flags = create_target("host").flags
+    workers.warm_up(flags)
+    return workers._idle[flags][-1].process
 
 
 @pytest.mark.posix
@@ -345,3 +348,10 @@ def test_a_call_keeps_no_references():
     first = weakref.ref(results[0])
     del results
     assert first() is None
+
+
+def test_the_runtime_is_compiled_by_a_worker_that_is_there_already(monkeypatch):
+    monkeypatch.setattr(workers, "_idle", type(workers._idle)(list))
+    monkeypatch.setattr(runtime, "_objects", {})
+    pyre.compile(PAIR, cache=False).program.store()
+    assert len(workers._idle) == 1

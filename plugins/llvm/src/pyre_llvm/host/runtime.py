@@ -85,10 +85,11 @@ class Source:
             self._text = self._text.replace(key, str(value))
         self.name = f"runtime-{zlib.crc32((triple + self._text).encode()):08x}"
 
-    def compiled(self, target_machine: Mapping[str, str], stored: memoryview | None) -> bytes:
+    def compiled(self, target_machine: Mapping[str, str], flags: str, stored: memoryview | None) -> bytes:
         if self.name not in _objects:
             # Nothing in it is hot enough to repay the optimizer's time.
-            code = bytes(stored) if stored else workers.translate([self._text], {**target_machine, "opt": "0"})[0]
+            machine = {**target_machine, "opt": "0"}
+            code = bytes(stored) if stored else workers.translate([self._text], machine, flags=flags)[0]
             _objects.setdefault(self.name, code)
         return _objects[self.name]
 

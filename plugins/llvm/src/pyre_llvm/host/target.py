@@ -180,7 +180,8 @@ class _Native(Program):
         return run
 
     def _runtime_object(self) -> bytes:
-        return self._source.compiled(self._target.target_machine, self._artifact.sections.get(self._source.name))
+        stored = self._artifact.sections.get(self._source.name)
+        return self._source.compiled(self._target.target_machine, self._target.flags, stored)
 
     def in_place(self, function: str) -> InPlace:
         if not (aliases := self._artifact.metadata.get("aliases", {}).get(function)):

@@ -26,7 +26,7 @@ ARM_DOTS = (
 
 
 class Arm(HostTarget):
-    name = "arm"
+    name, architecture = "arm", "aarch64"
     target_machine = {"triple": "aarch64-unknown-linux-gnu", "features": "+dotprod,+bf16"}
     requirements = check = None
 

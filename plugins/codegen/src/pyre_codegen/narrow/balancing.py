@@ -33,15 +33,15 @@ def balance(weights: Mapping[Constant, tuple[Run, Sequence[Load]]]) -> dict[Cons
         if len(factors) == len(loads):
             key = run.length, frozenset((factor.load.memory, factor.formula) for factor in factors)
             groups.setdefault(key, {})[weight] = factors
-    found = {}
+    found: dict[Constant, Array] = {}
     for group in groups.values():
         squares = np.mean([_mean_squares(weight.array, weights[weight][0]) for weight in group], 0)
         sizes, made = np.sqrt(squares).clip(1 / _MOST, _MOST).astype(np.float32), dict[Hashable, Value]()
         for factor in (factor for factors in group.values() for factor in factors):
             load, place = factor.load, after_definition(factor.load.memory, factor.kernel)
-            key = load.memory, factor.formula, place.block
-            made[key] = made.get(key) or _times(factor, sizes, place)
-            factor.value.replace_uses(Builder.before(load)(Load, made[key], (), offset=load.offset))
+            same = load.memory, factor.formula, place.block
+            made[same] = made.get(same) or _times(factor, sizes, place)
+            factor.value.replace_uses(Builder.before(load)(Load, made[same], (), offset=load.offset))
             erase_unused(factor.ops)
         found |= dict.fromkeys(group, sizes)
     return found

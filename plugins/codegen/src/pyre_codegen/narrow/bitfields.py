@@ -17,7 +17,7 @@ from pyre_codegen.derived import Derived
 from pyre_codegen.indexing import Extents, delinearize, rejoin
 from pyre_codegen.kernel import Index, Load, Lookup, build_access, domain
 from pyre_codegen.machine import Machine, machine_of
-from pyre_codegen.narrow.readers import read, readers, retire, summed_runs
+from pyre_codegen.narrow.readers import kernel_of, read, readers, retire, summed_runs
 from pyre_std.scalar import Scalar
 
 _MOST_FIELDS = 8  # in a word, since their steps are unrolled
@@ -79,9 +79,9 @@ def span_of(weight: Constant) -> tuple[int, int]:
 
 def pack_bits(module: Module, target: Target) -> None:
     for weight, loads in readers(module).items():
-        type, is_alone = weight.type.element, not isinstance(weight, Derived)
+        type, is_laid_out = weight.type.element, any((op := kernel_of(load)) and op.tiling for load in loads)
         # Bytes go into dot instructions as they are.
-        if is_alone and 1 < type.bits <= 8 and (type.bits <= 4 or all(_becomes_float(load.result) for load in loads)):
+        if not is_laid_out and 1 < type.bits <= 8 and (type.bits <= 4 or all(_becomes_float(load.result) for load in loads)):
             runs = [run for load in loads for run in summed_runs(load)]
             choices = [(run.length, run.step) for run in runs] or [(weight.type.sizes[-1], 1)]
             length, step = max(choices, key=lambda choice: math.gcd(choice[0], _MOST_FIELDS))

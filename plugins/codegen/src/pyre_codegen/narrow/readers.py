@@ -69,7 +69,7 @@ def retire(loads: Sequence[Load]) -> None:
 
 def tidy(owners: Iterable[Op | None], *sources: object) -> None:
     """Simplify the kernels that these ops are or stand in, and erase the `sources` that are no longer read."""
-    for kernel in dict.fromkeys(map(_kernel, owners)):
+    for kernel in dict.fromkeys(map(kernel_of, owners)):
         if kernel:
             erase_unused(kernel.walk()[1:])
         if kernel and not kernel.tiling:
@@ -77,7 +77,5 @@ def tidy(owners: Iterable[Op | None], *sources: object) -> None:
     erase_unused([source for source in sources if isinstance(source, Op)])
 
 
-def _kernel(op: Op | None) -> Map | None:
-    while op and not isinstance(op, Map):
-        op = op.parent
-    return op
+def kernel_of(op: Op | None) -> Map | None:
+    return op if op is None or isinstance(op, Map) else kernel_of(op.parent)

@@ -81,7 +81,8 @@ class Tiled(Schedule):
         if not (reduction := op.reduction) or reduction.points < _LEAST or len(reduction.walk()) > _LARGEST_BODY:
             return None
         decoding = factor.ops if (factor := decoded_factor(op)) else []
-        operands = [[load] for load in moving_loads(reduction) if load not in decoding] + [decoding] * bool(decoding)
+        operands: list[list[Op]] = [[load] for load in moving_loads(reduction) if load not in decoding]
+        operands += [decoding] * bool(decoding)
         loads = [each for ops in operands for each in ops if isinstance(each, Access)]
         if len(operands) != 2 or any(each.parent is not reduction for ops in operands for each in ops):
             return None

@@ -40,6 +40,11 @@ def integer_product(a: Tensor, b: Tensor) -> Tensor:
     return matmul(a, b, dtype="i4")
 
 
+@rule("_weight_int8pack_mm")
+def product_with_bytes(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
+    return product(x.widened(), (weight.astype("f4") * scales.astype("f4")[:, None]).transposed)
+
+
 @rule("_trilinear")
 def trilinear(a: Tensor, b: Tensor, c: Tensor, *dims: list[int]) -> Tensor:
     """`dims` has the dimensions that each operand lacks, and then those to sum over."""

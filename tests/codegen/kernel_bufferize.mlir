@@ -74,3 +74,30 @@ func.func @both_branches_use_one_buffer(%x: tensor<9xf32>, %v: f32, %i: index, %
   }
   return %1 : tensor<9xf32>
 }
+
+// CHECK-LABEL: @a_row_that_follows_from_itself_changes_in_place
+// CHECK:       %[[ALL:.*]] = kernel.alloc : !kernel.buffer<64 x f32>
+// CHECK-NOT:   kernel.alloc
+// CHECK:       kernel.load %[[ALL]]
+// CHECK-NEXT:  math.absf
+// CHECK-NEXT:  kernel.store {{.*}}, %[[ALL]]
+func.func @a_row_that_follows_from_itself_changes_in_place(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  %0 = stablehlo.negate %x : tensor<8x8xf32>
+  %1 = tensor.extract_slice %0[2, 0] [1, 8] [1, 1] : tensor<8x8xf32> to tensor<1x8xf32>
+  %2 = stablehlo.abs %1 : tensor<1x8xf32>
+  %3 = tensor.insert_slice %2 into %0[2, 0] [1, 8] [1, 1] : tensor<1x8xf32> into tensor<8x8xf32>
+  return %3 : tensor<8x8xf32>
+}
+
+// CHECK-LABEL: @a_row_that_follows_from_all_is_set_aside
+// CHECK:       %[[ALL:.*]] = kernel.alloc : !kernel.buffer<64 x f32>
+// CHECK:       %[[ROW:.*]] = kernel.alloc : !kernel.buffer<8 x f32>
+// CHECK:       kernel.store {{.*}}, %[[ROW]]
+// CHECK:       kernel.store {{.*}}, %[[ALL]]
+// CHECK:       kernel.output %[[ALL]]
+func.func @a_row_that_follows_from_all_is_set_aside(%x: tensor<8x8xf32>, %v: tensor<1x8xf32>) -> tensor<8x8xf32> {
+  %0 = stablehlo.negate %x : tensor<8x8xf32>
+  %1 = stablehlo.dot_general %v, %0, contracting_dims = [1] x [1] : (tensor<1x8xf32>, tensor<8x8xf32>) -> tensor<1x8xf32>
+  %2 = tensor.insert_slice %1 into %0[2, 0] [1, 8] [1, 1] : tensor<1x8xf32> into tensor<8x8xf32>
+  return %2 : tensor<8x8xf32>
+}

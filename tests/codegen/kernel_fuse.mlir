@@ -113,3 +113,26 @@ func.func @only_the_row_that_is_read_is_computed(%x: tensor<40x32xf32>, %a: tens
   %3 = stablehlo.slice %2 [6:7, 0:8] : (tensor<40x8xf32>) -> tensor<1x8xf32>
   return %3 : tensor<1x8xf32>
 }
+
+// CHECK-LABEL: @the_results_of_a_nest_go_into_their_slices_from_one_kernel
+// CHECK:       kernel.map
+// CHECK-NOT:   kernel.map
+// CHECK:       kernel.store
+// CHECK-NEXT:  kernel.store
+// CHECK-NOT:   kernel.map
+// CHECK:       return
+func.func @the_results_of_a_nest_go_into_their_slices_from_one_kernel(%x: tensor<4xf32>) -> tensor<8xf32> {
+  %half = tensor.empty() : tensor<4xf32>
+  %0:2 = linalg.generic {
+    indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]
+  } ins(%x : tensor<4xf32>) outs(%half, %half : tensor<4xf32>, tensor<4xf32>) {
+  ^bb0(%a: f32, %b: f32, %c: f32):
+    %square = arith.mulf %a, %a : f32
+    %cube = arith.mulf %square, %a : f32
+    linalg.yield %square, %cube : f32, f32
+  } -> (tensor<4xf32>, tensor<4xf32>)
+  %whole = tensor.empty() : tensor<8xf32>
+  %1 = tensor.insert_slice %0#0 into %whole[0] [4] [1] : tensor<4xf32> into tensor<8xf32>
+  %2 = tensor.insert_slice %0#1 into %1[4] [4] [1] : tensor<4xf32> into tensor<8xf32>
+  return %2 : tensor<8xf32>
+}

@@ -72,11 +72,11 @@ def butterfly(zs: Sequence[Pair], sign: int) -> list[Pair]:
 
 def _of_odd_prime(zs: Sequence[Pair], sign: int) -> list[Pair]:
     """The terms j and n - j have the same cosines and opposite sines, and so have the results k and n - k."""
-    n, steps = len(zs), np.arange(1, len(zs) // 2 + 1)
+    n, steps = len(zs), range(1, len(zs) // 2 + 1)
     sums, differences = [zs[j] + zs[n - j] for j in steps], [zs[j] - zs[n - j] for j in steps]
     results = [reduce(operator.add, sums, zs[0])] * n
     for k in steps:
-        turns = roots(sign * k * steps, n)
+        turns = roots([sign * k * j for j in steps], n)
         even = reduce(operator.add, map(Pair.scaled, sums, turns.real), zs[0])
         odd = reduce(operator.add, map(Pair.scaled, differences, turns.imag))
         results[k] = Pair(even.real - odd.imag, even.imag + odd.real)

@@ -131,10 +131,10 @@ def tridiagonalize(a: Tensor) -> tuple[Tensor, Tensor, Reflections]:
                 beside.put(s_[:, k, None], beta),
             ]
 
-        pairs, *rest = panels.steps(start, step, zeros(a, 2, panels.size, n), *rest)
+        pairs, *found = panels.steps(start, step, zeros(a, 2, panels.size, n), *rest)
         rows, done = pairs.reshape([batch, 2 * panels.size, n]), start + panels.size
         a = subtract_product(a, rows.transposed, _partners(rows).conj(), done, done)
-        return [a, vectors.put_box([0, start, 0], pairs[:, 0]), *rest]
+        return [a, vectors.put_box([0, start, 0], pairs[:, 0]), *found]
 
     state = with_room(a, panels), zeros(a, panels.end, n), zeros(a, n), zeros(a.real, n), zeros(a.real, n)
     _, vectors, taus, diagonal, beside = panels.each(panel, *state)

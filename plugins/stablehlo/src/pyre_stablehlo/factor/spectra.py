@@ -39,10 +39,10 @@ def eigh(a: Tensor, *, has_vectors: bool) -> list[Tensor]:
     """The ascending eigenvalues that the lower triangles give, and which were finite; then the eigenvectors."""
     row, column = grid(a)
     a, unit, finite = _normalized(where(row > column, a, where(row == column, a.real.astype(a.element), a.adjoint)))
-    *bands, reflections = tridiagonalize(a)
+    on, beside, reflections = tridiagonalize(a)
     if not has_vectors:
-        return [tridiagonal.eigenvalues(*bands) * unit, finite]
-    values, rows = tridiagonal.eigenpairs(*bands)
+        return [tridiagonal.eigenvalues(on, beside) * unit, finite]
+    values, rows = tridiagonal.eigenpairs(on, beside)
     vectors = reflections.apply(rows.transposed.astype(a.element))
     return [values * unit, finite, vectors * _phases(vectors)]
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,14 +24,41 @@ from pyre_std.scalar import Scalar
 _WINDOW = 32  # up to this size, all merges work on the whole matrix
 
 
+class _Point(NamedTuple):
+    """The number `base + nudge` in some group. Both parts rise together, so a difference of two never cancels.
+
+    The fields are tensors, or scalars.
+    """
+
+    base: Any
+    nudge: Any
+    group: Any
+
+    def minus(self, other: _Point) -> Any:
+        return (self.base - other.base) + (self.nudge - other.nudge)
+
+
 def _fold(
-    body: Callable[..., Sequence[Scalar]], own: Sequence[Tensor], others: Sequence[Tensor], *inits: Tensor
+    body: Callable[..., Sequence[Scalar]],
+    own: Sequence[Tensor | _Point],
+    others: Sequence[Tensor | _Point],
+    *inits: Tensor,
 ) -> list[Tensor]:
     """For each k, `totals = body(*own[k], *others[j], *totals)` for each j in turn. All have the batch first."""
     build, (b, k, j) = inits[0].build, structured.loops(3)
-    inputs = [*((x.value, (b, k)) for x in own), *((x.value, (b, j)) for x in others)]
-    extents, outputs = (*inits[0].shape, others[0].shape[1]), [(x.value, (b, k)) for x in inits]
-    return tensors.wrap(build, structured.generic(build, extents, inputs, outputs, body))
+    sides = (own, (b, k)), (others, (b, j))
+    inputs = [
+        (x.value, at) for side, at in sides for each in side for x in (each if isinstance(each, _Point) else [each])
+    ]
+
+    def on_scalars(*scalars: Scalar) -> Sequence[Scalar]:
+        rest = iter(scalars)
+        return body(
+            *[_Point(*islice(rest, 3)) if isinstance(x, _Point) else next(rest) for x in (*own, *others)], *rest
+        )
+
+    extents, outputs = (*inits[0].shape, inputs[-1][0].type.sizes[1]), [(x.value, (b, k)) for x in inits]
+    return tensors.wrap(build, structured.generic(build, extents, inputs, outputs, on_scalars))
 
 
 def _bits(x: Tensor) -> Tensor:
@@ -128,14 +156,6 @@ def _ranks(values: Tensor) -> Tensor:
     return _fold(count, [values, at], [values, at], full_like(at, 0))[0]
 
 
-class _Points(NamedTuple):
-    """Numbers `base + nudge`, in groups. Both parts rise together, so the difference of two never cancels."""
-
-    base: Tensor
-    nudge: Tensor
-    group: Tensor
-
-
 def _update(values: Tensor, z: Tensor, group: Tensor) -> tuple[Tensor, Tensor]:
     """For each group, the eigenvalues of `diag(values) + z z^T`, and the eigenvectors as rows.
 
@@ -144,47 +164,41 @@ def _update(values: Tensor, z: Tensor, group: Tensor) -> tuple[Tensor, Tensor]:
     the vectors are orthogonal if they come from the z for which those roots are exact.
     """
     small = (epsilon := float(np.finfo(z.dtype).eps)) * 2**-16
-    poles = _Points(values, _ranks(values).astype(z.element) * small, group)
+    poles = _Point(values, _ranks(values).astype(z.element) * small, group)
     origins, offsets = _roots(poles, (z * z).maximum(epsilon * small), epsilon * small**2 / 16)
 
-    def times(base: Scalar, nudge: Scalar, group: Scalar, *rest: Scalar) -> list[Scalar]:
-        pole_base, pole_nudge, other, origin_base, origin_nudge, offset, product = rest
-        to_pole, to_root = (
-            (pole_base - base) + (pole_nudge - nudge),
-            (origin_base - base) + (origin_nudge - nudge) + offset,
-        )
-        return [product * (group == other).select(to_root / (pole_nudge == nudge).select(1, to_pole), 1)]
+    def times(own: _Point, pole: _Point, origin: _Point, offset: Scalar, product: Scalar) -> list[Scalar]:
+        ratio = (origin.minus(own) + offset) / (pole.nudge == own.nudge).select(1, pole.minus(own))
+        return [product * (pole.group == own.group).select(ratio, 1)]
 
-    exact = abs(_fold(times, poles, [*poles, *origins[:2], offsets], full_like(z, 1))[0]).sqrt().copysign(z)
-    distance = (poles.base[:, None] - origins.base[:, :, None]) + (poles.nudge[:, None] - origins.nudge[:, :, None])
+    exact = abs(_fold(times, [poles], [poles, origins, offsets], full_like(z, 1))[0]).sqrt().copysign(z)
+    distance = _Point(*(x[:, None] for x in poles)).minus(_Point(*(x[:, :, None] for x in origins)))
     rows = exact[:, None] * (offsets[:, :, None] / (distance - offsets[:, :, None]))
     rows = where(group[:, None] == group[:, :, None], rows, 0)
     return origins.base + _flushed(offsets), _flushed(rows * (1 / (rows * rows).sum(2).sqrt())[:, :, None])
 
 
-def _roots(poles: _Points, weights: Tensor, least: float) -> tuple[_Points, Tensor]:
+def _roots(poles: _Point, weights: Tensor, least: float) -> tuple[_Point, Tensor]:
     """For the root after each pole, the pole that it is nearest to, and its offset, which is at least `least`."""
 
-    def following(
-        nudge: Scalar, group: Scalar, base: Scalar, other_nudge: Scalar, other: Scalar, *best: Scalar
-    ) -> list[Scalar]:
-        is_better = (group == other) & (other_nudge > nudge) & (other_nudge < best[1])
-        return [is_better.select(base, best[0]), is_better.select(other_nudge, best[1])]
+    def following(own: _Point, pole: _Point, base: Scalar, nudge: Scalar) -> list[Scalar]:
+        is_nearer = (pole.group == own.group) & (pole.nudge > own.nudge) & (pole.nudge < nudge)
+        return [is_nearer.select(pole.base, base), is_nearer.select(pole.nudge, nudge)]
 
-    def add(offset: Scalar, base: Scalar, nudge: Scalar, group: Scalar, *rest: Scalar) -> list[Scalar]:
-        pole_base, pole_nudge, other, weight, value, slope = rest
-        ratio = (group == other).select(offset / ((pole_base - base) + (pole_nudge - nudge) - offset), 0)
+    def add(origin: _Point, offset: Scalar, pole: _Point, weight: Scalar, value: Scalar, slope: Scalar) -> list[Scalar]:
+        ratio = (pole.group == origin.group).select(offset / (pole.minus(origin) - offset), 0)
         term = weight * ratio
         return [value + term, slope + term * ratio]
 
-    def evaluate(origins: _Points, offsets: Tensor) -> list[Tensor]:
+    def evaluate(origins: _Point, offsets: Tensor) -> list[Tensor]:
         """The function times the offset, and its slope times the offset's square: neither can overflow."""
-        return _fold(add, [offsets, *origins], [*poles, weights], offsets, full_like(offsets, 0))
+        return _fold(add, [origins, offsets], [poles, weights], offsets, full_like(offsets, 0))
 
-    base, nudge = _fold(following, poles[1:], poles, full_like(weights, 16), full_like(weights, 1))
-    reach = ((base - poles.base) + (nudge - poles.nudge)) / 2
+    beyond = full_like(weights, 16), full_like(weights, 1)  # for the last root, which lies less than halfway there
+    base, nudge = _fold(following, [poles], [poles], *beyond)
+    reach = _Point(base, nudge, poles.group).minus(poles) / 2
     is_far = evaluate(poles, reach)[0] < 0
-    origins = _Points(where(is_far, base, poles.base), where(is_far, nudge, poles.nudge), poles.group)
+    origins = _Point(where(is_far, base, poles.base), where(is_far, nudge, poles.nudge), poles.group)
     # Halving the floats between the bounds leaves an error of a 16th. No pole is nearer than the origin, so each of
     # Newton's steps then squares that error.
     halvings, steps = math.ceil(math.log2(4 - math.log2(least))) + 3, 3 if weights.type.bits == 32 else 4

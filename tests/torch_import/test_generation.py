@@ -49,6 +49,37 @@ def test_a_short_example_does_not_set_the_schedules():
     assert list(map(typical, type.sizes)) == [2, 128]
 
 
+class Writer(torch.nn.Module):
+    """It has enough nodes to be traced call by call."""
+
+    def __init__(self, how):
+        super().__init__()
+        self.register_buffer("cache", torch.zeros(6, 4))
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+        self.how = how
+
+    def forward(self, x):
+        before = self.cache[:2] if self.how == "viewed" else self.cache * 1
+        for _ in range(30):
+            x = (x.flatten().unflatten(0, (2, 4)) * 1.01).add_(x.softmax(1))
+        self.cache.index_copy_(0, torch.arange(2) + self.count, x)
+        self.count.add_(2)
+        return before[:2] + self.cache.to(torch.float32).sum(0)
+
+
+@pytest.mark.parametrize("how", ["copied", "viewed"])
+def test_a_long_export_is_traced_call_by_call_unless_a_view_sees_a_write(how, monkeypatch):
+    model = Writer(how)
+    program = export(model, (numbers(2, 4),))
+    if how == "copied":
+        monkeypatch.delattr(type(program), "run_decompositions")
+    step = pyre.compile(program)
+    for scale in range(1, 4):
+        assert_same([step(numbers(2, 4) * scale)], model(numbers(2, 4) * scale))
+    with pytest.raises(pyre.Error, match="out of range"):
+        step(numbers(2, 4))
+
+
 def test_the_example_continues_a_text_as_transformers_does():
     transformers = pytest.importorskip("transformers")
     chat = runpy.run_path(str(Path(__file__).parents[2] / "examples/chat.py"))

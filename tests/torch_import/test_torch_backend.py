@@ -16,7 +16,8 @@ from torch import nn
 from torch.testing import assert_close
 
 import pyre
-from pyre_torch.backend import regions, tracing
+from pyre_torch import tracing
+from pyre_torch.backend import regions
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from textwrap import shorten
@@ -10,7 +11,7 @@ from textwrap import shorten
 import torch
 from torch.export import ExportedProgram
 from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
-from torch.export.graph_signature import InputKind, InputSpec, OutputKind
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind, OutputSpec
 
 from pyre import Error, Module
 from pyre.text import set_names
@@ -22,8 +23,10 @@ from pyre_torch.guards import check_guards
 from pyre_torch.ops.scalars import scalar_dtype
 from pyre_torch.rules import example
 from pyre_torch.sizes import argument
+from pyre_torch.tracing import exported_graph
 from pyre_torch.trees import paths
 
+_MANY_NODES = 100  # which PyTorch takes a second to decompose
 _STATE = OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION
 _HELD = InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR
 
@@ -42,14 +45,14 @@ def relaying(failure: str) -> Iterator[None]:
 
 
 def module_of(given: ExportedProgram, source: str) -> Module:
-    program, builder = _functional(given, source), ModuleBuilder(source)
+    (program, graph, outputs), builder = _functional(given, source), ModuleBuilder(source)
     signature, main = program.graph_signature, builder.function(equal_sizes=True)
-    refuse_unsupported(program.graph, main)
+    refuse_unsupported(graph, main)
     held = {**program.state_dict, **program.constants}
-    changed = [spec.target for spec in signature.output_specs if spec.kind in _STATE]
+    changed = [spec.target for spec in outputs if spec.kind in _STATE]
     state = {id(held[name]): builder.variable(name, array_of(held[name]).copy()) for name in changed}
     inputs, arguments = [], {}
-    for spec, node in zip(signature.input_specs, program.graph.find_nodes(op="placeholder")):
+    for spec, node in zip(signature.input_specs, graph.find_nodes(op="placeholder")):
         with main.node(spec.target or node.name, "input"):
             if spec.kind == InputKind.USER_INPUT:
                 inputs.append(_argument(main, node, given))
@@ -59,7 +62,7 @@ def module_of(given: ExportedProgram, source: str) -> Module:
     check_guards(given, [*arguments.values()], main)
     positions = {name: i for i, name in enumerate(name for name, x in arguments.items() if isinstance(x, Tensor))}
     results, written = [], {}
-    for spec, value, node in zip(signature.output_specs, convert(program.graph, main, inputs), _outputs(program)):
+    for spec, value, node in zip(outputs, convert(graph, main, inputs), graph.output_node().args[0]):
         if spec.kind in _STATE:
             main.store(variable := state[id(held[spec.target])], value.astype(variable.type.element))
         elif spec.kind == OutputKind.USER_INPUT_MUTATION:
@@ -72,16 +75,26 @@ def module_of(given: ExportedProgram, source: str) -> Module:
     return module
 
 
-def _functional(program: ExportedProgram, source: str) -> ExportedProgram:
-    """The same program, which changes no tensor, with the operators that have no rule decomposed."""
-    if all(map(is_supported, program.graph.nodes)):
-        return program
-    with relaying(f"cannot decompose {source}"):
-        return _remove_effect_tokens(program.run_decompositions(decompositions()))
+def _functional(program: ExportedProgram, source: str) -> tuple[ExportedProgram, torch.fx.Graph, list[OutputSpec]]:
+    """The same program with a graph that changes no tensor and has a rule for each operator, and that one's outputs."""
+    if not all(map(is_supported, program.graph.nodes)):
+        buffers = _unshared_buffers(program)
+        if len(program.graph.nodes) > _MANY_NODES and (traced := exported_graph(program.graph, buffers)):
+            state = [OutputSpec(OutputKind.BUFFER_MUTATION, buffers[n].arg, buffers[n].target) for n in traced[1]]
+            return program, traced[0], [*state, *program.graph_signature.output_specs]
+        with relaying(f"cannot decompose {source}"):
+            program = _remove_effect_tokens(program.run_decompositions(decompositions()))
+    return program, program.graph, program.graph_signature.output_specs
 
 
-def _outputs(program: ExportedProgram) -> list[Value]:
-    return program.graph.output_node().args[0]
+def _unshared_buffers(program: ExportedProgram) -> dict[str, InputSpec]:
+    """Those whose memory no other tensor has, by the names of their placeholders."""
+    held = {**program.state_dict, **program.constants}
+    places = {
+        n: x.untyped_storage()._cdata for n, x in held.items() if torch.is_tensor(x) and x.layout == torch.strided
+    }
+    counts, specs = Counter(places.values()), program.graph_signature.input_specs
+    return {s.arg.name: s for s in specs if s.kind == InputKind.BUFFER and counts[places.get(s.target)] == 1}
 
 
 def _argument(main: FunctionBuilder, node: torch.fx.Node, program: ExportedProgram) -> Value:

@@ -14,8 +14,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from pyre_torch.rules import example
-
-WRITE = torch.ops.aten.copy_.default  # at the end of a graph, it gives an input its new value
+from pyre_torch.tracing import WRITE
 
 Run = Callable[..., Sequence[Any]]
 

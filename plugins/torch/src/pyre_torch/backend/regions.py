@@ -19,13 +19,14 @@ from pyre import Error, InternalError
 from pyre.ir import Array
 from pyre_torch.arrays import DTYPES
 from pyre_torch.backend.layouts import array_at, lay_out, view_of
-from pyre_torch.backend.partition import WRITE, Run, partition
+from pyre_torch.backend.partition import Run, partition
 from pyre_torch.backend.programs import CONTIGUOUS, SCALAR, SIZE, SOURCE, Form, Program
 from pyre_torch.backend.watching import Watch, checksum
 from pyre_torch.graphs import is_supported
 from pyre_torch.ops.scalars import scalar_dtype
 from pyre_torch.places import operator_name, place
 from pyre_torch.rules import example
+from pyre_torch.tracing import WRITE
 
 _LARGEST_SIZE = (1 << 31) - 1
 

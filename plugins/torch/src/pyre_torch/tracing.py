@@ -1,4 +1,4 @@
-"""A short way from Dynamo's graph to an ATen graph, for inference that changes nothing of its caller's.
+"""A short way from Dynamo's or an export's graph to a functional ATen graph, for inference.
 
 AOTAutograd runs the whole graph twice on fake tensors, which takes as long as all the rest of compiling. Here each call
 is traced alone, and only once for each kind of arguments, so a model's layers after the first cost nearly nothing.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -21,29 +21,42 @@ from torch.fx.node import map_aggregate, map_arg
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from pyre_torch.backend.partition import WRITE
 from pyre_torch.decompositions import decompositions
 from pyre_torch.graphs import is_supported
 from pyre_torch.rules import example
 
+WRITE = torch.ops.aten.copy_.default  # at the end of a graph, it gives an input its new value
+_INDEXED_WRITES = "index_copy_", "index_put_"
 _log = logging.getLogger("pyre")
 
 
 def aten_graph(module: GraphModule) -> Graph | None:
     """Its placeholders are those of the module. None if it needs gradients, effects or operators that Pyre lacks."""
+    return _attempt(module.graph, _Tracer("example_value"))
+
+
+def exported_graph(graph: Graph, writable: Collection[str]) -> tuple[Graph, list[str]] | None:
+    """The same for an export, and which of the `writable` placeholders it changes. Their values lead its outputs."""
+    tracer = _Tracer("val", writable, keeps_supported=True)
+    with torch.no_grad():
+        made = _attempt(graph, tracer)
+    return (made, tracer.changed) if made else None
+
+
+def _attempt(graph: Graph, tracer: _Tracer) -> Graph | None:
     try:
-        fakes = [x for node in module.graph.nodes for x in _checked_values(node) if isinstance(x, FakeTensor)]
-        with fakes[0].fake_mode, enable_python_dispatcher():
-            return _Tracer().trace(module.graph)
+        values = [x for node in graph.nodes if not tracer.is_check(node) for x in _checked_values(node, tracer.key)]
+        with next(x for x in values if isinstance(x, FakeTensor)).fake_mode, enable_python_dispatcher():
+            return tracer.trace(graph)
     except Exception as error:  # if the fault is the model's, AOTAutograd meets it too, and explains it
         _log.debug("a graph cannot take the short way: %r", error)
         return None
 
 
-def _checked_values(node: Node) -> list[Any]:
+def _checked_values(node: Node, key: str) -> list[Any]:
     if node.op in ("call_module", "get_attr") or isinstance(node.target, torch._ops.HigherOrderOperator):
         raise NotImplementedError(node)
-    values = tree_leaves(node.meta.get("example_value")) if node.op != "output" else []
+    values = tree_leaves(node.meta.get(key)) if node.op != "output" else []
     for x in values:
         if isinstance(x, torch.Tensor):
             needs_more = (x.requires_grad and torch.is_grad_enabled()) or x.is_conj() or x.is_neg()
@@ -64,9 +77,13 @@ def _kind(x: Any) -> Hashable:
 
 
 class _Tracer:
-    def __init__(self) -> None:
+    """`key` names the fakes among the nodes' metadata."""
+
+    def __init__(self, key: str, writable: Collection[str] = (), *, keeps_supported: bool = False) -> None:
+        self.key, self._writable, self._keeps_supported = key, writable, keeps_supported
+        self.changed: list[str] = []
         self._graph = Graph(torch.nn.Module())
-        self._values: dict[Node, Any] = {}  # by Dynamo's nodes: the new nodes, in their structure
+        self._values: dict[Node, Any] = {}  # by the given nodes: the new nodes, in their structure
         self._traced: dict[Hashable, GraphModule] = {}
         self._viewed = set[Node]()  # those that share memory with another tensor
         self._newer: dict[Node, Node] = {}  # what became of the tensors that were changed in place
@@ -75,14 +92,29 @@ class _Tracer:
         for node in graph.nodes:
             if node.op == "placeholder":
                 made = self._values[node] = self._graph.placeholder(node.name)
-                made.meta["val"] = node.meta["example_value"]
-                self._viewed.add(made)
+                made.meta["val"] = node.meta[self.key]
+                if node.name not in self._writable:
+                    self._viewed.add(made)
             elif node.op == "output":
-                self._graph.output(self._current(node.args[0]))
+                changed = [each for each in graph.find_nodes(op="placeholder") if self._values[each] in self._newer]
+                self.changed = [each.name for each in changed]
+                self._graph.output(self._current((*changed, *node.args[0]) if changed else node.args[0]))
+            elif self._keeps(node):
+                made = self._values[node] = self._graph.node_copy(node, self._current)
+                self._make_functional(made)
             else:
                 self._values[node] = self._call(node)
-        self._graph.eliminate_dead_code()
+        self._graph.eliminate_dead_code(lambda node: self.is_check(node) or node.is_impure())
         return self._graph
+
+    def _keeps(self, node: Node) -> bool:
+        """Whether it needs no tracing. A piece of a traced call is looked up."""
+        is_piece = node.target is operator.getitem and not isinstance(self._values[node.args[0]], Node)
+        return self._keeps_supported and not is_piece and is_supported(node)
+
+    def is_check(self, node: Node) -> bool:
+        """Whether it is there for an effect that Pyre has a rule for."""
+        return self._keeps_supported and node.op == "call_function" and example(node) is None and is_supported(node)
 
     def _current(self, argument: Any) -> Any:
         return map_arg(argument, lambda node: map_arg(self._values[node], self._latest))
@@ -138,7 +170,8 @@ class _Copying(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, target: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not target._schema.is_mutable:
             return target(*args, **kwargs or {})
-        is_plain = target is WRITE or (torch.Tag.pointwise in target.tags and target._opname.endswith("_"))
+        is_pointwise = torch.Tag.pointwise in target.tags and target._opname.endswith("_")
+        is_plain = target is WRITE or is_pointwise or target._opname in _INDEXED_WRITES
         if not is_plain or args[0].constant is not None:
             raise NotImplementedError(target)
         twin = getattr(getattr(torch.ops.aten, target._opname[:-1]), target._overloadname)

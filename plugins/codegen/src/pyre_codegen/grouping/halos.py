@@ -9,18 +9,19 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pyre.ir import Affine, Builder, Op, Value
+from pyre.ir import Affine, Array, Builder, Op, Value
 from pyre_codegen.analysis import Analysis, typical_bytes
 from pyre_codegen.domains import simplify_domain
 from pyre_codegen.grouping.cuts import Chain, Cutter, accesses, can_repeat, shared_by, stored_by
 from pyre_codegen.grouping.runs import is_private, make_group
-from pyre_codegen.grouping.sizing import FEWEST_RUNS, NEXT_CACHE, is_efficient
+from pyre_codegen.grouping.sizing import NEXT_CACHE, is_efficient
 from pyre_codegen.indexing import bounds, delinearize, dims, stride, substitute
 from pyre_codegen.kernel import BufferType, Index, Load, Map, Store, Yield, contents
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 
 _NEAR, _FAR = 0.05, 0.4  # cycles that a byte's way to the third-level cache and back costs, and to main memory
+_FEWEST_BANDS = 16  # for threads to share, which had many more tasks in the kernels apart
 
 
 @dataclass(frozen=True)
@@ -74,29 +75,31 @@ def group_in_bands(before: Sequence[Analysis], stages: Sequence[Analysis], cutte
 
 
 def is_fill(stage: Analysis) -> bool:
-    store, *others = accesses(stage) or [None]
-    return isinstance(store, Store) and not others and store.value.constant is not None and not store.symbols
+    match accesses(stage):
+        case [Store() as store]:
+            return store.value.constant is not None and not store.symbols
+    return False
 
 
 def _image(before: Sequence[Analysis], stages: Sequence[Analysis]) -> _Image | None:
     writer, reader = before[-1], stages[0]
-    store, *others = [access for access in writer.outer if isinstance(access, Store)] or [None]
-    if not store or others or typical_bytes(store.memory) <= reader.machine.l2_bytes:
+    stores = [access for access in writer.outer if isinstance(access, Store)]
+    if len(stores) != 1 or typical_bytes((store := stores[0]).memory) <= reader.machine.l2_bytes:
         return None
     load = next((load for load in reader.inner if load.memory is store.memory), None)
     fills = [stage for stage in before[:-1] if is_fill(stage) and stage.outer[0].memory is store.memory]
     if not load or not is_private(store.memory, {store, load, *(fill.outer[0] for fill in fills)}, writer.op.block):
         return None
     is_plain = store.offset.linear and load.offset.linear and not load.symbols and can_repeat([writer, *stages])
-    values = {value.tobytes() for fill in fills if (value := _value(fill).constant) is not None}
+    values = {_value(fill).tobytes() for fill in fills}
     is_static = all(stage.is_static for stage in (writer, *stages))
     return _Image(writer, store, fills, load) if is_plain and is_static and len(values) <= 1 else None
 
 
-def _value(fill: Analysis) -> Value:
+def _value(fill: Analysis) -> Array:
     (store,) = fill.outer
-    assert isinstance(store, Store)
-    return store.value
+    assert isinstance(store, Store) and store.value.constant is not None
+    return store.value.constant
 
 
 def _options(image: _Image, stages: Sequence[Analysis], cutter: Cutter) -> Iterator[_Bands]:
@@ -116,7 +119,7 @@ def _options(image: _Image, stages: Sequence[Analysis], cutter: Cutter) -> Itera
             held = bands.rows * pitch * size + total // chain.count * rows
             if low < 0 or bands.rows > height or held > reader.machine.l2_bytes * 5 // 8:
                 break
-            if bands.chain.runs >= FEWEST_RUNS and is_efficient(bands.chain, total):
+            if bands.chain.runs >= _FEWEST_BANDS and is_efficient(bands.chain, total):
                 yield bands
 
 
@@ -181,7 +184,7 @@ def _fill_borders(build: Builder, bands: _Bands, size: int) -> None:
         offset = Affine.dim(0) * pitch + Affine.dim(1) + start
 
         def body(inner: Builder, offset: Affine = offset) -> tuple[()]:
-            inner.op(Store, arith.constant(inner, value.constant, value.type), store.memory, (), offset=offset)
+            inner.op(Store, arith.constant(inner, value, store.value.type), store.memory, (), offset=offset)
             return ()
 
         if count and length:

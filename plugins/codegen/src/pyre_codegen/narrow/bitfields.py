@@ -81,7 +81,11 @@ def pack_bits(module: Module, target: Target) -> None:
     for weight, loads in readers(module).items():
         type, is_laid_out = weight.type.element, any((op := kernel_of(load)) and op.tiling for load in loads)
         # Bytes go into dot instructions as they are.
-        if not is_laid_out and 1 < type.bits <= 8 and (type.bits <= 4 or all(_becomes_float(load.result) for load in loads)):
+        if (
+            not is_laid_out
+            and 1 < type.bits <= 8
+            and (type.bits <= 4 or all(_becomes_float(load.result) for load in loads))
+        ):
             runs = [run for load in loads for run in summed_runs(load)]
             choices = [(run.length, run.step) for run in runs] or [(weight.type.sizes[-1], 1)]
             length, step = max(choices, key=lambda choice: math.gcd(choice[0], _MOST_FIELDS))

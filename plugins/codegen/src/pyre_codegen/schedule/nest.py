@@ -29,7 +29,7 @@ _COPIED_ROWS = 12
 _SHORT_PIECE = 128  # elements
 _SHORT_REDUCTION = 128  # steps
 _FEW_TILES, _MANY_TILES = 24, 40
-_TRANSPOSED_BLOCK = 16, 2  # tiles along the loads' rows, and along the stores'
+_TRANSPOSED = 32  # tiles along the loads' rows, before the stores go on along theirs
 
 Axis = tuple[int, ...]  # dimensions whose tiles are counted as one sequence
 
@@ -87,10 +87,8 @@ class Nest:
         if not analysis.reduction:
             # Streaming stores go anywhere at no cost, so the loads can then follow their rows to the end.
             streams = math.prod(can_stream(s, analysis) for s in analysis.outer if isinstance(s, Store))
-            high, broad = _TRANSPOSED_BLOCK
-            a, i = self._blocked((across,), high + streams * (self._counts[across] - high))
-            b, j = self._blocked((along,), broad - streams * (broad - 1))
-            return [*(loop for loop in plain if loop.axis[0] not in (across, along)), a, b, i, j]
+            blocks, within = self._blocked((across,), _TRANSPOSED + streams * (self._counts[across] - _TRANSPOSED))
+            return [*(loop for loop in plain if loop.axis[0] not in (across, along)), blocks, plain[along], within]
         loads = sorted(moving_loads(analysis.reduction), key=lambda load: -typical_bytes(load.memory))
         wide = [load for load in loads if along in analysis.dims(load)]
         tall = [load for load in loads if load not in wide]

@@ -65,8 +65,8 @@ def next_rows(analysis: Analysis, accesses: Sequence[Load | Store], turn: Regist
             start = body.evaluate(substitute(access.offset, point, extents), access, vector)
             address = emitter.address(vector.values[access.memory], type, start)
             passed = emitter.compute("arith.muli", turn, emitter.index(analysis.steps * share))
-            for distance in (passed, body.evaluate(step * share + size, access, vector)):
-                address = emitter.address(address, i8, distance)
+            address = emitter.address(address, i8, passed)
+            address = emitter.address(address, i8, body.evaluate(step * share + size, access, vector))
             for row, distance in product(_new_rows(analysis, access), range(0, share, line)):
                 emitter.prefetch(emitter.address(address, i8, row * type.dtype.itemsize + distance))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pyre.ir import Size, Value
 from pyre.ir.sizes import at_most, is_symbolic, natural, quotient, typical, zero
-from pyre_codegen.analysis import Analysis, if_large, typical_bytes
+from pyre_codegen.analysis import DENSE_STRIDE, Analysis, if_large, typical_bytes
 from pyre_codegen.buffers.arena import is_output
 from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Alloc, Group, Index, Load, Store, contents, size_in_bytes
@@ -74,8 +74,9 @@ def plan_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Tr
         elif slab:
             slabs[memory] = slab
         elif isinstance(access, Store):
-            if not stage.reduction:
-                traffic.ahead[access] = _STORES_AHEAD
+            if not stage.reduction:  # a transpose comes back to a row only after a block of others
+                has_rows = stage.op.tiling and stage.op.tiling.height > DENSE_STRIDE
+                traffic.ahead[access] = 2 * stage.machine.line_bytes if has_rows else _STORES_AHEAD
         elif memory not in stored:
             if access in stage.inner and (step := _row_step(access, stage)):
                 # Down a few rows only, the next tile's lines in the same row come sooner.

@@ -23,7 +23,7 @@ from pyre_std.scalar import Scalar
 __all__ = ["Axis", "Convolution"]
 
 T = TypeVar("T")
-_MOST_NESTS = 16  # each is a kernel to compile
+_FEW_NESTS, _MOST_NESTS = 2, 16  # each is a kernel to compile
 _MOST_SURPLUS = 1.1  # of the outputs that are computed, over those that are wanted
 
 
@@ -155,14 +155,15 @@ class Convolution:
         return [self.kernel.type.sizes[axis] for axis in self.layouts[1][2:]]
 
     def _sweeps(self) -> list[_Sweep]:
-        """Aligned to the image, more phases share a nest, but some outputs at both ends are computed in vain."""
+        """Aligned to the image, more phases share a nest, but some outputs at both ends are computed and cut off."""
         sizes = [self.image.type.sizes[axis] for axis in self.layouts[0][2:]]
         given = list(zip(self.axes, sizes, self._taps))
         if 0 not in sizes and not any(axis.spread > 1 and is_symbolic(axis.low, taps) for axis, _, taps in given):
             aligned, exact = ([_in_phases(*each, aligned=way) for each in given] for way in (True, False))
             computed, least = (typical(math.prod(s.windows * s.period for s in way)) for way in (aligned, exact))
-            for sweeps in (aligned,) if computed <= _MOST_SURPLUS * least else (exact, aligned):
-                if math.prod(len(sweep.runs) for sweep in sweeps) <= _MOST_NESTS:
+            affordable = _FEW_NESTS if computed <= _MOST_SURPLUS * least else _MOST_NESTS
+            for sweeps, most in ((exact, affordable), (aligned, _MOST_NESTS)):
+                if math.prod(len(sweep.runs) for sweep in sweeps) <= most:
                     return sweeps
         return [_whole(*each) for each in given]
 

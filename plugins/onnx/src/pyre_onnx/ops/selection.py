@@ -115,22 +115,21 @@ def non_max_suppression(
 
 
 def _best_apart(boxes: Tensor, scores: Tensor, limit: Tensor, most: Tensor) -> Tensor:
-    """The boxes that are kept. The best usually suffice, so they are sorted one band of scores at a time."""
+    """The boxes that are kept. The best usually suffice, so they are searched one band of scores at a time."""
     build, count = scores.build, scores.size
 
     def of_band(taken: Tensor, rank: Tensor, is_open: Tensor, kept: Tensor) -> list[Tensor]:
         sample = take(scores, arange(_SAMPLE, like=build, dtype=np.int64) * count / _SAMPLE)
         is_later = scores < where((sample[:, None] < sample).astype(np.int32).sum(1) >= rank, sample, -math.inf).max()
         (band,) = nonzero(is_open & ~is_later)
-        band = take(band, sort(take(scores, band), descending=True)[1])
-        edges = take(boxes, band, 1)
+        edges, own = take(boxes, band, 1), take(scores, band)
 
         def suppress(k: Tensor, is_left: Tensor) -> list[Tensor]:
             return [is_left & ~_overlaps(edges, boxes[:, kept[k], None], limit)]
 
         def keep_best(taken: Tensor, is_left: Tensor, kept: Tensor) -> list[Tensor]:
-            best = tensors.argmax(is_left, 0)
-            is_left &= ~_overlaps(edges, edges[:, best, None], limit) & (arange(band.size, like=best) > best)
+            best = tensors.argmax(is_left & ((own == where(is_left, own, -math.inf).max()) | own.isnan()), 0)
+            is_left &= ~_overlaps(edges, edges[:, best, None], limit) & (arange(band.size, like=best) != best)
             return [taken + 1, is_left, kept.put(taken, band[best])]
 
         (is_left,) = tensors.repeat(taken, suppress, constant(build, True, bool, band.shape))

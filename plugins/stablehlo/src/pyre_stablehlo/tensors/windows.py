@@ -8,16 +8,17 @@ from typing import Any
 
 from pyre.diagnostics import Error
 from pyre.ir import Size
-from pyre.ir.sizes import is_symbolic, largest, natural
+from pyre.ir.sizes import ceiling, is_symbolic, largest, natural, typical
 from pyre_stablehlo.ops.convolution import ConvDimensions
 from pyre_stablehlo.ops.windows import Window
 from pyre_stablehlo.tensors.control import as_size
-from pyre_stablehlo.tensors.indexing import scatter
+from pyre_stablehlo.tensors.indexing import scatter, take
 from pyre_stablehlo.tensors.layout import Pairs, arange, pad
 from pyre_stablehlo.tensors.spans import axis_of
 from pyre_stablehlo.tensors.tensor import Tensor, constant, element_type, flip, reducer, spread, where
 
 Steps = Sequence[int] | None
+_CHUNK, _MANY_CHUNKS = 32, 32
 _COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 
 
@@ -135,14 +136,29 @@ def cumulative(x: Tensor, kind: str, axis: int, *, reverse: bool = False) -> Ten
     return pool(x, kind, [length, *[1] * after], padding=[edges, *[(0, 0)] * after])
 
 
+def _how_many(chosen: Tensor) -> Size:
+    return as_size(chosen.astype("int32").sum())
+
+
+def _compacted(chosen: Tensor, count: Size) -> Tensor:
+    """The positions of the elements that are true, which are so many."""
+    places = where(chosen, cumulative(chosen.astype("int32"), "sum", 0) - 1, -1)
+    return scatter(constant(chosen.build, 0, "int32", [count]), [places], [0], arange(chosen.size, like=chosen))
+
+
 def nonzero(x: Tensor) -> list[Tensor]:
     """For each dimension, the positions of the elements that are not zero. Their number is a new symbol."""
     if x.ndim and (known := x.value.constant) is not None:
         return [constant(x.build, at, "int32") for at in known.astype(bool).nonzero()]
     chosen = x.astype(bool).reshape([x.size])
-    ones = chosen.astype("int32")
-    found = constant(x.build, 0, ones.element, [as_size(ones.sum())])
-    found = scatter(found, [where(chosen, cumulative(ones, "sum", 0) - 1, -1)], [0], arange(x.size, like=x))
+    if typical(x.size) < _MANY_CHUNKS * _CHUNK:
+        found = _compacted(chosen, _how_many(chosen))
+    else:  # vectors pass over the chunks that have none
+        chunks = pad(chosen, [(0, -x.size % _CHUNK)]).reshape([ceiling(x.size, _CHUNK), _CHUNK])
+        is_busy = chunks.any(1)
+        busy = _compacted(is_busy, _how_many(is_busy))
+        found = _compacted(take(chunks, busy).reshape([busy.size * _CHUNK]), _how_many(chosen))
+        found = take(busy, found / _CHUNK) * _CHUNK + found.fmod(_CHUNK)
     places = []
     for size in x.shape[:0:-1]:
         places.append(found.fmod(largest(size, 1)))

@@ -1,4 +1,4 @@
-"""Argmax and argmin as JAX writes them, which are lowered to two reductions, and reducers that only look alike."""
+"""Argmax and argmin, which are lowered to two reductions, and reducers that only look alike."""
 
 import numpy as np
 import pytest
@@ -86,3 +86,16 @@ def test_another_reducer_keeps_its_meaning(old, new):
     x = rows(text)
     assert not is_split(text)
     np.testing.assert_array_equal(pyre.compile(text)(x), pyre.compile(text, "interpreter")(x))
+
+
+RESPELLED = """%older = stablehlo.compare LE, %b, %a : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    %value = stablehlo.maximum %a, %b : tensor<i32>
+    %index = stablehlo.select %older, %i, %j : tensor<i1>, tensor<i32>
+    """
+
+
+def test_another_spelling_is_a_search_too():
+    text = search("i32")
+    text = text[: text.index("%wins")] + RESPELLED + text[text.index("stablehlo.return") :]
+    assert is_split(text)
+    np.testing.assert_array_equal(pyre.compile(text)(x := rows(text)), x.argmax(1))

@@ -95,6 +95,21 @@ def test_one_program_sorts_rows_of_any_length():
         check(sort(x, np.indices(shape, np.int32)[1]), x, np.argsort(ranks(x), kind="stable"))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "direction"), [(np.int32, "LT"), (np.uint64, "GT"), (np.uint8, "LT"), (np.int16, "GT"), (np.bool_, "GT")]
+)
+def test_integers_sort_without_their_positions(dtype, direction):
+    text = program(LESS.replace("LT", direction), dtype, [2, 1500]).replace("%r#0, %r#1", "%r#0, %at")
+    x = elements(dtype, [2, 1500], 3)
+    np.testing.assert_array_equal(pyre.compile(text)(x)[0], np.sort(x)[:, :: 1 if direction == "LT" else -1])
+
+
+def test_a_plain_comparison_sorts_rows_of_any_length():
+    sort = pyre.compile(program(LESS, np.float32, [3, 1], dynamic=(1,)))
+    x = elements(np.float32, [3, 200], 1, nans=False)
+    check(sort(x, np.indices(x.shape, np.int32)[1]), x, np.argsort(x, kind="stable"))
+
+
 def top_k(shape, k):
     sizes = "".join(f"{size}x" for size in shape[:-1])
     x, results = f"tensor<{sizes}{shape[-1]}xf32>", f"tensor<{sizes}{k}xf32>, tensor<{sizes}{k}xi32>"

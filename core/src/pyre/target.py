@@ -115,6 +115,7 @@ class Target(ABC):
     copies_weights: ClassVar[bool] = False  # whether its programs keep none of the module's arrays
     dynamic_shapes: ClassVar[bool] = False  # if not, the core compiles a function again for each call's shapes
     is_scalar: bool = False  # whether it computes on one element at a time, so that small sequential algorithms suit it
+    has_fast_f64: bool = False  # whether it computes on f64 about as fast as on f32
 
     def __init__(self, options: Any) -> None:
         self.options = options

@@ -47,6 +47,7 @@ class LLVMTarget(Target):
     def __init__(self, options: Any, machine: Machine) -> None:
         super().__init__(options)
         self.machine, self.is_scalar = machine, not machine.vector_bytes
+        self.has_fast_f64 = "f64" in machine.floats and not self.is_scalar
 
     def fingerprint(self) -> str:
         machine = {key: sorted(x) if isinstance(x, frozenset) else x for key, x in vars(self.machine).items()}

@@ -27,7 +27,7 @@ LANE, ROW = Variable("d", 0), Variable("d", 1)
 _LINE = 64  # bytes that one prefetch brings
 _SEGMENT = 16  # bytes of a vector within which one instruction interleaves two
 _CYCLES_PER_TURN = 16
-_FEW_TURNS = 64
+_BRIEF_TURNS = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -88,13 +88,12 @@ def _trips(loop: scf.For) -> Size | None:
     return largest(ceiling(stop - start, step), 0) if is_plain else None
 
 
-def _is_brief(loop: scf.For | scf.While) -> bool:
+def _brief_turns(loop: Op) -> int | None:
+    """Those of a plain loop that ends as soon as a kernel does, and so need not poll."""
     trips = _trips(loop) if isinstance(loop, scf.For) else None
-    return (
-        trips is not None
-        and at_most(trips, _FEW_TURNS)
-        and not any(op.regions and _repeats(op) for op in loop.walk()[1:])
-    )
+    if trips is None or typical(trips) > _BRIEF_TURNS or any(op.regions and _repeats(op) for op in loop.walk()[1:]):
+        return None
+    return typical(trips)
 
 
 def _repeats(op: Op) -> bool:
@@ -120,7 +119,7 @@ class Body:
 
     def block(self, block: Block, arguments: Registers, vector: Vector) -> Registers:
         loop = block.parent
-        if isinstance(loop, scf.For | scf.While) and block is loop.regions[-1].block and not _is_brief(loop):
+        if isinstance(loop, scf.For | scf.While) and block is loop.regions[-1].block and _brief_turns(loop) is None:
             self.emitter.poll(self.turn_cycles(loop))  # it may run for ever, so each turn gives Ctrl-C a chance
         *ops, terminator = block
         vector.values.update(zip(block.arguments, arguments, strict=True))
@@ -129,7 +128,7 @@ class Body:
 
     def turn_cycles(self, loop: Op) -> int:
         """A guess at how long one turn of a loop takes."""
-        return _CYCLES_PER_TURN
+        return _CYCLES_PER_TURN * (1 + sum(_brief_turns(op) or 0 for op in loop.walk()))
 
     def emit(self, op: Op, vector: Vector) -> Registers:
         emitter, operands = self.emitter, [vector.values[value] for value in op.operands]

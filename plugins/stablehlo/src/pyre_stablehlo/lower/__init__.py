@@ -44,14 +44,16 @@ def _without_elements(op: Op, build: Builder) -> list[Value] | None:
 
 
 def to_linalg(module: Module, target: Target | None) -> None:
-    patterns = Patterns(early)
+    before, after = Patterns(early), Patterns()
     if not is_plain(module):
         from pyre_stablehlo.lower import control_flow, dynamic, indexing, sorting
 
-        patterns("stablehlo.sort")(partial(sorting.lower_sort, is_scalar=bool(target and target.is_scalar)))
+        is_scalar, has_fast_f64 = (target.is_scalar, target.has_fast_f64) if target else (False, False)
+        before("stablehlo.sort")(partial(sorting.lower_sort, is_scalar=is_scalar))
+        after("stablehlo.scatter")(partial(indexing.lower_scatter, has_fast_f64=has_fast_f64))
         flatten_tuples(module)
     with named_sizes(module) as named:
         if named:  # decomposing needs the sizes too, so it could not be done before
             decompose(module)
-        rewrite(module, patterns)
-        rewrite(module, Patterns(_first, lowering))
+        rewrite(module, before)
+        rewrite(module, Patterns(_first, lowering, after))

@@ -18,6 +18,7 @@ from pyre_std import structured
 from pyre_std.scalar import Scalar
 
 _WIDE_SLICE = 4  # elements, from which on a scatter combines whole slices with vector code
+_SMALL_SLICE = 8  # elements, up to which adding in f64 costs less than counting the slices
 
 
 @lowering(Gather)
@@ -46,17 +47,23 @@ def _gather(op: Gather, build: Builder) -> Value:
     return structured.generic(build, type.sizes, reads, [(type, dims)], read, indexed=True)[0]
 
 
-@lowering(Scatter)
-def lower_scatter(op: Scatter, build: Builder) -> list[Value]:
+def lower_scatter(op: Scatter, build: Builder, *, has_fast_f64: bool) -> list[Value]:
     def unchanged(build: Builder) -> list[Value]:
         return [structured.convert(build, input, type.element) for input, type in zip(op.inputs, op.result_types)]
 
-    return unless_empty(build, op.updates[0].type.count and op.inputs[0].type.count, partial(_scatter, op), unchanged)
+    count = op.updates[0].type.count and op.inputs[0].type.count
+    return unless_empty(build, count, partial(_scatter, op, has_fast_f64), unchanged)
 
 
-def _scatter(op: Scatter, build: Builder) -> list[Value]:
+def _scatter(op: Scatter, has_fast_f64: bool, build: Builder) -> list[Value]:
     slices = _Slices(op)
-    if not slices.totals.compensated or slices.overlap or slices.seem_crowded:
+    if not slices.totals.compensated:
+        return slices.apply(build)
+    is_needed = slices.overlap or slices.seem_crowded
+    is_cheap = typical(math.prod(slices.box)) <= _SMALL_SLICE or is_needed
+    if has_fast_f64 and is_cheap and typical(op.inputs[0].type.count) <= typical(op.updates[0].type.count):
+        return _Slices(op, doubles=True).apply(build)
+    if is_needed:
         return slices.apply(build)
     # Counting takes a step for each slice, where compensating takes several for each element.
     return structured.if_else(build, slices.are_crowded(build), slices.apply, _Slices(op, SHORT_SUM).apply)
@@ -68,7 +75,7 @@ class _Slices:
     An element that falls outside writes back what its clamped position held, which needs no branch.
     """
 
-    def __init__(self, op: Scatter, terms: int | None = None) -> None:
+    def __init__(self, op: Scatter, terms: int | None = None, *, doubles: bool = False) -> None:
         """`terms` is the most slices that reach one element, if that is known."""
         self.op, self.layout, self.shape = op, Layout.of(op.numbers), op.inputs[0].type.sizes
         extent, window = op.updates[0].type.sizes, self.layout.window
@@ -79,9 +86,8 @@ class _Slices:
         self.are_narrow = typical(math.prod(self.box)) < _WIDE_SLICE
         self.drops_slices = op.drops_slices
         batches = math.prod(self.shape[axis] for axis in self.layout.operand_batching)
-        self.totals = Totals(
-            op.body, terms or (1 if op.unique_indices and not self.overlap else math.prod(self.counts) // batches)
-        )
+        terms = terms or (1 if op.unique_indices and not self.overlap else math.prod(self.counts) // batches)
+        self.totals = Totals(op.body, terms, doubles=doubles)
 
     def apply(self, build: Builder) -> list[Value]:
         state = self.totals.start(build, self.op.inputs)

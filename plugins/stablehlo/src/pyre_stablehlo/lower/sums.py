@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pyre.ir import Builder, Op, Region, Value, f32
 from pyre.ir.sizes import at_most
 from pyre_stablehlo.lower.scalars import call, compute
-from pyre_stablehlo.ops.regions import accumulator, is_float_sum, separate_ops
+from pyre_stablehlo.ops.regions import accumulator, doubled, is_float_sum, separate_ops
 from pyre_std import structured
 from pyre_std.dialects.complex import part_type
 from pyre_std.scalar import Scalar
@@ -37,16 +37,19 @@ def excess(a: Scalar, b: Scalar, total: Scalar, *, exact: bool = False) -> Scala
 class Totals:
     """Tensors into whose elements a body combines updates, one at a time, and at most `terms` into each.
 
-    Their state is the tensors themselves, followed by the excess of each that is a long sum.
+    Their state is the tensors themselves, followed by the excess of each that is a long sum. With `doubles`,
+    such a sum is made in f64 instead.
     """
 
-    def __init__(self, body: Region, terms: int) -> None:
+    def __init__(self, body: Region, terms: int, *, doubles: bool = False) -> None:
         self.body, self._ops = body, separate_ops(body) if not at_most(terms, 1) else []
         self._types = [value.type.element for value in body.yielded]
-        self.compensated = [i for i, op in enumerate(self._ops) if not at_most(terms, SHORT_SUM) and drifts(op)]
+        long = [i for i, op in enumerate(self._ops) if not at_most(terms, SHORT_SUM) and drifts(op)]
+        self.compensated, self._doubled = ([], long) if doubles else (long, [])
 
     def start(self, build: Builder, inputs: Sequence[Value]) -> list[Value]:
         types = [accumulator(op) if is_float_sum(op) else op.result.type.element for op in self._ops] or self._types
+        types = [doubled(type) if i in self._doubled else type for i, type in enumerate(types)]
         totals = [structured.convert(build, input, type) for input, type in zip(inputs, types)]
         return totals + [structured.fill(build, 0, totals[i].type) for i in self.compensated]
 

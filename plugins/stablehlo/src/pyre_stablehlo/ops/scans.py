@@ -17,7 +17,7 @@ from pyre_stablehlo.ops.slicing import pad
 from pyre_stablehlo.ops.windows import Window
 from pyre_std.numerics import convert
 
-_LONG = 32  # up to this length, vector code over the whole window is faster than one pass of scalar code
+_LONG = 16  # up to this length, vector code over the whole window is faster than one pass of scalar code
 
 Arrays = Sequence[Array]
 Combine = Callable[[Arrays, Arrays], Arrays]  # of totals and the elements that come next

@@ -15,6 +15,7 @@ from pyre.ir.sizes import at_most, is_symbolic, largest, natural, typical
 from pyre_stablehlo.lower.nests import counts_along
 from pyre_stablehlo.lower.sorting.keys import Order, order_of
 from pyre_stablehlo.lower.sorting.merging import merge_sort
+from pyre_stablehlo.lower.sorting.runs import sort_words
 from pyre_stablehlo.lower.sorting.selection import Rows, least
 from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.slicing import Slice
@@ -43,6 +44,8 @@ def lower_sort(op: Sort, build: Builder, *, is_scalar: bool) -> list[Value] | No
     merged, order = partial(_merged, op, rows, keep), order_of(op)
     if not order or (is_scalar and not (at_most(keep, _FEW) and keep != shape[axis] and order.allows_nans)):
         ordered = merged(build)
+    elif keep == shape[axis] and order.is_of_integers and not any(result.uses for result in op.results[1:]):
+        ordered = [_integers(build, order, rows[0]), *rows[1:]]
     else:
         by_keys = partial(_by_keys, order, rows, [counts_along(x, axis) for x in op.inputs], keep, is_scalar)
         if order.allows_nans:
@@ -72,6 +75,15 @@ def _any_nan(build: Builder, order: Order, rows: list[Value]) -> Scalar:
 
     return structured.extract(
         build, structured.reduce(build, rows, [0, 1], [Scalar.constant(build, False, i1)], test)[0]
+    )
+
+
+def _integers(build: Builder, order: Order, x: Value) -> Value:
+    """Equal ones cannot be told apart, so they need no positions."""
+    (key,), type = order.keys, order.type
+    words = structured.elementwise(build, [x], x.type.with_element(type), lambda x: key.word(x.signed(), type))
+    return structured.elementwise(
+        build, [sort_words(build, [words], x.type.sizes[1])], x.type, partial(key.integer, x.type)
     )
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyre.ir import Array, Block, Builder, IntegerType, Op, Type, Value, f32, i32, i64
+from pyre.ir import Array, Block, Builder, IntegerType, Op, Type, UnrealizedCast, Value, f32, i32, i64
 from pyre.passes.cse import structure
 from pyre_stablehlo.lower.scalars import call
 from pyre_stablehlo.ops.regions import is_pointwise
@@ -44,6 +44,11 @@ class Key(NamedTuple):
         rank = (bits >= 0 if self.descending else bits < 0).select(-size, size)
         return (size > infinity).select(top if self.nans_last else -top, rank).convert(type)
 
+    def integer(self, type: Type, word: Scalar) -> Scalar:
+        """The one that has this word."""
+        word = ~word if self.descending else word
+        return (word ^ 1 << word.type.bits - 1 if self.unsigned else word).convert(type)
+
 
 @dataclass
 class Order:
@@ -56,6 +61,14 @@ class Order:
     @property
     def type(self) -> Type:
         return i32 if all(key.value.type.bits <= 32 for key in self.keys) else i64
+
+    @property
+    def is_of_integers(self) -> bool:
+        """Whether the first input has integers, which are the only key."""
+        key = self.keys[0].value
+        cast = key.producer(UnrealizedCast)
+        is_bare = (cast.operands[0] if cast else key) in self.block.arguments[:2]
+        return is_bare and key.type.is_integer and len(self.keys) == 1
 
     def values(self, elements: Sequence[Scalar]) -> list[Scalar]:
         """The keys, for an element of each input."""

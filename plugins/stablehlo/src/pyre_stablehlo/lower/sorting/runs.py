@@ -27,7 +27,7 @@ _PASS, _MOVING, _SEARCH, _MERGING = 10, 50, 200, 5000
 
 
 def sort_words(build: Builder, words: Sequence[Value], keep: Size) -> Value:
-    """The positions of each row's least words, in order."""
+    """The last word of each row's least elements, in order."""
     rows, length = words[0].type.sizes
     run = 1 << (_ANY_RUN if is_symbolic(length) else _best_run(rows, length, typical(keep))[1])
     runs, lanes = ceiling(length, run), max(_LANES, _BLOCK // run)

@@ -1,4 +1,4 @@
-"""Elements as words: integers of one type, of which the first that differs decides. The last one is a position."""
+"""Elements as words: integers of one type, of which the first that differs decides. The last is usually a position."""
 
 from __future__ import annotations
 

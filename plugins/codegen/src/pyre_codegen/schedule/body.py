@@ -14,7 +14,7 @@ from pyre.ir import Affine, Block, Op, Size, Type, Value, Variable, i1, i8, inde
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, limits, typical, zero
 from pyre_codegen.analysis import DENSE_STRIDE
 from pyre_codegen.indexing import bounds, dims, substitute
-from pyre_codegen.kernel import Access, Dot, DotPairs, Index, Load, Lookup, Loops, Map, Store, contents
+from pyre_codegen.kernel import Access, Dot, DotPairs, Index, Load, Lookup, Loops, Map, Store, contents, domain
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.traffic import NEAR, Traffic
 from pyre_std.dialects import arith, func, scf
@@ -91,7 +91,8 @@ def _trips(loop: scf.For) -> Size | None:
 def _brief_turns(loop: Op) -> int | None:
     """Those of a plain loop that ends as soon as a kernel does, and so need not poll."""
     trips = _trips(loop) if isinstance(loop, scf.For) else None
-    if trips is None or typical(trips) > _BRIEF_TURNS or any(op.regions and _repeats(op) for op in loop.walk()[1:]):
+    most = _BRIEF_TURNS // max(typical(math.prod(domain(loop))), 1) if trips is not None else 0
+    if trips is None or typical(trips) > most or any(op.regions and _repeats(op) for op in loop.walk()[1:]):
         return None
     return typical(trips)
 

@@ -14,7 +14,7 @@ from pyre_codegen.schedule.body import Body, Place, Vector
 from pyre_codegen.schedule.edges import Edges, below
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.orders import Axis, Loop, Order
-from pyre_codegen.schedule.streams import is_fixed, next_panel, next_rows
+from pyre_codegen.schedule.streams import further_on, is_fixed, next_panel, next_rows
 from pyre_codegen.schedule.tile import Tile
 from pyre_codegen.schedule.traffic import Traffic
 
@@ -94,6 +94,7 @@ class Nest:
                 emitter.compute("arith.addi", positions[loop.axis], i) if loop.axis in positions else i
             )
             reach[loop.axis] = reach.get(loop.axis, 0) + (loop.steps - 1) * loop.scale
+        tile.each_low_step = further_on(self._analysis)
         if self._order.panel and self._loops and self._tiling.across in self._loops[-1].axis:
             tile.each_step = next_panel(self._analysis, self._order.panel, indices[-1], self._loops[-1].steps)
             tile.early = [

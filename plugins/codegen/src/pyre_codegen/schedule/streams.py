@@ -10,14 +10,16 @@ from itertools import product
 
 from pyre.ir import Affine, Size, i8
 from pyre.ir.sizes import ceiling, is_symbolic, long_division, smallest
-from pyre_codegen.analysis import Analysis
+from pyre_codegen.analysis import Analysis, typical_bytes
+from pyre_codegen.derived import is_constant
 from pyre_codegen.indexing import linearize, substitute
-from pyre_codegen.kernel import Load, Store, Tiling, contents
+from pyre_codegen.kernel import Index, Load, Store, Tiling, contents
 from pyre_codegen.schedule.body import LANE, Body, Vector
 from pyre_codegen.schedule.emitter import Register
 from pyre_codegen.schedule.tile import StepHook
 
 _MOST_LINES, _MOST_ROWS = 3, 2  # that a step asks for: of one run of memory, and runs of one window
+_FURTHER = 8192  # bytes
 
 
 def next_panel(analysis: Analysis, load: Load, turn: Register, turns: Size) -> StepHook:
@@ -43,6 +45,25 @@ def next_panel(analysis: Analysis, load: Load, turn: Register, turns: Size) -> S
         address = emitter.address(base, type, body.evaluate(ahead, load, vector))
         for distance in range(0, reach, line):
             emitter.prefetch(emitter.address(address, type, distance))
+
+    return fetch
+
+
+def further_on(analysis: Analysis) -> StepHook | None:
+    """A low tile reads a narrow weight once, with too much work for each line for the core to run ahead by itself."""
+    tiling, line = _tiling(analysis), analysis.machine.line_bytes
+    loads = [x for x in analysis.inner if is_constant(x.memory) and tiling.along in analysis.dims(x) and not x.symbols]
+    is_large = sum(typical_bytes(load.memory) for load in loads) > analysis.machine.l1_bytes
+    repeats = any(isinstance(op, Index) for op in analysis.op.walk())  # its steps take one word apart
+    if not (tiling.panel and is_large and analysis.inner_work > 1) or repeats:
+        return None
+
+    def fetch(body: Body, vector: Vector) -> None:
+        for load in loads if not vector.row else ():
+            if vector.first * load.result.type.dtype.itemsize % line == 0:
+                address, stride = body.locate(load, vector, load.result.type)
+                if stride == 1:
+                    body.emitter.prefetch(body.emitter.address(address, i8, _FURTHER))
 
     return fetch
 

@@ -23,6 +23,7 @@ _LONG_REDUCTION = 32  # steps, after which passing the totals through the stack 
 _UNROLLED_STEPS = 3  # a reduction loop this short is unrolled, if its body is small
 _UNROLLED_OPS = 100
 _MOST_FIELDS = 8
+_LOW = 2  # rows
 _TURN_OPS = 60  # that unrolling may put into one turn of a long loop
 _WORTH_UNROLLING = 50_000  # cycles
 
@@ -47,6 +48,7 @@ class Tile:
     values: Mapping[Value, Register]
     traffic: Traffic
     each_step: StepHook | None = None
+    each_low_step: StepHook | None = None  # takes its place in a tile of few rows
     early: Sequence[Load | Store] = ()  # whose lines it asks for before the reduction
     _fetches_by_step: bool = False
     _runs: Runs = field(default_factory=lambda: Runs({}))
@@ -259,9 +261,10 @@ class Tile:
         *ops, end = reduction.body.block
         if vectors and len(vectors) > (vectors[-1].row + 1) ** 2:  # the operands of the shorter side stay
             vectors = sorted(vectors, key=lambda vector: vector.first)
+        hook = (all(vector.row < _LOW for vector in vectors) and self.each_low_step) or self.each_step
         for vector in vectors:
-            if self.each_step:
-                self.each_step(body, vector)
+            if hook:
+                hook(body, vector)
             vector.values.update(zip(reduction.body.arguments, totals[_key(vector)], strict=True))
         # Each link of a chain of dots waits for the last, so the vectors take turns.
         for start, stop in pairwise([0, *(i + 1 for i, op in enumerate(ops) if isinstance(op, Dot)), len(ops)]):

@@ -175,3 +175,11 @@ def test_the_start_of_a_sort_takes_no_more_memory_than_its_piles():
     PassManager().run(module, "stablehlo-to-linalg,linalg-to-kernels")
     made = [result.type for op in module.walk() if op.name == "kernel.map" for result in op.results]
     assert max(type.count for type in made) <= 100_000
+
+
+def test_threads_take_whole_blocks_of_rows():
+    text, x = program(NANS_LAST, np.float32, [100, 300]), elements(np.float32, [100, 300], 1)
+    module = pyre.parse(text)
+    PassManager().run(module, "stablehlo-to-linalg,linalg-to-kernels,kernel-bufferize,kernel-group")
+    assert any(op.name == "scf.for" and op.parent.name == "kernel.group" for op in module.walk())
+    check(pyre.compile(text, threads=3)(x), x, np.argsort(ranks(x), kind="stable"))

@@ -54,6 +54,7 @@ Position = Sequence[Affine | int]  # one expression in the loops for each dimens
 Item = Scalar | Value | complex  # a scalar; a number gets its type from where it goes
 Index = Scalar | Value | int  # an integer of any type
 Body = Callable[..., Any]
+INDEPENDENT = "pyre.independent"  # an attribute of a loop whose turns may run side by side
 
 
 def loops(count: int) -> tuple[Affine, ...]:
@@ -374,25 +375,45 @@ def insert(build: Builder, element: Item, dest: Value, indices: Sequence[Index] 
 
 
 def for_loop(
-    build: Builder, lower: Index, upper: Index, inits: Sequence[Scalar | Value], body: Body, step: Index = 1
+    build: Builder,
+    lower: Index,
+    upper: Index,
+    inits: Sequence[Scalar | Value],
+    body: Body,
+    step: Index = 1,
+    *,
+    independent: bool = False,
 ) -> list[Any]:
-    """`for i in range(lower, upper, step): state = body(build, i, *state)`, where `i` is an index."""
+    """`for i in range(lower, upper, step): state = body(build, i, *state)`, where `i` is an index.
+
+    `independent` promises that a turn only inserts into the state, and never other values where another turn does.
+    """
     start = [_value(build, init, index) for init in inits]
     types = [value.type for value in start]
     region = build.region(
         [index, *types], lambda inner, *taken: _values(inner, body(inner, *_wrapped(inner, taken)), types), scf.Yield
     )
-    return _wrapped(build, build.op(scf.For, *_indices(build, (lower, upper, step)), start, body=region).results)
+    loop = build.op(scf.For, *_indices(build, (lower, upper, step)), start, body=region)
+    if independent:
+        loop.attrs[INDEPENDENT] = True
+    return _wrapped(build, loop.results)
 
 
-def for_each(build: Builder, shape: Sequence[int], inits: Sequence[Scalar | Value], body: Body) -> list[Any]:
+def for_each(
+    build: Builder, shape: Sequence[int], inits: Sequence[Scalar | Value], body: Body, *, independent: bool = False
+) -> list[Any]:
     """`for position in np.ndindex(shape): state = body(build, position, *state)`, where `position` is a list."""
 
     def nest(inner: Builder, position: list[Value], state: Sequence[Any]) -> Any:
         if len(position) == len(shape):
             return _listed(body(inner, _wrapped(inner, position), *state))
         return for_loop(
-            inner, 0, shape[len(position)], state, lambda b, i, *state: nest(b, [*position, i.value], state)
+            inner,
+            0,
+            shape[len(position)],
+            state,
+            lambda b, i, *state: nest(b, [*position, i.value], state),
+            independent=independent,
         )
 
     return nest(build, [], _wrapped(build, [_value(build, init, index) for init in inits]))

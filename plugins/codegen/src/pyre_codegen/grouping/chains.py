@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pyre.ir import Block, FunctionLike, Module, Value
+from pyre.ir import Block, FunctionLike, Module, Op, Value
 from pyre.ir.sizes import is_symbolic
 from pyre.target import Target
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.buffers.overwriting import overwrite_operands
 from pyre_codegen.grouping.cuts import Chain, Cutter, accesses, stored_by
 from pyre_codegen.grouping.halos import group_in_bands, is_fill
+from pyre_codegen.grouping.loops import is_shareable, share
 from pyre_codegen.grouping.runs import make_group
 from pyre_codegen.grouping.sizing import best_chain
 from pyre_codegen.kernel import Alloc, Group, Map
@@ -26,7 +27,14 @@ _LONGEST = 12  # kernels in a chain, not counting the stretches of a split reduc
 
 def group(module: Module, target: Target) -> None:
     machine = machine_of(target)
-    owners = [op for op in module.walk() if isinstance(op, FunctionLike | scf.For | scf.While | scf.If)]
+    owners, shared, inside = list[Op](), list[scf.For](), set[Op]()
+    for op in module.walk():
+        if isinstance(op, FunctionLike | scf.For | scf.While | scf.If) and op not in inside:
+            if isinstance(op, scf.For) and machine.l2_bytes and is_shareable(op, machine):
+                shared.append(op)
+                inside.update(op.walk())
+            else:
+                owners.append(op)
     for block in (block for owner in owners for region in owner.regions for block in region.blocks):
         for stages in _sequences(block, machine) if machine.l2_bytes else ():
             cutter = Cutter()
@@ -35,6 +43,8 @@ def group(module: Module, target: Target) -> None:
     for owner in (op for op in module.walk() if isinstance(op, FunctionLike | Group) and machine.l2_bytes):
         for block in owner.regions[0].blocks:
             overwrite_operands(block)
+    for loop in shared:
+        share(loop)
 
 
 def _group_last(stages: list[Analysis], cutter: Cutter) -> list[Analysis]:

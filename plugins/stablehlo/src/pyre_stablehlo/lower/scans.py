@@ -89,7 +89,9 @@ class _Chain:
             return self.along(build, shape[axis], begin(read(build, 0)), read, place, results)
 
         empties = [structured.empty(build, type.with_shape(shape)) for type in types]
-        lines = partial(structured.for_each, shape=shape[:axis] + shape[axis + 1 :], inits=empties, body=line)
+        lines = partial(
+            structured.for_each, shape=shape[:axis] + shape[axis + 1 :], inits=empties, body=line, independent=True
+        )
         if self.goes_abreast and is_pointwise(self.body) and typical(math.prod(shape[axis + 1 :])) >= _MANY_LINES:
             lines = partial(self._abreast, inputs, types, begin)
         totals = unless_empty(build, shape[axis], lines, lambda _: empties)

@@ -18,7 +18,9 @@ def merge_sort(build: Builder, tensors: Sequence[Value], comparator: Region) -> 
 
     def merge_all(build: Builder, level: Scalar, *sources: Value) -> list[Value]:
         results = [structured.empty(build, source.type) for source in sources]
-        return structured.for_each(build, [rows], results, partial(_merge_runs, comparator, 1 << level, sources))
+        return structured.for_each(
+            build, [rows], results, partial(_merge_runs, comparator, 1 << level, sources), independent=True
+        )
 
     last = largest(length - 1, 0)
     levels = 64 - Scalar.constant(build, last, i64).math("ctlz") if is_symbolic(last) else last.bit_length()

@@ -19,10 +19,11 @@ from pyre_std.scalar import Scalar
 
 _LANES = 16
 _BLOCK = 1024  # elements of short runs that are sorted together
-_CACHED_RUN, _LONGEST_RUN = 10, 12  # bits
+_LONGEST_RUN = 12  # bits
 _ANY_RUN = 6  # bits, for rows of any length
 _FEW_ROWS = 4  # that a symbolic number of them may be
 # Cycles: of a vector in a pass, of taking it to the network and back, of finding a run, and of compiling the merges.
+# Among merges, a vector also passes through memory twice.
 _PASS, _MOVING, _SEARCH, _MERGING = 10, 50, 200, 5000
 
 
@@ -45,7 +46,8 @@ def sort_words(build: Builder, words: Sequence[Value], keep: Size) -> Value:
     def merge_all(build: Builder, total: Scalar, height: Scalar, span: Scalar, *words: Value) -> list[Any]:
         level = _Level(total, height, span, span.minimum(largest(kept, 1)))
         results = [structured.empty(build, word.type) for word in words]
-        results = structured.for_loop(build, 0, level.made * rows, results, partial(_block, level, words, lanes), lanes)
+        made, block = count if kept == runs else level.made * rows, partial(_block, level, words, lanes)
+        results = structured.for_loop(build, 0, made, results, block, lanes, independent=True)
         return [level.made, level.tallest, level.tallest * 2, *results]
 
     start = [Scalar.constant(build, size, index) for size in (runs, 1, 1)]
@@ -123,12 +125,13 @@ def _best_run(rows: Size, length: int, keep: int) -> tuple[float, int]:
     def cycles(bits: int) -> float:
         (early, last), runs = map(len, passes(bits)), ceiling(length, 1 << bits)
 
-        def level(runs: int, passes: int, search: int) -> float:
-            vector = (passes * _PASS + _MOVING) * (1 if bits <= _CACHED_RUN else 1.5)
+        def level(runs: int, vector: int, search: int) -> int:
             return (ceiling(count * runs, _LANES) << bits) * vector + count * runs * search
 
-        merges = [level(made, last, _SEARCH) for made in _levels(runs, max(ceiling(keep, 1 << bits), 1))]
-        return (level(runs, early + last, 0) + sum(merges) + _MERGING * bool(merges)) / count
+        levels = _levels(runs, max(ceiling(keep, 1 << bits), 1))
+        merges = [level(made, last * _PASS + 3 * _MOVING, _SEARCH) for made in levels]
+        first = level(runs, (early + last) * _PASS + _MOVING * (3 if merges else 1), 0)
+        return (first + sum(merges) + _MERGING * bool(merges)) / count
 
     return min((cycles(bits), bits) for bits in range(1, min(max(length - 1, 1).bit_length(), _LONGEST_RUN) + 1))
 

@@ -33,4 +33,4 @@ def in_blocks(
         return structured.insert_slice(build, work(build, parts), result, [first, 0])
 
     result = structured.empty(build, words[0].type.with_shape([rows, width]))
-    return structured.for_loop(build, 0, rows, [result], block, height)[0]
+    return structured.for_loop(build, 0, rows, [result], block, height, independent=True)[0]

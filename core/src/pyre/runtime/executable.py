@@ -209,7 +209,7 @@ class Executable:
                     return runner(inputs)
             arrays = conform(name, types, inputs)
             # Dynamic sizes tend to stay as they were in the last call.
-            expected[:] = [(i, array.shape, *rest) for (i, _, *rest), array in zip(expected, arrays)]
+            expected[:] = [(i, x.shape, dtype, ranges) for (i, _, dtype, ranges), x in zip(expected, arrays)]
             return runner(arrays)
 
         self._calls[name] = call

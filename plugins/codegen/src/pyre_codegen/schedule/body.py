@@ -277,11 +277,10 @@ class Body:
     def _load(self, op: Load, vector: Vector) -> Register:
         emitter, type, lanes = self.emitter, op.result.type, vector.lanes
         if (rows := self.runs.registers.get(op)) is not None:
-            row = vector.row if ROW in self.offset(op).terms or not self.offset(op).linear else 0
-            if row not in rows:
-                rows[row] = self._load_run(op, vector)
-            run = rows[row]
-            return run[self.runs.step] if len(run) > 1 else emitter.shuffle(run[0], run[0], self.runs.step)
+            if vector.row not in rows:
+                rows[vector.row] = self._load_run(op, vector)
+            first, *others = steps = rows[vector.row]
+            return steps[self.runs.step] if others else emitter.shuffle(first, first, self.runs.step)
         if op in self.lane_factors and (group := self._neighbours(op, self.lane_factors[op])):
             run = emitter.load(self.locate(group[0], vector, type)[0], type, len(group))
             return emitter.shuffle(run, run, group.index(op))
@@ -334,7 +333,7 @@ class Body:
         if not stride:
             return [emitter.load(address, type, self.runs.steps)]
         starts = [self._lane_address(address, type, i, stride, vector.mask) for i in range(vector.lanes)]
-        if op in self.traffic.ahead:  # in the order of memory, which is how the hardware then goes on
+        if op in self.traffic.ahead and not vector.row:  # in the order of memory, so that the hardware goes on
             line = emitter.address(address, type, self.evaluate(self.place.dims[-1] * (vector.lanes - 1), op, vector))
             for distance in range(0, vector.lanes * self.runs.steps * type.dtype.itemsize, _LINE):
                 emitter.prefetch(emitter.address(line, i8, self.traffic.ahead[op] + distance))

@@ -14,6 +14,7 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import pyre
 from pyre_torch import tracing
@@ -337,6 +338,14 @@ def test_dropout_follows_the_seed_and_its_gradient_the_mask():
     torch.manual_seed(1)
     assert torch.equal(drop(x), first) and not torch.equal(first, second) and 400 < first.count_nonzero() < 600
     assert torch.equal(torch.autograd.grad(first.sum(), x)[0], first)
+
+
+def test_a_checkpoint_keeps_its_dropout():
+    def function(x):
+        return checkpoint(lambda x: nn.functional.dropout(x.sin()).exp(), x, use_reentrant=False)
+
+    y = compiled(function)(x := torch.rand(100).add(0.1).requires_grad_())
+    assert_close(torch.autograd.grad(y.sum(), x)[0], (y != 1) * y * 2 * x.cos())
 
 
 def test_a_graph_that_draws_nothing_leaves_the_generator_alone():

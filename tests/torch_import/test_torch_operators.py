@@ -26,6 +26,7 @@ def elementwise(x):
         *(x.add(whole, alpha=2), 2 - x, x // 0.3, x % -0.7, x.fmod(0.7), x**3, 2**x, x.round(decimals=1), *x.frexp()),
         *(whole / 4, whole // -4, whole % -4, whole.div(4, rounding_mode="trunc"), whole.gcd(whole[0]), whole << 2),
         *(whole > 0.5, (x > 0) + (x < 1), whole.byte() + whole.char(), x.double() * x, x.signbit(), whole.sin()),
+        torch.view_as_real(torch.ldexp(torch.complex(x, x * 2), whole % 4)),
         *(functional.gelu(x), functional.gelu(x, approximate="tanh"), functional.elu(x, 2), x.clamp(x[0], x[1])),
         *(torch.i0(x * 8).log(), torch.special.erfcx(x.abs() * 9), torch.special.ndtri((x * 6).sigmoid() / 2)),
     ]
@@ -86,6 +87,8 @@ def pools(x):
     return [
         *functional.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True),
         *functional.adaptive_max_pool2d(x, (3, 4), True),
+        *(functional.max_pool2d(x, (3, 2), (2, 3), 1, (2, 1)), functional.max_pool2d(x, 5, 1, 2)),
+        functional.max_pool3d(x, 2, (1, 2, 3), ceil_mode=True),
         functional.avg_pool2d(x, 3, 2, 1, True, False),
         functional.avg_pool3d(x, 2),
         functional.adaptive_avg_pool2d(x, (3, 2)),

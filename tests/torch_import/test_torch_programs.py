@@ -14,6 +14,7 @@ from torch.nn import functional
 
 import pyre
 from pyre.testing import run_command
+from pyre_torch import graphs, programs
 from torch_programs import Function, assert_matches_pytorch, assert_same, exported, numbers
 
 
@@ -116,6 +117,25 @@ def test_changed_buffers_are_state():
     assert_same([first, executable(x)], [model(x), model(x)])
     executable.reset()
     np.testing.assert_array_equal(executable(x), first)
+
+
+def test_a_program_in_the_cache_is_not_read_again(monkeypatch):
+    def run(model, *inputs, **how):
+        pyre.compile(program := export(model, inputs, **how))
+        assert_same([pyre.compile(program)(*inputs)], [model(*inputs)])
+
+    built, model, x = [], nn.Linear(4, 2, dtype=torch.float64).requires_grad_(False), numbers(3, 4).double()
+    monkeypatch.setattr(programs, "convert", lambda *given: built.append(1) or graphs.convert(*given))
+    run(model, x)
+    run(model, x)
+    assert len(built) == 1
+    model.weight[1, 1] += 1
+    run(model, x)
+    run(model, x, dynamic_shapes=[{0: Dim("rows")}])
+    for factor in (2.0, 3.0):
+        run(Function(lambda x, factor=factor: x * factor), x)
+        run(Function(lambda x, factor=factor: x * torch.tensor([factor])), x)
+    assert len(built) == 7
 
 
 def test_changed_arguments_are_written_back():

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 from pyre import Error
-from pyre.ir import Size, finfo
+from pyre.ir import Size
 from pyre.ir.sizes import at_most, is_symbolic, largest
-from pyre_stablehlo.tensors import Tensor, arange, broadcast_to, concatenate, constant, stack, where
+from pyre_stablehlo.tensors import (
+    Attention,
+    Tensor,
+    arange,
+    attention,
+    broadcast_to,
+    concatenate,
+    stack,
+)
 
 
 def check_rank(x: Tensor, what: str, *ranks: int) -> None:
@@ -48,57 +54,16 @@ def distances(q: Tensor, k: Tensor, start: Tensor | Size) -> Tensor:
     return arange(q.shape[2], like=q)[:, None] + start - arange(k.shape[2], like=k)
 
 
-class Stages(NamedTuple):
-    """The result of attention, and the matrices on the way to it. Narrow floats are widened in all of them."""
-
-    result: Tensor
-    scores: Tensor
-    capped: Tensor
-    masked: Tensor
-    weights: Tensor
-
-
 def attend(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    *,
-    scale: float | None = None,
-    softcap: float = 0,
-    biases: Sequence[Tensor] = (),
-    allowed: Sequence[Tensor] = (),
-    sink: Tensor | None = None,
-) -> Stages:
-    """Several heads of `q` may share one of `k` and `v`. A query that may see no key gives zeros.
-
-    `sink` is the score of one more key, whose value is zero.
-    """
-    (batch, count, length, width), groups, keys = q.shape, k.shape[1], k.shape[2]
+    q: Tensor, k: Tensor, v: Tensor, *, biases: Sequence[Tensor] = (), allowed: Sequence[Tensor] = (), **how: Any
+) -> Attention:
+    """A bias of negative infinity hides even a key that is NaN."""
+    (batch, count, _, _), groups = q.shape, k.shape[1]
     if groups == 0 or (not is_symbolic(count, groups) and count % groups):
         raise Error(f"cannot share {groups} heads of keys between {count} heads of queries")
-    shared = 1 if count == groups else count // largest(groups, 1)
-
-    def product(a: Tensor, b: Tensor) -> Tensor:
-        rows = a.reshape([batch, groups, shared * length, a.shape[3]])
-        return (rows @ broadcast_to(b, [batch, groups, *b.shape[2:]])).reshape([batch, count, length, b.shape[3]])
-
-    scores = product(q.widened(), k.widened().transposed)
-    if scale is None and is_symbolic(width):
-        scores /= constant(q.build, width, scores.element).sqrt()
-    else:
-        scores *= max(width, 1) ** -0.5 if scale is None else scale
-    masked = capped = (scores / softcap).tanh() * softcap if softcap > 0 else scores
-    for bias in biases:
-        bias = broadcast_to(bias.astype(scores.element), [batch, count, length, keys])
-        masked = where(bias == -math.inf, bias, masked + bias)
-    if allowed:
-        seen = functools.reduce(operator.and_, (broadcast_to(each, scores.shape) for each in allowed))
-        masked = where(seen, masked, -math.inf)
-    top = masked.max(-1, keepdims=True).maximum(float(finfo(scores.dtype).min) if sink is None else sink)
-    powers = (masked - top).exp()
-    total = powers.sum(-1, keepdims=True)
-    weights = powers / (total.maximum(1) if sink is None else total + (sink - top).exp())  # it is 0, or at least 1
-    return Stages(product(weights, v.astype(scores.element)), scores, capped, masked, weights)
+    k, v = (broadcast_to(x, [batch, groups, *x.shape[2:]]) for x in (k, v))
+    seen = [bias.astype(q.widened().element) != -math.inf for bias in biases]
+    return attention(q, k, v, biases=biases, allowed=[*allowed, *seen], **how)
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:

@@ -17,10 +17,11 @@ from pyre.plugin import Deferred
 _OTHER_LIBRARY = re.compile(rb"torch\.ops\.(?!(aten|prims|higher_order)\.)")
 
 
-def from_object(program: Any) -> Module:
+def from_object(program: Any) -> Deferred:
+    from pyre_torch.keys import key_of
     from pyre_torch.programs import module_of
 
-    return module_of(program, "ExportedProgram")
+    return Deferred(partial(module_of, program, "ExportedProgram"), partial(key_of, program))
 
 
 def from_file(path: Path) -> Deferred:

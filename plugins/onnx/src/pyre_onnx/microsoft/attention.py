@@ -8,11 +8,12 @@ from typing import Any
 from pyre import Error
 from pyre.ir import Size, i32
 from pyre.ir.sizes import largest, zero
-from pyre_onnx.heads import Stages, after, attend, check_rank, distances, merge_heads, rotate, split_heads
+from pyre_onnx.heads import after, attend, check_rank, distances, merge_heads, rotate, split_heads
 from pyre_onnx.microsoft.domain import checked, microsoft, refuse
 from pyre_onnx.microsoft.quantized import matmul_to_float
 from pyre_onnx.operands import check
 from pyre_stablehlo.tensors import (
+    Attention,
     Tensor,
     arange,
     as_size,
@@ -52,7 +53,7 @@ def _attend(
     first: Size | None,
     filler: float,
     scale: float,
-) -> Stages:
+) -> Attention:
     """Causal attention gives the position of its `first` query. The last sees all keys, as in ONNX Runtime."""
     biases = [] if bias is None else [bias]
     if mask is not None:

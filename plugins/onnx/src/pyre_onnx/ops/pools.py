@@ -10,11 +10,10 @@ from typing import Any
 from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import at_most, largest
-from pyre_onnx.interpolation import inside
 from pyre_onnx.operands import sizes
 from pyre_onnx.rules import Node, rule
 from pyre_onnx.windows import SAME, Numbers, Window, along, keywords, padded, spatial, windows
-from pyre_stablehlo.tensors import Tensor, arange, constant, pool, positions, scatter, take, where
+from pyre_stablehlo.tensors import Tensor, arange, constant, pool, pooled_positions, positions, scatter
 
 
 def _windows(
@@ -91,20 +90,10 @@ def max_pool(x: Tensor, *, node: Node, storage_order: int = 0, **attributes: Any
     y = _pool(x, "max", placed)
     if node.outputs < 2:
         return (y,)
-    at, image = _first_places(x, y, placed), spatial(x)
+    image = spatial(x)
+    at = pooled_positions(x, y, [window.positions(size, x) for window, size in zip(placed, image)]).astype("i8")
     planes = arange(x.shape[0] * x.shape[1], like=x, dtype="i8").reshape(x.shape[:2]) * math.prod(image)
     return y, along(planes, 0, x.ndim) + (_column_major(at, image) if storage_order else at)
-
-
-def _first_places(x: Tensor, y: Tensor, placed: Sequence[Window]) -> Tensor:
-    """Where in its flat image each window of `x` first has its element of `y`."""
-    end, taps = math.prod(spatial(x)), range(3, 2 * x.ndim - 2, 2)
-    flat, found = constant(x.build, 0, "i8"), x
-    for tap, window, size in zip(taps, placed, spatial(x)):
-        at = window.positions(size, x)
-        found, at = take(found, at, tap - 1), along(at.astype("i8"), tap - 1, taps.stop)
-        flat = where(inside(at, size), flat * size + at, end)
-    return where((found == y.unsqueeze(taps)) | found.isnan(), flat, end).min(taps)
 
 
 def _column_major(at: Tensor, image: Sequence[Size]) -> Tensor:

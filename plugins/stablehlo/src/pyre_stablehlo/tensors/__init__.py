@@ -1,5 +1,6 @@
 """Array programs written as with numpy, each step of which emits StableHLO. Front ends and decompositions use them."""
 
+from pyre_stablehlo.tensors.attention import Attention, attention, head_product
 from pyre_stablehlo.tensors.control import as_size, cond, repeat, require, result_types, scan, while_loop
 from pyre_stablehlo.tensors.elements import elements
 from pyre_stablehlo.tensors.indexing import (
@@ -33,9 +34,10 @@ from pyre_stablehlo.tensors.tensor import (
     where,
     wrap,
 )
-from pyre_stablehlo.tensors.windows import conv, conv_transpose, cumulative, nonzero, pool
+from pyre_stablehlo.tensors.windows import conv, conv_transpose, cumulative, nonzero, pool, pooled_positions
 
 __all__ = [
+    "Attention",
     "FunctionBuilder",
     "ModuleBuilder",
     "Tensor",
@@ -44,6 +46,7 @@ __all__ = [
     "argmax",
     "argmin",
     "as_size",
+    "attention",
     "axis_of",
     "broadcast",
     "broadcast_to",
@@ -60,6 +63,7 @@ __all__ = [
     "flip",
     "full_like",
     "gather",
+    "head_product",
     "log_softmax",
     "make_complex",
     "matmul",
@@ -68,6 +72,7 @@ __all__ = [
     "normal",
     "pad",
     "pool",
+    "pooled_positions",
     "positions",
     "random_key",
     "region",

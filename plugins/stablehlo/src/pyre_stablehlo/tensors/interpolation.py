@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Sequence
 
@@ -34,10 +35,12 @@ def corners(x: Tensor, leading: Sequence[Tensor], taps: Sequence[Sequence[Tap]])
 
     `x` has axes that `leading` indexes, then the channels, then an axis for each list of taps.
     """
-    axes, sizes, terms = [i for i in range(x.ndim) if i != len(leading)], x.shape[len(leading) + 1 :], []
+    sizes, terms = x.shape[len(leading) + 1 :], []
+    images = x.reshape([*x.shape[: len(leading) + 1], math.prod(sizes)])  # so that all channels share one offset
     for corner in itertools.product(*taps):
         places, weights = zip(*corner)
         is_inside = functools.reduce(operator.and_, ((at >= 0) & (at < size) for at, size in zip(places, sizes)))
-        elements = where(is_inside, gather(x, [*leading, *places], axes, 1), 0)
+        offset = functools.reduce(operator.add, (at * math.prod(sizes[i + 1 :]) for i, at in enumerate(places)))
+        elements = where(is_inside, gather(images, [*leading, offset], [*range(len(leading)), -1], 1), 0)
         terms.append(elements * functools.reduce(operator.mul, weights))
     return terms

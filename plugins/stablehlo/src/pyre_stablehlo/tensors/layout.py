@@ -8,7 +8,7 @@ from typing import Any
 
 from pyre.diagnostics import Error
 from pyre.ir import Builder, Size, i32, i64, tensor
-from pyre.ir.sizes import ceiling, largest
+from pyre.ir.sizes import at_most, ceiling, largest
 from pyre_stablehlo.tensors.indexing import take
 from pyre_stablehlo.tensors.spans import axis_of, sizes_of
 from pyre_stablehlo.tensors.tensor import Operand, Tensor, as_tensors, broadcast_to, element_type, emit, where
@@ -74,10 +74,21 @@ def pad(x: Tensor, widths: Pairs, value: Operand = 0, *, mode: str = "constant")
     if mode == "constant" and set(widths) - {(0, 0)}:
         (low, high), filler = zip(*widths), as_tensors(x, value)[1].reshape(())
         return x.emit("stablehlo.pad", x, filler, low=low, high=high, interior=[0] * len(widths))
-    for axis, ((before, after), size) in enumerate(zip(widths, x.shape)):
+    for axis, (before, after) in enumerate(widths):
         if before or after:
-            x = take(x, _SOURCES[mode](arange(-before, size + after, like=x), size), axis)
+            x = _extended(x, axis, before, after, _SOURCES[mode])
     return x
+
+
+def _extended(x: Tensor, axis: int, before: Size, after: Size, source: Callable[[Tensor, Size], Tensor]) -> Tensor:
+    size = x.shape[axis]
+
+    def part(start: Size, stop: Size) -> Tensor:
+        return take(x, source(arange(start, stop, like=x), size), axis)
+
+    if at_most(0, before) and at_most(0, after):  # only the edges are gathered
+        return concatenate([part(-before, 0), x, part(size, size + after)], axis)
+    return part(-before, size + after)
 
 
 def pad_to(x: Tensor, shape: Sequence[Size]) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -126,6 +127,21 @@ def pool(
         padding=((0, 0),) * len(ones) + window.padding,
         body=body(),
     )
+
+
+def pooled_positions(x: Tensor, y: Tensor, windows: Sequence[Tensor]) -> Tensor:
+    """Where in its flat image each window of `x` first has its element of `y`, or else its last NaN.
+
+    For each of the last dimensions, `windows` has a row of positions for each window. Padding is out of range.
+    """
+    first = x.ndim - len(windows)
+    taps, end = range(first + 1, first + 2 * len(windows), 2), math.prod(x.shape[first:])
+    flat, found, inside = constant(x.build, 0, "i4"), x, constant(x.build, True, bool)
+    for tap, at, size in zip(taps, windows, x.shape[first:]):
+        found, at = take(found, at, tap - 1), at.unsqueeze(range(2, taps[-1] - tap + 2))
+        flat, inside = flat * size + at, inside & (at >= 0) & (at < size)
+    best = where(inside, where(found.isnan(), ~flat, where(found == y.unsqueeze(taps), flat, end)), end).min(taps)
+    return where(best < 0, ~best, best)
 
 
 def cumulative(x: Tensor, kind: str, axis: int, *, reverse: bool = False) -> Tensor:

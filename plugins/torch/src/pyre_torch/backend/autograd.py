@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.utils.checkpoint import CheckpointPolicy
 
 from pyre_torch.backend.regions import Settings, split
 from pyre_torch.decompositions import decompositions
@@ -21,9 +23,18 @@ def compile_with_autograd(
         inference_compiler=partial(_compile_aten, settings, True),
         fw_compiler=partial(_compile_aten, settings, False),
         decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_partition,
         keep_inference_input_mutations=True,
     )(module, examples)
+
+
+def _partition(joint: torch.fx.GraphModule, *arguments: Any, **named: Any) -> Any:
+    """A checkpoint keeps its random numbers, since only PyTorch's own generator could be made to draw them again."""
+    for node in joint.graph.nodes:
+        source = node.args[0] if node.target is operator.getitem else node
+        if "recompute" in node.meta and torch.Tag.nondeterministic_seeded in getattr(source.target, "tags", ()):
+            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return min_cut_rematerialization_partition(joint, *arguments, **named)
 
 
 def _compile_aten(settings: Settings, packs: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:

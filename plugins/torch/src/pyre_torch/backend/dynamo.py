@@ -93,9 +93,9 @@ class _Shapes(ShapeEnv):  # type: ignore[misc]
             ranges = {symbol: self.var_to_range[symbol] for symbol in question.free_symbols}
             ranges |= {symbol: ValueRanges(2, int_oo) for symbol in batches}
             if_many = self._maybe_evaluate_static(question, var_to_range=tuple(ranges.items()))
-            if if_many is not None and self._maybe_evaluate_static(question) is None:
-                if isinstance(question, sympy.Eq | sympy.Ne) or bool(if_many) == fallback_value:
-                    return fallback_value
+            is_about_one = if_many is not None and self._maybe_evaluate_static(question) is None
+            if is_about_one and (isinstance(question, sympy.Eq | sympy.Ne) or bool(if_many) == fallback_value):
+                return fallback_value
         return super().evaluate_sym_node(sym_node, size_oblivious, fallback_value)
 
 

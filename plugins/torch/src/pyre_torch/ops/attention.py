@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
-
-from pyre.ir import Size, finfo
-from pyre_stablehlo.tensors import Tensor, arange, constant, softmax, where
+from pyre.ir import Size
+from pyre_stablehlo.tensors import Attention, Tensor, arange, attention, constant, head_product
 from pyre_torch.ops.random import thinned
 from pyre_torch.rules import Node, Scalar, rule
 
@@ -15,31 +13,29 @@ def _grouped(x: Tensor, heads: Size) -> Tensor:
     return x.reshape([*x.shape[:-3], heads, x.shape[-3] // heads * x.shape[-2], x.shape[-1]])
 
 
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    """Several heads of `a` may share one of `b`."""
-    if min(a.ndim, b.ndim) < 3 or a.shape[-3] in (1, b.shape[-3]):
-        return a @ b
-    y = _grouped(a, b.shape[-3]) @ b
-    return y.reshape([*y.shape[:-3], *a.shape[-3:-1], b.shape[-1]])
+def _scale(q: Tensor, scale: Scalar, node: Node) -> Tensor:
+    dtype = q.widened().dtype
+    return constant(q.build, q.shape[-1], dtype).rsqrt() if scale is None else node.tensor(scale, dtype)
 
 
-def _scale(q: Tensor, scale: Scalar) -> Tensor:
-    if scale is None:
-        return constant(q.build, q.shape[-1], q.element).rsqrt()
-    return scale.astype(q.element) if isinstance(scale, Tensor) else constant(q.build, scale, q.element)
-
-
-def _scores(q: Tensor, k: Tensor, mask: Tensor | None, is_causal: bool, scale: Scalar) -> Tensor:
-    scores = _product(q, k.transposed) * _scale(q, scale)
-    if mask is not None:
-        scores = where(mask, scores, -math.inf) if mask.type.is_bool else scores + mask.astype(q.element)
-    if is_causal:
-        scores = where(arange(q.shape[-2], like=q)[:, None] >= arange(k.shape[-2], like=k), scores, -math.inf)
-    return scores
+def _attend(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float, is_causal: bool, scale: Scalar, node: Node
+) -> Attention:
+    masks = [] if mask is None else [mask]
+    masks += [arange(q.shape[-2], like=q)[:, None] >= arange(k.shape[-2], like=k)] if is_causal else []
+    return attention(
+        q,
+        k,
+        v,
+        scale=_scale(q, scale, node),
+        biases=[each for each in masks if not each.type.is_bool],
+        allowed=[each for each in masks if each.type.is_bool],
+        thin=lambda weights: thinned(weights, dropout, node)[0] if dropout else weights,
+    )
 
 
 @rule("scaled_dot_product_attention")
-def attention(
+def scaled_dot_product_attention(
     q: Tensor,
     k: Tensor,
     v: Tensor,
@@ -51,8 +47,7 @@ def attention(
     enable_gqa: bool,
     node: Node,
 ) -> Tensor:
-    weights = softmax(_scores(q.widened(), k.widened(), mask, is_causal, scale), -1, masked=mask is not None)
-    return _product(thinned(weights, dropout, node)[0] if dropout else weights, v.widened())
+    return _attend(q, k, v, mask, dropout, is_causal, scale, node).result
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu")
@@ -66,14 +61,9 @@ def attention_for_cpu(
     attn_mask: Tensor | None,
     scale: Scalar,
     node: Node,
-) -> tuple[Tensor, Tensor | None]:
-    if not node.uses(1):
-        return attention(q, k, v, attn_mask, dropout, is_causal, scale=scale, enable_gqa=True, node=node), None
-    scores = _scores(q.widened(), k.widened(), attn_mask, is_causal, scale)
-    top = scores.max(-1, keepdims=True).maximum(float(finfo(scores.dtype).min))
-    powers = (scores - top).exp()
-    total = powers.sum(-1, keepdims=True)  # 0 for a query that may see no key, and otherwise at least 1
-    return _product(powers / total.maximum(1), v.widened()), where(total == 0, 0, top + total.log())
+) -> tuple[Tensor, Tensor]:
+    stages = _attend(q, k, v, attn_mask, dropout, is_causal, scale, node)
+    return stages.result, stages.log_total
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -89,12 +79,14 @@ def attention_backward(
     *,
     attn_mask: Tensor | None,
     scale: Scalar,
+    node: Node,
 ) -> tuple[Tensor, Tensor, Tensor]:
     grad, q, k, v, result = (x.widened() for x in (grad, q, k, v, result))
-    weights = (_scores(q, k, attn_mask, is_causal, scale) - logarithms[..., None]).exp()
-    slopes = weights * (_product(grad, v.transposed) - (grad * result).sum(-1, keepdims=True)) * _scale(q, scale)
+    weights = (_attend(q, k, v, attn_mask, 0, is_causal, scale, node).masked - logarithms[..., None]).exp()
+    changes = head_product(grad, v.transposed) - (grad * result).sum(-1, keepdims=True)
+    slopes = weights * changes * _scale(q, scale, node)
 
     def gathered(matrix: Tensor, rows: Tensor) -> Tensor:
         return _grouped(matrix, k.shape[-3]).transposed @ _grouped(rows, k.shape[-3])
 
-    return _product(slopes, k), gathered(slopes, q), gathered(weights, grad)
+    return head_product(slopes, k), gathered(slopes, q), gathered(weights, grad)

@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from pyre.ir import Size
 from pyre.ir.sizes import is_symbolic, largest, quotient
-from pyre_stablehlo.tensors import Tensor, arange, constant, pool, scatter, scatter_along_axis, take, where
+from pyre_stablehlo.tensors import (
+    Tensor,
+    arange,
+    constant,
+    pad,
+    pool,
+    pooled_positions,
+    scatter,
+    scatter_along_axis,
+    take,
+    where,
+)
 from pyre_torch.ops.operands import along, each_axis
 from pyre_torch.rules import Node, rule
 
 Numbers = Sequence[int]
+_FEW_WINDOWS = 16  # over one element; asking more of them takes longer than scattering
 
 
 @dataclass(frozen=True)
@@ -52,18 +65,6 @@ def _pool(x: Tensor, kind: str, axes: Sequence[_Axis], ceil_mode: bool) -> Tenso
     return pool(x, kind, [axis.taps for axis in axes], strides=strides, padding=padding, dilations=dilations)
 
 
-def _places(x: Tensor, y: Tensor, windows: Sequence[Tensor]) -> Tensor:
-    """Where in its flat image each window of `x` first has its element of `y`, or else its last NaN."""
-    first = x.ndim - len(windows)
-    taps, end = range(first + 1, first + 2 * len(windows), 2), math.prod(x.shape[first:])
-    flat, found, inside = constant(x.build, 0, "i4"), x, constant(x.build, True, bool)
-    for tap, at, size in zip(taps, windows, x.shape[first:]):
-        found, at = take(found, at, tap - 1), along(at, tap - 1, x.ndim + len(windows))
-        flat, inside = flat * size + at, inside & (at >= 0) & (at < size)
-    best = where(inside, where(found.isnan(), ~flat, where(found == y.unsqueeze(taps), flat, end)), end).min(taps)
-    return where(best < 0, ~best, best)
-
-
 def _max_pool(
     rank: int,
     x: Tensor,
@@ -77,15 +78,45 @@ def _max_pool(
 ) -> tuple[Tensor, Tensor | None]:
     axes = _axes(rank, x, node.shape, kernel, strides, padding, gaps)
     y = _pool(x, "max", axes, ceil_mode).reshape(node.shape)
-    return y, _places(x, y, [axis.positions(x) for axis in axes]) if node.uses(1) else None
+    return y, pooled_positions(x, y, [axis.positions(x) for axis in axes]) if node.uses(1) else None
 
 
-def _max_pool_backward(rank: int, grad: Tensor, x: Tensor, *rest: Tensor) -> Tensor:
+def _max_pool_backward(
+    rank: int,
+    grad: Tensor,
+    x: Tensor,
+    kernel: Numbers,
+    strides: Numbers,
+    padding: Numbers,
+    gaps: Numbers,
+    _: bool,
+    at: Tensor,
+) -> Tensor:
+    """The image is cut into cells of one stride. Each asks the few windows that reach it."""
+    axes, first = _axes(rank, x, grad.shape, kernel, strides, padding, gaps), x.ndim - rank
+    reach = [(axis.taps - 1) * axis.dilation // axis.stride for axis in axes]
+    if math.prod(r + 1 for r in reach) > _FEW_WINDOWS:
+        return _scattered(rank, grad, x, at)
+    cells = [(axis.size + axis.low + axis.stride - 1) // axis.stride for axis in axes]
+    flat, inner = constant(x.build, 0, "i4"), range(first + 1, first + 2 * rank, 2)
+    for i, (axis, count) in enumerate(zip(axes, cells)):
+        places = arange(-axis.low, count * axis.stride - axis.low, like=x).reshape([count, axis.stride])
+        flat = flat * axis.size + along(places, 2 * i, 2 * rank)
+    widths = [(r, count - axis.count) for r, count, axis in zip(reach, cells, axes)]
+    padded, outer, terms = (pad(grad.widened(), widths), pad(at.astype("i4"), widths)), x.shape[:first], []
+    for starts in itertools.product(*(range(r + 1) for r in reach)):
+        share, chosen = (y.box([*[0] * first, *starts], [*outer, *cells]).unsqueeze(inner) for y in padded)
+        terms.append(where(chosen == flat, share, 0))
+    whole = reduce(operator.add, terms).reshape([*outer, *(n * axis.stride for n, axis in zip(cells, axes))])
+    return whole.box([*[0] * first, *(axis.low for axis in axes)], x.shape)
+
+
+def _scattered(rank: int, grad: Tensor, x: Tensor, at: Tensor) -> Tensor:
     def flat(y: Tensor) -> Tensor:
         return y.reshape([*y.shape[:-rank], math.prod(y.shape[-rank:])])
 
     blank = flat(constant(x.build, 0, grad.widened().element, x.shape))
-    return scatter_along_axis(blank, flat(rest[-1]), flat(grad.widened()), -1, combine=operator.add).reshape(x.shape)
+    return scatter_along_axis(blank, flat(at), flat(grad.widened()), -1, combine=operator.add).reshape(x.shape)
 
 
 def _divisor(x: Tensor, axes: Sequence[_Axis], counts_padding: bool, ceil_mode: bool) -> Tensor | int:
@@ -179,15 +210,14 @@ def _adaptive_max(rank: int, x: Tensor, counts: Sequence[Size], *, node: Node) -
     y, windows = x, [_adaptive_windows(size, count, x)[0] for size, count in zip(x.shape[-rank:], node.shape[-rank:])]
     for axis, at in enumerate(windows, x.ndim - rank):
         y = take(y, where(at < 0, at[:, :1], at), axis).max(axis + 1)
-    return y, _places(x, y, windows) if node.uses(1) else None
+    return y, pooled_positions(x, y, windows) if node.uses(1) else None
 
 
 for _rank in (2, 3):
     rule(f"max_pool{_rank}d_with_indices")(partial(_max_pool, _rank))
     rule(f"adaptive_max_pool{_rank}d")(partial(_adaptive_max, _rank))
-    rule(f"max_pool{_rank}d_with_indices_backward", f"adaptive_max_pool{_rank}d_backward")(
-        partial(_max_pool_backward, _rank)
-    )
+    rule(f"max_pool{_rank}d_with_indices_backward")(partial(_max_pool_backward, _rank))
+    rule(f"adaptive_max_pool{_rank}d_backward")(partial(_scattered, _rank))
     rule(f"avg_pool{_rank}d")(partial(_average_pool, _rank))
     rule(f"avg_pool{_rank}d_backward")(partial(_average_pool_backward, _rank))
     rule(f"_adaptive_avg_pool{_rank}d")(_adaptive_average)

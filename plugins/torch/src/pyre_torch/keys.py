@@ -15,6 +15,7 @@ from pyre_torch.arrays import array_of
 from pyre_torch.places import place
 from pyre_torch.rules import example
 from pyre_torch.sizes import limits
+from pyre_torch.trees import paths
 
 _LIBRARIES = "aten", "prims", "higher_order"
 
@@ -30,10 +31,10 @@ def key_of(program: ExportedProgram) -> str | None:
     held = [x for x in (*program.state_dict.values(), *program.constants.values(), *held) if torch.is_tensor(x)]
     facts = (
         torch.__version__,
-        [module.code for module in modules],
+        [module.graph.python_code("self").src for module in modules],
         [(place(node), *map(_described, tree_leaves(example(node)))) for node in nodes],
         [program.graph_signature, program.module_call_graph, program.range_constraints, program._guards_code],
-        [*program.state_dict, *program.constants],
+        [*program.state_dict, *program.constants, *paths(program.call_spec.out_spec)],
         [*_contents(held)],
     )
     return hashlib.sha256(ascii(facts).encode()).hexdigest()

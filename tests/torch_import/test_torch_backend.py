@@ -73,8 +73,14 @@ def test_one_trace_serves_any_batch_and_any_image(compiles, no_grad):
     assert len(compiles) == 1
 
 
+@torch.compiler.allow_in_graph
+def squeezed(x):
+    return x.squeeze()
+
+
 ABOUT_THE_BATCH = {
     "squeezed": lambda x: x.squeeze().softmax(0),
+    "squeezed out of sight": lambda x: squeezed(x).softmax(0),
     "asked for": lambda x: x + 1 if len(x) == 1 else x - 1,
     "sliced": lambda x: torch.cat([x[:2], x[1:], x[-2:]]),
     "broadcast": lambda x: x + torch.arange(3.0)[:, None],

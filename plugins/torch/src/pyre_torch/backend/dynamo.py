@@ -7,7 +7,9 @@ and on finding that a norm's `eps` cannot be a symbol. It has no hook for a back
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from unittest.mock import patch
 
@@ -23,6 +25,8 @@ from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.value_ranges import ValueRanges
 
 from pyre.plugin import collector_paused
+
+_OWN_MODULES = re.compile(r"_operator|torch(\._C.*|\.(nn\.)?functional|\._ops\.aten)?")
 
 _compile_frame, _run_node, _wrap_float = convert_frame.compile_frame, utils.run_node, VariableBuilder.wrap_symfloat
 _choose_convolution = torch._C._select_conv_backend
@@ -100,12 +104,14 @@ class _Shapes(ShapeEnv):  # type: ignore[misc]
 
 
 def _run_for_any_batch(graph: Any, node: torch.fx.Node, *arguments: Any) -> Any:
-    """`squeeze` means something else for a batch of 1, and a broadcast or a view may be possible only for that."""
+    """`squeeze` means something else for a batch of 1, and a broadcast or a view may be possible only for that.
+
+    Those get exact answers, and so does a function from outside PyTorch, which may hold a `squeeze`.
+    """
     name = getattr(node.target, "__name__", str(node.target))
-    if not name.startswith("squeeze"):
-        try:
+    module = getattr(node.target, "__module__", None) or "torch"
+    if _OWN_MODULES.fullmatch(module) and not name.startswith("squeeze"):
+        with suppress(RuntimeError):
             return _run_node(graph, node, *arguments)
-        except RuntimeError:
-            pass
     with patch.object(graph.shape_env, "is_exact", True):
         return _run_node(graph, node, *arguments)

@@ -111,3 +111,12 @@ def test_a_window_reads_a_large_image_in_place(window, stride, setup):
 )
 def test_results_are_exact(program, setup):
     assert_right(*program, 1, setup)
+
+
+@on_each_setup
+@pytest.mark.parametrize("shape", [(96, 80), (75, 530)], ids=["rows of whole lines", "other rows"])
+@pytest.mark.parametrize(("element", "dtype"), [("i8", np.int8), ("i16", np.int16), ("f32", np.float32), ("i64", int)])
+def test_a_transpose_moves_elements_of_any_width(shape, element, dtype, setup):
+    x, y = tensor(shape, element), tensor(shape[::-1], element)
+    text = function({"x": x}, y, f"%y = stablehlo.transpose %x, dims = [1, 0] : ({x}) -> {y}")
+    assert_right(text, [numbers(shape, dtype, 128)], 1, setup)

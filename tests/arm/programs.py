@@ -9,9 +9,10 @@ DTYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16, "i8"
 
 
 def numbers(shape, element):
-    """Whole ones, which sum alike in any order."""
+    """Whole ones, which sum alike in any order. Some f32 fit no bf16, so that a weight stays wide."""
     dtype, rng = DTYPES[element], np.random.default_rng(sum(shape))
-    least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if "i" in element else (-9, 9)
+    reach = 299 if element == "f32" else 9
+    least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if "i" in element else (-reach, reach)
     return rng.integers(least, most, shape, endpoint=True).astype(dtype)
 
 

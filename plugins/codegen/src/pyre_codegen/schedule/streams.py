@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from pyre.ir import Affine, Size, i8
-from pyre.ir.sizes import ceiling, is_symbolic, long_division, smallest
+from pyre.ir.sizes import ceiling, is_symbolic, long_division, smallest, typical
 from pyre_codegen.analysis import Analysis, typical_bytes
 from pyre_codegen.derived import is_constant
 from pyre_codegen.indexing import linearize, substitute
@@ -33,6 +33,8 @@ def next_panel(analysis: Analysis, load: Load, turn: Register, turns: Size) -> S
         offset = body.offset(load)
         if vector.row or vector.first or load.symbols or not offset.linear or offset.terms.get(LANE) != 1:
             return
+        if (step := body.runs.step) and step * typical(share) // line == (step - 1) * typical(share) // line:
+            return  # an earlier step of the run has asked for the line
         # Steps of the reduction are the terms below a panel's size: they advance by `share`, not by `width`.
         parts = {atom: _whole_and_rest(f, steps * width) for atom, f in offset.terms.items() if atom != LANE}
         terms = {atom: offset.terms[atom] if whole else f * share // width for atom, (whole, f) in parts.items()}

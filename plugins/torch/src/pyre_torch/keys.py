@@ -51,4 +51,4 @@ def _contents(tensors: list[torch.Tensor]) -> Iterator[object]:
     first: dict[int, int] = {}
     for i, x in enumerate(tensors):
         is_new = first.setdefault(id(x), i) == i
-        yield hashlib.sha256(array_of(x).ravel().view("u1")).hexdigest() if is_new else first[id(x)]
+        yield hashlib.sha256(array_of(x).ravel().view("u1").data).hexdigest() if is_new else first[id(x)]

@@ -11,7 +11,6 @@ from torch.export import Dim, export
 
 import pyre
 from pyre.ir.sizes import typical
-from pyre_torch.importers import from_object
 from torch_programs import Function, assert_same, exported, numbers
 
 
@@ -31,7 +30,7 @@ def test_consecutive_positions_are_written_as_one_slice(positions, is_slice):
 
     arguments = numbers(2, 8, 5), -numbers(2, 3, 5), torch.tensor(2)
     program = exported(function, *arguments)
-    assert ("stablehlo.scatter" not in str(from_object(program))) == is_slice
+    assert ("stablehlo.scatter" not in str(pyre.parse(program))) == is_slice
     assert_same([pyre.compile(program)(*arguments)], function(*arguments))
 
 
@@ -45,7 +44,7 @@ def test_a_slice_that_does_not_fit_ends_the_call(start):
 
 def test_a_short_example_does_not_set_the_schedules():
     program = export(Function(torch.neg), (numbers(2, 5),), dynamic_shapes=(({0: Dim("batch"), 1: Dim("length")},),))
-    (type,) = from_object(program).entry_points[0].function_type.inputs
+    (type,) = pyre.parse(program).entry_points[0].function_type.inputs
     assert list(map(typical, type.sizes)) == [2, 128]
 
 

@@ -1,7 +1,7 @@
 """Times TFLite models in Pyre and in LiteRT, on one thread: `python benchmarks/litert.py MODEL.tflite...`
 
-It needs `ai-edge-litert`, and Arm's converter on the PATH. A time is the median of all calls, which take numpy arrays
-and give numpy arrays, in rounds that take turns.
+It needs `ai-edge-litert`. A time is the median of all calls, which take numpy arrays and give numpy arrays,
+in rounds that take turns.
 """
 
 import statistics

@@ -145,7 +145,7 @@ def test_files_as_people_save_them(form, tmp_path):
     ("data", "message"),
     [
         (b"ML\xefR\x0dMLIR22\0", "MLIR bytecode; `mlir-opt FILE`"),
-        (b"\x1c\0\0\0TFL3\x14\0", "a TFLite model; give it as a file"),
+        (b"\x1c\0\0\0TOSA\x14\0", "a TOSA flatbuffer; give it as a file"),
         (b"\x03\x02\x23\x07\0\0\1\0", "a SPIR-V binary"),
         (gzip.compress(SUBTRACT.encode(), mtime=0), "`gzip -dc FILE`"),
         (lzma.compress(SUBTRACT.encode()), "`xz -dc FILE`"),

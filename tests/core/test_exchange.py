@@ -93,4 +93,4 @@ def test_a_module_of_another_library_is_asked_for_as_text():
 
 
 def test_a_missing_importer_names_its_package():
-    assert "it comes with pyre-plugin-tosa" in refusal(Registry().importer, ".tflite")
+    assert "it comes with pyre-plugin-tflite" in refusal(Registry().importer, ".tflite")

@@ -124,13 +124,16 @@ def test_the_examples_and_the_docs_use_only_what_is_offered():
         "pyre.seeded",
         "pyre.assertions",
         "pyre.name",
+        "pyre.scale",
+        "pyre.shape",
+        "pyre.zero_point",
         "pyre.wrapper",
         "pyre.written",
     }  # attributes, and keys
     assert not sorted(name for name in used if not is_offered(name))
 
 
-@pytest.mark.parametrize("plugin", ["onnx", "torch", "arm"])
+@pytest.mark.parametrize("plugin", ["onnx", "torch", "tflite", "arm"])
 def test_a_plugin_uses_only_what_is_offered(plugin):
     files = ROOT.glob(f"plugins/{plugin}/src/**/*.py")
     used = {name for file in files for name in dotted_names(file.read_text(encoding="utf-8"))}

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 class Network:
-    """Writes int8 layers in TOSA, as the converter for TFLite does."""
+    """Writes int8 layers in TOSA, as the front end for TFLite does."""
 
     def __init__(self, *shape):
         self.rng, self.lines, self.multiplies = np.random.default_rng(0), [], 0

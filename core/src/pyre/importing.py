@@ -21,6 +21,7 @@ _NO_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates tha
 _HEAD = 16  # bytes
 _BY_FIRST_BYTES = {  # these importers take bytes too
     rb"\x08.[\x12\x1a\x22\x28\x32\x3a\x42]": ".onnx",
+    rb"...\0TFL3": ".tflite",
     rb"ML\xefR.StableHLO_v": ".mlirbc",
     rb"[ -\x80]\0\0\0(\0\0){0,3}[ -~]\0[ -\xff]\0": ".jaxexport",  # a flatbuffer with no name, and a large root
 }

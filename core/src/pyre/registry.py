@@ -37,7 +37,8 @@ _PACKAGES = {
     "pyre-plugin-std": "func arith math complex tensor linalg scf cf affine index shape size ml_program random quant",
     "pyre-plugin-stablehlo": "stablehlo chlo mhlo sdy tm_tensor .jaxexport .mlirbc"
     " jax.export.Exported jax.stages.Lowered",
-    "pyre-plugin-tosa": "tosa .tflite .tosa",
+    "pyre-plugin-tosa": "tosa .tosa",
+    "pyre-plugin-tflite": ".tflite",
     "pyre-plugin-onnx": ".onnx onnx.ModelProto",
     "pyre-plugin-torch": ".pt2 torch.export.ExportedProgram",
     "pyre-plugin-codegen": "kernel view",

@@ -32,6 +32,7 @@ class Loader:
         check_form({"names": {}, "options": {}} | self._header, _HEADER, "header")  # the first release wrote neither
         for function, names in header.get("names", {}).items():
             check_form(names.get("written", []), [int], f"header.names.{function}.written")
+            check_form(names.get("quantized", {}), {str: [(int, float, float)]}, f"header.names.{function}.quantized")
 
     @cached_property
     def target(self) -> Target:

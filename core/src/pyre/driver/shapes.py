@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from pyre.ir import (
+    Constant,
     FunctionLike,
     FunctionType,
     Module,
@@ -14,6 +15,7 @@ from pyre.ir import (
     TupleType,
     Type,
     compatible,
+    i64,
     sizes,
     tensor,
     verify,
@@ -48,6 +50,23 @@ def specialize(module: Module, shapes: Mapping[str, Shapes], passes: PassManager
         if function.sym_name in shapes:
             _settle(function, shapes[function.sym_name])
     _carry_shapes(module, passes)
+
+
+def take_own_shapes(module: Module) -> None:
+    """Give each argument that is still dynamic the shape in its attribute `pyre.shape`, if it has one."""
+    shapes = {}
+    for function in module.entry_points:
+        types, attrs = function.function_type.inputs, function.attrs.get("arg_attrs", ())
+        own = [_own_shape(type, each.get("pyre.shape")) for type, each in zip(types, attrs)]
+        if any(own) and len(leaves(types)) == len(types):
+            shapes[function.sym_name] = own
+    if shapes:
+        specialize(module, shapes)
+
+
+def _own_shape(type: Type, given: object) -> list[int] | None:
+    is_shape = isinstance(given, Constant) and given.type.element is i64 and given.type.rank == 1
+    return given.array.tolist() if is_shape and not type.static and (given.array >= 0).all() else None  # type: ignore[attr-defined]
 
 
 def _settle(function: FunctionLike, shapes: Shapes) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pyre import progress
 from pyre.diagnostics import Error, Undecided, blame
-from pyre.driver.shapes import name_sizes
+from pyre.driver.shapes import name_sizes, take_own_shapes
 from pyre.ir import Constant, Module, compact
 from pyre.ir.types import leaves
 from pyre.runtime.donation import DONATED, has_donations
@@ -31,6 +31,7 @@ def generate(module: Module, target: Target) -> Program:
 
 def emit(module: Module, target: Target, kind: str, name: str) -> Mapping[str, bytes]:
     """The target's own files, whose code leaves its arguments as they are."""
+    take_own_shapes(module)
     is_dynamic = False
     for function in module.entry_points:
         function.attrs.pop(DONATED, None)

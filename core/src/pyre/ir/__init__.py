@@ -1,6 +1,6 @@
 """The IR, and what a dialect is defined with."""
 
-from pyre.diagnostics import Location
+from pyre.diagnostics import Location, NamedLocation
 from pyre.ir.affine import Affine, AffineMap, Compound, Variable
 from pyre.ir.attributes import (
     UNIT,
@@ -153,6 +153,7 @@ __all__ = [
     "Location",
     "MapAttr",
     "Module",
+    "NamedLocation",
     "NoFold",
     "NoTerminator",
     "Op",

@@ -19,6 +19,7 @@ from pyre.diagnostics import Undecided
 
 __all__ = [
     "Size",
+    "Symbol",
     "agree",
     "at_most",
     "ceiling",

@@ -3,4 +3,4 @@
 from pyre.passes.manager import PassManager, Step, parse_pipeline, repairs
 from pyre.passes.rewrite import fold, rewrite
 
-__all__ = ["PassManager", "rewrite"]
+__all__ = ["PassManager", "fold", "rewrite"]

@@ -13,7 +13,7 @@ from typing import Any
 from numpy import ndarray
 
 from pyre.diagnostics import Error, blame, plural, suggest
-from pyre.ir import Array, FunctionType
+from pyre.ir import Array, FunctionType, Type
 from pyre.isolation import isolated
 from pyre.runtime.arrays import Refusal, conform, describe, has_spare_bits, size_ranges
 from pyre.runtime.artifact import encode_artifact
@@ -36,6 +36,18 @@ def choose_function(public: Collection[str], name: str | None = None) -> str:
         listing = ", ".join(f"@{other}" for other in public)
         raise Error(f"the program has no @{chosen}; name one of {listing}{suggest(chosen, public)}")
     return chosen
+
+
+@dataclasses.dataclass(frozen=True)
+class TensorInfo:
+    """An input or an output. If it has a scale, an integer q in it stands for `(q - zero_point) * scale`."""
+
+    name: str | None
+    dtype: Any
+    shape: tuple[int | None, ...] | None
+    count: int | None
+    scale: float | None = None
+    zero_point: int | None = None
 
 
 class Executable:
@@ -64,6 +76,29 @@ class Executable:
 
     def signature(self, function: str) -> FunctionType:
         return self.functions[choose_function(self.functions, function)]
+
+    def inputs(self, function: str | None = None) -> list[TensorInfo]:
+        """What a caller must know of each input of a function, or of the default one."""
+        function = choose_function(self.functions, function)
+        return self._described(function, "inputs", self.functions[function].inputs)
+
+    def outputs(self, function: str | None = None) -> list[TensorInfo]:
+        function = choose_function(self.functions, function)
+        return self._described(function, "results", self.functions[function].results[: self._kept(function)])
+
+    def _described(self, function: str, side: str, types: Sequence[Type]) -> list[TensorInfo]:
+        names: Any = self.names.get(function, {})
+        scales = {i: rest for i, *rest in names.get("quantized", {}).get(side, ())}
+        return [
+            TensorInfo(
+                label(names.get(side, {}), i),
+                type.dtype,
+                tuple(size if isinstance(size, int) else None for size in type.shape) if type.ranked else None,
+                type.count if type.static else None,
+                *scales.get(i, ()),
+            )
+            for i, type in enumerate(types)
+        ]
 
     def run(self, function: str, inputs: Sequence[Any] | Mapping[str, Any], *, written: bool = False) -> list[Array]:
         """Run a public function. Only donated inputs may be changed, and the results belong to the caller.

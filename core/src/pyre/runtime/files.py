@@ -20,7 +20,6 @@ _BINARY_FORMATS = {  # by a pattern for their first bytes
     rb"ML\xefR": "MLIR bytecode; `mlir-opt FILE` or `stablehlo-translate --deserialize FILE` prints it as text",
     rb"\x89PYRE": "a compiled program; `pyre run FILE` and `pyre.load` take it",
     rb"\x03\x02#\x07|\x07#\x02\x03": "a SPIR-V binary; `pyre translate --deserialize-spirv FILE` prints it as text",
-    rb"...\0TFL3": "a TFLite model; give it as a file whose name ends in .tflite",
     rb"...\0TOSA": "a TOSA flatbuffer; give it as a file whose name ends in .tosa",
     rb"\x1f\x8b": "compressed; `gzip -dc FILE` prints it as text",
     rb"\xfd7zXZ": "compressed; `xz -dc FILE` prints it as text",

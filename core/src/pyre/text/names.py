@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NotRequired, TypedDict
+from math import isfinite
+from typing import Any, NotRequired, TypedDict
 
 from pyre.diagnostics import Error, Location, Source, plural
-from pyre.ir import Dictionary, FunctionLike, Module, TupleType, Type
+from pyre.ir import Constant, Dictionary, FunctionLike, Module, TupleType, Type, f32, i64
 from pyre.ir.types import leaves
 from pyre.text.scanner import Scanner
 
@@ -35,6 +36,7 @@ class Names(TypedDict):
     inputs: dict[str, int]
     results: dict[str, int]
     written: NotRequired[list[int]]  # the inputs whose new values are the last results
+    quantized: NotRequired[dict[str, list[Any]]]  # for "inputs" and "results", positions with scales and zero points
 
 
 def names_in(module: Module) -> dict[str, Names]:
@@ -42,12 +44,24 @@ def names_in(module: Module) -> dict[str, Names]:
 
 
 def labels_in(module: Module) -> Dictionary:
-    """For each public function, the labels of its inputs and of its results. One that has none is empty."""
+    """For each public function, what is known of its first inputs and results: `name`, `scale` and `zero_point`."""
 
-    def listed(names: Mapping[str, int]) -> tuple[str, ...]:
-        return tuple(label(names, i) or "" for i in range(max(names.values(), default=-1) + 1))
+    def listed(names: Names, side: str) -> tuple[Dictionary, ...]:
+        positions: Mapping[str, int] = names[side]  # type: ignore[literal-required]
+        scales = {i: (scale, point) for i, scale, point in names.get("quantized", {}).get(side, ())}
+        return tuple(
+            Dictionary(
+                {"name": label(positions, i) or ""}
+                | (
+                    {"scale": Constant(scales[i][0], f32), "zero_point": Constant(scales[i][1], i64)}
+                    if i in scales
+                    else {}
+                )
+            )
+            for i in range(max([*positions.values(), *scales], default=-1) + 1)
+        )
 
-    return Dictionary({f: (listed(names["inputs"]), listed(names["results"])) for f, names in names_in(module).items()})
+    return Dictionary({f: (listed(n, "inputs"), listed(n, "results")) for f, n in names_in(module).items()})
 
 
 def names_of(function: FunctionLike) -> Names:
@@ -63,7 +77,26 @@ def names_of(function: FunctionLike) -> Names:
     )
     if changed := [i for i, attrs in enumerate(getattr(function, "arg_attrs", None) or ()) if _WRITTEN in attrs]:
         names["written"] = changed
+    sides = {"inputs": ("arg_attrs", signature.inputs), "results": ("res_attrs", signature.results)}
+    quantized = {
+        side: _quantized(getattr(function, field, None) or (), types) for side, (field, types) in sides.items()
+    }
+    if any(quantized.values()):
+        names["quantized"] = quantized
     return names
+
+
+def _quantized(attrs: Sequence[Dictionary], types: Sequence[Type]) -> list[Any]:
+    """The position, the scale and the zero point of each tensor that has them as attributes, or in its element type."""
+    found, position = [], 0
+    for own, type in zip(attrs or [Dictionary()] * len(types), types):
+        match own.get("pyre.scale"), own.get("pyre.zero_point"), getattr(type.element, "scales", ()):
+            case Constant() as scale, Constant() as point, _ if (scale.type, point.type) == (f32, i64):
+                found.append([position, scale.item(), point.item()])
+            case _, _, [scale]:
+                found.append([position, scale, *type.element.zero_points])  # type: ignore[attr-defined]
+        position += len(leaves([type]))
+    return [row for row in found if isfinite(row[1])]
 
 
 def set_names(function: FunctionLike, inputs: Sequence[str | None] = (), results: Sequence[str | None] = ()) -> None:

@@ -1,6 +1,6 @@
-"""Reads `.tflite` and `.tosa` files through Arm's converters.
+"""Reads `.tosa` files through Arm's translator.
 
-They run as programs, so that they can live in environments of their own: tosa-tools needs an old numpy.
+It runs as a program, so that it can live in an environment of its own: tosa-tools needs an old numpy.
 """
 
 from __future__ import annotations
@@ -14,24 +14,16 @@ from pathlib import Path
 from pyre.diagnostics import Error
 
 
-def from_tflite(path: Path) -> str:
-    return _convert(path, "tosa-converter-for-tflite", ["tosa-converter-for-tflite", "--text"])
-
-
 def from_flatbuffer(path: Path) -> str:
-    return _convert(path, "tosa-tools", ["tosa-translate", "--deserialize"])
-
-
-def _convert(path: Path, package: str, command: list[str]) -> str:
-    name, *flags = command
+    name = "tosa-translate"
     program = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
     if not program:
-        raise Error(f"reading {path} needs Arm's program {name} on the PATH: pipx install {package}")
+        raise Error(f"reading {path} needs Arm's program {name} on the PATH: pipx install tosa-tools")
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "model.mlir")
         try:
             done = subprocess.run(
-                [program, *flags, path.absolute(), "-o", output], stdin=subprocess.DEVNULL, capture_output=True
+                [program, "--deserialize", path.absolute(), "-o", output], stdin=subprocess.DEVNULL, capture_output=True
             )
         except OSError as error:
             raise Error(f"cannot run {program}: {error.strerror}") from None

@@ -22,7 +22,11 @@ def pyre_passes() -> list[Entry | Pipeline]:
     ]
     return [
         *(Entry(f"tosa-{name}", f"pyre_tosa.{reference}", summary) for name, reference, summary in passes),
-        Pipeline("tosa-to-linalg-pipeline", "inline,refine-shapes,tosa-to-linalg", "Simplify TOSA, then lower it"),
+        Pipeline(
+            "tosa-to-linalg-pipeline",
+            "@tosa-custom,inline,refine-shapes,tosa-to-linalg",
+            "Simplify TOSA, then lower it",
+        ),
         *(
             Pipeline(f"tosa-to-{part}", "tosa-to-linalg", "In MLIR a part of tosa-to-linalg, and here all of it")
             for part in ("arith", "linalg-named", "mlprogram", "scf", "tensor")
@@ -38,7 +42,4 @@ def pyre_lowerings() -> list[Lowering]:
 
 @hookimpl
 def pyre_importers() -> list[Entry]:
-    return [
-        Entry(".tflite", "pyre_tosa.importers:from_tflite", "TFLite models, through tosa-converter-for-tflite"),
-        Entry(".tosa", "pyre_tosa.importers:from_flatbuffer", "TOSA flatbuffers, through tosa-tools"),
-    ]
+    return [Entry(".tosa", "pyre_tosa.importers:from_flatbuffer", "TOSA flatbuffers, through tosa-tools")]

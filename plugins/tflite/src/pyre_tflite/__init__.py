@@ -1,0 +1,1 @@
+"""The TFLite front end: a table of rules that build TOSA."""

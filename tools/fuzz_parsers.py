@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import hashlib
+import importlib
 import json
 import os
 import random
@@ -31,7 +32,7 @@ from typing import NamedTuple
 
 import atheris
 
-INSTRUMENTED = ["pyre", "pyre_std", "pyre_stablehlo", "pyre_tosa", "pyre_codegen", "pyre_spirv"]
+INSTRUMENTED = ["pyre", "pyre_std", "pyre_stablehlo", "pyre_tosa", "pyre_codegen", "pyre_spirv", "pyre_tflite"]
 
 with atheris.instrument_imports(include=INSTRUMENTED):
     import pyre
@@ -88,6 +89,10 @@ def check_spirv(data: bytes) -> None:
     with accepted("its printed form"):
         module = pyre.parse(text)
     serialize(module)
+
+
+def check_tflite(data: bytes) -> None:
+    pyre.parse(data[:4] + b"TFL3" + data[8:])
 
 
 def check_artifact(data: bytes) -> None:
@@ -316,6 +321,24 @@ class InstructionMutator:
         return data[:20] + struct.pack(f"{len(words)}I", *(word & 0xFFFFFFFF for word in words))
 
 
+def tflite_seeds(files: Files) -> Iterator[bytes]:
+    sys.path.append(str(ROOT / "tests"))
+    cases = importlib.import_module("tflite_cases")
+    yield from (importlib.import_module("tflite_models").write(cases.graph_of(name)) for name in cases.CASES)
+    yield from (path.read_bytes() for path in files if path.suffix == ".tflite")
+
+
+def mutate_words(data: bytes, rng: random.Random) -> bytes:
+    """Changes a few numbers of a flatbuffer in place, so that most of its offsets stay right."""
+    changed = bytearray(data)
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(data)) // (size := rng.choice([1, 2, 4, 4, 4])) * size
+        old = int.from_bytes(changed[at : at + size], "little")
+        new = rng.choice([rng.choice(EDGES), old + rng.choice([-4, -1, 1, 4]), rng.randrange(160)])
+        changed[at : at + size] = (new % 256**size).to_bytes(size, "little")
+    return bytes(changed)
+
+
 class Parser(NamedTuple):
     check: Callable[[bytes], None]
     seeds: Callable[[Files], Iterator[bytes]]
@@ -327,6 +350,7 @@ PARSERS = {
     "mlir": Parser(check_mlir, mlir_seeds),
     "spirv": Parser(check_spirv, spirv_seeds, InstructionMutator, longest=4000),
     "pyre": Parser(check_artifact, artifact_seeds),
+    "tflite": Parser(check_tflite, tflite_seeds, lambda seeds: mutate_words),
     "literal": Parser(check_literal, literal_seeds),
     "pipeline": Parser(check_pipeline, pipeline_seeds),
 }
@@ -401,7 +425,9 @@ def main() -> None:
     command.add_argument("parser", choices=PARSERS)
     command.add_argument("folder", type=Path)
     command.add_argument("--minutes", type=float, default=20)
-    command.add_argument("--seeds", type=Path, action="append", default=[], help="a folder of .mlir and .spv files")
+    command.add_argument(
+        "--seeds", type=Path, action="append", default=[], help="a folder of .mlir, .spv and .tflite files"
+    )
     given = command.parse_args()
     files = [path for top in (ROOT / "tests", ROOT / "examples", *given.seeds) for path in sorted(top.rglob("*"))]
     fuzz(PARSERS[given.parser], given.folder, given.minutes, files)

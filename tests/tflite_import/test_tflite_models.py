@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from pyre.passes import rewrite
 from pyre.plugin import Entry, Extension, hookimpl
 from pyre.registry import registry
 from pyre.testing import run_command
+from pyre_tflite.ops import RULES
 from tflite_cases import CASES, graph_of
 from tflite_models import Graph, Op, T, ints, single, write
 
@@ -238,6 +240,12 @@ def test_a_custom_operator_is_named_unless_a_plugin_supplies_it():
 )
 def test_a_wrong_model(op, message):
     assert message in refusal(write(single(op)))
+
+
+def test_the_manual_lists_every_operator():
+    page = (Path(__file__).parents[2] / "docs/tflite.md").read_text(encoding="utf-8")
+    table = page[page.index("| Family") : page.index("## Results")]
+    assert {*re.findall(r"`(\w+)`", table), "CUSTOM"} == {*RULES}
 
 
 def test_a_cut_or_damaged_file_is_a_diagnostic():

@@ -13,3 +13,4 @@ from pyre_tflite.ops import (
     softmax,
     windows,
 )
+from pyre_tflite.rules import RULES

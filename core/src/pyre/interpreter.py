@@ -29,6 +29,7 @@ from pyre.isolation import isolated
 
 __all__ = ["Frame"]
 
+PART = "pyre.part"  # of a function whose body has been split off for another target: what runs that
 _DEEPEST_CALL = 100
 Watcher = Callable[[Op, "Frame"], None]
 
@@ -70,6 +71,8 @@ class Frame:
     @isolated
     def call(self, function: FunctionLike, arguments: Sequence[Array]) -> list[Array]:
         if not function.body.blocks:
+            if callable(part := function.attrs.get(PART)):
+                return list(part(function.sym_name, arguments))
             raise function.error(f"@{function.sym_name} has no body to run")
         if self._depth > _DEEPEST_CALL:
             raise function.error(f"@{function.sym_name} is called more than {_DEEPEST_CALL} calls deep")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre import system, trial
 from pyre.diagnostics import Error, InternalError, blame, suggest
-from pyre.ir import Array, FunctionType, Module
+from pyre.ir import Array, FunctionType, Module, Op
 from pyre.options import convert
 from pyre.passes import PassManager
 from pyre.registry import registry
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 __all__ = ["Artifact", "KernelTime", "Program", "Runner", "Target", "TargetOptions", "create_target"]
 
 _log = logging.getLogger("pyre")
+OBJECT = "pyre.object"  # of a module that becomes an object, and so may call C: the prefix of its symbols
+SCRATCH = "pyre.scratch"  # of a function without a body: its last result is only memory for it to work in
 
 # Gets contiguous, aligned arrays of exactly the function's types, which it must not change. Returns new arrays.
 # It may have a function `attempt`, which takes anything, and gives None unless it has run on a list of such arrays.
@@ -90,6 +93,11 @@ class Program(ABC):
         """How many the last call took, if its target counts them."""
         return None
 
+    @property
+    def claims(self) -> Sequence[str]:
+        """If it is split between targets, the lines that say which ops went where."""
+        return ()
+
     def in_place(self, function: str) -> InPlace:
         """What it has made of `pyre.runtime.donation`'s offer."""
         return InPlace()
@@ -103,16 +111,22 @@ class Program(ABC):
 
 
 class Target(ABC):
-    """The core lowers a module to the dialects in `accepts`, runs `pipeline`, and hands it to `compile` or `emit`."""
+    """The core lowers a module to the dialects in `accepts`, runs `pipeline`, and hands it to `compile` or `emit`.
+
+    One that names a `rest` gets only the ops that it `claims`, in a module with a function for each region of them.
+    """
 
     name: ClassVar[str]
     Options: ClassVar[type[TargetOptions]] = TargetOptions
     accepts: ClassVar[frozenset[str] | None] = None  # besides builtin; None for any dialect
     pipeline: str = ""
+    rest: ClassVar[str | None] = None  # the name of the target for the ops that it does not claim
+    before_claims: str = ""  # passes for the whole program, before it is asked about any op
     emits: ClassVar[tuple[str, ...]] = ()  # the kinds that `emit` takes, to name them when it is asked for another
     symbolic_sizes: ClassVar[bool] = False  # whether it compiles dynamic dimensions, once the core has named them
     updates_in_place: ClassVar[bool] = False  # whether it is offered donated arguments and the state to overwrite
     copies_weights: ClassVar[bool] = False  # whether its programs keep none of the module's arrays
+    calls_c: ClassVar[bool] = False  # whether what it emits leaves functions without a body to a linker
     dynamic_shapes: ClassVar[bool] = False  # if not, the core compiles a function again for each call's shapes
     is_scalar: bool = False  # whether it computes on one element at a time, so that small sequential algorithms suit it
     has_fast_f64: bool = False  # whether it computes on f64 about as fast as on f32
@@ -128,6 +142,14 @@ class Target(ABC):
     def fingerprint(self) -> str:
         """All that its output depends on besides the program and the plugins' code. It is part of the cache key."""
         return repr(self.options)
+
+    def claims(self, op: Op) -> bool | str:
+        """With a `rest`, whether it takes an op of a dialect in `accepts`. A string is the reason why not."""
+        return True
+
+    def scratch_bytes(self, region: Op) -> int:
+        """The memory that an object lends to the C function for a prepared region."""
+        return 0
 
     def prepare(self, module: Module, passes: PassManager | None = None) -> None:
         """Run all passes that come before `compile`."""
@@ -164,11 +186,26 @@ class Target(ABC):
         return None
 
 
+def c_identifier(name: str) -> str:
+    return re.sub(r"\W", "_", name, flags=re.ASCII)
+
+
 def create_target(name: str, /, **options: Any) -> Target:
     """The target `name` with these options. `host` is the one that runs natively here."""
-    kind = _host(options) if name == "host" else _installed(str(name))
+    kind = target_class(name, options)
     with blame(f"the target {kind.name}"):
         return kind(kind.Options(**convert(kind.Options, f"the target {kind.name}", options)))
+
+
+def target_class(name: str, options: Mapping[str, Any], within: tuple[str, ...] = ()) -> type[Target]:
+    kind = _host(options) if name == "host" else _installed(str(name))
+    if not kind.rest:
+        return kind
+    from pyre.claims.target import joined
+
+    if kind.name in within:
+        raise Error(f"the targets leave the rest to each other: {' -> '.join((*within, kind.name))}")
+    return joined(kind, target_class(kind.rest, {}, (*within, kind.name)))
 
 
 def _installed(name: str) -> type[Target]:

@@ -45,6 +45,7 @@ def compile(
     option: common.Options = None,
 ) -> None:
     """Compile a program to a .pyre file, or to the target's own code."""
+    from pyre.claims.report import shortened
     from pyre.cli.outputs import check_companions, check_not_read, check_output, files_read
     from pyre.driver import stages
     from pyre.runtime.files import replace_all
@@ -65,6 +66,8 @@ def compile(
             program = _with_shapes(pyre.parse(source), shapes) if shapes else source
             executable = pyre.compile(program, target or "host", **options)
             _check_functions(executable.functions, source)
+            if executable.claims:
+                typer.echo(shortened(executable.program.claims), err=True)
             if output == "-":
                 common.write_output(output, b"".join(executable.encoded()))
             else:

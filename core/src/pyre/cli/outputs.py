@@ -52,7 +52,7 @@ def check_companions(files: Mapping[Path, bytes], kind: str) -> None:
     for path, new in files.items():
         if kind == "spv":
             check_own(path, "manifest", new, path.with_name("manifest.json"))
-        elif suffix_of(path) in (".h", ".hh", ".hpp"):
+        elif suffix_of(path) in (".h", ".hh", ".hpp", ".c"):
             check_own(path, "header", new)
 
 

@@ -18,7 +18,7 @@ from pyre.registry import registry
 from pyre.runtime.donation import donate
 from pyre.runtime.executable import Executable
 from pyre.runtime.hidden import outer_signature
-from pyre.target import Target
+from pyre.target import OBJECT, Target
 from pyre.text.names import names_in
 
 _log = logging.getLogger("pyre")
@@ -65,6 +65,7 @@ def _build(
     at_the_call: Callable[[Module], Executable],
     again: Callable[[], Module] | None = None,
 ) -> Executable:
+    module.attrs.pop(OBJECT, None)
     functions, names = _signatures(module), names_in(module)
     if target.dynamic_shapes or all(map(is_static, functions.values())):
         target.prepare(module, passes)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
 from typing import Any
 
+from pyre.claims.program import Chained
 from pyre.diagnostics import Error, Source
 from pyre.driver.variants import Specializing
 from pyre.ir import FunctionType
@@ -18,7 +20,7 @@ from pyre.runtime.wrappers import WRAPPER, Wrapper, unnest
 from pyre.target import Artifact, Program, Target, create_target
 from pyre.text import AttributeParser
 
-_WRAPPERS: dict[str, type[Wrapper]] = {wrapper.kind: wrapper for wrapper in (Stateful, Specializing)}
+_WRAPPERS: dict[str, type[Wrapper]] = {wrapper.kind: wrapper for wrapper in (Stateful, Specializing, Chained)}
 _NAMES = {"inputs": {str: int}, "results": {str: int}}
 _HEADER = {"target": str, "functions": {str: str}, "names": {str: _NAMES}, "options": dict}
 
@@ -44,6 +46,12 @@ class Loader:
         self.target = create_target(self._header["target"], **{**defaults, **self._options})
         return self.target
 
+    def on(self, target: Target) -> Loader:
+        """The loader of a part that is for another target."""
+        other = copy(self)
+        other.target = target
+        return other
+
     def program(self, artifact: Artifact) -> Program:
         if WRAPPER in artifact.metadata:
             kind, own, parts = unnest(artifact)
@@ -58,7 +66,7 @@ class Loader:
 
     def executable(self) -> Executable:
         program = self.program(_nested(self._header, self._artifact))
-        functions = {name: _stored_signature(name, text) for name, text in self._header["functions"].items()}
+        functions = {name: stored_signature(name, text) for name, text in self._header["functions"].items()}
         return Executable(self.target, program, functions, self._header.get("names"))
 
 
@@ -72,5 +80,5 @@ def _nested(header: Mapping[str, Any], artifact: Artifact) -> Artifact:
     return Stateful.nest(Artifact(sections=hidden), {"inner": artifact})
 
 
-def _stored_signature(name: str, text: str) -> FunctionType:
+def stored_signature(name: str, text: str) -> FunctionType:
     return AttributeParser(Source(text, f"<stored type of @{name}>")).function_type()

@@ -13,7 +13,7 @@ from pyre.ir.types import leaves
 from pyre.runtime.donation import DONATED, has_donations
 from pyre.runtime.hidden import Hidden
 from pyre.runtime.stateful import State, Stateful
-from pyre.target import Program, Target
+from pyre.target import OBJECT, Program, Target
 from pyre.text.names import LABELS, labels_in
 
 
@@ -40,6 +40,8 @@ def emit(module: Module, target: Target, kind: str, name: str) -> Mapping[str, b
             if not (type.static or (target.symbolic_sizes and type.ranked)):
                 raise function.error(f"@{function.sym_name} takes {type}; give its shape with --shape {i}=SIZES")
     labels = labels_in(module)
+    module.attrs.pop(OBJECT, None)
+    module.attrs |= {OBJECT: name} if target.calls_c else {}
     try:
         if is_dynamic:
             name_sizes(module)

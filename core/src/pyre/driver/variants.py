@@ -119,6 +119,10 @@ class Specializing(Wrapper):
     def instructions(self) -> int | None:
         return self._latest.instructions if self._latest else None
 
+    @property
+    def claims(self) -> Sequence[str]:
+        return self._latest.claims if self._latest else ()
+
     def store(self) -> Artifact:
         options = {k: v for k, v in dataclasses.asdict(self._variants.target.options).items() if k != "seed"}
         return self.nest(Artifact({"options": options}, store_text(self._variants.module)), {})

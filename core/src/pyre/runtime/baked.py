@@ -8,8 +8,7 @@ from typing import Any
 
 from pyre.diagnostics import Error
 from pyre.options import convert, declared, spelled
-from pyre.registry import registry
-from pyre.target import Target, create_target
+from pyre.target import Target, create_target, target_class
 
 # These are chosen anew at each load, even where a fingerprint has them.
 _WHILE_RUNNING = {"cache", "device", "openmp", "seed", "threads"}
@@ -29,7 +28,7 @@ def baked_options(target: Target) -> dict[str, Any]:
 
 def target_for(path: str, name: str, stored: Mapping[str, Any] | None, given: Mapping[str, Any]) -> Target:
     """The target of a file whose code has the options `stored`, which a file of the first release does not say."""
-    kind = registry().load("targets", name).Options
+    kind: Any = target_class(name, {}).Options
     options = convert(kind, f"the target {name}", given)
     baked = {key: value for key, value in (stored or {}).items() if key in declared(kind)}
     base = baked | {key: value for key, value in options.items() if key in _WHILE_RUNNING}

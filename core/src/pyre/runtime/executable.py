@@ -74,6 +74,11 @@ class Executable:
         """The only public function, or `main`."""
         return choose_function(self.functions)
 
+    @property
+    def claims(self) -> str:
+        """If its target claims only some ops, which went where. With dynamic shapes, it tells of the last call."""
+        return "\n".join(self.program.claims)
+
     def signature(self, function: str) -> FunctionType:
         return self.functions[choose_function(self.functions, function)]
 

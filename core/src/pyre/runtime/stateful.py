@@ -163,6 +163,10 @@ class Stateful(Wrapper):
     def instructions(self) -> int | None:
         return self._inner.instructions
 
+    @property
+    def claims(self) -> Sequence[str]:
+        return self._inner.claims
+
     def store(self) -> Artifact:
         texts = {name: AttributePrinter().attribute(value) for name, value in self._hidden.attrs.items()}
         own = Artifact(sections={name: memoryview(text.encode()) for name, text in texts.items()})

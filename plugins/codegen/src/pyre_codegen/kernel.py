@@ -42,6 +42,7 @@ from pyre.ir import (
     SizeArray,
     SizeAttr,
     String,
+    Symbol,
     Terminator,
     Type,
     TypeAttr,
@@ -585,6 +586,16 @@ class Reuse(Op):
 
     def evaluate(self, source: Array) -> Array:
         return source.flatten()
+
+
+@kernel.op("call")
+class Call(Op):
+    """Run a function without a body on its inputs' memories, and then a buffer for each of its results."""
+
+    memories = Operands(Sized | Buffer)
+    callee = Attr(Symbol)
+    result_count = 0
+    syntax = "$callee($memories) attr-dict : signature"
 
 
 @kernel.op("leave")

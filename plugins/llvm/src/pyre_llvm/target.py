@@ -34,6 +34,7 @@ class LLVMTarget(Target):
     # Not the kernel dialect: nothing vouches for the offsets of a kernel that the passes did not make.
     accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf", "size"})
     copies_weights = True
+    calls_c = True
     emits: ClassVar[tuple[str, ...]] = "obj", "lib", "asm", "llvm"
     relocations: ClassVar[Mapping[int, Relocation]] = {}  # by ELF's number
     machine: Machine

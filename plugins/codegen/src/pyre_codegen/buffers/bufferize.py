@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, TensorType, Type, Value
+from pyre.ir import Affine, Block, Builder, CallLike, FunctionLike, Module, Op, TensorType, Type, Value
 from pyre_codegen.buffers.aliases import Donated, check_first
 from pyre_codegen.buffers.arena import comes_from_data
 from pyre_codegen.buffers.updates import reads_own_elements, write_aside
 from pyre_codegen.builder import is_reshape
 from pyre_codegen.domains import simplify_domain
-from pyre_codegen.kernel import Alloc, BufferType, Load, Map, Output, Put, Reuse, Store, Take, Yield, contents
+from pyre_codegen.kernel import Alloc, BufferType, Call, Load, Map, Output, Put, Reuse, Store, Take, Yield, contents
 from pyre_std.dialects import arith, scf, tensor
 
 
@@ -118,6 +118,12 @@ class _Bufferizer:
                 case Put():
                     movable = {op.memory} & owned if _is_made_for(op.memory, op) else set()
                     op.set_operands([self._take(op, op.memory, movable, ()), op.dest])
+                case CallLike():
+                    build = Builder.before(op)
+                    buffers = [_allocate(build, result) for result in op.results]
+                    build.op(Call, [*op.operands, *buffers], callee=op.callee)
+                    op.replace(buffers)
+                    owned.update(buffers)
                 case tensor.Empty() | arith.Constant():
                     pass
                 case _ if any(map(_is_tensor, op.results)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyre.ir import Affine, Block, Builder, Op, Region, Size, TensorType, index
 from pyre.ir.sizes import ceiling, is_symbolic, largest, typical
 from pyre_codegen.analysis import Analysis
-from pyre_codegen.kernel import Alloc, Cell, Group, Index, Load, Map, Put, Store, Take, Yield
+from pyre_codegen.kernel import Alloc, Call, Cell, Group, Index, Load, Map, Put, Store, Take, Yield
 from pyre_codegen.machine import Machine
 from pyre_std.dialects import arith, scf
 from pyre_std.dialects.mixed import known_size
@@ -20,7 +20,7 @@ def is_shareable(loop: Op, machine: Machine) -> bool:
     if not isinstance(loop, scf.For) or INDEPENDENT not in loop.attrs or loop.results or _turns(loop) is None:
         return False
     inside = loop.walk()
-    if any(isinstance(op, Bind | Require | Cell | Put | Take | Group) for op in inside):
+    if any(isinstance(op, Bind | Require | Call | Cell | Put | Take | Group) for op in inside):
         return False
     own = {op.result for op in inside if isinstance(op, Alloc)}
     stored = {op.memory for op in inside if isinstance(op, Store)} - own

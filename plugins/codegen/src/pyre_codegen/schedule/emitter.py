@@ -127,6 +127,10 @@ class Emitter(ABC):
         """The results of a routine: a private function of the module, on scalars and without effects."""
         raise Error(f"this target cannot call @{name}")
 
+    def call_c(self, name: str, addresses: Registers) -> None:
+        """Run a function that a linker supplies. It may change memory."""
+        raise Error(f"this target cannot call @{name}")
+
     def invoke(self, function: Register, arguments: Registers) -> Register:
         """The index that the function at this address returns. It may change memory."""
         raise Error("this target has no runtime to call")

@@ -12,7 +12,7 @@ from pyre.ir.symbolic import renamed, symbols_in
 from pyre.passes.cse import structure
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.buffers.arena import cell_of, scratch_bytes, scratch_of
-from pyre_codegen.kernel import Alloc, Cell, Group, Leave, Map, Output, Put, Reuse, Take, size_in_bytes
+from pyre_codegen.kernel import Alloc, Call, Cell, Group, Leave, Map, Output, Put, Reuse, Take, size_in_bytes
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule import nest as nests
 from pyre_codegen.schedule.body import Body, Place, Vector
@@ -254,6 +254,9 @@ class _Host(_Grouped):
             if isinstance(op, Map) and op.points != 1:
                 traffic = plan_traffic([Analysis(op, self._machine)], 1, aligned=False)
                 return _Grouped(self._machine, self.emitter, self._arena, traffic).emit(op, vector)
+            if isinstance(op, Call):
+                self.emitter.call_c(op.callee, [vector.values[memory] for memory in op.operands])
+                return []
             if isinstance(op, Output | Reuse):
                 return [vector.values[op.operands[0]]]
             if isinstance(op, arith.Constant) and isinstance(op.result.type, TensorType):

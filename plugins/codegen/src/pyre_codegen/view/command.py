@@ -12,6 +12,8 @@ import typer
 
 import pyre
 from pyre import progress
+from pyre.claims.parts import parts_in
+from pyre.claims.report import REPORT
 from pyre.cli import common, values
 from pyre.cli.outputs import check_output, check_own, files_read
 from pyre.diagnostics import Error
@@ -78,10 +80,19 @@ def _parts(module: Module, name: str, arguments: list[Array], target: Target, se
         parts["kernels"] = parts["arena"] = f"<pre>{escape(str(error))}</pre>"
     else:
         parts["kernels"] = _kernels(executable, arguments, seconds)
-        parts["arena"] = "".join(
-            draw_arena(function, arguments) + list_weights(function) for function in history.module.entry_points
-        )
+        parts["arena"] = _arenas(history.modules, arguments)
+    if report := history.module.attrs.get(REPORT):
+        graph = "<pre>{}</pre>{}".format(escape("\n".join(report)), graph)
     return parts | {"graph": graph, "passes": history.html()}
+
+
+def _arenas(modules: list[Module], arguments: list[Array]) -> str:
+    """A split program has an arena for each of its steps, and none of its own."""
+    steps = [function for module in modules if not parts_in(module) for function in module.entry_points]
+    return "".join(
+        f"<h2>@{escape(step.sym_name)}</h2>" * (len(modules) > 1) + draw_arena(step, arguments) + list_weights(step)
+        for step in steps
+    )
 
 
 def _kernels(executable: pyre.Executable, arguments: list[Array], seconds: float) -> str:

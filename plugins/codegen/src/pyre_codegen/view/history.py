@@ -9,6 +9,7 @@ from html import escape
 from itertools import groupby
 
 from pyre import progress
+from pyre.claims.parts import parts_in
 from pyre.ir import Module
 from pyre.passes import Step
 from pyre.runtime import timing
@@ -39,10 +40,15 @@ class History:
         self._lines = self._printer.op(module).splitlines()
         self._entries = [_whole("The program as it was read", self._lines)]
 
+    @property
+    def modules(self) -> list[Module]:
+        """The program, and what has been split off it for its targets."""
+        return [self.module, *parts_in(self.module)]
+
     def record(self, step: Step, module: Module, seconds: float) -> None:
         self.module = module
         with progress.step(f"comparing after {step.name}"):
-            before, self._lines = self._lines, self._printer.op(module).splitlines()
+            before, self._lines = self._lines, "\n".join(map(self._printer.op, self.modules)).splitlines()
             changes = list(difference(before, self._lines))
         counts = Counter(mark for mark, _ in changes)
         title = f"<b>{escape(step.name)}</b><span>{timing.duration(seconds)}</span>"

@@ -98,7 +98,7 @@ class BareMetalTarget(LLVMTarget):
     def _build(self, interface: Interface) -> Object:
         text, logs = interface.text(), list[str]()
         (code,) = workers.translate([text], self.target_machine, flags=self.flags, log=logs.append)
-        return Object(interface, text, logs[0], code, link([code], self.relocations))
+        return Object(interface, text, logs[0], code, link([code], self.relocations, interface.externals))
 
     def object(self, interface: Interface) -> bytes:
         """It tells the user what that needs."""
@@ -109,6 +109,8 @@ class BareMetalTarget(LLVMTarget):
             _log.warning("state: %s bytes", *_figures(interface.state_bytes))
         for function, (_, arena, depth) in self._entries(built).items():
             _log.warning("%s: arena %s bytes, stack %s bytes", interface.symbol(function), *_figures(arena, depth))
+        if interface.externals:
+            _log.warning("these figures leave out the C functions that it calls: %s", ", ".join(interface.externals))
         return built.code
 
     def _entries(self, built: Object) -> dict[str, tuple[int, int, int]]:

@@ -75,6 +75,8 @@ class Library(Interface):
             inner = inner.replace(key, str(value))
         if taken := sorted(set(self.symbols) & set(re.findall(r"@(\w+)", inner))):
             raise Error(f"the name {taken[0]} is in use in the object already; choose another with --name")
+        if taken := sorted(self.externals.keys() & set(re.findall(r"@(\w+)", inner))):
+            raise self.externals[taken[0]].error(f"@{taken[0]} needs another name: the object uses that one already")
         outer = []
         if self._cpu_test:
             body = "%has = call i1 @.cpu_test()  %answer = zext i1 %has to i32  ret i32 %answer"

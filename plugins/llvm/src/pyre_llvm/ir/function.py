@@ -428,6 +428,9 @@ class Function(Emitter):
             return [results]
         return [self.define(f"extractvalue {record} {results.name}, {i}", type) for i, type in enumerate(types)]
 
+    def call_c(self, name: str, addresses: Registers) -> None:
+        self._effect(f"call void @{name}({', '.join(map(self.typed, addresses))})")
+
     def invoke(self, function: Register, arguments: Registers) -> Register:
         self._loaded.clear()
         given = ", ".join(map(self.typed, arguments))

@@ -6,9 +6,11 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
-from pyre.ir import Dictionary, Type, f32, f64
+from pyre.ir import Dictionary, FunctionLike, FunctionType, Type, f32, f64
+from pyre.target import SCRATCH
 from pyre_llvm.objects.interface import ALIGNMENT, Interface
 from pyre_llvm.objects.shapes import Shapes
+from pyre_std.external import CONFIG
 
 # A tensor's encoding may hold any text.
 _NOT_IN_COMMENTS = re.compile(r"[^\w <>(){},.:;!/'+*\[\]-]|(?<! )\*|\*(?! )", re.ASCII)
@@ -21,6 +23,7 @@ def header(interface: Interface, needs: str, labels: Mapping[str, Sequence[Seque
     lines += ["", "#ifdef __cplusplus", 'extern "C" {', "#endif"]
     parts = [_assertions(interface), _state(interface), *interface.declarations()]
     parts += [_function(interface, f, labels.get(f, ())) for f in interface.unit.entries]
+    parts += [_external(interface.prefix, function) for function in interface.externals.values()]
     lines += [line for part in parts if part for line in ("", *part)]
     return "\n".join([*lines, "", "#ifdef __cplusplus", "}", "#endif", ""])
 
@@ -46,8 +49,7 @@ def _state(interface: Interface) -> list[str]:
 
 def _function(interface: Interface, function: str, labels: Sequence[Sequence[Dictionary]]) -> list[str]:
     name, signature, hidden = interface.symbol(function), interface.signature(function), interface.hidden
-    parameters = [f"const {_c_type(type)} *in{i}" for i, type in enumerate(signature.inputs)]
-    parameters += [f"{_c_type(type)} *out{i}" for i, type in enumerate(signature.results)]
+    parameters = _tensors(signature)
     parameters += [f"const {name}_shapes *shapes"] * interface.takes_shapes(function)
     parameters += ["uint64_t seed"] * hidden.seeded + ["void *state"] * bool(hidden.state) + ["void *arena"]
     arena = f"#define {name.upper()}_ARENA_BYTES {interface.arena_bytes(function)}"
@@ -62,6 +64,27 @@ def _function(interface: Interface, function: str, labels: Sequence[Sequence[Dic
         *(_shapes(name, interface.shapes[function]) if interface.takes_shapes(function) else [arena]),
         f"int {name}({', '.join(parameters)});",
     ]
+
+
+def _external(prefix: str, function: FunctionLike) -> list[str]:
+    name, signature, config = function.sym_name, function.function_type, function.attrs.get(CONFIG)
+    start = f"{prefix}_{name.removeprefix(f'{prefix}_')}".upper()
+    scratch = signature.results[-1:] if SCRATCH in function.attrs else ()
+    signature = FunctionType(signature.inputs, signature.results[: len(signature.results) - len(scratch)])
+    parameters = _tensors(signature) + ["void *scratch"] * len(scratch)
+    return [
+        _comment(f"The object calls this, and does not define it: {signature}"),
+        *_counts(f"{start}_IN", signature.inputs),
+        *_counts(f"{start}_OUT", signature.results),
+        *([f"#define {start}_CONFIG {_string(config)}"] if config and isinstance(config, str) else []),
+        *(f"#define {start}_SCRATCH_BYTES {type.count}" for type in scratch),
+        f"void {name}({', '.join(parameters) or 'void'});",
+    ]
+
+
+def _tensors(signature: FunctionType) -> list[str]:
+    inputs = [f"const {_c_type(type)} *in{i}" for i, type in enumerate(signature.inputs)]
+    return inputs + [f"{_c_type(type)} *out{i}" for i, type in enumerate(signature.results)]
 
 
 def _counts(start: str, types: Sequence[Type]) -> Iterator[str]:

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 from pyre.diagnostics import Error
 from pyre.ir import FunctionType, Module, Size, compact
 from pyre.runtime.hidden import Hidden
+from pyre.target import c_identifier
 from pyre_codegen.kernel import Group
 from pyre_llvm.ir import syntax
 from pyre_llvm.ir.unit import Unit
+from pyre_llvm.objects.externals import declaration, externals_of
 from pyre_llvm.objects.shapes import Shapes
 from pyre_std.dialects.size import Bind
 
@@ -41,10 +43,6 @@ end:
 }}"""
 
 
-def _identifier(name: str) -> str:
-    return re.sub(r"\W", "_", name, flags=re.ASCII)
-
-
 def _aligned(size: int) -> int:
     return -(-size // ALIGNMENT) * ALIGNMENT
 
@@ -64,6 +62,7 @@ class Interface:
         sizes = (_aligned(max(value.array.nbytes, 1)) for value in hidden.state)
         *self._state_places, self.state_bytes = accumulate(sizes, initial=0)
         self._check_names(module)
+        self.externals = externals_of(module, self.symbols)
         if binds := [op for op in module.walk() if isinstance(op, Bind) and not isinstance(op.parent, Group)]:
             raise Error("this size comes from data, but an object's memory is fixed before it is called", binds[0].loc)
         self.unit = Unit(module, target, threads=threads > 1, attributes=attributes, prefix=f"{prefix}.")
@@ -77,7 +76,7 @@ class Interface:
     def own_names(self) -> dict[str, str]:
         """The functions that it adds to the program's, without the prefix, and what each does."""
         dynamic = [function for function in self._types if self.takes_shapes(function)]
-        names = {f"{_identifier(f)}_measure": f"tells the sizes that @{f} needs" for f in dynamic}
+        names = {f"{c_identifier(f)}_measure": f"tells the sizes that @{f} needs" for f in dynamic}
         return names | ({"reset": "gives the state its first values"} if self.state_bytes else {})
 
     def _check_names(self, module: Module) -> None:
@@ -86,14 +85,14 @@ class Interface:
         seen, own = dict[str, str](), self.own_names()
         own |= {name.removesuffix("measure") + "shapes": "is a type" for name in own if name.endswith("_measure")}
         for function in module.entry_points:
-            name, written = function.sym_name, _identifier(function.sym_name)
+            name, written = function.sym_name, c_identifier(function.sym_name)
             if (first := seen.setdefault(written.upper(), name)) != name:
                 raise function.error(f"@{name} and @{first} would have the same name in C")
             if written in own:
                 raise function.error(f"@{name} needs another name: in C, {self.symbol(name)} {own[written]}")
 
     def symbol(self, function: str) -> str:
-        return f"{self.prefix}_{_identifier(function)}"
+        return f"{self.prefix}_{c_identifier(function)}"
 
     @property
     def symbols(self) -> list[str]:
@@ -127,7 +126,7 @@ class Interface:
             lines += self._function(function)
             if self.takes_shapes(function):
                 lines += self.shapes[function].public(f"{self.export} i32 @{self.symbol(function)}_measure")
-        return "\n".join([*lines, *self.unit.modules()])
+        return "\n".join([*lines, *map(declaration, self.externals.values()), *self.unit.modules()])
 
     def _offset(self, name: str, base: str, offset: int) -> str:
         return f"  {name} = getelementptr i8, ptr {base}, {self._word} {offset}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -76,9 +76,12 @@ class _Object:
         ]
 
 
-def link(objects: Sequence[bytes], relocations: Mapping[int, Relocation]) -> Image:
-    """A symbol that none of them defines, such as a call into libm, is an error here and not a crash later."""
-    image, exported, files = bytearray(), dict[str, int](), [_Object(data) for data in objects]
+def link(objects: Sequence[bytes], relocations: Mapping[int, Relocation], external: Collection[str] = ()) -> Image:
+    """A symbol that none of them defines, such as a call into libm, is an error here and not a crash later.
+
+    Those in `external` are another linker's matter, so an image that has any must not run.
+    """
+    image, exported, files = bytearray(), dict.fromkeys(external, 0), [_Object(data) for data in objects]
     for file in files:
         for number, section in enumerate(file.sections):
             if section.flags & _ALLOCATED:

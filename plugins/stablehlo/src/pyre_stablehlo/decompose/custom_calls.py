@@ -11,6 +11,7 @@ from pyre.diagnostics import Error
 from pyre.ir import Builder, Patterns, Region, Type, Value, i32
 from pyre.ir.sizes import is_symbolic, natural
 from pyre.ir.types import leaves
+from pyre.text import AttributePrinter
 from pyre_stablehlo import tensors
 from pyre_stablehlo.chlo import functions
 from pyre_stablehlo.decompose.top_k import top_k
@@ -23,6 +24,7 @@ from pyre_stablehlo.ops.elementwise import Compare
 from pyre_stablehlo.ops.lapack import Routine, solve_options
 from pyre_stablehlo.ops.random import Algorithm
 from pyre_stablehlo.tensors import Tensor, values, where
+from pyre_std import external
 
 patterns = Patterns()
 
@@ -42,13 +44,24 @@ def expand(op: CustomCall, build: Builder) -> list[Value]:
     routine, arguments = Routine.of(op.target), tensors.wrap(build, op.arguments)
     if not routine and op.target not in _EXPANSIONS:
         notes = [note for pattern, note in _REFUSED.items() if re.search(pattern, op.target)]
-        notes.append(f"a plugin can supply it with a pass in the slot '{SLOT}'")
+        if not notes and external.is_in_object(op):
+            return _call_c(op)
+        notes += [f"a plugin can supply it with a pass in the slot '{SLOT}'", *[external.ADVICE] * (not notes)]
         raise Error(f"unknown custom call @{op.target}", op.loc, [(note, None) for note in notes])
     types = list(leaves(op.infer(*op.operand_types) or []))
     if routine:
         return values(_call_routine(op, routine, arguments, types, build))
     results = values(_EXPANSIONS[op.target](op, build, types, *arguments))
     return [build("stablehlo.tuple", results)] if op.packs(len(results)) else results
+
+
+def _call_c(op: CustomCall) -> list[Value]:
+    layouts = [layout.array.tolist() for layout in (*(op.operand_layouts or ()), *(op.result_layouts or ()))]
+    if op.aliases or op.computations or any(layout != sorted(layout, reverse=True) for layout in layouts):
+        raise op.error(f"cannot call @{op.target} in C with aliases, computations, or layouts that are not row-major")
+    config = op.backend_config or op.attrs.get("mhlo.backend_config") or ""
+    text = config if isinstance(config, str) else AttributePrinter().attribute(config)
+    return list(external.call(op, op.target, op.arguments, text))
 
 
 def _zeros(op: CustomCall, build: Builder, types: list[Type]) -> list[Tensor]:

@@ -8,12 +8,18 @@ from pyre.ir.symbolic import symbol_places, symbols_in
 from pyre.passes import rewrite
 from pyre.passes.dce import remove_unused_functions
 from pyre.target import Target
+from pyre_std import external
 from pyre_std.dialects import affine, scf, tensor
 from pyre_std.dialects.size import Bind
 from pyre_std.passes import decompose, generalize, normalize
 
 _PATTERNS = Patterns(
-    affine.to_arith, generalize.named_ops, generalize.elementwise_ops, decompose.patterns, normalize.patterns
+    affine.to_arith,
+    generalize.named_ops,
+    generalize.elementwise_ops,
+    decompose.patterns,
+    normalize.patterns,
+    external.patterns,
 )
 
 
@@ -24,17 +30,23 @@ def to_core(module: Module, target: Target | None) -> None:
     if binds and target and not target.symbolic_sizes:
         raise Error(f"this size comes from data, and the target {target.name} needs static shapes", binds[0].loc)
     for op in ops:
+        if isinstance(op, CallLike):
+            _check_call(op)
+    for op in ops:
         _check(op, bool(binds))
     for function in module.functions if binds else ():
         _check_scopes(function, set(given := symbol_places(function.function_type.inputs)), set(given))
     rewrite(module, _PATTERNS)
 
 
+def _check_call(op: CallLike) -> None:
+    if op.function.body.blocks:
+        raise op.error(f"cannot be compiled: @{op.callee} or a function that it calls calls itself, directly or not")
+    external.check(op)
+
+
 def _check(op: Op, binds: bool) -> None:
     """Where sizes are bound, a tensor may lack them on its way into and out of a loop or a branch."""
-    if isinstance(op, CallLike):
-        why = "calls itself, directly or not" if op.function.body.blocks else "has no body"
-        raise op.error(f"cannot be compiled: @{op.callee} or a function that it calls {why}")
     for value in (
         *op.results,
         *(argument for region in op.regions for block in region.blocks for argument in block.arguments),

@@ -11,7 +11,7 @@ from pyre.ir import Builder, CallLike, Constant, FunctionLike, Module, Op, Value
 from pyre.runtime.hidden import SHARED, STATE, Hidden
 from pyre_std.dialects import arith
 from pyre_std.dialects.ml_program import Access, Global, Load, Store
-from pyre_std.passes.carrying import Held, carry, carry_through, holds, retype
+from pyre_std.passes.carrying import Held, carry, carry_through, retype
 
 
 def lower_globals(module: Module) -> None:
@@ -27,7 +27,8 @@ def lower_globals(module: Module) -> None:
         first = [variable.value or Constant(0, variable.type) for variable in stored.values()]
         module.attrs[STATE] = (*module.attrs.get(STATE, ()), *first)
         for function in module.functions:
-            _hand_on(function, list(stored.values()), Hidden.of(module))
+            if function.body.blocks:
+                _hand_on(function, list(stored.values()), Hidden.of(module))
     for variable in [op for op in module.body.block if isinstance(op, Global)]:
         variable.erase()
 
@@ -43,7 +44,7 @@ def _hand_on(function: FunctionLike, variables: Sequence[Global], hidden: Hidden
         elif isinstance(op, Store):
             held = [op.value if i == places[op.symbol] else value for i, value in enumerate(held)]
             op.erase()
-        elif holds(op, Access, CallLike):
+        elif any(map(_may_access, op.walk())):
             held = carry_through(op, held, step, "a call, or a global that changes,")
         return held
 
@@ -53,6 +54,10 @@ def _hand_on(function: FunctionLike, variables: Sequence[Global], hidden: Hidden
     block.set_arguments(_inserted(taken, block.arguments, hidden.seeded))
     block.terminator.set_operands(_inserted(given, block.terminator.operands, bool(hidden.assertions)))
     retype(function)
+
+
+def _may_access(op: Op) -> bool:
+    return isinstance(op, Access) or (isinstance(op, CallLike) and bool(op.function.body.blocks))
 
 
 def _inserted(state: Held, values: Held, before_last: bool) -> Held:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Module, Op, Patterns, TensorType, Type
 from pyre.passes import rewrite
+from pyre_std import external
 from pyre_std.passes.retype import retype
 from pyre_std.passes.size_values import named_sizes
 from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions, variables
@@ -38,6 +39,10 @@ def _lower(module: Module) -> None:
         _check(op)
     if any(number(value.type) is not value.type.element for op in ops for value in (*op.operands, *op.results)):
         retype(module, _as_stored)
+    for op in ops:
+        if isinstance(op, Custom):
+            name = "_".join(filter(None, (op.domain_name, op.operator_name)))
+            op.replace(external.call(op, name, op.inputs, op.implementation_attrs))
     rewrite(module, _PATTERNS)
     for op in _tosa_ops(module):
         raise op.error("cannot be lowered, since an op outside TOSA uses its result")
@@ -48,7 +53,7 @@ def _tosa_ops(module: Module) -> list[Op]:
 
 
 def _check(op: Op) -> None:
-    if isinstance(op, Custom):
+    if isinstance(op, Custom) and not external.is_in_object(op):
         raise op.unknown()
     hands_over = isinstance(op, ControlFlow | Yield)  # a loop or a branch may change a size
     for value in (*op.operands, *op.results):

@@ -73,7 +73,7 @@ class ConstShape(ShapeOp):
 
 @tosa.op("custom")
 class Custom(TosaOp):
-    """An operator outside the specification. Pyre carries it through passes, and cannot run it."""
+    """An operator outside the specification. Only an object runs it, by calling a C function."""
 
     inputs = Operands(Tensor())
     operator_name = Attr(String)
@@ -82,7 +82,8 @@ class Custom(TosaOp):
     result_count = None
 
     def unknown(self) -> Error:
-        return self.error(f"'{self.domain_name}.{self.operator_name}' has no implementation in Pyre")
+        name = f"{self.domain_name}.{self.operator_name}"
+        return self.error(f"'{name}' has no implementation in Pyre; only an object can call a C function for it")
 
     def evaluate(self, *inputs: Array) -> list[Array]:
         raise self.unknown()

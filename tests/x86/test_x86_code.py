@@ -206,3 +206,18 @@ def test_a_matrix_of_short_rows_is_prefetched_for_a_product_with_a_vector(assemb
       return %0 : {result}
     }}"""
     assert ("prefetch" in assembly(source, "--cpu", "znver4")) == is_prefetched
+
+
+def test_streaming_stores_are_fenced_before_another_thread_hears_of_them(monkeypatch):
+    translate, texts = workers.translate, []
+
+    def both(modules, machine, **keywords):
+        texts.extend(translate(modules, machine, flags=keywords["flags"], assembly=True))
+        return translate(modules, machine, **keywords)
+
+    monkeypatch.setattr(workers, "translate", both)
+    text = "func.func @main(%x: T) -> T { %0 = arith.addf %x, %x : T return %0 : T }"
+    pyre.compile(text.replace("T", "tensor<67108864xf32>"), "x86", cpu="haswell", cache=False)
+    (kernel,) = [function for function in b"".join(texts).decode().split(".Lfunc_end") if "movnt" in function]
+    *paths, _ = kernel.split("retq")
+    assert paths and all(re.search("mfence|lock", path.rpartition("movnt")[2]) for path in paths)

@@ -9,6 +9,7 @@
 ; - A job's fields, and all that earlier kernels wrote, are released by the store to `job` and acquired by its load.
 ;   A thread reads them only while it holds a piece, when the caller cannot have gone on to another job.
 ; - A helper's results are released by its store to `done`, and acquired by the caller's wait for all pieces.
+;   That does not order streaming stores, so a kernel that has any ends with a fence.
 ; - `busy` hands the pool from one caller to the next.
 ; - A caller writes `job` or `ending` and then reads `sleepers`, and a tired helper does the reverse. These are
 ;   seq_cst, so one of the two sees the other, and no helper sleeps through a job.

@@ -40,7 +40,7 @@ class Function(Emitter):
 
     def __init__(self, unit: Unit, name: str, parameters: Registers, call: Register | None = None) -> None:
         self.name, self._unit, self.machine, self._call = name, unit, unit.machine, call
-        self._is_kernel = False
+        self._is_kernel = self._streams = False
         self._parameters, self.spelled = parameters, unit.spelled
         self._entry: list[str] = []
         self._lines: list[str] = []
@@ -81,7 +81,9 @@ class Function(Emitter):
         body = "\n".join(line if line[-1] == ":" else f"  {line}" for line in lines)
         type, result = self._result
         head = f"define {self._unit.linkage} {type} @{self.name}({parameters}){quick}{aligned} #0"
-        return f"{head} {{\nentry:\n{body}\n  ret {type}{result and ' '}{result}\n}}\n"
+        text = f"{head} {{\nentry:\n{body}\n  ret {type}{result and ' '}{result}\n}}\n"
+        # On x86, the release by which a thread hands on its results would overtake streaming stores.
+        return text.replace("\n  ret ", "\n  fence seq_cst\n  ret ") if self._streams else text
 
     # What instructions are written with
 
@@ -279,7 +281,7 @@ class Function(Emitter):
                 f"call void @llvm.masked.store({self.typed(value)}, ptr align {align} {address.name}, {where})"
             )
         elif streaming and lanes:
-            size = lanes * type.dtype.itemsize
+            size, self._streams = lanes * type.dtype.itemsize, True
             self._effect(f"store {self.typed(value)}, ptr {address.name}, align {size}, !nontemporal !{{i32 1}}")
         else:
             self._effect(f"store {self.typed(value)}, ptr {address.name}{f', align {align}' * (type is not POINTER)}")

@@ -51,7 +51,7 @@ class HostTarget(LLVMTarget):
     Options = HostOptions
     emits = (*LLVMTarget.emits, "shared")
     symbolic_sizes = updates_in_place = True
-    architecture: ClassVar[str] = system.HERE.architecture  # as triples begin
+    architecture: ClassVar[str] = ""  # as triples begin; without it, a subclass sees to `is_host` and `triple` itself
     pause: ClassVar[str] = ""  # the instruction for a spin loop, in LLVM's syntax
 
     def __init__(self, options: Any, machine: Machine) -> None:
@@ -61,18 +61,22 @@ class HostTarget(LLVMTarget):
         self.pipeline = pipeline_for(
             machine, fast_min_max=options.fast_min_max, winograd=options.winograd, weights=options.weights
         )
-        self.platform = self._platform(options.triple)
-        self.abi = system.ABIS[self.platform.system]
+        self.abi = system.ABIS[self.platform.system if self.architecture else "linux"]
         self._rates: dict[str, tuple[float, float]] = {}
 
-    def _platform(self, triple: str) -> system.Platform:
-        if triple == "host":
+    @cached_property
+    def platform(self) -> system.Platform:
+        if not self.architecture:
+            triple = self.target_machine["triple"]
+            return system.Platform("linux", triple.partition("-")[0], triple)
+        if (triple := self.options.triple) == "host":
             return system.Platform.usual(
                 system.HERE.system if system.HERE.system in system.ABIS else "linux", self.architecture
             )
         if not (found := system.Platform.of(triple)) or found.architecture != self.architecture:
             usual = ", ".join(system.Platform.usual(name, self.architecture).triple for name in system.ABIS)
-            raise Error(f"the triple '{triple}' is not one for the target {self.name}, such as {usual}")
+            hint = f"; code for {found.architecture} needs another --target" if found else ""
+            raise Error(f"the triple '{triple}' is not one for the target {self.name}, such as {usual}{hint}")
         return found
 
     @classmethod
@@ -221,7 +225,8 @@ class _Native(Program):
 
     def _runner(self, function: str, signature: FunctionType) -> Runner:
         target, metadata, sections = self._target, self._artifact.metadata, self._artifact.sections
-        wanted = system.Platform(metadata.get("system", "linux"), target.architecture)  # the first release had no other
+        name = metadata.get("system", "linux")  # the first release had no other
+        wanted = system.Platform(name, target.architecture or system.HERE.architecture)
         if not wanted.is_here:
             raise Error(f"this program is compiled for {wanted}, and this is {system.HERE}; compile it again here")
         target.check(metadata["requires"])

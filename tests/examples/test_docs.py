@@ -28,7 +28,7 @@ SOFTMAX = """func.func @main(%x: T) -> T {
   return %y : T }""".replace("T", "tensor<1x10xf32>")
 MODELS = {"cli.md": STABLEHLO.replace(") ->", ", %at: tensor<2xi32>) ->"), "tosa.md": TOSA}
 # These need a C compiler, a converter, an exported model or an example plugin, and are run elsewhere.
-TESTED_ELSEWHERE = re.compile(r"\.so\b|\.pt2|\.tflite|\.tosa\b|--expect y\.npy|cortex-m|convlib|hardswish")
+TESTED_ELSEWHERE = re.compile(r"\.so\b|\.dll\b|\.pt2|\.tflite|\.tosa\b|--expect y\.npy|cortex-m|convlib|hardswish")
 
 
 def blocks(page, language):

@@ -168,6 +168,18 @@ def test_the_manuals_program(tool):
 
 
 @pytest.mark.linux
+@pytest.mark.parametrize(
+    ("line", "compiler", "magic"), [(0, "aarch64-linux-gnu", b"\x7fELF"), (1, "x86_64-w64-mingw32", b"MZ")]
+)
+def test_the_manuals_libraries_for_other_machines(tool, line, compiler, magic):
+    tool(f"{compiler}-gcc")
+    page = (Path(__file__).parents[2] / "docs/c.md").read_text("utf-8")
+    command = re.findall(r"(?m)^pyre (compile .*--triple .*)", page)[line].split()
+    onnx.save(parsed("main (int64[batch, length] ids) => (float[] y) { y = Cast<to = 1>(ids) }"), "model.onnx")
+    assert run_command(*command).status == 0 and Path(command[-1]).read_bytes().startswith(magic)
+
+
+@pytest.mark.linux
 def test_the_threads_start_with_the_first_call_and_can_be_ended(tool):
     tool("cc")
     build(DOUBLE, "--threads", 3, "-o", "libtwice.so.1")
@@ -220,6 +232,23 @@ def test_a_condition_inside_a_branch_has_a_status_too(tool):
 
 
 @pytest.mark.linux
+def test_a_size_past_its_bound_is_refused(tool):
+    tool("cc")
+    free, bounded = "tensor<2x?xf32>", "tensor<2x?xf32, #stablehlo.bounds<?, 9>>"
+    text = f"""func.func @main(%x: {free}, %y: {bounded}) -> {free} {{
+      %0 = stablehlo.add %x, %y : ({free}, {bounded}) -> {free}
+      return %0 : {free}
+    }}"""
+    build(text, "-o", "bounded.so")
+    library, x = ctypes.CDLL("./bounded.so"), np.ones((2, 9), np.float32)
+    fitting, past = ((ctypes.c_int64 * 8)(2, n, 2, n) for n in (9, 10))
+    assert not library.model_main_measure(fitting)
+    assert not library.model_main(x.ctypes, x.ctypes, (y := np.zeros_like(x)).ctypes, fitting, None) and (y == 2).all()
+    assert (status := library.model_main_measure(past)) == library.model_main(None, None, None, past, None)
+    assert f'ASSERTION_{status} "its type needs arg1_1 <= 9"' in Path("bounded.h").read_text()
+
+
+@pytest.mark.linux
 @pytest.mark.parametrize(
     ("target", "cpu", "answers"),
     [
@@ -266,6 +295,22 @@ def test_a_missing_or_wrong_compiler_is_named(tool, monkeypatch):
     monkeypatch.setenv("CC", native)
     message = refusal(DOUBLE, "--target", "x86", "--triple", "x86_64-w64-mingw32", "-o", "model.dll")
     assert f"needs a C compiler for Windows on x86_64, and {native} is for" in message
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("suffix", [".dll", ".dylib"])
+def test_a_library_is_not_named_like_another_systems(tool, suffix):
+    tool("cc")
+    assert re.search(f"for Linux .* not what {suffix} says; .* --triple", refusal(DOUBLE, "-o", f"model{suffix}"))
+
+
+def test_a_triple_does_not_choose_the_target():
+    flags = "--target", "x86", "--triple", "aarch64-linux-gnu", "-o", "model.o"
+    assert "code for aarch64 needs another --target" in refusal(DOUBLE, *flags)
+
+
+def test_llvms_own_prefix_is_refused():
+    assert "choose another with --name" in refusal(DOUBLE, "--name", "llvm", "-o", "model.o")
 
 
 @pytest.mark.parametrize("name", ["main_measure", "main_shapes", "cpu_supported", "set_threads"])

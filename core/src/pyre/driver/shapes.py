@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from pyre.ir import (
     Constant,
+    Dictionary,
     FunctionLike,
     FunctionType,
     Module,
@@ -27,6 +28,7 @@ from pyre.passes.dce import remove_unused_functions
 from pyre.text.attribute_parser import is_within_bounds, upper_bounds
 
 Shapes = Sequence[Sequence[int] | None]
+BOUNDS = "pyre.bounds"  # for `Target.emit`, the module's attribute with what `bounds_in` gave
 _LARGE_SAMPLE = 1 << 13  # elements, of which a leading dimension typically has few
 
 
@@ -92,6 +94,16 @@ def name_sizes(module: Module, passes: PassManager | None = None) -> None:
         types = leaves(function.function_type.inputs)
         _reshape_arguments(function, [_named_shape(i, type) for i, type in enumerate(types)])
     _carry_shapes(module, passes)
+
+
+def bounds_in(module: Module) -> Dictionary:
+    """For each public function, the input, the axis and the most of each bound. `name_sizes` takes them as given."""
+
+    def listed(types: Sequence[Type]) -> tuple[tuple[int, int, int], ...]:
+        axes = ((i, axis, most) for i, type in enumerate(types) for axis, most in enumerate(upper_bounds(type)))
+        return tuple((i, axis, most) for i, axis, most in axes if most is not None)
+
+    return Dictionary({f.sym_name: listed(leaves(f.function_type.inputs)) for f in module.entry_points})
 
 
 def _named_shape(position: int, type: Type) -> Sequence[Size] | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pyre import progress
 from pyre.diagnostics import Error, Undecided, blame
-from pyre.driver.shapes import name_sizes, take_own_shapes
+from pyre.driver.shapes import BOUNDS, bounds_in, name_sizes, take_own_shapes
 from pyre.ir import Constant, Module, compact
 from pyre.ir.types import leaves
 from pyre.runtime.donation import DONATED, has_donations
@@ -44,6 +44,7 @@ def emit(module: Module, target: Target, kind: str, name: str) -> Mapping[str, b
     module.attrs |= {OBJECT: name} if target.calls_c else {}
     try:
         if is_dynamic:
+            module.attrs[BOUNDS] = bounds_in(module)
             name_sizes(module)
         target.prepare(module)
     except Undecided as error:

@@ -41,6 +41,7 @@ class Abi:
     object_attributes: str = ""  # and of every function in an object
     archives: bool = True  # whether its linker reads GNU's static libraries
     export: str = ""  # marks what a shared library offers
+    suffixes: tuple[str, ...]  # that one may have, the usual one first
     link_flags: tuple[str, ...]  # with which a C compiler makes one that is called `{}`
     cross_compiler: str = ""  # the usual name of a C compiler for it and the architecture `{}`
 
@@ -59,6 +60,7 @@ ABIS = {
         triples={r"(\w+-)?linux(-gnu|-musl)?": "unknown-linux-gnu"},
         files=("posix.ll", "linux.ll"),
         constants={"MAP_ANONYMOUS": 0x20, "MADV_HUGEPAGE": 14, "CLOCK_MONOTONIC": 1},
+        suffixes=(".so",),
         link_flags=("-shared", "-pthread"),
         cross_compiler="{}-linux-gnu-gcc",
     ),
@@ -70,6 +72,7 @@ ABIS = {
         elf_attributes=_FRAMES,
         object_attributes=_FRAMES,
         archives=False,
+        suffixes=(".dylib", ".so"),
         link_flags=("-dynamiclib", "-Xlinker", "-install_name", "-Xlinker", "@rpath/{}"),
     ),
     "windows": Abi(
@@ -81,6 +84,7 @@ ABIS = {
         elf_attributes='noredzone "probe-stack"="inline-asm"',
         object_attributes="uwtable",
         export="dllexport",
+        suffixes=(".dll",),
         link_flags=("-shared",),
         cross_compiler="{}-w64-mingw32-gcc",
     ),

@@ -46,7 +46,7 @@ class Library(Interface):
 
     def declarations(self) -> list[list[str]]:
         test = [
-            "/* 1 if this CPU has those features, and otherwise 0. No other function may then be called. */",
+            "/* 1 if this CPU has those features, and otherwise 0. After a 0, call no other function. */",
             f"int {self.prefix}_cpu_supported(void);",
         ]
         threads = [

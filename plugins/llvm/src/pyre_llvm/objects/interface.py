@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from pyre.diagnostics import Error
+from pyre.driver.shapes import BOUNDS
 from pyre.ir import FunctionType, Module, Size, compact
 from pyre.runtime.hidden import Hidden
 from pyre.target import c_identifier
@@ -67,8 +68,9 @@ class Interface:
             raise Error("this size comes from data, but an object's memory is fixed before it is called", binds[0].loc)
         self.unit = Unit(module, target, threads=threads > 1, attributes=attributes, prefix=f"{prefix}.")
         self.failures = list(hidden.assertions)  # a message and a place for each status, from 1
+        bounds = module.attrs.get(BOUNDS, {})
         self.shapes = {
-            name: Shapes(self.unit, name, hidden, self.arena_bytes(name), self.failures)
+            name: Shapes(self.unit, name, hidden, self.arena_bytes(name), bounds.get(name, ()), self.failures)
             for name, entry in self.unit.entries.items()
             if entry.sizes
         }
@@ -82,6 +84,8 @@ class Interface:
     def _check_names(self, module: Module) -> None:
         if not re.fullmatch(r"[A-Za-z_]\w*", self.prefix, re.ASCII):
             raise Error(f"the name '{self.prefix}' is not a C identifier")
+        if self.prefix == "llvm":
+            raise Error("LLVM keeps the name 'llvm' for itself; choose another with --name")
         seen, own = dict[str, str](), self.own_names()
         own |= {name.removesuffix("measure") + "shapes": "is a type" for name in own if name.endswith("_measure")}
         for function in module.entry_points:

@@ -17,6 +17,7 @@ from pyre_llvm.ir.sizes import Condition, SizeFacts, read_size
 from pyre_llvm.ir.unit import Unit
 
 _TOO_LARGE = 1 << 62
+Bounds = Sequence[tuple[int, int, int]]  # an input, an axis, and the most that the code is compiled for
 
 
 class Answer(NamedTuple):
@@ -39,7 +40,9 @@ class Shapes:
     It adds a function to the unit that checks the shapes and fills in the entry's table, and appends to `failures`.
     """
 
-    def __init__(self, unit: Unit, name: str, hidden: Hidden, arena: Size, failures: list[tuple[str, str]]) -> None:
+    def __init__(
+        self, unit: Unit, name: str, hidden: Hidden, arena: Size, bounds: Bounds, failures: list[tuple[str, str]]
+    ) -> None:
         self._facts = facts = SizeFacts(unit.entries[name].sizes or {})
         self._failures, self._before = failures, len(failures)
         signature = hidden.removed_from(facts.type)
@@ -51,9 +54,9 @@ class Shapes:
         failures += [(_message(condition), "") for condition in facts.conditions]
         parameters = [Register(f"%{each}", POINTER) for each in ("shapes", "table", "answers")]
         self._f = unit.function(f"measure{list(unit.entries).index(name)}", parameters)
-        self._measure(*parameters)
+        self._measure(*parameters, bounds)
 
-    def _measure(self, shapes: Register, table: Register, answers: Register) -> None:
+    def _measure(self, shapes: Register, table: Register, answers: Register, bounds: Bounds) -> None:
         f, facts = self._f, self._facts
 
         def refuse(condition: Register, message: str = "", status: int = 0) -> None:
@@ -73,11 +76,14 @@ class Shapes:
         told = [size for answer in self.answers for size in answer.sizes]
         tests = [condition.test for condition in facts.conditions if condition.is_for_caller]
         counts = [type.count for type in facts.type.inputs if type.sized]
-        bounds = _Bounds(f, values)
+        ceilings = _Ceilings(f, values)
         for size in (*told, *tests, *counts):
-            bounds.of(size)
-        largest = reduce(lambda a, b: f.compute("arith.ori", a, b), [*given.values(), *bounds.found.values()])
+            ceilings.of(size)
+        largest = reduce(lambda a, b: f.compute("arith.ori", a, b), [*given.values(), *ceilings.found.values()])
         refuse(compare("uge", largest, _TOO_LARGE), "a size is negative or too large")
+        for i, axis, most in bounds:
+            if (i, axis) in given:
+                refuse(compare("ugt", given[i, axis], most), f"its type needs {axis_name(i, axis)} <= {most}")
 
         for name, value in values.items():
             f.bind(name, value)
@@ -118,7 +124,7 @@ class Shapes:
         return [f"define {head}(ptr %shapes) #0 {{", *self.checking("%shapes", answers), "  ret i32 %wrong", "}"]
 
 
-class _Bounds:
+class _Ceilings:
     """For sizes and all their parts, numbers that they do not exceed. These saturate where a size would wrap around."""
 
     def __init__(self, f: Function, values: Mapping[str, Register]) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from pyre import system
 from pyre.diagnostics import Error
 from pyre.runtime.files import reporting
+from pyre.runtime.suffixes import suffix_of
 
 _COMPILERS = "cc", "gcc", "clang"
 _ADVICE = "install one or name it in the variable CC, or write an object with -o NAME.o and link that"
@@ -20,7 +21,7 @@ class Compiler:
     """One that takes GCC's flags and builds for a platform. Its `triple` tells MinGW from MSVC."""
 
     def __init__(self, platform: system.Platform) -> None:
-        self._abi = system.ABIS[platform.system]
+        self._platform, self._abi = platform, system.ABIS[platform.system]
         cross = self._abi.cross_compiler.format(platform.architecture)
         names = _COMPILERS if platform.is_here else [cross] * bool(cross)
         try:
@@ -46,6 +47,12 @@ class Compiler:
 
     def link(self, code: bytes, name: str) -> bytes:
         """On some systems, a library records its `name`."""
+        suffix, own = suffix_of(name), self._abi.suffixes
+        if suffix not in own and any(suffix in abi.suffixes for abi in system.ABIS.values()):
+            raise Error(
+                f"{name} would hold a shared library for {self._platform}, which is not what {suffix} says;"
+                f" end it in {own[0]}, or choose another system with --triple"
+            )
         with reporting("link", name), tempfile.TemporaryDirectory() as folder:
             (source := Path(folder, "code.o")).write_bytes(code)
             (output := Path(folder, "out", name)).parent.mkdir()

@@ -217,6 +217,12 @@ class Supplier:
         return [Extension("tosa-custom", "supply")]
 
 
+def test_an_object_calls_c_for_a_custom_operator(tmp_path):
+    (model := tmp_path / "m.tflite").write_bytes(write(single(Op("Twice", [T(F, (2,))], [T(F, (2,))]))))
+    assert run_command("compile", model, "--target", "riscv32", "-o", tmp_path / "m.o").status == 0
+    assert "void TFL_Twice(const float *in0, float *out0);" in (tmp_path / "m.h").read_text()
+
+
 def test_a_custom_operator_is_named_unless_a_plugin_supplies_it():
     data = write(single(Op("Twice", [T(F, (2,))], [T(F, (2,), name="doubled")])))
     assert "doubled (CUSTOM)" in refusal(data) and "'TFL.Twice' has no implementation" in refusal(data)

@@ -10,6 +10,7 @@ from pyre.ir import Op
 
 REPORT = "pyre.claims"  # of a module that has been split: the lines of its report
 _SHORT = 8  # lines for each side
+_LONGEST_PLACE = 40  # an exporter may name a node after all that it has fused
 
 
 class Report:
@@ -38,7 +39,11 @@ class Report:
 def _listed(ops: Sequence[Op]) -> str:
     counts = Counter(op.name for op in ops)
     names = ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts.items())
-    return f"{names} ({'from ' * (len(ops) > 1)}{ops[0].loc.label})" if ops[0].loc else names
+    label = ops[0].loc.label if ops[0].loc else ""
+    place = "".join(c if c.isprintable() else " " for c in label[:_LONGEST_PLACE]) + "..." * (
+        len(label) > _LONGEST_PLACE
+    )
+    return f"{names} ({'from ' * (len(ops) > 1)}{place})" if place else names
 
 
 def shortened(lines: Sequence[str]) -> str:

@@ -54,9 +54,9 @@ class Shapes:
         failures += [(_message(condition), "") for condition in facts.conditions]
         parameters = [Register(f"%{each}", POINTER) for each in ("shapes", "table", "answers")]
         self._f = unit.function(f"measure{list(unit.entries).index(name)}", parameters)
-        self._measure(*parameters, bounds)
+        self._measure(bounds, *parameters)
 
-    def _measure(self, shapes: Register, table: Register, answers: Register, bounds: Bounds) -> None:
+    def _measure(self, bounds: Bounds, shapes: Register, table: Register, answers: Register) -> None:
         f, facts = self._f, self._facts
 
         def refuse(condition: Register, message: str = "", status: int = 0) -> None:

@@ -34,6 +34,7 @@ _ELEMENTS: dict[str, Type | None] = {
 }
 
 
+@np.errstate(all="ignore")
 def read_model(data: bytes, source: str) -> Model:
     if data[4:8] != b"TFL3":
         raise Error(f"{source} is not a TFLite model: it lacks the mark TFL3")
@@ -107,13 +108,13 @@ class _Reader:
         if kind == "CUSTOM":
             return kind, {"name": _text(code.CustomCode()), "data": _vector(operator, "CustomOptions").tobytes()}
         name, table = _names(tflite.BuiltinOptions).get(operator.BuiltinOptionsType()), operator.BuiltinOptions()
-        if name in (None, "NONE") or table is None:
+        if name is None or name == "NONE" or table is None:
             return kind, {}
         options = getattr(tflite, name)()
         options.Init(table.Bytes, table.Pos)
         return kind, {
             key: _vector(options, field).tolist() if is_vector else getattr(options, field)()
-            for key, field, is_vector in _fields(type(options))
+            for key, field, is_vector in _fields(name)
         }
 
     def _tensor(self, table: Any) -> Declaration:
@@ -124,13 +125,14 @@ class _Reader:
                 raise Error(f"is {'sparse' if kind in _ELEMENTS else f'of {kind}'}, which is not supported")
             if len(shape) > _MOST_AXES or min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _MOST_ELEMENTS:
                 raise Error(f"cannot have the shape {list(shape[: 2 * _MOST_AXES])}")
-            element = _ELEMENTS[kind]
-            data = element and self._contents(_at(self._buffers, table.Buffer(), "buffer"), kind, element, shape)
-            quantization = element and _quantization(table.Quantization(), element, shape)
+            if (element := _ELEMENTS[kind]) is None:
+                return Declaration(name, None, shape, (), None, None, False)
+            data = self._contents(_at(self._buffers, table.Buffer(), "buffer"), kind, element, shape)
+            quantization = _quantization(table.Quantization(), element, shape)
         except Error as error:
             raise Error(f"the tensor '{name}' {error.message.removeprefix('it ')}") from None
         if quantization and quantization.offset:
-            element, data = i8, None if data is None else (data ^ 128).view(np.int8)
+            element, data = i8, None if data is None else data.view(np.int8) ^ np.int8(-128)
         dynamic = tuple(axis for axis, size in enumerate(_vector(table, "ShapeSignature")[: len(shape)]) if size < 0)
         return Declaration(name, element, shape, dynamic, quantization, data, table.IsVariable())
 
@@ -157,9 +159,10 @@ class _Reader:
 
 
 @cache
-def _fields(options: type) -> list[tuple[str, str, bool]]:
+def _fields(table: str) -> list[tuple[str, str, bool]]:
     """For each field of a table, its name in the schema, its reader's name, and whether it is a vector."""
-    names = [name for name in vars(options) if not re.search("^_|^Init$|^GetRootAs|Identifier$|AsNumpy$|IsNone$", name)]
+    members = vars(getattr(tflite, table))
+    names = [name for name in members if not re.search("^_|^Init$|^GetRootAs|Identifier$|AsNumpy$|IsNone$", name)]
     return [
         (re.sub("(?<!^)(?=[A-Z])", "_", name).lower(), name, f"{name}Length" in names)
         for name in names

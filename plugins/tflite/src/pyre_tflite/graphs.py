@@ -142,7 +142,8 @@ class FunctionBuilder:
         for position, operator in enumerate(subgraph.operators):
             name = (operator.outputs and operator.outputs[0].name) or f"operator {position}"
             with self._placed(NamedLocation(self.model.source, name, operator.kind)):
-                results = apply_rule(Node(operator, self), [x and self._value(x, values) for x in operator.inputs])
+                given = [None if x is None else self._value(x, values) for x in operator.inputs]
+                results = apply_rule(Node(operator, self), given)
                 if len(results) != len(operator.outputs):
                     raise Error(f"it has {len(operator.outputs)} outputs, but gives {len(results)}")
                 values |= {own: _as_declared(x, own) for own, x in zip(operator.outputs, results)}

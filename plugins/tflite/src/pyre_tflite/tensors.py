@@ -36,9 +36,7 @@ class Emitter:
         return self.build("tosa.const_shape", values=Constant(array, tensor(array.shape, index)))
 
     def emit(self, name: str, *operands: Tensor | Value | list[Tensor], element: Type, **fields: Any) -> Tensor:
-        groups = [
-            [x.value for x in each] if isinstance(each, list) else getattr(each, "value", each) for each in operands
-        ]
+        groups: list[Any] = [[x.value for x in g] if isinstance(g, list) else getattr(g, "value", g) for g in operands]
         type = TensorType(None, element) if name.startswith("tosa.") else groups[0].type
         verify(op := self.build.op(name, *groups, type=type, **fields))
         inferred = op.infer(*op.operand_types)

@@ -14,7 +14,7 @@ from pyre_tflite.tensors import Tensor
 def if_(node: Node, condition: Operand, *operands: Operand) -> list[Tensor]:
     then, otherwise = (node.function.subgraph(node[f"{name}_subgraph_index"]) for name in ("then", "else"))
     return node.emitter.cond(
-        *tensors([condition]),
+        tensors([condition])[0],
         lambda: tensors(node.function.run(then, operands)),
         lambda: tensors(node.function.run(otherwise, operands)),
     )

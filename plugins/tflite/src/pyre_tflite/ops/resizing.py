@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyre import Error
-from pyre.ir import i8, i32, i64
+from pyre.ir import Array, i8, i32, i64
 from pyre_tflite import fixed_point
 from pyre_tflite.quantized import rounded
 from pyre_tflite.rules import Node, rule
@@ -38,6 +38,7 @@ def bilinear(node: Node, x: Tensor, size: Tensor) -> Tensor:
     element, is_centred = x.element, bool(node["half_pixel_centers"])
     unit, axes = 1 if element.is_float else _UNIT, _axes(node, x, size)
     x = x if element.is_float else x.astype(i32 if element is i8 else i64)
+    places: Array
     for axis, count, old, new in axes:
         if element.is_float:
             places = (np.arange(count, dtype="f4") + 0.5 * is_centred) * np.float32(old / new) - 0.5 * is_centred

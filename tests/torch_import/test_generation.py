@@ -34,6 +34,11 @@ def test_consecutive_positions_are_written_as_one_slice(positions, is_slice):
     assert_same([pyre.compile(program)(*arguments)], function(*arguments))
 
 
+def test_a_number_is_written_at_one_position():
+    program = exported(lambda x, number: x.index_copy(0, torch.arange(1, 2), number), torch.zeros(3), torch.tensor(5.0))
+    np.testing.assert_array_equal(pyre.compile(program)(torch.zeros(3), torch.tensor(5.0)), [0, 5, 0])
+
+
 @pytest.mark.parametrize("start", [-1, 6])
 def test_a_slice_that_does_not_fit_ends_the_call(start):
     arguments = numbers(8), numbers(3), torch.tensor(0)

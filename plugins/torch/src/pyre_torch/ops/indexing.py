@@ -148,7 +148,8 @@ rule("scatter_add")(lambda x, dim, index, source, *, node: scatter_elements(x, d
 @rule("index_copy")
 def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Consecutive positions, as a cache has them, make one slice, which the source's producer can write in place."""
-    first = _start_of_range(index) if x.ndim and not at_most(x.shape[dim] + 1, index.size) else None
+    may_fit = x.ndim == source.ndim > 0 and not at_most(x.shape[dim] + 1, index.size)
+    first = _start_of_range(index) if may_fit else None
     if first is None:
         return index_reduce(x, dim, index, source)
     _checked(index, x, dim)

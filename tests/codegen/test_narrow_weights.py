@@ -215,6 +215,23 @@ def test_only_the_option_rounds_activations(machine, dtype):
     assert np.array_equal(np.isnan(executable(x)), np.broadcast_to(np.isnan(x[:, 5:6]), (20, 77)))
 
 
+@pytest.mark.parametrize("place", ["last", "given"])
+def test_one_row_of_many_is_multiplied_by_dots(place):
+    def net():
+        def one_row(x, at, w):
+            return x.box([x.shape[0] - 1 if place == "last" else at, 0], [1, 256]) @ w
+
+        return program(one_row, ("float32", ["n", 256]), ("int32", []), w=normal(256, 96))
+
+    module, passes = net(), PassManager(create_target("x86", cpu="haswell"))
+    passes.run(module, "stablehlo-to-linalg,linalg-to-kernels,kernel-round-weights{to=int8},kernel-round-activations")
+    assert "kernel.dot" in str(module)
+    executable = pyre.compile(net(), weights="int8")
+    for rows in 1, 2, 70:
+        x = normal(rows, 256)
+        assert error(executable(x, np.int32(rows - 1)), x[-1:] @ normal(256, 96)) < 2e-2
+
+
 def test_the_scales_of_a_narrow_weight_are_not_rounded():
     weights, x = quantized(ml_dtypes.int4, 512, 1024, 32), normal(2, 1024)
     executable = pyre.compile(program(linear, ("float32", x.shape), **weights), weights="int4")

@@ -17,6 +17,7 @@ from pyre_codegen.kernel import Load, Reduce, domain
 from pyre_codegen.narrow import Weights
 from pyre_codegen.narrow.balancing import balance
 from pyre_codegen.narrow.readers import Run, read, readers, retire, summed_runs
+from pyre_codegen.narrow.rows import copy_out_rows
 from pyre_codegen.narrow.scales import quantize
 from pyre_std.scalar import Scalar
 
@@ -33,6 +34,8 @@ def round_weights(module: Module, to: Weights = "exact") -> None:
 
     A table that rows are looked up in keeps 8 bits, as does a weight whose rows make only long blocks.
     """
+    if to in ("int8", "int4"):
+        copy_out_rows(module)
     found = {w: loads for w, loads in readers(module).items() if w.type.is_float and w.type.bits >= 16}
     weights = {weight: (run, loads) for weight, loads in found.items() if (run := _run(weight, loads))}
     if to == "exact":

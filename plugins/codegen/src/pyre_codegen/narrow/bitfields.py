@@ -80,18 +80,16 @@ def span_of(weight: Constant) -> tuple[int, int]:
 def pack_bits(module: Module, target: Target) -> None:
     for weight, loads in readers(module).items():
         type, is_laid_out = weight.type.element, any((op := kernel_of(load)) and op.tiling for load in loads)
-        # Bytes go into dot instructions as they are.
-        if (
-            not is_laid_out
-            and 1 < type.bits <= 8
-            and (type.bits <= 4 or all(_becomes_float(load.result) for load in loads))
-        ):
-            runs = [run for load in loads for run in summed_runs(load)]
-            choices = [(run.length, run.step) for run in runs] or [(weight.type.sizes[-1], 1)]
-            length, step = max(choices, key=lambda choice: math.gcd(choice[0], _MOST_FIELDS))
-            (low, bits), count = span_of(weight), math.gcd(length, _MOST_FIELDS)
-            if bits < 8 <= count * bits:
-                read_fields(loads, weight, Fields(bits, low, count, step, count), machine_of(target))
+        if is_laid_out or not 1 < type.bits <= 8:
+            continue
+        if type.bits > 4 and not all(_becomes_float(load.result) for load in loads):
+            continue  # bytes go into dot instructions as they are
+        runs = [run for load in loads for run in summed_runs(load)]
+        choices = [(run.length, run.step) for run in runs] or [(weight.type.sizes[-1], 1)]
+        length, step = max(choices, key=lambda choice: math.gcd(choice[0], _MOST_FIELDS))
+        (low, bits), count = span_of(weight), math.gcd(length, _MOST_FIELDS)
+        if bits < 8 <= count * bits:
+            read_fields(loads, weight, Fields(bits, low, count, step, count), machine_of(target))
 
 
 def _becomes_float(value: Value, depth: int = 4) -> bool:
@@ -108,9 +106,8 @@ def read_fields(loads: Sequence[Load], weight: Constant, fields: Fields, machine
         shift = Scalar(build, build_access(build, Index, offset=first, symbols=load.symbols).result)
         shifted = read(load, words, offset).convert(i32) >> shift.convert(i32)
         code = (shifted & (1 << fields.bits) - 1) + fields.low if fields.low else shifted & (1 << fields.bits) - 1
-        for user in (
-            widenings(load.result) if type.is_integer else [u for u in load.result.uses if u.name == "arith.extf"]
-        ):
+        wider = widenings(load.result) if type.is_integer else [u for u in load.result.uses if u.name == "arith.extf"]
+        for user in wider:
             if user.result.type is f32 and fields.bits <= 4 and "lookup" in machine.native:
                 codes = (np.arange(16) % (1 << fields.bits) + fields.low).astype(np.int8 if type.is_float else np.int32)
                 table = Constant((codes.view(type.dtype) if type.is_float else codes).astype("f"), tensor([16], f32))

@@ -127,9 +127,8 @@ class _Chain:
             return structured.for_loop(build, 1, length, first, partial(step, self.advance, line))
 
         results = [structured.empty(build, type.with_shape([outer, length, inner])) for type in types]
-        totals = [
-            structured.empty(build, type.with_shape([2, 1, inner])) for type in carried
-        ]  # a slice updates in place
+        # They have a spare row, since only a slice of a tensor is updated in place.
+        totals = [structured.empty(build, type.with_shape([2, 1, inner])) for type in carried]
         results = structured.for_loop(build, 0, outer, [*results, *totals], along)[:count]
         return [structured.reshape(build, result, shape) for result in results]
 

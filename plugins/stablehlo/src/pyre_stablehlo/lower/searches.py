@@ -28,9 +28,8 @@ _LOGIC = {f"stablehlo.{name}" for name in ("and", "or", "xor", "not")}
 
 @early(Reduce)
 def lower_search(op: Reduce, build: Builder) -> list[Value] | None:
-    if (
-        len(op.inputs) != 2 or len(op.dimensions) != 1 or op.results[0].uses
-    ):  # which of two equal zeros is kept would differ
+    """Only where the extreme itself is not used, since which of two equal zeros is kept would differ."""
+    if len(op.inputs) != 2 or len(op.dimensions) != 1 or op.results[0].uses:
         return None
     if any(is_quantized(x.type) or not (x.type.sized and x.type.count) for x in op.inputs):
         return None

@@ -153,6 +153,5 @@ def _in_rounds(keep: Size, build: Builder, words: Sequence[Value]) -> Value:
         return [structured.insert_slice(build, structured.reshape(build, best[-1], [rows, 1]), found, [0, turn]), *best]
 
     starts = [structured.fill(build, ~top, column) for _ in words]
-    return structured.for_loop(build, 0, keep, [structured.empty(build, type.with_shape([rows, keep])), *starts], find)[
-        0
-    ]
+    found = structured.empty(build, type.with_shape([rows, keep]))
+    return structured.for_loop(build, 0, keep, [found, *starts], find)[0]

@@ -78,6 +78,24 @@ def test_two_models_link_beside_libgcc(tool, features, isa, abi):
     assert subprocess.run([tool("qemu-riscv32"), "both"], check=False).returncode == 9 * 2.25 * 4 + 9 + 1
 
 
+def test_an_embedded_core_takes_six_arguments_in_registers(tool):
+    build(MANY, "--abi", "ilp32e", "--features=+c", "-o", "model.o")
+    Path("main.c").write_text("""
+        #include "model.h"
+        double a = 12, b = 3, zero, quotient, one;
+        int run(void) { return model_main(&a, &a, &a, &a, &a, &zero, &b, &quotient, &one, 0) + quotient + one; }
+        __asm__(".globl _start; _start: call run; li t0, 93; ecall");
+        """)
+    flags = "-march=rv32ec -mabi=ilp32e -O1 -ffreestanding -nostdlib -mno-relax main.c model.o -lgcc -o main"
+    output(tool("riscv64-unknown-elf-gcc"), *flags.split())
+    assert (
+        subprocess.run([tool("qemu-riscv32"), "-cpu", "rv32,e=true,i=false,h=false", "main"], check=False).returncode
+        == 5
+    )
+    inputs = [np.float64(x) for x in (12, 0, 0, 0, 0, 0, 3)]
+    assert pyre.compile(MANY, "riscv32", abi="ilp32e")(*inputs) == (4, 1)
+
+
 def test_an_object_exports_its_functions_and_needs_nothing(tool):
     build(MANY, "--triple", "riscv32-pc-linux-elf", "--features=-m", "-o", "model.o")
     assert output(tool("riscv64-unknown-elf-nm"), "-gj", "model.o").split() == ["model_main"]
@@ -109,13 +127,16 @@ def test_a_saved_program_runs_and_counts(caplog):
     ("options", "message"),
     [
         ({"cpu": "sifive-e2"}, "unknown CPU 'sifive-e2'.*did you mean"),
-        ({"features": "+v"}, "unknown feature 'v'"),
+        ({"features": "+q"}, "unknown feature 'q'"),
+        ({"features": "+zvl128b"}, "zvl128b is the length of vector registers"),
+        ({"features": "+e"}, "rv32e has 16 registers, so it needs the ABI ilp32e"),
+        ({"abi": "ilp32e", "features": "+d"}, "too few for the extension d"),
+        ({"optimize": "fast"}, "speed"),
         ({"features": "m"}, "needs a \\+ or a -"),
         ({"abi": "lp64"}, "unknown ABI 'lp64'"),
         ({"abi": "ilp32f"}, "ilp32f needs float registers, which rv32im lacks"),
         ({"abi": "ilp32d", "features": "+d,-f"}, "which rv32i lacks"),
         ({"triple": "riscv64-unknown-elf"}, "is not one for riscv32"),
-        ({"features": "+zbb"}, "the emulator lacks zbb"),
         ({"instruction_limit": 2}, "raise the option instruction-limit"),
     ],
 )

@@ -1,7 +1,5 @@
 """The passes and the schedule for cores without vectors: their results, and what they cost."""
 
-import math
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,58 +10,9 @@ from pyre.debug.check import run_checked
 from pyre.runtime.arrays import random_inputs
 from pyre.target import create_target
 from pyre.testing import assert_matches_interpreter
+from riscv.networks import Network
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-class Network:
-    """Writes int8 layers in TOSA, as the front end for TFLite does."""
-
-    def __init__(self, *shape):
-        self.rng, self.lines, self.multiplies = np.random.default_rng(0), [], 0
-        self.input = self.last = ("%x", self.type(shape, "i8"), shape)
-
-    def type(self, shape, element):
-        return f"tensor<{'x'.join(map(str, shape))}x{element}>"
-
-    def op(self, name, operands, attributes, shape, element):
-        result = f"%{len(self.lines)}", self.type(shape, element), shape
-        names, types = (", ".join(operand[i] for operand in operands) for i in (0, 1))
-        self.lines.append(f'{result[0]} = "tosa.{name}"({names}) {{{attributes}}} : ({types}) -> {result[1]}')
-        return result
-
-    def constant(self, low, high, shape, bits):
-        data = self.rng.integers(low, high, shape, f"i{bits // 8}", endpoint=True).tobytes().hex()
-        return self.op("const", [], f'values = dense<"0x{data}"> : {self.type(shape, f"i{bits}")}', shape, f"i{bits}")
-
-    def convolve(self, channels=None, size=1, stride=1, pad=(0, 0, 0, 0), dilation=1, shifts=(38, 41), source=None):
-        """Without `channels`, it is depthwise."""
-        x = source or self.last
-        _, height, width, depth = x[2]
-        weight = self.constant(-127, 127, (channels, size, size, depth) if channels else (size, size, depth, 1), 8)
-        reach, count = (size - 1) * dilation + 1, channels or depth
-        shape = 1, (height + sum(pad[:2]) - reach) // stride + 1, (width + sum(pad[2:]) - reach) // stride + 1, count
-        self.multiplies += math.prod(shape[:3]) * math.prod(weight[2])
-        zero, bias = self.constant(-100, -100, [1], 8), self.constant(-9000, 9000, [count], 32)
-        total = self.op(
-            "conv2d" if channels else "depthwise_conv2d",
-            [x, weight, bias, zero, self.constant(0, 0, [1], 8)],
-            f"acc_type = i32, dilation = array<i64: {dilation}, {dilation}>, stride = array<i64: {stride}, {stride}>,"
-            f" pad = array<i64: {', '.join(map(str, pad))}>",
-            shape,
-            "i32",
-        )
-        scale = self.constant(1 << 30, (1 << 31) - 1, [count], 32), self.constant(*shifts, [count], 8)
-        flags = "input_unsigned = false, output_unsigned = false, per_channel = true, scale32 = true"
-        rounding = "rounding_mode = #tosa.rounding_mode<DOUBLE_ROUND>"
-        operands = [total, *scale, self.constant(0, 0, [1], 32), zero]
-        self.last = self.op("rescale", operands, f"{flags}, {rounding}", shape, "i8")
-        return self
-
-    def __str__(self):
-        name, type, _ = self.last
-        body = "\n".join(self.lines)
-        return f"func.func @main(%x: {self.input[1]}) -> {type} {{\n{body}\nreturn {name} : {type}\n}}"
 
 
 def measure(source, inputs=None, *, watch=False, **options):
@@ -95,6 +44,13 @@ def test_a_separable_network_meets_its_budgets():
     _, instructions, arena = measure(str(network))
     assert instructions <= 4 * network.multiplies
     assert arena == 2 * 14 * 6 * 48
+
+
+def test_optimizing_for_size_halves_the_code():
+    network = Network(1, 8, 8, 4).convolve(8, 3).convolve(size=3).convolve(8)
+    assert_matches_interpreter(str(network), target="riscv32", optimize="size")
+    small, quick = (pyre.compile(str(network), "riscv32", optimize=goal).program.store() for goal in ("size", "speed"))
+    assert 2 * len(small.sections["image"]) < len(quick.sections["image"])
 
 
 def test_a_chain_takes_turns_at_the_ends_of_the_arena():
@@ -182,8 +138,14 @@ def test_an_index_beyond_32_bits_still_clamps():
 
 @pytest.mark.parametrize(
     "options",
-    [{"features": ""}, {"features": "+m,+c"}, {"cpu": "sifive-e24", "abi": "ilp32f"}, {"features": "+m,+d"}],
-    ids=["rv32i", "rv32imc", "rv32imafc", "rv32imfd"],
+    [
+        {"features": ""},
+        {"features": "+m,+c"},
+        {"cpu": "sifive-e24", "abi": "ilp32f"},
+        {"features": "+m,+d"},
+        {"abi": "ilp32e"},
+    ],
+    ids=["rv32i", "rv32imc", "rv32imafc", "rv32imfd", "rv32em"],
 )
 def test_other_cores(options):
     source = """func.func @main(%x: tensor<2x9xf32>, %y: tensor<9xf64>) -> (tensor<2x9xf32>, tensor<9xf64>) {

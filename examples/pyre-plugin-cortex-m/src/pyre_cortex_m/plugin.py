@@ -5,4 +5,4 @@ from pyre.plugin import Entry, hookimpl
 
 @hookimpl
 def pyre_targets() -> list[Entry]:
-    return [Entry("cortex-m", "pyre_cortex_m.target:CortexM", "Arm Cortex-M3, M4 and M7, with floats in software")]
+    return [Entry("cortex-m", "pyre_cortex_m.target:CortexM", "Arm Cortex-M0+, M3, M4, M7 and M33")]

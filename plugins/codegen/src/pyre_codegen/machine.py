@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pyre.diagnostics import Error
-from pyre.ir import Type, f32, i32
+from pyre.ir import Type, f32, i8, i16, i32
 
 if TYPE_CHECKING:
     from pyre.target import Target
 
-__all__ = ["Dot", "Machine"]
+__all__ = ["Dot", "Machine", "VectorUnit"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +23,9 @@ class Dot:
 
     With `pairs`, it is two intrinsics. That one takes the vectors, and saturates the sum of each two products to an
     i16. `intrinsic` multiplies those by ones and adds each two. It is used only where the weights keep it exact.
+
+    With no `lanes`, it is a scalar core's, and takes the two words and then the total. If its factors are i16,
+    `widens` may name an intrinsic that makes such a word of bytes 0 and 2 of another, so that it serves for i8 too.
     """
 
     lhs: Type
@@ -33,6 +36,7 @@ class Dot:
     lanes: int = 4
     fused: bool = True  # if not, the sum is an instruction of its own
     pairs: str = ""
+    widens: str = ""
 
     def __post_init__(self) -> None:
         types = self.lhs, self.rhs, self.total
@@ -45,6 +49,20 @@ class Dot:
             )
         if self.pairs and (self.depth != 4 or self.fused or not self.intrinsic):
             raise Error("a Dot with pairs needs the depth 4, an intrinsic and fused=False")
+        if not self.lanes and (self.total is not i32 or not self.intrinsic or self.pairs):
+            raise Error("a Dot without lanes needs a total of i32 and one intrinsic")
+        if self.widens and (self.lanes or not self.lhs is self.rhs is i16):
+            raise Error("a Dot that widens needs factors of i16, and no lanes")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorUnit:
+    """Registers beside those of a microcontroller's scalar core, for integers of up to 32 bits and perhaps for f32."""
+
+    bytes: int  # of a register
+    registers: int
+    group: int = 1  # the most registers that one operand should span
+    floats: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,10 +86,19 @@ class Machine:
     native: frozenset[str] = frozenset()
     floats: frozenset[str] = frozenset({"f32", "f64"})  # that it computes on; a microcontroller may lack either
     dots: tuple[Dot, ...] = ()
+    vector_unit: VectorUnit | None = None  # of a microcontroller, whose `vector_bytes` are 0
+    small_code: bool = False  # whether a microcontroller's code should be short rather than quick
 
     def dots_of(self, lhs: Type, rhs: Type) -> list[Dot]:
         """The rows for these operands, from the narrowest."""
         return sorted((dot for dot in self.dots if (dot.lhs, dot.rhs) == (lhs, rhs)), key=lambda dot: dot.lanes)
+
+    def scalar_dot(self, lhs: Type, rhs: Type) -> Dot | None:
+        """The row without lanes that takes words of these, as they are or widened."""
+        rows = [dot for dot in self.dots if not dot.lanes]
+        return next(
+            (dot for dot in rows if (dot.lhs, dot.rhs) == (lhs, rhs) or (dot.widens and lhs is rhs is i8)), None
+        )
 
 
 def machine_of(target: Target) -> Machine:

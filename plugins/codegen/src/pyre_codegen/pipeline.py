@@ -24,6 +24,7 @@ def pipeline_for(
         "arith-emulate-unsupported-floats" + "{native=f16}" * ("f16" in machine.native),
         "kernel-wide-sums" * soft,
         f"arith-soft-float{_native(machine.floats)},arith-soft-division" * micro,
+        "kernel-vectorize" * bool(machine.vector_unit),
         "kernel-tile,kernel-plan",
     ]
     return ",".join(filter(None, passes))

@@ -67,6 +67,11 @@ def pyre_passes() -> list[Entry | Pipeline]:
             "pyre_codegen.micro.integer_widths:bound_shifts",
             "State the range of shifts from tables",
         ),
+        Entry(
+            "kernel-vectorize",
+            "pyre_codegen.micro.vectorize:vectorize",
+            "Give kernels to a microcontroller's vector unit",
+        ),
         Pipeline(
             "linalg-to-kernels",
             "linalg-core,cse,@before-fusion,kernel-fuse,kernel-inline-weights,@after-fusion",

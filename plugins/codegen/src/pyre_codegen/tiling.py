@@ -21,7 +21,7 @@ from pyre_codegen.contractions.products import decoded_factor
 from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Load, Map, Store, Tiling, contents
 from pyre_codegen.machine import machine_of
-from pyre_codegen.micro.tiling import ScalarCosts
+from pyre_codegen.micro.tiling import costs_of
 
 _GATHER, _SCATTER = 0.7, 1.5  # cycles for each lane
 _TRANSPOSING = 12  # cycles for each vector of a packed copy
@@ -40,11 +40,13 @@ def tile(module: Module, target: Target) -> None:
 
 
 def _final_tiling(analysis: Analysis) -> Tiling:
-    if (given := analysis.op.tiling) and given.panel and analysis.reduction:
+    if (given := analysis.op.tiling) and given.lanes and analysis.machine.vector_unit:
+        return given
+    if given and given.panel and analysis.reduction:
         vectors = math.ceil(given.width / (analysis.lanes or 1))
         return replace(_register_tile(analysis, given.along, [vectors]), panel=given.panel)
     if not analysis.machine.vector_bytes and analysis.is_static:
-        return ScalarCosts(analysis).best_tiling()
+        return costs_of(analysis, Tiling()).best_tiling()
     return choose_tiling(analysis)
 
 

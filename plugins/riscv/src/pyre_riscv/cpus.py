@@ -7,8 +7,23 @@ from collections.abc import Collection, Set
 
 from pyre.diagnostics import Error, suggest
 
-# Each extension, with those that it needs.
-FEATURES = {"m": "", "a": "", "f": "", "d": "f", "c": "", "zba": "", "zbb": "", "zbs": ""}
+LENGTHS = {f"zvl{bits}b": bits for bits in (64, 128, 256, 512, 1024)}  # the fewest bits of a vector register
+# Each extension, with all those that it needs. LLVM has no code for vector registers of 32 bits.
+FEATURES = {
+    "e": "",
+    "m": "",
+    "a": "",
+    "f": "",
+    "d": "f",
+    "c": "",
+    "v": "f d zve32x zve32f zvl64b zvl128b",
+    "zba": "",
+    "zbb": "",
+    "zbs": "",
+    "zve32x": "zvl64b",
+    "zve32f": "f zve32x zvl64b",
+    **{name: " ".join(list(LENGTHS)[:i]) for i, name in enumerate(LENGTHS)},
+}
 CPUS = {
     "generic-rv32": "",
     "rocket-rv32": "",
@@ -19,7 +34,7 @@ CPUS = {
     "sifive-e34": "m a f c",
     "sifive-e76": "m a f c",
 }
-ABIS = {"ilp32": "", "ilp32f": "f", "ilp32d": "d"}  # with the extension whose registers each passes floats in
+ABIS = {"ilp32": "", "ilp32f": "f", "ilp32d": "d", "ilp32e": ""}  # with the extension that has its float registers
 _TRIPLE = re.compile(r"riscv32(-(unknown|pc|none))?(-(unknown|none|linux))?(-(elf|gnu|musl))?")
 
 
@@ -35,7 +50,11 @@ def features_of(cpu: str, changes: str) -> frozenset[str]:
         if sign == "+":
             features |= {name, *FEATURES[name].split()}
         else:
-            features = {other for other in features if name not in (other, FEATURES[other])}
+            features = {other for other in features if name not in (other, *FEATURES[other].split())}
+    if "zve32x" not in features and (lengths := [name for name in LENGTHS if name in features]):
+        if "+zvl" in changes:
+            raise Error(f"{lengths[-1]} is the length of vector registers; add +zve32x, +zve32f or +v")
+        features -= {*lengths}
     return frozenset(features)
 
 
@@ -43,6 +62,18 @@ def check_abi(abi: str, features: Set[str]) -> None:
     _check("ABI", abi, ABIS)
     if ABIS[abi] and ABIS[abi] not in features:
         raise Error(f"the ABI {abi} needs float registers, which {isa(features)} lacks; add +{ABIS[abi]} or use ilp32")
+    if "e" in features and abi != "ilp32e":
+        raise Error(f"{isa(features)} has 16 registers, so it needs the ABI ilp32e")
+    if abi == "ilp32e" and (unfit := sorted(features & {"d", "zve32x"})):
+        raise Error(f"the ABI ilp32e aligns the stack to 4 bytes, too few for the extension {unfit[0]}")
+
+
+def argument_registers(features: Collection[str]) -> int:
+    return 6 if "e" in features else 8
+
+
+def vector_bits(features: Collection[str]) -> int:
+    return max((bits for name, bits in LENGTHS.items() if name in features), default=0)
 
 
 def check_triple(triple: str) -> None:
@@ -51,7 +82,8 @@ def check_triple(triple: str) -> None:
 
 
 def isa(features: Set[str]) -> str:
-    return "rv32i" + "".join("_" * (len(name) > 1) + name for name in FEATURES if name in features)
+    names = "".join("_" * (len(name) > 1) + name for name in FEATURES if name in features)
+    return f"rv32{'i' * ('e' not in features)}{names}"
 
 
 def _check(what: str, name: str, known: Collection[str]) -> None:

@@ -9,7 +9,7 @@ def pyre_targets() -> list[Entry]:
         Entry(
             "riscv32",
             "pyre_riscv.target:Riscv32",
-            "32-bit RISC-V microcontrollers, with or without an FPU",
+            "32-bit RISC-V microcontrollers, with or without an FPU and vectors",
             needs="llvmlite",
         )
     ]

@@ -1,1 +1,1 @@
-"""Passes on kernels for microcontrollers, which have 32-bit words, little memory and no vectors."""
+"""Passes on kernels for microcontrollers, which have 32-bit words and little memory."""

@@ -65,13 +65,13 @@ class Emulator:
 
         self._core, self._image, self._entry, self._results = core, image, entry, signature.results
         sizes = [type.count * type.dtype.itemsize for type in (*signature.inputs, *signature.results)] + [arena]
-        self._exit = _rounded(len(image), _PAGE)
+        self._exit = rounded(len(image), _PAGE)
         bottom = self._exit + 2 * _PAGE  # with a gap below it, so that a stack that is too deep faults
-        self._stack = bottom + _rounded(stack, _ALIGNMENT)
-        self._places, end = [], self._stack + _rounded(core.reserved_stack + 4 * len(sizes), _ALIGNMENT)
+        self._stack = bottom + rounded(stack, _ALIGNMENT)
+        self._places, end = [], self._stack + rounded(core.reserved_stack + 4 * len(sizes), _ALIGNMENT)
         for size in sizes:
             self._places.append(end)
-            end += _rounded(size, _ALIGNMENT)
+            end += rounded(size, _ALIGNMENT)
         if end > min(mapped, default=ADDRESSES) - _PAGE:
             needed = end + sum(map(len, mapped.values()))
             raise Error(f"the program needs {needed:,} bytes of memory, which 32-bit addresses do not reach")
@@ -82,10 +82,10 @@ class Emulator:
             core.prepare(self.cpu)
         self.cpu.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)  # there is no MMU to consult
         self.cpu.mem_map(0, self._exit + _PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
-        self.cpu.mem_map(bottom, _rounded(end - bottom, _PAGE), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
+        self.cpu.mem_map(bottom, rounded(end - bottom, _PAGE), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
         self.cpu.mem_write(0, image)
         for at, data in mapped.items():
-            self.cpu.mem_map_ptr(at, _rounded(len(data), _PAGE), unicorn.UC_PROT_READ, address_of(data))
+            self.cpu.mem_map_ptr(at, rounded(len(data), _PAGE), unicorn.UC_PROT_READ, address_of(data))
         self._mapped, self._lock = mapped, threading.Lock()
         self._blocks = Counter[tuple[int, int]]()
 
@@ -144,5 +144,5 @@ class Emulator:
             raise InternalError(f"internal error: the emulator stopped at {at:#x}: {failures[0]}")
 
 
-def _rounded(size: int, unit: int) -> int:
+def rounded(size: int, unit: int) -> int:
     return -(-size // unit) * unit

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from pyre.diagnostics import Error
 from pyre.ir import Array, FunctionType, Module, Type
@@ -17,13 +17,14 @@ from pyre.runtime.hidden import Hidden
 from pyre.target import Artifact, Program, Runner
 from pyre_codegen.buffers.arena import arena_bytes
 from pyre_codegen.kernel import Map
-from pyre_codegen.machine import Machine
+from pyre_codegen.machine import Dot, Machine, VectorUnit
 from pyre_codegen.micro.tiling import rough_instructions
 from pyre_codegen.pipeline import pipeline_for
 from pyre_codegen.schedule.weights import RUN
 from pyre_codegen.soft.routines import define
 from pyre_llvm.bare import stack
 from pyre_llvm.bare.emulator import ADDRESSES, Core, Emulator, require_unicorn
+from pyre_llvm.bare.qemu import Qemu, QemuEmulator
 from pyre_llvm.objects import workers
 from pyre_llvm.objects.interface import Interface
 from pyre_llvm.objects.linker import Image, link
@@ -36,6 +37,7 @@ _OPTIMIZATIONS = "InstCombine SimplifyCFG InstCombine GlobalDCE"
 
 @dataclass(frozen=True)
 class BareMetalOptions(LLVMOptions):
+    optimize: Literal["speed", "size"] = "speed"  # for size, no loop is unrolled or tiled
     count_instructions: bool = False  # report how many each call takes in the emulator
     instruction_limit: int = 3 * 10**10  # about a minute in the emulator; a function with more is not run
 
@@ -55,20 +57,41 @@ class BareMetalTarget(LLVMTarget):
     """A subclass sets `helpers`, has `relocations` for an image at address 0, and describes its core.
 
     `registers` counts those that compiled code may use for integers. `floats` names the types that the core computes
-    on, out of f32 and f64. `target_machine` has the triple, and arguments for llvmlite's `create_target_machine`.
+    on, out of f32 and f64. `dots` have no lanes. `target_machine` has the triple, and arguments for llvmlite's
+    `create_target_machine`.
     """
 
     Options = BareMetalOptions
-    flags = "-enable-misched=false"  # it would start all of a tile's products at once, and spill them
+    # The scheduler would start all of a tile's products at once, and spill them.
+    flags = f"-enable-misched=false {stack.VECTOR_FLAG}"
+    stack_alignment = 8  # at least
     # Nothing may turn integer code back into floats, nor a loop into a call of the C library.
     attributes = f'noimplicitfloat "no-builtins" {stack.ATTRIBUTE}'
     # The functions that LLVM itself calls for what the core lacks: the types that each takes, and its body.
     helpers: Mapping[str, tuple[Sequence[Type], Callable[..., Any]]] = {}
 
-    def __init__(self, options: Any, *, registers: int, floats: Collection[str] = (), **target_machine: str) -> None:
-        native = frozenset({"sqrt", "f16"})  # as instructions, or as routines of soft float
-        machine = Machine(index_bits=32, registers=registers, line_bytes=8, native=native, floats=frozenset(floats))
+    def __init__(
+        self,
+        options: Any,
+        *,
+        registers: int,
+        floats: Collection[str] = (),
+        dots: Sequence[Dot] = (),
+        vector_unit: VectorUnit | None = None,
+        **target_machine: str,
+    ) -> None:
+        machine = Machine(
+            index_bits=32,
+            registers=registers,
+            line_bytes=8,
+            native=frozenset({"sqrt", "f16"}),  # as instructions, or as routines of soft float
+            floats=frozenset(floats),
+            dots=tuple(dots),
+            vector_unit=vector_unit,
+            small_code=options.optimize == "size",
+        )
         super().__init__(options, machine)
+        self.attributes += " optsize" * machine.small_code
         self.target_machine = {
             "reloc": "static",
             "codemodel": "small",
@@ -84,6 +107,10 @@ class BareMetalTarget(LLVMTarget):
     def core(self, requirements: Any) -> Core:
         """The emulator's core for such code. It may import unicorn, and raise `pyre.Error` if that has none."""
         raise Error(f"the target {self.name} has no emulator; compile to an object, and run that on the device")
+
+    def qemu(self, requirements: Any) -> Qemu | None:
+        """What runs such code in the place of `core`, if unicorn cannot."""
+        return None
 
     def prepare(self, module: Module, passes: PassManager | None = None) -> None:
         super().prepare(module, passes)
@@ -115,7 +142,11 @@ class BareMetalTarget(LLVMTarget):
 
     def _entries(self, built: Object) -> dict[str, tuple[int, int, int]]:
         """The address of each public function, and its bytes of arena and of stack."""
-        depths, interface = stack.stack_bytes(built.text, built.log, self.helpers), built.interface
+        unit, slack = self.machine.vector_unit, max(self.machine.line_bytes - self.stack_alignment, 0)
+        depths = stack.stack_bytes(
+            built.text, built.log, self.helpers, vscale=unit.bytes // 8 if unit else 0, slack=slack
+        )
+        interface = built.interface
         symbols = {function: interface.symbol(function) for function in interface.unit.entries}
         return {f: (built.image.symbols[s], interface.arena_bytes(f), depths[s]) for f, s in symbols.items()}
 
@@ -155,8 +186,7 @@ class Emulated(Program):
     def instructions(self) -> int | None:
         return self._instructions
 
-    def emulator(self, function: str, signature: FunctionType) -> Emulator:
-        require_unicorn()
+    def emulator(self, function: str, signature: FunctionType) -> Emulator | QemuEmulator:
         metadata, image = self._artifact.metadata, bytes(self._artifact.sections["image"])
         check_keys(metadata["entries"].keys() & metadata["work"], "functions", function)
         if (work := metadata["work"][function]) >= self._target.options.instruction_limit:
@@ -166,13 +196,16 @@ class Emulated(Program):
             )
         mapped = {address: self._artifact.sections[name] for name, address in metadata.get("mapped", {}).items()}
         entry, arena, depth = metadata["entries"][function]
+        if qemu := self._target.qemu(metadata["requires"]):
+            return QemuEmulator(qemu, image, entry, signature, arena, depth, mapped)
+        require_unicorn()
         return Emulator(self._target.core(metadata["requires"]), image, entry, signature, arena, depth, mapped)
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
         counts = self._target.options.count_instructions
 
         @cache
-        def emulator_of(process: int) -> Emulator:  # one that was running during a fork is of no use after it
+        def emulator_of(process: int) -> Emulator | QemuEmulator:  # one that ran during a fork is of no use after it
             emulator = self.emulator(function, signature)
             if counts:
                 emulator.start_counting()

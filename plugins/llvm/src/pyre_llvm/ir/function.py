@@ -16,7 +16,7 @@ from pyre.ir.sizes import Symbolic
 from pyre_codegen.schedule import POINTER, Emitter, Register
 from pyre_codegen.schedule.emitter import Mask, Registers
 from pyre_llvm.ir import syntax
-from pyre_llvm.ir.instructions import compare, dot
+from pyre_llvm.ir.instructions import compare, dot, scalar_dot
 from pyre_llvm.ir.sizes import Binding, compute_size
 
 if TYPE_CHECKING:
@@ -151,6 +151,8 @@ class Function(Emitter):
         return self._unit.rules[name](self, type or operands[-1].type, *widened)
 
     def dot(self, factors: Sequence[Type], lhs: Register, rhs: Register, total: Register) -> Register:
+        if row := self.machine.scalar_dot(*factors):
+            return scalar_dot(self, row, lhs, rhs, total, widening=factors[0] is not row.lhs)
         if not (rows := self.machine.dots_of(*factors)):
             return super().dot(factors, lhs, rhs, total)
         lanes = max(lhs.lanes, rhs.lanes, total.lanes)

@@ -163,6 +163,19 @@ def dot(
     return reduce(partial(_binary, "add", f, i32), [*parts, total])
 
 
+def scalar_dot(f: Function, row: Dot, a: Register, b: Register, total: Register, *, widening: bool) -> Register:
+    """If it is `widening` words of bytes, it takes the even ones and then the odd ones."""
+
+    def call(name: str, *words: Register) -> Register:
+        return f.define(f"call i32 @{name}({', '.join(map(f.typed, words))})", i32)
+
+    if not widening:
+        return call(row.intrinsic, a, b, total)
+    for words in ((a, b), [call("llvm.fshr", word, word, f.constant(8, i32)) for word in (a, b)]):
+        total = call(row.intrinsic, *(call(row.widens, word) for word in words), total)
+    return total
+
+
 def _numbers(type: Type, count: int) -> str:
     """A vector as intrinsics take it. Everywhere else, narrow floats are held as integers."""
     return f"<{count} x {_NARROW_FLOATS.get(type, f'i{type.bits}')}>"

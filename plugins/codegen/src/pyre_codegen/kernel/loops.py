@@ -1,8 +1,4 @@
-"""The kernel dialect: loops over flat, row-major memory.
-
-An index expression may use the dimensions of the `kernel.map` around it, then those of the `kernel.reduce`
-around it, and the op's `symbols`, which are never negative. Offsets always stay inside their memory.
-"""
+"""Maps, reductions and groups, and the accesses that their points make."""
 
 from __future__ import annotations
 
@@ -18,16 +14,11 @@ from pyre.ir import (
     I64,
     Affine,
     AffineMap,
-    AnyTensor,
     Array,
     Attr,
     Attribute,
     Body,
     Builder,
-    ConstantAttr,
-    Constraint,
-    Dialect,
-    Elementwise,
     Kind,
     ListOf,
     MapAttr,
@@ -42,24 +33,18 @@ from pyre.ir import (
     SizeArray,
     SizeAttr,
     String,
-    Symbol,
     Terminator,
     Type,
-    TypeAttr,
     Value,
-    f32,
-    f64,
-    i32,
     index,
-    tensor,
 )
-from pyre.ir.sizes import agree, at_most, is_symbolic, natural
-from pyre.text import AttributeParser
+from pyre.ir.sizes import at_most, is_symbolic, natural
 from pyre_codegen.indexing import bounds, compounds
+from pyre_codegen.kernel.buffers import Alloc
+from pyre_codegen.kernel.memory import Buffer, BufferType, Element, Sized, contents, is_element, kernel
 from pyre_std.dialects.support import IndexValue
 from pyre_std.lanes import Lanewise
 
-kernel = Dialect("kernel")
 _POSITION = "kernel position"  # in a frame's context: an array or a number for each dimension
 _LARGEST_TILE = 1024  # steps along a side
 # The ops whose order in a reduction is free.
@@ -67,51 +52,6 @@ COMBINERS = frozenset(
     f"arith.{name}"
     for name in "addf mulf maximumf minimumf maxnumf minnumf addi muli maxsi minsi maxui minui andi ori xori".split()  # noqa: SIM905
 )
-
-
-class BufferType(Type):
-    """Memory for `length` elements, which stores change."""
-
-    length: Size
-    of: Type
-
-    def __str__(self) -> str:
-        return f"!kernel.buffer<{self.length} x {self.of}>"
-
-    @staticmethod
-    def holding(type: Type) -> BufferType:
-        return BufferType(type.count, type.element)
-
-    @staticmethod
-    def parse(parser: AttributeParser) -> BufferType:
-        parser.expect("<")
-        length = parser.size()
-        parser.expect("x")
-        element = parser.type()
-        parser.expect(">")
-        if at_most(length, -1) or not _is_element(element):
-            raise parser.error(f"a buffer cannot hold {length} elements of type {element}")
-        return BufferType(length, element)
-
-
-def _is_element(type: Type) -> bool:
-    return type.element is type and (type.is_integer or type.is_float or type.is_complex)
-
-
-kernel.types["buffer"] = BufferType.parse
-Buffer = Constraint("a buffer", lambda type: isinstance(type, BufferType))
-Element = Constraint("a number", _is_element)
-Sized = Constraint("a tensor of known sizes", lambda t: AnyTensor.accepts(t) and t.sized and _is_element(t.element))
-
-
-def contents(memory: Value) -> BufferType:
-    """The length and the element type of a tensor or a buffer."""
-    return memory.type if isinstance(memory.type, BufferType) else BufferType.holding(memory.type)
-
-
-def size_in_bytes(memory: Value) -> Size:
-    held = contents(memory)
-    return held.length * held.of.dtype.itemsize
 
 
 class _Expression(Kind[Affine]):
@@ -235,79 +175,6 @@ class Store(Access):
         memory[offsets] = values
 
 
-@kernel.op("dot", Pure, Elementwise)
-class Dot(Op):
-    """`total` plus the products of the numbers in two words, lowest with lowest. `factors` has their two types."""
-
-    lhs = Operand(Constraint("i32", lambda type: type is i32))
-    rhs = Operand(lhs.constraint)
-    total = Operand(Constraint("i32 or f32", lambda type: type in (i32, f32)))
-    factors = Attr(ListOf(TypeAttr))
-    syntax = "$factors $lhs, $rhs, $total attr-dict : short-signature"
-
-    def verify(self) -> None:
-        alike = all(_is_element(t) and t.is_float == self.total.type.is_float for t in self.factors)
-        if not alike or [type.bits for type in self.factors] not in ([8, 8], [16, 16]):
-            raise self.error(f"needs two factors of 8 or of 16 bits that can add to {self.total.type}")
-
-    def infer(self, lhs: Type, rhs: Type, total: Type) -> Type:
-        return total
-
-    def evaluate(self, lhs: Array, rhs: Array, total: Array) -> Array:
-        a, b = (np.ascontiguousarray(x[..., None]).view(type.dtype) for x, type in zip((lhs, rhs), self.factors))
-        return total + (a.astype(total.dtype) * b.astype(total.dtype)).sum(-1, total.dtype)
-
-    @property
-    def depth(self) -> int:
-        return 32 // self.factors[0].bits
-
-
-@kernel.op("dot_pairs", Pure, Elementwise)
-class DotPairs(Dot):
-    """As `kernel.dot` on bytes, but `total` is two i16, and each takes two of the products. They must fit."""
-
-    def evaluate(self, lhs: Array, rhs: Array, total: Array) -> Array:
-        a, b = (np.ascontiguousarray(x[..., None]).view(type.dtype) for x, type in zip((lhs, rhs), self.factors))
-        products = a.astype(np.int16) * b
-        halves = np.ascontiguousarray(total[..., None]).view(np.int16) + products[..., ::2] + products[..., 1::2]
-        return np.ascontiguousarray(halves).view(np.int32)[..., 0]
-
-
-@kernel.op("scale", Pure, Elementwise)
-class Scale(Op):
-    """`value` times two to the power of the floor of `exponent`, rounded once. With an infinite one, a NaN is as 1."""
-
-    value = Operand(Constraint("f32 or f64", lambda type: type.element in (f32, f64)))
-    exponent = Operand(value.constraint)
-    syntax = "$value, $exponent attr-dict : type($value, $exponent)"
-
-    def infer(self, value: Type, exponent: Type) -> Type:
-        return value
-
-    def evaluate(self, value: Array, exponent: Array) -> Array:
-        value = np.where(np.isnan(value) & np.isinf(exponent), np.ones_like(value), value)
-        return np.ldexp(value, np.floor(np.nan_to_num(exponent).clip(-4096, 4096)).astype(np.int32))
-
-
-@kernel.op("lookup", Pure, Elementwise)
-class Lookup(Op):
-    """The f32 out of 16 that the low four bits of `position` choose. Such a table fits one register."""
-
-    position = Operand(Constraint("i32", lambda type: type.element is i32))
-    table = Attr(ConstantAttr)
-    syntax = "$position attr-dict : type($position)"
-
-    def verify(self) -> None:
-        if self.table.type is not tensor([16], f32):
-            raise self.error(f"needs a table of type tensor<16xf32>, not {self.table.type}")
-
-    def infer(self, position: Type) -> Type:
-        return position.with_element(f32)
-
-    def evaluate(self, position: Array) -> Array:
-        return self.table.array[position & 15]
-
-
 @kernel.op("yield", Terminator)
 class Yield(Op):
     """End a region."""
@@ -381,7 +248,7 @@ class Map(Loops):
         super().verify()
         self.check_body([BufferType.holding(type) for type in self.operand_types], [])
         for op in self.walk()[1:]:
-            if isinstance(op, Map | Group | Alloc) or not all(map(_is_element, op.result_types)):
+            if isinstance(op, Map | Group | Alloc) or not all(map(is_element, op.result_types)):
                 raise op.error("cannot stand in a kernel.map, which computes on numbers")
         if self.tiling:
             self._check_tiling(self.tiling)
@@ -499,128 +366,3 @@ class Group(Op):
     def execute(self, frame: Frame) -> None:
         for i in range(self.count):
             frame.run(self.body, [np.asarray(i)])
-
-
-@kernel.op("alloc")
-class Alloc(Op):
-    """A new buffer with any contents. `place` is its offset in the arena, in bytes; or it has a `cell`."""
-
-    place = OptionalAttr(SizeAttr)
-    cell = OptionalAttr(I64)
-    syntax = "attr-dict : type($result)"
-
-    def verify(self) -> None:
-        if not isinstance(self.result.type, BufferType):
-            raise self.error(f"makes a buffer, not {self.result.type}")
-
-    def evaluate(self) -> Array:
-        held = contents(self.result)
-        return np.zeros(held.length, held.of.dtype)
-
-
-class CellType(Type):
-    def __str__(self) -> str:
-        return "!kernel.cell"
-
-
-kernel.types["cell"] = lambda parser: CellType()
-IsCell = Constraint("a cell", lambda type: type is CellType())
-
-
-@kernel.op("cell")
-class Cell(Op):
-    """A place for a tensor or a buffer of any size. Ops with one number as their `cell` take turns in its memory."""
-
-    cell = OptionalAttr(I64)
-    syntax = "attr-dict"
-
-    def infer(self) -> Type:
-        return CellType()
-
-    def evaluate(self) -> list[Array]:
-        return []
-
-
-@kernel.op("put")
-class Put(Op):
-    """Move a tensor or a buffer into a cell. Nothing uses that buffer afterwards."""
-
-    memory = Operand(Sized | Buffer)
-    dest = Operand(IsCell)
-    result_count = 0
-    syntax = "$memory, $dest attr-dict : type($memory)"
-
-    def evaluate(self, memory: Array, dest: Any) -> None:
-        dest[:] = [memory.flatten()]
-
-
-@kernel.op("take")
-class Take(Op):
-    """Move what was last put into a cell out of it."""
-
-    source = Operand(IsCell)
-    cell = OptionalAttr(I64)
-    syntax = "$source attr-dict : type($result)"
-
-    def verify(self) -> None:
-        if not (Sized | Buffer).accepts(self.result.type):
-            raise self.error(f"gives a buffer or a tensor of known sizes, not {self.result.type}")
-
-    def evaluate(self, source: Any) -> Array:
-        type, length = self.result.type, contents(self.result).length
-        if not source or source[0].size != length:
-            raise self.error(f"needs a cell that holds {length} elements")
-        held: Array = source.pop()
-        return held if isinstance(type, BufferType) else held.reshape(type.sizes)
-
-
-@kernel.op("reuse")
-class Reuse(Op):
-    """The memory of an argument that the caller has given up, as a buffer. Nothing else uses that argument."""
-
-    source = Operand(Sized)
-    syntax = "$source attr-dict : signature"
-
-    def infer(self, source: Type) -> Type:
-        return BufferType.holding(source)
-
-    def evaluate(self, source: Array) -> Array:
-        return source.flatten()
-
-
-@kernel.op("call")
-class Call(Op):
-    """Run a function without a body on its inputs' memories, and then a buffer for each of its results."""
-
-    memories = Operands(Sized | Buffer)
-    callee = Attr(Symbol)
-    result_count = 0
-    syntax = "$callee($memories) attr-dict : signature"
-
-
-@kernel.op("leave")
-class Leave(Op):
-    """Unless `status` is 0, the function may return it at once as its last result. The others then mean nothing."""
-
-    status = Operand(Constraint("i32", lambda type: type is i32))
-    result_count = 0
-    syntax = "$status attr-dict : type($status)"
-
-    def evaluate(self, status: Array) -> None:
-        pass
-
-
-@kernel.op("output")
-class Output(Op):
-    """A buffer that nothing changes any more, as a tensor for a function to return."""
-
-    buffer = Operand(Buffer)
-    syntax = "$buffer attr-dict : signature"
-
-    def verify(self) -> None:
-        held, type = contents(self.buffer), self.result.type
-        if not Sized.accepts(type) or held.of is not type.element or not agree(held.length, type.count):
-            raise self.error(f"cannot give {self.buffer.type} as {self.result.type}")
-
-    def evaluate(self, buffer: Array) -> Array:
-        return buffer.reshape(self.result.type.sizes)

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from core.programs import SUBTRACT
+from pyre.ir import op_class
 from pyre.testing import run_command
 
 WEIGHTS = """\
@@ -137,3 +138,43 @@ def test_each_dump_after_a_pass_is_a_program():
 
 def test_timing():
     assert re.fullmatch(r" *[\d.]+ s  cse\n *[\d.]+ s  dce\n", opt(SUBTRACT, "--cse", "--dce", "--mlir-timing").stderr)
+
+
+@pytest.mark.parametrize(
+    ("flags", "dumps"),
+    [
+        (["--mlir-print-ir-before-all"], "Before cse, Before dce, Before cse"),
+        (["--mlir-print-ir-before=dce", "-mlir-print-ir-after=cse,inline"], "After cse, Before dce, After cse"),
+    ],
+)
+def test_the_program_is_shown_around_chosen_passes(flags, dumps):
+    shown = opt(SUBTRACT, "--cse", "--dce", "--cse", *flags).stderr
+    assert ", ".join(re.findall(r"IR Dump (\w+ \w+)", shown)) == dumps and shown.count("arith.subf") == 3
+    assert "did you mean 'cse'" in opt(SUBTRACT, "--mlir-print-ir-after=csse").stderr
+
+
+def test_a_round_trip_finds_a_printer_that_loses_something(monkeypatch):
+    assert opt(SUBTRACT, "--verify-roundtrip").stdout == opt(SUBTRACT).stdout
+    monkeypatch.setattr(op_class("arith.constant"), "print", lambda op, printer: " 0 : i8")
+    outcome = opt("%0 = arith.constant 3 : i8", "--verify-roundtrip")
+    assert outcome.status == 1 and "in the custom form" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("sparse<[[0, 1], [1, 0]], [4, -2]> : tensor<2x2xi8>", "dense<[[0, 4], [-2, 0]]>"),
+        ("sparse<[0, 2], 7> : tensor<3xi8>", "dense<[7, 0, 7]>"),
+        ("sparse<> : tensor<3xi8>", "dense<0>"),
+        ("sparse<[[3]], [1]> : tensor<3xi8>", "a position outside"),
+        ("sparse<[[0], [1]], [1, 2, 3]> : tensor<3xi8>", "indices for each value"),
+    ],
+)
+def test_a_sparse_constant_is_read_as_a_dense_one(given, shown):
+    outcome = opt(f"%0 = arith.constant {given}")
+    assert shown in outcome.stdout + outcome.stderr
+
+
+@pytest.mark.parametrize(("op", "what"), [("memref.alloc", "memrefs"), ("vector.step", "the vector dialect")])
+def test_what_is_left_out_is_said_to_be(op, what):
+    assert f"leaves out {what}" in opt(f"%0 = {op}").stderr

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Annotated
 
 import typer
@@ -55,8 +56,20 @@ def opt(
     ] = False,
     generic: Annotated[bool, typer.Option("--mlir-print-op-generic", help="Print the generic form.")] = False,
     locations: Annotated[bool, typer.Option("--mlir-print-debuginfo", help="Print locations.")] = False,
+    before_all: Annotated[
+        bool, typer.Option("--mlir-print-ir-before-all", help="Show the program before each pass.")
+    ] = False,
+    before: Annotated[
+        list[str] | None, typer.Option("--mlir-print-ir-before", metavar="PASSES", help="Show it before these.")
+    ] = None,
     after_all: Annotated[
         bool, typer.Option("--mlir-print-ir-after-all", help="Show the program after each pass.")
+    ] = False,
+    after: Annotated[
+        list[str] | None, typer.Option("--mlir-print-ir-after", metavar="PASSES", help="Show it after these.")
+    ] = None,
+    round_trip: Annotated[
+        bool, typer.Option("--verify-roundtrip", help="Check that the program reads back as it is printed.")
     ] = False,
     elide: Annotated[
         int | None,
@@ -79,22 +92,34 @@ def opt(
     if output != "-" and (elide is not None or expecting):  # these leave out weights, or the parts that fail
         check_not_read(output, "excerpt", files_read(file))
     pipeline = ",".join(filter(None, [*(pipelines or ()), *flagged]))
-    parse_pipeline(pipeline)  # a mistyped pass is reported before the input is waited for
+    steps = parse_pipeline(pipeline)  # a mistyped pass is reported before the input is waited for
+    shown = {
+        when: {step.name for step in (steps if every else parse_pipeline(",".join(names or ())))}
+        for when, every, names in (("Before", before_all, before), ("After", after_all, after))
+    }
     chosen = create_target(target or "host", **common.target_options(option)) if target or option else None
 
     def text_of(module: pyre.Module) -> str:
         return print_op(module, generic=generic, locations=locations, elide_above=elide) + "\n"
 
-    def report(step: Step, module: pyre.Module, seconds: float) -> None:
-        if after_all:
-            print(f"{_MARKER}// IR Dump After {step.name} //----- //\n{text_of(module)}", file=sys.stderr)
-        if timing:
-            print(f"{seconds:9.4f} s  {step.name}", file=sys.stderr)
+    def dump(when: str, step: Step | None, module: pyre.Module) -> None:
+        if step and step.name in shown[when]:
+            print(f"{_MARKER}// IR Dump {when} {step.name} //----- //\n{text_of(module)}", file=sys.stderr)
 
     def transform(module: pyre.Module) -> str:
-        passes = PassManager(chosen)
+        passes, coming = PassManager(chosen), iter(steps)
+
+        def report(step: Step, module: pyre.Module, seconds: float) -> None:
+            dump("After", step, module)
+            if timing:
+                print(f"{seconds:9.4f} s  {step.name}", file=sys.stderr)
+            dump("Before", next(coming, None), module)
+
         passes.observers += [report, Checker(module, rtol, atol)] if check_each else [report]
+        dump("Before", next(coming, None), module)
         passes.run(module, pipeline)
+        if round_trip:
+            _check_round_trip(module, unregistered)
         return text_of(module)
 
     texts, failures = [], []
@@ -122,6 +147,17 @@ def opt(
         print(failure, file=sys.stderr)
     if failures:
         raise typer.Exit(1)
+
+
+def _check_round_trip(module: pyre.Module, unregistered: bool) -> None:
+    from pyre.text import print_op
+
+    expected = print_op(module, generic=True)
+    for form, text in (("custom", print_op(module)), ("generic", expected)):
+        again = print_op(common.parse_for(Source(text, f"<{form} form>"), "", unregistered), generic=True)
+        for old, new in zip_longest(expected.splitlines(), again.splitlines(), fillvalue=""):
+            if old != new:
+                raise Error(f"in the {form} form, '{old.strip()}' reads back as '{new.strip()}'", module.loc)
 
 
 def _file_and_passes(words: list[str], options: list[str]) -> tuple[str, list[str]]:

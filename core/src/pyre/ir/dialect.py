@@ -112,9 +112,14 @@ class Dialect:
         return self.op(mnemonic, *traits)(type(name, (base,), {"__doc__": base.__doc__, **members}))
 
 
+_LEFT_OUT = {"memref": "memrefs", "bufferization": "memrefs", "vector": "the vector dialect"}
+
+
 def op_class(name: str) -> type[Op]:
     """The definition of the op `name`, from whichever plugin has its dialect."""
     prefix, _, mnemonic = name.partition(".")
+    if prefix in _LEFT_OUT and prefix not in registry().names("dialects"):
+        raise Error(f"unknown dialect '{prefix}': Pyre works on tensors, and leaves out {_LEFT_OUT[prefix]}")
     dialect: Dialect = registry().load("dialects", prefix)
     if (definition := dialect.find(mnemonic)) is None:
         near = suggest(mnemonic, dialect.ops).replace("'", f"'{prefix}.", 1)

@@ -260,6 +260,8 @@ class AttributeParser(Scanner):
             return UNIT
         if word in ("dense", "dense_resource"):
             return self.placed(start, self._dense if word == "dense" else self._resource)
+        if word == "sparse":
+            return self.placed(start, self._sparse)
         if word == "array":
             return self.placed(start, self._array)
         if word == "size" and self.accept("<"):
@@ -335,6 +337,15 @@ class AttributeParser(Scanner):
         if hexadecimal:
             return elements.from_bytes(elements.read_hex(self.text, start + 3, end), type)
         return elements.read_list(re.sub(r"//.*", "", self.text[start:end]), type)
+
+    def _sparse(self) -> Constant:
+        self.expect("<")
+        parts = (
+            []
+            if self.at(">")
+            else self.separated(lambda: self.balanced() if self.at("[") else self.require(_NUMBER, "a number"))
+        )
+        return elements.read_sparse(parts, self._constant_type())
 
     def _resource(self) -> Constant:
         self.expect("<")

@@ -13,7 +13,7 @@ import numpy as np
 
 from pyre.diagnostics import Error, plural
 from pyre.ir.attributes import Array, Constant
-from pyre.ir.types import ComplexType, IntegerType, TensorType, Type, finfo
+from pyre.ir.types import ComplexType, IntegerType, TensorType, Type, finfo, i64
 
 _log = logging.getLogger("pyre")
 NUMBER = r"[-+]?(?:0x[0-9A-Fa-f]++|\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?)|true|false"
@@ -21,6 +21,7 @@ _ITEMS = re.compile(rf"(?:[\s\[(]*+(?:{NUMBER})[\s\])]*+(?:,|\Z))*+", re.ASCII)
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"[](),"))
 _WITHOUT_PUNCTUATION = str.maketrans("[](),", "     ")
 _CHUNK = 1 << 17  # characters read at a time: few enough to stay in the CPU's cache
+_LARGEST_SPARSE = 1 << 26  # elements, since it is held as a dense one
 _LONGEST_LIST = 100  # more elements are printed as hex, as MLIR does
 
 
@@ -90,6 +91,24 @@ def read_list(text: str, type: Type) -> Constant:
     if skeleton != item:
         raise Error(f"the brackets of this constant do not have the shape of {type}")
     return Constant(_read_items(text, element).reshape(type.sizes), type)
+
+
+def read_sparse(parts: Sequence[str], type: Type) -> Constant:
+    """A constant that is zero but at some positions. `parts` is empty, or the text of those and of their values."""
+    element = storage_type(type)
+    if len(parts) not in (0, 2) or not type.rank or type.count > _LARGEST_SPARSE:
+        raise Error(f"a sparse constant needs positions, values, and a shape of at most {_LARGEST_SPARSE} elements")
+    array = np.zeros(type.sizes, type.dtype)
+    if parts and parts[0].strip():
+        positions, values = _read_items(parts[0], i64), _read_items(parts[1], element)
+        positions = positions.repeat(type.rank) if positions.size == 1 else positions
+        if positions.size % type.rank or values.size not in (1, positions.size // type.rank):
+            raise Error(f"a sparse {type} needs {type.rank} indices for each value")
+        positions = positions.reshape(-1, type.rank)
+        if ((positions < 0) | (positions >= type.sizes)).any():
+            raise Error(f"this sparse constant has a position outside {type}")
+        array[tuple(positions.T)] = values
+    return Constant(array, type)
 
 
 def _read_items(text: str, element: Type) -> Array:

@@ -72,4 +72,5 @@ def _read() -> dict[str, Enumeration]:
 
 
 GRAMMAR = _read()
-OPCODES, GLSL, CAPABILITIES, DECORATIONS = (GRAMMAR[name] for name in ("Op", "GL", "Capability", "Decoration"))
+OPCODES, CAPABILITIES, DECORATIONS = (GRAMMAR[name] for name in ("Op", "Capability", "Decoration"))
+EXTENDED = {"GL": "GLSL.std.450", "CL": "OpenCL.std"}  # by the prefix of their ops, the sets that a binary imports

@@ -21,6 +21,11 @@ def pyre_passes() -> list[Entry]:
     return [
         Entry("spirv-extended-products", "pyre_spirv.codegen.products:extended_products", "Multiply without i64"),
         Entry("spirv-outline", "pyre_spirv.codegen.outline:outline", "Move scalar work and small loops into kernels"),
+        Entry(
+            "spirv-lower-abi-attrs", "pyre_spirv.passes.abi:lower_abi_attrs", "Make entry points and their variables"
+        ),
+        Entry("spirv-rewrite-inserts", "pyre_spirv.passes.inserts:rewrite_inserts", "Join inserts into a construct"),
+        Entry("spirv-update-vce", "pyre_spirv.passes.requirements:update_vce", "Work out what each module requires"),
     ]
 
 

@@ -10,6 +10,7 @@ def pyre_dialects() -> list[Entry]:
 
 @hookimpl
 def pyre_passes() -> list[Entry | Pipeline]:
+    part_of_lowering = "In MLIR a part of tosa-to-linalg, and here all of it"
     passes = [
         ("attach-target", "passes.validate:attach_target", "Record a level, profiles and extensions for tosa-validate"),
         ("infer-shapes", "passes.infer_shapes:infer_shapes", "Refine result types from operand types"),
@@ -17,7 +18,9 @@ def pyre_passes() -> list[Entry | Pipeline]:
         ("make-broadcastable", "passes.broadcast:make_broadcastable", "Give elementwise operands one rank"),
         ("optional-decompositions", "passes.decompose:optional_decompositions", "Rewrite convolutions as simpler ops"),
         ("reduce-transposes", "passes.transposes:reduce_transposes", "Cancel transposes across elementwise ops"),
+        ("to-arith", "lower:to_arith", part_of_lowering),
         ("to-linalg", "lower:to_linalg", "Lower TOSA to linalg on tensors"),
+        ("to-linalg-named", "lower:to_linalg_named", part_of_lowering),
         ("validate", "passes.validate:validate", "Check a program against a level, profiles and extensions"),
     ]
     return [
@@ -27,10 +30,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
             "@tosa-custom,inline,refine-shapes,tosa-to-linalg",
             "Simplify TOSA, then lower it",
         ),
-        *(
-            Pipeline(f"tosa-to-{part}", "tosa-to-linalg", "In MLIR a part of tosa-to-linalg, and here all of it")
-            for part in ("arith", "linalg-named", "mlprogram", "scf", "tensor")
-        ),
+        *(Pipeline(f"tosa-to-{part}", "tosa-to-linalg", part_of_lowering) for part in ("mlprogram", "scf", "tensor")),
     ]
 
 

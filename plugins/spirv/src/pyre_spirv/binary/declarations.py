@@ -6,20 +6,29 @@ from collections.abc import Hashable, Sequence
 from itertools import count
 
 from pyre.diagnostics import Error
-from pyre.ir import FunctionType, IntegerType, Op, Type, VectorType, i1, i32
+from pyre.ir import FunctionType, IntegerType, Op, Type, VectorType, bf16, i1, i32
 from pyre_spirv.binary import decorations
 from pyre_spirv.binary.needs import Needs
 from pyre_spirv.binary.words import instruction, string_words
-from pyre_spirv.dialect.constants import Data, SpecComposite, SpecConstant, SpecExpression, Specialized, member_data
-from pyre_spirv.dialect.structure import GlobalVariable, Requirements, ShaderModule
+from pyre_spirv.dialect.constants import (
+    Data,
+    SpecComposite,
+    SpecConstant,
+    SpecExpression,
+    Specialized,
+    SpecReplicate,
+    member_data,
+)
+from pyre_spirv.dialect.structure import GlobalVariable, ShaderModule
 from pyre_spirv.dialect.types import (
     ArrayType,
+    CooperativeType,
     Decoration,
     MatrixType,
     PointerType,
     StructType,
     checked,
-    member_count,
+    constituent_count,
     member_type,
 )
 from pyre_spirv.grammar import GRAMMAR, OPCODES
@@ -30,8 +39,8 @@ _BLOCK_STORAGE = ("StorageBuffer", "Uniform", "PushConstant")
 class Declarations:
     """Hands out ids, and collects the sections `names`, `annotations` and `globals`."""
 
-    def __init__(self, module: ShaderModule) -> None:
-        self.module, self.needs = module, Needs(module.requires or Requirements())
+    def __init__(self, module: ShaderModule, needs: Needs) -> None:
+        self.module, self.needs = module, needs
         self.names: list[int] = []
         self.annotations: list[int] = []
         self.globals: list[int] = []
@@ -51,7 +60,7 @@ class Declarations:
             self.needs.use(*entries)
             self.annotations += instruction("Decorate", id, *words)
 
-    def _decorate(self, target: Sequence[int], *decorations: Decoration) -> None:
+    def decorate(self, target: Sequence[int], *decorations: Decoration) -> None:
         for name, value in decorations:
             if (key := (*target, name)) not in self._ids:
                 self._ids[key], words = 0, [self.enumerant("Decoration", name), *[value or 0] * (value is not None)]
@@ -87,6 +96,9 @@ class Declarations:
                 )
             case FunctionType(inputs, results):
                 return self.declare("TypeFunction", None, self.result_type(results), *map(self.type, inputs))
+            case CooperativeType(rows, columns, of, scope, use):
+                numbers = self.enumerant("Scope", scope), rows, columns, self.enumerant("CooperativeMatrixUse", use)
+                return self.declare("TypeCooperativeMatrixKHR", None, self.type(of), *map(self.integer, numbers))
             case StructType():
                 return self._struct(type)
             case PointerType(to, storage, stride):
@@ -98,9 +110,9 @@ class Declarations:
             case ArrayType(length, of, stride):
                 id = self.declare("TypeArray", None, self.type(of), self._length(length or 0), distinct=stride)
             case _:
-                return self.declare("TypeFloat", None, type.bits)
+                return self.declare("TypeFloat", None, type.bits, *[0] * (type is bf16))  # 0 is the encoding
         if stride:
-            self._decorate([id], ("ArrayStride", stride))
+            self.decorate([id], ("ArrayStride", stride))
         return id
 
     def _length(self, length: int | str) -> int:
@@ -115,9 +127,9 @@ class Declarations:
         id = self.declare("TypeStruct", None, *(self.type(member.type) for member in type.members), distinct=type)
         if type.name:
             self.name(id, type.name)
-        self._decorate([id], *type.decorations)
+        self.decorate([id], *type.decorations)
         for i, member in enumerate(type.members):
-            self._decorate([id, i], *[("Offset", member.offset)] * (member.offset is not None), *member.decorations)
+            self.decorate([id, i], *[("Offset", member.offset)] * (member.offset is not None), *member.decorations)
         return id
 
     def integer(self, number: int) -> int:
@@ -128,7 +140,7 @@ class Declarations:
         self.needs.computes(type)
         if isinstance(data, tuple) or isinstance(type, VectorType):
             members = [
-                self.constant(member_data(data, i), member_type(type, i)) for i in range(member_count(type) or 0)
+                self.constant(member_data(data, i), member_type(type, i)) for i in range(constituent_count(type) or 0)
             ]
             return self.declare("ConstantComposite", type, *members)
         opcode = "SpecConstant" if name else "Constant"
@@ -156,7 +168,7 @@ class Declarations:
         match op:
             case SpecConstant():
                 return self.constant(op.default_value, op.type, name=name)
-            case SpecComposite():
+            case SpecComposite() | SpecReplicate():
                 return self.declare("SpecConstantComposite", op.type, *map(self.symbol, op.constituents), distinct=name)
             case SpecExpression():
                 words = [OPCODES[op.operation].number, *map(self.symbol, op.constituents), *op.literals]
@@ -167,7 +179,7 @@ class Declarations:
                     and isinstance(to, StructType)
                     and ("BufferBlock", None) not in to.decorations
                 ):
-                    self._decorate([self.type(to)], ("Block", None))  # MLIR's text may leave it out
+                    self.decorate([self.type(to)], ("Block", None))  # MLIR's text may leave it out
                 start = [self.symbol(op.initializer)] if op.initializer else []
                 start = [self.declare("ConstantNull", to)] if op.zeroed else start
                 return self.declare("Variable", op.type, self.enumerant("StorageClass", storage), *start, distinct=name)

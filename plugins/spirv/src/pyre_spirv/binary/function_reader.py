@@ -8,10 +8,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyre.diagnostics import Error
-from pyre.ir import Block, Builder, Constant, FunctionType, Op, Operands, Terminator, Type, Value
+from pyre.ir import (
+    Block,
+    Builder,
+    Constant,
+    Dictionary,
+    FunctionType,
+    Op,
+    Operands,
+    Region,
+    Terminator,
+    Type,
+    TypeAttr,
+    Value,
+)
 from pyre.ir.fields import Attr, OperandField
 from pyre.ir.verifier import check_inputs
-from pyre_spirv.binary.decorations import as_attributes
+from pyre_spirv.binary.decorations import as_argument_attributes, as_attributes, is_imported
 from pyre_spirv.binary.structuring import Header, Structurer
 from pyre_spirv.binary.words import Words, signed
 from pyre_spirv.dialect.base import Enum, Instruction, spirv
@@ -21,13 +34,14 @@ from pyre_spirv.dialect.control_flow import Branch, BranchConditional, Switch
 from pyre_spirv.dialect.memory import Access
 from pyre_spirv.dialect.structure import AddressOf, Call, Func
 from pyre_spirv.dialect.types import Integer, signless
-from pyre_spirv.grammar import GLSL, GRAMMAR
+from pyre_spirv.grammar import EXTENDED, GRAMMAR
 
 _KINDS: dict[str, type[Instruction]] = {
-    "GL." * name.startswith("GL.") + kind.opcode().name: kind
+    name if name.partition(".")[0] in EXTENDED else kind.opcode().name: kind
     for name, kind in spirv.ops.items()
     if issubclass(kind, Instruction)
 }
+_PREFIXES = {name: prefix for prefix, name in EXTENDED.items()}
 
 
 @dataclass
@@ -114,6 +128,7 @@ class FunctionReader:
         self._values: dict[int, Value] = {}
         self._blocks: dict[int, Block] = defaultdict(Block)
         self._labels: dict[Block, int] = {}
+        self._arg_attrs: list[Dictionary] = []
         self._open: Block | None = None
         self._phis: dict[Value, dict[int, int]] = {}
         self._branches: dict[Block, tuple[type[Op], list[Value], list[Block], list[int]]] = {}
@@ -142,8 +157,9 @@ class FunctionReader:
     def read(self, words: Words) -> None:
         tables, name, block = self._tables, words.name, self._open
         if name == "FunctionParameter" and not self._labels:
-            type = tables.type(words.take())
-            self._values[tables.define(words.take())] = self._entry.add_argument(type)
+            type, id = tables.type(words.take()), tables.define(words.take())
+            self._values[id] = self._entry.add_argument(type)
+            self._arg_attrs.append(as_argument_attributes(tables.decorations[id]))
         elif name == "Label" and not block:
             id = tables.define(words.take())
             self._open = self._blocks[id] if self._labels else self._blocks.setdefault(id, self._entry)
@@ -189,7 +205,8 @@ class FunctionReader:
             if (source := tables.imports.get(words.take(), "")).startswith("NonSemantic."):
                 words.rest()
                 return
-            if source != "GLSL.std.450" or (name := f"GL.{GLSL.text(words.take())}") not in _KINDS:
+            prefix = _PREFIXES.get(source)
+            if not prefix or (name := f"{prefix}.{GRAMMAR[prefix].text(words.take())}") not in _KINDS:
                 raise Error(f"Pyre cannot read this instruction of '{source}'")
         if name == "CopyObject":
             self._values[id] = self._value(words.take())
@@ -199,6 +216,8 @@ class FunctionReader:
             op.set_operands(map(self._value, words.rest()))
         else:
             op = build.insert(self._fields(_KINDS[name], words, types))
+        if name == "GenericCastToPtrExplicit":
+            words.take()  # the storage class, which its type has too
         op.attrs |= as_attributes(type(op), tables.decorations[id] if id else {})
         if op.results:
             self._values[id] = self._settled(op, build)
@@ -218,6 +237,8 @@ class FunctionReader:
                 if isinstance(field.kind, Enum):
                     number = self._tables.integer(words.take()) if field.kind.by_id else words.take()
                     attrs[field.key] = field.kind.enumeration.text(number)
+                elif field.kind is TypeAttr:
+                    attrs[field.key] = self._tables.type(words.take())
                 else:
                     attrs[field.key] = (
                         tuple(map(signed, words.rest())) if field.kind is Literals else signed(words.take())
@@ -254,6 +275,11 @@ class FunctionReader:
         return [self._value(id or 0) for id in ids]
 
     def finish(self) -> Op:
+        attrs: dict[str, Any] = {"sym_name": self._tables.symbol(self._id), "function_type": self._signature}
+        attrs |= {"function_control": self._control} | as_attributes(Func, self._tables.decorations[self._id])
+        attrs |= {"arg_attrs": tuple(self._arg_attrs)} if any(self._arg_attrs) else {}
+        if not self._labels and is_imported(declaration := Func(attrs=attrs, regions=[Region()])):
+            return declaration
         if self._open or not self._labels or any(block not in self._labels for block in self._blocks.values()):
             raise Error("the function lacks a block, or the end of one")
         for block, (kind, tested, targets, numbers) in self._branches.items():
@@ -269,6 +295,4 @@ class FunctionReader:
             self._entry.insert(op, start)
         if any(self._entry in header.blocks or block not in self._branches for block, header in self._headers.items()):
             raise Error("has a merge instruction that fits no branch")
-        attrs = {"sym_name": self._tables.symbol(self._id), "function_type": self._signature}
-        attrs |= {"function_control": self._control} | as_attributes(Func, self._tables.decorations[self._id])
         return Func(attrs=attrs, regions=[Structurer(self._entry, self._headers).run()])

@@ -22,6 +22,7 @@ from pyre.ir import (
     Region,
     Type,
     VectorType,
+    bf16,
     i1,
     verify,
 )
@@ -42,7 +43,9 @@ from pyre_spirv.dialect.constants import (
 )
 from pyre_spirv.dialect.structure import EntryPoint, GlobalVariable, Mode, ModeId, Requirements, ShaderModule
 from pyre_spirv.dialect.types import (
+    NO_GRAPHICS,
     ArrayType,
+    CooperativeType,
     Decoration,
     MatrixType,
     Member,
@@ -51,6 +54,7 @@ from pyre_spirv.dialect.types import (
     Simple,
     StructType,
     checked,
+    constituent_count,
     inner_types,
     member_count,
     member_type,
@@ -204,7 +208,19 @@ class _Reader:
             case "Int" if (width := words.take()) > 1:
                 return IntegerType(width, "s" if words.take() else "")
             case "Float":
-                return FloatType(f"f{words.take()}")
+                width, encoding = words.take(), words.rest()
+                if not encoding or (width, *encoding) == (16, 0):
+                    return bf16 if encoding else FloatType(f"f{width}")
+            case "CooperativeMatrixKHR":
+                of, (scope, rows, columns, use) = (
+                    tables.type(words.take()),
+                    [tables.integer(words.take()) for _ in range(4)],
+                )
+                return CooperativeType(
+                    rows, columns, of, GRAMMAR["Scope"].text(scope), GRAMMAR["CooperativeMatrixUse"].text(use)
+                )
+            case "Image" | "Sampler" | "SampledImage":
+                raise Error(NO_GRAPHICS)
             case "Vector" | "Matrix":
                 of, length = tables.type(words.take()), words.take()
                 return MatrixType(length, of) if isinstance(of, VectorType) else VectorType(length, of)
@@ -249,8 +265,9 @@ class _Reader:
             if depth > _DEEPEST_TYPE:  # a name keeps a long chain from being followed at each use
                 self._specialized(id)
             return declared
-        if name == "SpecConstantComposite":
-            return self._symbol(SpecComposite, id, type, constituents=tuple(map(self._specialized, words.rest())))
+        if name.startswith("SpecConstantComposite"):
+            names = tuple(map(self._specialized, _constituents(type, words)))
+            return self._symbol(SpecComposite, id, type, constituents=names)
         data = self._data(type, words)
         if name.startswith("Spec"):
             return self._symbol(SpecConstant, id, type, default_value=data)
@@ -268,9 +285,11 @@ class _Reader:
             return Constant(name == "True", i1)
         if not name and Scalar.accepts(type) and type is not i1:
             return Constant(np.array(words.number(type.bits), f"u{type.bits // 8}").view(type.dtype), type)
-        members = [self._tables.declared(id) for id in words.rest()]
-        fits = member_count(type) == len(members) and all(m.type is member_type(type, i) for i, m in enumerate(members))
-        if name != "Composite" or not fits or any(member.symbol or member.operation for member in members):
+        members = [self._tables.declared(id) for id in _constituents(type, words)]
+        fits = constituent_count(type) == len(members) and all(
+            m.type is member_type(type, i) for i, m in enumerate(members)
+        )
+        if not name.startswith("Composite") or not fits or any(member.symbol or member.operation for member in members):
             raise Error(f"cannot make a {type}")
         return composite_data([_zero(m.type) if m.data is None else m.data for m in members], type)
 
@@ -297,7 +316,7 @@ class _Reader:
     def _named(self, data: Data, type: Type) -> str:
         tables = self._tables
         if (data, type) not in tables.symbols:
-            if (count := member_count(type)) is None:
+            if (count := constituent_count(type)) is None:
                 self._build.op(SpecConstant, sym_name=tables.symbol((data, type), "constant"), default_value=data)
             else:
                 names = [self._named(member_data(data, i), member_type(type, i)) for i in range(count)]
@@ -316,6 +335,12 @@ class _Reader:
         tables.globals[id] = self._symbol(GlobalVariable, id, type, zeroed=zeroed, initializer=initializer)
 
 
+def _constituents(type: Type, words: Words) -> list[int]:
+    if words.name.endswith("ReplicateEXT"):
+        return [words.take()] * min(constituent_count(type) or 0, LARGEST_CONSTANT)
+    return words.rest()
+
+
 def _plain(decorations: dict[str, list[int]]) -> tuple[Decoration, ...]:
     for name, words in decorations.items():
         if len(words) != len(DECORATIONS[name].parameters) or len(words) > 1:
@@ -326,7 +351,7 @@ def _plain(decorations: dict[str, list[int]]) -> tuple[Decoration, ...]:
 def _zero(type: Type) -> Data:
     if Simple.accepts(type):
         return simple_data(0, type)
-    if (count := member_count(type)) is None or count > LARGEST_CONSTANT:
+    if (count := constituent_count(type)) is None or count > LARGEST_CONSTANT:
         raise Error(f"Pyre has no constants of type {type}")
     members = tuple(map(_zero, inner_types(type)))
     return members if isinstance(type, StructType) else members * count

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from pyre.diagnostics import Error
-from pyre.ir import Block, Op, Region, Symbol, Value, VectorType, i1
+from pyre.ir import Block, Op, Region, Symbol, TypeAttr, Value, VectorType, i1
 from pyre.ir.fields import Attr, OperandField
+from pyre_spirv.binary import decorations
 from pyre_spirv.binary.declarations import Declarations, literal_words
+from pyre_spirv.binary.needs import Needs
 from pyre_spirv.binary.structuring import in_order, targets
 from pyre_spirv.binary.words import instruction, join, string_words
 from pyre_spirv.dialect.base import Enum, Instruction
-from pyre_spirv.dialect.constants import ConstantOp, ReferenceOf, SpecOperation
+from pyre_spirv.dialect.constants import ConstantOp, ReferenceOf, Replicate, SpecOperation
 from pyre_spirv.dialect.control_flow import BranchConditional, Branching, Construct, Loop, Merge, SelectionMerge, Switch
-from pyre_spirv.dialect.memory import Variable
+from pyre_spirv.dialect.memory import Variable, storage_of
 from pyre_spirv.dialect.structure import (
     AddressOf,
     Call,
@@ -27,9 +30,11 @@ from pyre_spirv.dialect.structure import (
     Requirements,
     ShaderModule,
 )
-from pyre_spirv.grammar import CAPABILITIES, GRAMMAR, OPCODES
+from pyre_spirv.grammar import CAPABILITIES, EXTENDED, GRAMMAR, OPCODES
 
-_GLOBAL = ConstantOp | AddressOf | ReferenceOf | SpecOperation  # ops whose values are declared outside functions
+_GLOBAL = (
+    ConstantOp | Replicate | AddressOf | ReferenceOf | SpecOperation
+)  # their values are declared outside functions
 
 
 def serialize(program: Op) -> bytes:
@@ -40,13 +45,20 @@ def serialize(program: Op) -> bytes:
     return write(modules[0])[0]
 
 
-def write(module: ShaderModule) -> tuple[bytes, Requirements]:
-    """The binary, and all that it needs of a device."""
-    shared = _Module(module)
-    models = (
+def least_requirements(module: ShaderModule, offered: Requirements | None) -> Requirements:
+    """What the ops of a module need, whatever it declares."""
+    _contents(shared := _Module(module, Needs(Requirements(), offered)))
+    return shared.needs.settle()
+
+
+def _contents(shared: _Module) -> tuple[list[int], list[int], list[int]]:
+    """The words of the module's models, of its execution modes and of its functions. `shared` collects the rest."""
+    module = shared.module
+    models = [
         shared.enumerant("AddressingModel", module.addressing_model),
         shared.enumerant("MemoryModel", module.memory_model),
-    )
+    ]
+    imports: list[int] = []
     functions: list[int] = []
     modes: list[int] = []
     for op in module.body.block:
@@ -57,9 +69,16 @@ def write(module: ShaderModule) -> tuple[bytes, Requirements]:
         elif isinstance(op, EntryPoint):
             shared.enumerant("ExecutionModel", op.execution_model)
         elif isinstance(op, Func):
-            functions += _Function(shared, op).words()
+            (functions if op.body.blocks else imports).extend(_Function(shared, op).words())
         else:
             shared.symbol(op.attrs["sym_name"])
+    return models, modes, imports + functions
+
+
+def write(module: ShaderModule) -> tuple[bytes, Requirements]:
+    """The binary, and all that it needs of a device."""
+    shared = _Module(module, Needs(module.requires or Requirements()))
+    models, modes, functions = _contents(shared)
     entries = [op for op in module.body.block if isinstance(op, EntryPoint)]
     if not entries:
         shared.needs.capability("Linkage")
@@ -68,11 +87,11 @@ def write(module: ShaderModule) -> tuple[bytes, Requirements]:
         words += instruction("Capability", CAPABILITIES[capability].number)
     for extension in needs.extensions:
         words += instruction("Extension", *string_words(extension))
-    if shared.glsl:
-        words += instruction("ExtInstImport", shared.glsl, *string_words("GLSL.std.450"))
+    for name, id in shared.sets.items():
+        words += instruction("ExtInstImport", id, *string_words(name))
     words += instruction("MemoryModel", *models)
     for op in entries:
-        model, interface = GRAMMAR["ExecutionModel"].number(op.execution_model), _interface(op, needs.version)
+        model, interface = GRAMMAR["ExecutionModel"].number(op.execution_model), interface_of(op, needs.version)
         words += instruction(
             "EntryPoint", model, shared.symbol(op.fn), *string_words(op.fn), *map(shared.symbol, interface)
         )
@@ -80,7 +99,7 @@ def write(module: ShaderModule) -> tuple[bytes, Requirements]:
     return join(needs.version, shared.new_id(), words), needs
 
 
-def _interface(entry: EntryPoint, version: int) -> list[str]:
+def interface_of(entry: EntryPoint, version: int) -> list[str]:
     """The variables that it lists or uses. Before version 1.4, only inputs and outputs belong here."""
     names, functions = dict.fromkeys(entry.interface), [entry.fn]
     for function in functions:
@@ -94,7 +113,10 @@ def _interface(entry: EntryPoint, version: int) -> list[str]:
 
 
 class _Module(Declarations):
-    glsl = 0  # the id of GLSL.std.450, once it is used
+    @cached_property
+    def sets(self) -> dict[str, int]:
+        """The id of each extended instruction set, once it is used."""
+        return defaultdict(self.new_id)
 
 
 @dataclass
@@ -108,8 +130,6 @@ class _Run:
 
 class _Function:
     def __init__(self, shared: _Module, function: Func) -> None:
-        if not function.body.blocks:
-            raise function.error(f"@{function.sym_name} has no body, and Pyre does not write linkage")
         self._shared, self._function = shared, function
         self._ids: dict[Value | Block, int] = defaultdict(shared.new_id)
         self._runs: list[_Run] = []
@@ -119,8 +139,9 @@ class _Function:
         self._incoming: dict[Block, dict[Op, Sequence[Value]]] = defaultdict(dict)
         self._exits: set[Block] = set()  # where a branch may go without being a selection
         self._same: dict[Value, Value] = {}
-        self._survey(function.body)
-        self._drop_trivial_phis()
+        if function.body.blocks:
+            self._survey(function.body)
+            self._drop_trivial_phis()
 
     def _survey(self, region: Region) -> None:
         owner, blocks = region.parent, region.blocks
@@ -161,6 +182,8 @@ class _Function:
             match op := value.owner:
                 case ConstantOp():
                     self._ids[value] = shared.constant(op.value, value.type)
+                case Replicate():
+                    self._ids[value] = shared.constant(op.data, value.type)
                 case AddressOf(variable=name) | ReferenceOf(spec_const=name):
                     self._ids[value] = shared.symbol(name)
                 case SpecOperation(wrapped=Instruction() as inner):
@@ -177,10 +200,17 @@ class _Function:
         control, id = shared.enumerant("FunctionControl", function.function_control), shared.symbol(function.sym_name)
         words = instruction("Function", shared.result_type(signature.results), id, control, shared.type(signature))
         shared.needs.computes(*signature.inputs, *signature.results)
-        for argument in function.body.arguments:
-            words += instruction("FunctionParameter", shared.type(argument.type), self._id(argument))
-        self._runs.append(_Run(shared.new_id()))
-        self._region(function.body)
+        if decorations.is_imported(function) == bool(function.body.blocks):
+            problem = "has a body, but is imported" if function.body.blocks else "has no body, and is not imported"
+            raise function.error(f"@{function.sym_name} {problem}")
+        for i, type in enumerate(signature.inputs):
+            id = self._id(function.body.arguments[i]) if function.body.blocks else shared.new_id()
+            words += instruction("FunctionParameter", shared.type(type), id)
+            if function.arg_attrs:
+                shared.decorate([id], *((name, None) for name in decorations.of_argument(function.arg_attrs[i])))
+        if function.body.blocks:
+            self._runs.append(_Run(shared.new_id()))
+            self._region(function.body)
         for run in self._runs:
             words += instruction("Label", run.label)
             words += self._variables if run is self._runs[0] else self._phis(run.starts) if run.starts else []
@@ -269,6 +299,8 @@ class _Function:
 
     def _attribute(self, kind: object, value: Any) -> Sequence[int]:
         shared = self._shared
+        if kind is TypeAttr:
+            return [shared.type(value)]
         if not isinstance(kind, Enum):
             return [shared.symbol(value)] if kind is Symbol else value if isinstance(value, tuple) else [value]
         if (kind.enumeration.name, value, shared.module.memory_model) == ("Scope", "Device", "Vulkan"):
@@ -286,9 +318,10 @@ class _Function:
             return
         type, id = shared.result_type(op.result_types), self._id(op.result) if op.results else shared.new_id()
         shared.decorate_like(id, op)
-        if op.name.startswith("spirv.GL."):
-            shared.glsl = shared.glsl or shared.new_id()
-            self._emit("ExtInst", type, id, shared.glsl, entry.number, *operands)
+        if extended := EXTENDED.get(op.name.split(".")[1]):
+            self._emit("ExtInst", type, id, shared.sets[extended], entry.number, *operands)
+        elif entry.name == "GenericCastToPtrExplicit":
+            self._emit(entry.name, type, id, *operands, shared.enumerant("StorageClass", storage_of(op.result)))
         elif isinstance(op, Variable):  # all stand at the start, where only constants can be their first values
             early = op.initializer and isinstance(op.initializer.owner, _GLOBAL) and len(self._runs) == 1
             self._variables += instruction("Variable", type, id, *operands[: 1 + bool(early)])

@@ -1,7 +1,18 @@
 """The spirv dialect, for compute shaders, and `spv`, which reads its older spellings."""
 
 from pyre.ir import Dialect
-from pyre_spirv.dialect import arithmetic, canonicalize, composites, control_flow, glsl, groups, memory, structure
+from pyre_spirv.dialect import (
+    arithmetic,
+    canonicalize,
+    composites,
+    control_flow,
+    cooperative,
+    glsl,
+    groups,
+    memory,
+    opencl,
+    structure,
+)
 from pyre_spirv.dialect.base import spirv
 
 _RENAMED = {

@@ -10,8 +10,11 @@ import numpy as np
 from pyre.ir import Array, Commutative, Operand, OptionalAttr, Pure, Type, VectorType, i1
 from pyre_spirv.dialect.base import Compute, Enum, Like, family
 from pyre_spirv.dialect.types import (
+    AnyFloats,
     AnySpirv,
+    Bool,
     Bools,
+    Cooperative,
     Floats,
     FloatVector,
     Integer,
@@ -20,10 +23,13 @@ from pyre_spirv.dialect.types import (
     MatrixType,
     Numbers,
     Pointer,
+    PointerType,
     StructType,
     Unsigneds,
+    Vector,
     inner_types,
     lanes,
+    or_cooperative,
     scalar_of,
     signless,
     with_scalar,
@@ -34,6 +40,7 @@ BINARY = "$a, $b attr-dict : type($a, $b)"
 CAST = "$operand attr-dict : type($operand) to type($result)"
 MAPPING = "$operand attr-dict : type($operand) -> type($result)"
 _MIXED = "$a, $b attr-dict : type($a), type($b) -> type($result)"
+_GENERIC = "pointers to one type, in Generic and in Workgroup, CrossWorkgroup or Function"
 _COMMUTING = (Pure, Commutative)
 _Truth = Like(lambda type: with_scalar(type, i1))
 
@@ -55,37 +62,42 @@ def _unordered(function: Callable[[Array, Array], Array]) -> Compute:
 
 
 def same_lanes(*types: Type) -> bool:
-    return len(set(map(lanes, types))) == 1
+    return len({with_scalar(type, i1) for type in types}) == 1
 
 
 def _bits(type: Type) -> int:
     return lanes(type) * scalar_of(type).bits
 
 
+def _can_bitcast(a: Type, b: Type) -> bool:
+    if Cooperative.accepts(a) or Cooperative.accepts(b):
+        return a is not b and same_lanes(a, b) and _bits(a) == _bits(b)
+    return a is not b and (Pointer.accepts(a) or Pointer.accepts(b) or _bits(a) == _bits(b))
+
+
+def _has_generic_form(specific: PointerType, generic: PointerType) -> bool:
+    fits = specific.storage in ("Workgroup", "CrossWorkgroup", "Function")
+    return fits and generic.storage == "Generic" and specific.to is generic.to
+
+
 # Integers
 _ints: dict[str, Any] = {"a": Operand(Integers), "b": Like(), "any_sign": True}
+_any_ints: dict[str, Any] = _ints | {"a": Operand(or_cooperative(Integers))}
+_BITWISE = {"BitwiseAnd": np.bitwise_and, "BitwiseOr": np.bitwise_or, "BitwiseXor": np.bitwise_xor}
+family({"IAdd": np.add, "IMul": np.multiply}, BINARY, Like(), _COMMUTING, **_any_ints)
+family(_BITWISE, BINARY, Like(), _COMMUTING, **_ints)
 family(
-    {"IAdd": np.add, "IMul": np.multiply}
-    | {"BitwiseAnd": np.bitwise_and, "BitwiseOr": np.bitwise_or, "BitwiseXor": np.bitwise_xor},
+    {"ISub": np.subtract, "SDiv": _dividing(lambda a, b: (a - np.fmod(a, b)) // b)},  # toward zero
     BINARY,
     Like(),
-    _COMMUTING,
-    **_ints,
+    **_any_ints,
 )
+family({"SRem": _dividing(np.fmod), "SMod": _dividing(np.mod)}, BINARY, Like(), **_ints)
+family({"UDiv": _dividing(np.floor_divide)}, BINARY, Like(), a=Operand(or_cooperative(Unsigneds)), b=Like())
+family({"UMod": _dividing(np.mod)}, BINARY, Like(), a=Operand(Unsigneds), b=Like())
+family({"SNegate": np.negative}, UNARY, Like(), operand=Operand(or_cooperative(Integers)), any_sign=True)
 family(
-    {
-        "ISub": np.subtract,
-        "SDiv": _dividing(lambda a, b: (a - np.fmod(a, b)) // b),  # toward zero
-        "SRem": _dividing(np.fmod),
-        "SMod": _dividing(np.mod),
-    },
-    BINARY,
-    Like(),
-    **_ints,
-)
-family({"UDiv": _dividing(np.floor_divide), "UMod": _dividing(np.mod)}, BINARY, Like(), a=Operand(Unsigneds), b=Like())
-family(
-    {"SNegate": np.negative, "Not": np.invert, "BitCount": np.bitwise_count, "BitReverse": None},
+    {"Not": np.invert, "BitCount": np.bitwise_count, "BitReverse": None},
     UNARY,
     Like(),
     operand=Operand(Integers),
@@ -137,10 +149,19 @@ for _names, _more in (("SDot UDot SUDot", {}), ("SDotAccSat UDotAccSat SUDotAccS
 
 # Floats and matrices
 _floats: dict[str, Any] = {"a": Operand(Floats), "b": Like()}
-family({"FAdd": np.add, "FMul": np.multiply}, BINARY, Like(), _COMMUTING, **_floats)
-family({"FSub": np.subtract, "FDiv": np.divide, "FRem": None, "FMod": None}, BINARY, Like(), **_floats)
-family({"FNegate": np.negative}, UNARY, Like(), operand=Operand(Floats))
-family("Dot", "$a, $b attr-dict : type($a, $b) -> type($result)", Like(scalar_of), a=Operand(FloatVector), b=Like())
+_any_floats: dict[str, Any] = _floats | {"a": Operand(or_cooperative(Floats))}
+family({"FAdd": np.add, "FMul": np.multiply}, BINARY, Like(), _COMMUTING, **_any_floats)
+family({"FSub": np.subtract, "FDiv": np.divide}, BINARY, Like(), **_any_floats)
+family("FRem FMod", BINARY, Like(), **_floats)
+family({"FNegate": np.negative}, UNARY, Like(), operand=Operand(or_cooperative(Floats)))
+family(
+    "Dot",
+    "$a, $b attr-dict : type($a, $b) -> type($result)",
+    Like(scalar_of),
+    needs=("vectors", lambda a, *_: Vector.accepts(a)),
+    a=Operand(AnyFloats),
+    b=Like(),
+)
 family(
     {"VectorTimesScalar": np.multiply},
     "$a, $b attr-dict : signature",
@@ -164,7 +185,11 @@ family(
 )
 family("Transpose", MAPPING, Like(lambda m: MatrixType(m.of.length, _row(m))), operand=Operand(Matrix))
 family(
-    "MatrixTimesScalar", "$a, $b attr-dict : type($a), type($b)", Like(), a=Operand(Matrix), b=Like(lambda m: m.of.of)
+    "MatrixTimesScalar",
+    "$a, $b attr-dict : type($a), type($b)",
+    Like(),
+    a=Operand(Matrix | Cooperative),
+    b=Like(lambda m: scalar_of(m.of)),
 )
 family("MatrixTimesVector", _MIXED, Like(lambda m: m.of), a=Operand(Matrix), b=Like(_row))
 family(
@@ -229,29 +254,37 @@ family(
 
 # Conversions. The folder casts what `compute` gives to the result's type.
 for _names, _source, _target in [
-    ("ConvertFToS", Floats, Integers),
-    ("ConvertFToU", Floats, Unsigneds),
-    ("ConvertSToF ConvertUToF", Integers, Floats),
+    ("ConvertFToS", AnyFloats, Integers),
+    ("ConvertFToU", AnyFloats, Unsigneds),
+    ("ConvertSToF ConvertUToF", Integers, AnyFloats),
 ]:
+    _source, _target = or_cooperative(_source), or_cooperative(_target)
     _needs = ("as many results as operands", same_lanes)
     family(dict.fromkeys(_names.split(), np.asarray), CAST, _target, needs=_needs, operand=Operand(_source))
 for _names, _source, _target in [
-    ("FConvert", Floats, Floats),
+    ("FConvert", AnyFloats, AnyFloats),
     ("SConvert", Integers, Integers),
     ("UConvert", Integers, Unsigneds),
 ]:
-    _resizes = ("another width, and as many lanes", lambda a, b: same_lanes(a, b) and _bits(a) != _bits(b))
+    _source, _target = or_cooperative(_source), or_cooperative(_target)
+    _resizes = ("another width, and as many lanes", lambda a, b: same_lanes(a, b) and signless(a) is not signless(b))
     family({_names: np.asarray}, CAST, _target, needs=_resizes, operand=Operand(_source))
 family(
     "Bitcast",
     CAST,
-    Numbers | Pointer,
-    needs=(
-        "another type of as many bits",
-        lambda a, b: a is not b and (Pointer.accepts(a) or Pointer.accepts(b) or _bits(a) == _bits(b)),
-    ),
-    operand=Operand(Numbers | Pointer),
+    Numbers | Pointer | Cooperative,
+    needs=("another type of as many bits", _can_bitcast),
+    operand=Operand(Numbers | Pointer | Cooperative),
 )
+family("PtrCastToGeneric", CAST, Pointer, needs=(_GENERIC, _has_generic_form), operand=Operand(Pointer))
+family(
+    "GenericCastToPtr GenericCastToPtrExplicit",
+    CAST,
+    Pointer,
+    needs=(_GENERIC, lambda generic, specific: _has_generic_form(specific, generic)),
+    operand=Operand(Pointer),
+)
+family("KHR.AssumeTrue", "$condition attr-dict", None, (), condition=Operand(Bool))
 family("ConvertPtrToU", CAST, Integer, operand=Operand(Pointer))
 family("ConvertUToPtr", CAST, Pointer, operand=Operand(Integer))
 family("QuantizeToF16", UNARY, Like(), operand=Operand(Floats))

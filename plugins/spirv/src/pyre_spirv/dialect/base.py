@@ -27,7 +27,7 @@ from pyre.ir import (
 from pyre.ir.fields import SEGMENTS
 from pyre.text import AttributeParser, AttributePrinter, Printer
 from pyre_spirv.dialect.types import PARSERS, AnySpirv, signless
-from pyre_spirv.grammar import GLSL, GRAMMAR, OPCODES, Entry
+from pyre_spirv.grammar import EXTENDED, GRAMMAR, OPCODES, Entry
 
 spirv = Dialect("spirv")
 spirv.types.update(PARSERS)
@@ -130,9 +130,9 @@ class Instruction(Op):
 
     @classmethod
     def opcode(cls) -> Entry:
-        """Its entry in the grammar: in GLSL's, for a `GL` op."""
+        """Its entry in the grammar: in that of its set, for a `GL` or a `CL` op."""
         vendor, _, name = cls.name.removeprefix("spirv.").rpartition(".")
-        return GLSL[name] if vendor == "GL" else OPCODES[name + vendor]
+        return GRAMMAR[vendor][name] if vendor in EXTENDED else OPCODES[name + vendor]
 
     def infer(self, *operands: Type) -> Type | None:
         """Only for a result that is not declared, since a declared one may differ in sign."""

@@ -16,7 +16,7 @@ from pyre_spirv.dialect.composites import Construct, Extract, Insert, Shuffle
 from pyre_spirv.dialect.constants import ConstantOp, Data, SpecOperation, composite_data, constant, data_of, member_data
 from pyre_spirv.dialect.control_flow import Branch, BranchConditional, Selection
 from pyre_spirv.dialect.memory import AccessChain, Chain, Load, Store, Variable
-from pyre_spirv.dialect.types import Simple, StructType, lanes, member_count, member_type, scalar_of
+from pyre_spirv.dialect.types import Cooperative, Simple, StructType, lanes, member_count, member_type, scalar_of
 
 rewrites = spirv.canonicalization
 _SIGNED = re.compile(r"spirv\.((GL\.)?S[A-Z]|ConvertSToF|ShiftRightArithmetic)").match
@@ -44,11 +44,15 @@ _OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}
 
 
 def _on(*names: str) -> Callable[[RewriteT], RewriteT]:
-    """Decorate a rewrite of these ops. It leaves alone what a SpecConstantOperation wraps, which must stay one op."""
+    """Decorate a rewrite of these ops.
+
+    It leaves alone cooperative matrices, and what a SpecConstantOperation wraps, which must stay one op.
+    """
 
     def add(rewrite: RewriteT) -> RewriteT:
         def guarded(op: Op, build: Builder) -> Any:
-            return None if isinstance(op.parent, SpecOperation) else rewrite(op, build)
+            shared = any(map(Cooperative.accepts, (*op.operand_types, *op.result_types)))
+            return None if shared or isinstance(op.parent, SpecOperation) else rewrite(op, build)
 
         rewrites(*(f"spirv.{name}" for name in names))(guarded)
         return rewrite

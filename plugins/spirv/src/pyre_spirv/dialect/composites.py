@@ -9,7 +9,17 @@ from pyre.ir import I32, Attr, ListOf, Operand, Operands, Pure, Type, VectorType
 from pyre.text import AttributeParser, AttributePrinter, Draft, Parser
 from pyre_spirv.dialect.arithmetic import CAST
 from pyre_spirv.dialect.base import Instruction, Like, family, spirv
-from pyre_spirv.dialect.types import AnySpirv, Composite, Integer, Vector, lanes, member_count, member_type, scalar_of
+from pyre_spirv.dialect.types import (
+    AnySpirv,
+    Composite,
+    Integer,
+    Vector,
+    constituent_count,
+    lanes,
+    member_count,
+    member_type,
+    scalar_of,
+)
 
 
 class _Literals(ListOf[int]):
@@ -44,7 +54,7 @@ class Construct(Instruction):
         whole, given = self.result.type, self.operand_types
         if isinstance(whole, VectorType) and len(given) > 1:
             given = [scalar_of(type) for type in given for _ in range(lanes(type))]
-        if member_count(whole) != len(given) or any(member_type(whole, i) is not t for i, t in enumerate(given)):
+        if constituent_count(whole) != len(given) or any(member_type(whole, i) is not t for i, t in enumerate(given)):
             raise self.error(f"cannot make {whole} of ({', '.join(map(str, self.operand_types))})")
 
     @classmethod

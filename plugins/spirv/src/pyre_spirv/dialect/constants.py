@@ -39,12 +39,27 @@ from pyre.ir import (
     verify,
 )
 from pyre.text import AttributePrinter, Draft, Parser, Printer
+from pyre.text.elements import NUMBER, number_text, read_numbers
+from pyre.text.scanner import token
 from pyre_spirv.dialect.base import Name, Names, has_foreign_attributes, spirv
-from pyre_spirv.dialect.types import Composite, Scalar, Simple, lanes, member_count, member_type, scalar_of
+from pyre_spirv.dialect.types import (
+    Composite,
+    Cooperative,
+    CooperativeType,
+    Scalar,
+    Simple,
+    constituent_count,
+    inner_types,
+    lanes,
+    member_type,
+    scalar_of,
+)
 
-Data = Constant | tuple[Any, ...]  # a scalar, a vector as a tensor, or the members of another composite
+Data = Constant | tuple[Any, ...]  # a scalar, a vector as a tensor, or the constituents of another composite
 DataT = TypeVar("DataT")
 LARGEST_CONSTANT = 1 << 20  # scalars
+_NUMBER = token(NUMBER)
+_FILLED = token(r"dense<(?=[^<>]{1,80}>\s*:\s*!)")  # how a cooperative matrix is written
 
 # What OpSpecConstantOp can do in a shader.
 SPECIALIZABLE = """SConvert UConvert FConvert SNegate Not IAdd ISub IMul UDiv SDiv UMod SRem SMod ShiftRightLogical
@@ -72,7 +87,7 @@ def simple_data(array: Any, type: Type) -> Constant:
 def conformed(attribute: Attribute, type: Type) -> Data:
     """The data of a `type` that `attribute` spells. A tensor may stand for nested arrays."""
     attribute = Constant(attribute, i1) if isinstance(attribute, bool) else attribute
-    count = member_count(type)
+    count = constituent_count(type)
     if isinstance(attribute, Constant) and attribute.type.count <= LARGEST_CONSTANT:
         flat, element = attribute.array.reshape(-1), attribute.type.element
         if Simple.accepts(type) and element is scalar_of(type) and flat.size == lanes(type):
@@ -105,6 +120,14 @@ class ConstantOp(Op):
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
+        if parser.match(_FILLED):
+            text = parser.require(_NUMBER, "a number")
+            parser.expect(">", ":")
+            draft.types = [type := parser.type()]
+            if not isinstance(type, CooperativeType):
+                raise Error(f"its value is not a {type}")
+            draft.attrs["value"] = (Constant(read_numbers([text], type.of)[0], type.of),)
+            return
         draft.attrs["value"] = value = parser.attribute()
         parser.attr_dict(draft)
         if parser.accept(":") or not isinstance(value, Constant | bool):
@@ -119,9 +142,45 @@ class ConstantOp(Op):
         if "value" in draft.attrs and draft.types:
             draft.attrs["value"] = conformed(draft.attrs["value"], draft.types[0])
 
-    def print(self, printer: Printer) -> str:
+    def print(self, printer: Printer) -> str | None:
+        if isinstance(self.value, tuple) and Cooperative.accepts(matrix := self.result.type):
+            number = number_text(self.value[0].array[()], scalar_of(matrix))
+            return None if has_foreign_attributes(self) else f" dense<{number}> : {matrix}"
         type = f" : {self.result.type}" if isinstance(self.value, tuple) else ""
         return f" {DataKind[Data]().print(printer, self.value)}{printer.attr_dict(self, 'value')}{type}"
+
+
+def _replicated(attribute: Attribute, type: Type) -> tuple[Data, Data]:
+    """The data that `attribute` spells, and that of a `type` which repeats it at some depth."""
+    count, members = constituent_count(type), set(inner_types(type))
+    if not count or count > LARGEST_CONSTANT or len(members) != 1:
+        raise Error(f"its value is no part that {type} repeats")
+    try:
+        part = member = conformed(attribute, *members)
+    except Error:
+        part, member = _replicated(attribute, *members)
+    return part, composite_data([member] * count, type)
+
+
+@spirv.op("EXT.ConstantCompositeReplicate", Pure)
+class Replicate(Op):
+    """A composite that repeats one constant. A binary has it written out, which needs no extension."""
+
+    value = Attr(DataKind[Data]())
+    syntax = "[$value] attr-dict : type($result)"
+
+    @property
+    def data(self) -> Data:
+        return _replicated(self.value, self.result.type)[1]
+
+    def verify(self) -> None:
+        _replicated(self.value, self.result.type)
+
+    @classmethod
+    def upgrade(cls, draft: Draft, build: Builder) -> None:
+        for given in (draft.attrs, draft.fields):
+            if "value" in given and draft.types:
+                given["value"] = _replicated(given["value"], draft.types[0])[0]
 
 
 def constant(build: Builder, array: Any, type: Type) -> Value:
@@ -181,9 +240,27 @@ class SpecComposite(Specialized):
 
     def verify(self) -> None:
         given = [Specialized.named(self, name).type for name in self.constituents]
-        fits = Composite.accepts(self.type) and member_count(self.type) == len(given)
+        fits = Composite.accepts(self.type) and constituent_count(self.type) == len(given)
         if not fits or any(member_type(self.type, i) is not type for i, type in enumerate(given)):
             raise self.error(f"cannot make {self.type} of ({', '.join(map(str, given))})")
+
+
+@spirv.op("EXT.SpecConstantCompositeReplicate")
+class SpecReplicate(Specialized):
+    """A composite that repeats one specialization constant. A binary has it written out, which needs no extension."""
+
+    constituent = Attr(Symbol)
+    type = Attr(TypeAttr)
+    syntax = "$sym_name ($constituent) attr-dict : $type"
+
+    @property
+    def constituents(self) -> tuple[str, ...]:
+        return (self.constituent,) * (constituent_count(self.type) or 0)
+
+    def verify(self) -> None:
+        given, count = Specialized.named(self, self.constituent).type, constituent_count(self.type)
+        if not count or count > LARGEST_CONSTANT or set(inner_types(self.type)) != {given}:
+            raise self.error(f"cannot make {self.type} by repeating {given}")
 
 
 @spirv.op("SpecConstantExpression")

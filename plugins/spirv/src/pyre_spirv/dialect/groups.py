@@ -65,6 +65,15 @@ _group(
     value=Operand(Simple),
     id=Operand(Integer),
 )
+_group(
+    "RotateKHR",
+    "$value, $delta {{, cluster_size($cluster_size) }} attr-dict"
+    " : type($value), type($delta) {{, type($cluster_size) }} -> type($result)",
+    Like(),
+    value=Operand(Simple),
+    delta=Operand(Integer),
+    cluster_size=OptionalOperand(Integer),
+)
 _group("QuadSwap", _PAIR.replace(", $id", " $id"), Like(), value=Operand(Simple), id=Operand(Integer))
 _group(
     "BallotBitCount",
@@ -86,4 +95,29 @@ for _names, _values in [
         group_operation=Attr(Enum("GroupOperation")),
         value=Operand(_values),
         cluster_size=OptionalOperand(Integer),
+    )
+
+# The older ops, which all invocations of the scope must reach.
+family("KHR.SubgroupBallot", _PREDICATE, _Ballot, (), predicate=Operand(Bool))
+family(
+    "GroupBroadcast",
+    f"$execution_scope {_PAIR}",
+    Like(),
+    (),
+    execution_scope=Attr(Scope),
+    value=Operand(Simple),
+    id=Operand(Integers),
+)
+for _names, _values in [
+    ("GroupFAdd GroupFMin GroupFMax KHR.GroupFMul", Floats),
+    ("GroupIAdd GroupSMin GroupUMin GroupSMax GroupUMax KHR.GroupIMul", Integers),
+]:
+    family(
+        _names,
+        "$execution_scope $group_operation $value attr-dict : type($value)",
+        Like(),
+        (),
+        execution_scope=Attr(Scope),
+        group_operation=Attr(Enum("GroupOperation")),
+        value=Operand(_values),
     )

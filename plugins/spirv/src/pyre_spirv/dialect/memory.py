@@ -120,23 +120,26 @@ class Access(Instruction):
 
     def verify(self) -> None:
         super().verify()
-        for key in ("alignment", "memory_scope"):
-            if self.takes(self.attrs, key) != (key in self.attrs):
+        for key in self.schema.attrs:
+            if key.endswith(("alignment", "memory_scope")) and self.takes(self.attrs, key) != (key in self.attrs):
                 raise self.error(f"{'cannot have' if key in self.attrs else 'needs'} '{key}' with this memory access")
 
     @staticmethod
     def takes(attrs: dict[str, Any], key: str) -> bool:
         """Whether the memory access in `attrs` is followed by the field `key`."""
-        return {"alignment": "Aligned", "memory_scope": "MakePointer"}.get(key, "") in attrs.get("memory_access", "")
+        name = key.removeprefix("source_")
+        access = attrs.get(key.removesuffix(name) + "memory_access") or attrs.get("memory_operand", "")
+        return {"alignment": "Aligned", "memory_scope": "MakePointer"}.get(name, "") in access
 
     @classmethod
     def parse_tail(cls, parser: Parser, draft: Draft, *pointers: tuple[str, Value]) -> Type:
         """`["Aligned", 4] : f32`"""
-        if parser.accept("["):
-            draft.fields["memory_access"] = MemoryAccess.parse(parser)
-            if parser.accept(","):
-                draft.fields["alignment"] = parser.integer()
-            parser.expect("]")
+        for prefix in ("", "source_")[: len(pointers)]:
+            if (not prefix or parser.accept(",")) and parser.accept("["):
+                draft.fields[f"{prefix}memory_access"] = MemoryAccess.parse(parser)
+                if parser.accept(","):
+                    draft.fields[f"{prefix}alignment"] = parser.integer()
+                parser.expect("]")
         parser.attr_dict(draft)
         parser.expect(":")
         type = parser.type()
@@ -148,9 +151,14 @@ class Access(Instruction):
         return type
 
     def print_tail(self, printer: Printer) -> str:
-        alignment = "" if self.alignment is None else f", {self.alignment}"
-        access = f' ["{self.memory_access}"{alignment}]' if self.memory_access else ""
-        return f"{access}{printer.attr_dict(self, 'memory_access', 'alignment')} : {pointee(self.operands[0].type)}"
+        accesses, shown = [], list[str]()
+        for prefix in ("", "source_"):
+            shown += (keys := [f"{prefix}memory_access", f"{prefix}alignment"])
+            if keys[0] in self.schema.attrs and keys[0] in self.attrs:
+                alignment = f", {self.attrs[keys[1]]}" if keys[1] in self.attrs else ""
+                accesses.append(f' ["{self.attrs[keys[0]]}"{alignment}]')
+        rest = printer.attr_dict(self, *(key for key in shown if key in self.schema.attrs))
+        return f"{','.join(accesses)}{rest} : {pointee(self.operands[0].type)}"
 
 
 def _parse_pointer(parser: Parser) -> tuple[str, Value]:
@@ -205,10 +213,13 @@ class CopyMemory(Access):
     target = Operand(Pointer)
     source = Operand(Pointer)
     memory_access, alignment, memory_scope = _access_fields()
+    source_memory_access, source_alignment, source_memory_scope = _access_fields()
     result_count = 0
 
     def verify(self) -> None:
         super().verify()
+        if self.source_memory_access and not self.memory_access:
+            raise self.error("needs a memory access for its target before that for its source")
         if pointee(self.source.type) is not pointee(self.target.type):
             raise self.error(f"copies from {self.source.type} to {self.target.type}")
 

@@ -13,6 +13,7 @@ from pyre.ir import (
     Attribute,
     Body,
     DialectAttr,
+    DictionaryAttr,
     Flag,
     FunctionType,
     Instance,
@@ -37,6 +38,7 @@ from pyre_spirv.dialect.base import Enum, Instruction, Name, family, has_foreign
 from pyre_spirv.dialect.constants import Specialized
 from pyre_spirv.dialect.types import AnySpirv, PointerType
 from pyre_spirv.grammar import CAPABILITIES, GRAMMAR
+from pyre_std.dialects.syntax import check_annotations, parse_function, print_function
 
 _Control, _Model, _Mode = (Enum(name, '"{}"') for name in ("FunctionControl", "ExecutionModel", "ExecutionMode"))
 _Addressing, _Memory = Enum("AddressingModel"), Enum("MemoryModel")
@@ -73,6 +75,9 @@ class _Requirements(Kind[Requirements]):
         return DialectAttr("spirv.vce", f"v1.{value.version}, [{', '.join(value[1])}], [{', '.join(value[2])}]")
 
 
+RequirementsAttr = _Requirements()
+
+
 def _strings(attribute: Attribute) -> tuple[str, ...]:
     return ListOf(String).decode(attribute)
 
@@ -83,7 +88,7 @@ class ShaderModule(Module):
 
     addressing_model = Attr(_Addressing)
     memory_model = Attr(_Memory)
-    requires = OptionalAttr(_Requirements(), "vce_triple")
+    requires = OptionalAttr(RequirementsAttr, "vce_triple")
 
     def verify(self) -> None:
         super().verify()
@@ -108,7 +113,7 @@ class ShaderModule(Module):
 
     def print(self, printer: Printer) -> str:
         name = f" {printer.symbol(self.sym_name)}" if self.sym_name is not None else ""
-        requires = f" requires {_Requirements().print(printer, self.requires)}" if self.requires else ""
+        requires = f" requires {RequirementsAttr.print(printer, self.requires)}" if self.requires else ""
         rest = printer.attr_dict(self, *self.schema.attrs, keyword=True)
         return f"{name} {self.addressing_model} {self.memory_model}{requires}{rest} {printer.region(self.body)}"
 
@@ -120,6 +125,8 @@ class Func(Op):
     sym_name = Attr(String)
     function_type = Attr(Instance(FunctionType, "a function type"))
     function_control = Attr(_Control)
+    arg_attrs = OptionalAttr(ListOf(DictionaryAttr))
+    res_attrs = OptionalAttr(ListOf(DictionaryAttr))
     body = Body(optional=True)
     result_count = 0
 
@@ -129,6 +136,7 @@ class Func(Op):
             raise self.error(f"needs SPIR-V's types and at most one result, but has {signature}")
         if self.body.blocks and tuple(value.type for value in self.body.arguments) != signature.inputs:
             raise self.error(f"has the type {signature}, but its body takes something else")
+        check_annotations(self)
 
     @staticmethod
     def named(user: Op, name: str) -> Func:
@@ -139,28 +147,16 @@ class Func(Op):
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
-        name = parser.symbol()
-        inputs = parser.delimited("(", lambda: parser.argument() if parser.at("%") else parser.type(), ")")
-        results = parser.result_types() if parser.accept("->") else []
-        types = tuple(each if isinstance(each, Type) else each.type for each in inputs)
-        control = _Control.parse(parser) if parser.at('"') else "None"
-        draft.fields |= {
-            "sym_name": name,
-            "function_type": FunctionType(types, tuple(results)),
-            "function_control": control,
-        }
+        arguments = parse_function(parser, draft)
+        draft.fields["function_control"] = _Control.parse(parser) if parser.at('"') else "None"
         if parser.accept("attributes"):
             draft.attrs |= parser.dictionary()
-        arguments = [each for each in inputs if not isinstance(each, Type)]
         draft.regions.append(parser.region(arguments) if parser.at("{") else Region())
 
     def print(self, printer: Printer) -> str:
-        signature, blocks = self.function_type, self.body.blocks
-        inputs = printer.arguments(self.body.arguments) if blocks else ", ".join(map(str, signature.inputs))
-        result = "".join(f" -> {type}" for type in signature.results)
         rest = printer.attr_dict(self, *self.schema.attrs, keyword=True)
-        body = f" {printer.region(self.body, arguments=False)}" if blocks else ""
-        return f' {printer.symbol(self.sym_name)}({inputs}){result} "{self.function_control}"{rest}{body}'
+        body = f" {printer.region(self.body, arguments=False)}" if self.body.blocks else ""
+        return f'{print_function(printer, self)} "{self.function_control}"{rest}{body}'
 
 
 @spirv.op("FunctionCall")

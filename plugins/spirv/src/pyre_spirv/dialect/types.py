@@ -6,11 +6,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyre.diagnostics import Error
-from pyre.ir import Constraint, IntegerType, Type, VectorType, f16, f32, f64, i1
+from pyre.ir import Constraint, IntegerType, Type, VectorType, bf16, f16, f32, f64, i1
 from pyre.text import AttributeParser, AttributePrinter
+from pyre.text.scanner import token
 from pyre_spirv.grammar import DECORATIONS, GRAMMAR
 
 Decoration = tuple[str, int | None]
+NO_GRAPHICS = "Pyre has SPIR-V for compute shaders, and leaves out images, samplers and the rest of graphics"
+_DIMENSION = token(r"\d{1,9} *x")
 
 
 def _stride(stride: int) -> str:
@@ -54,6 +57,19 @@ class MatrixType(Type):
         return f"!spirv.matrix<{self.length} x {self.of}>"
 
 
+class CooperativeType(Type):
+    """A matrix that the invocations of a `scope` hold between them. Each can index its own share of the elements."""
+
+    rows: int
+    columns: int
+    of: Type
+    scope: str
+    use: str
+
+    def __str__(self) -> str:
+        return f"!spirv.coopmatrix<{self.rows}x{self.columns}x{self.of}, {self.scope}, {self.use}>"
+
+
 class Member(NamedTuple):
     type: Type
     offset: int | None = None
@@ -78,7 +94,7 @@ Repeated = VectorType | MatrixType | ArrayType
 
 
 def scalar_of(type: Type) -> Type:
-    return type.of if isinstance(type, VectorType) else type
+    return type.of if isinstance(type, VectorType | CooperativeType) else type
 
 
 def lanes(type: Type) -> int:
@@ -86,6 +102,8 @@ def lanes(type: Type) -> int:
 
 
 def with_scalar(type: Type, scalar: Type) -> Type:
+    if isinstance(type, CooperativeType):
+        return CooperativeType(type.rows, type.columns, scalar, type.scope, type.use)
     return VectorType(type.length, scalar) if isinstance(type, VectorType) else scalar
 
 
@@ -106,9 +124,14 @@ def member_count(type: Type) -> int | None:
     return type.length if isinstance(type, Repeated) and isinstance(type.length, int) else None
 
 
+def constituent_count(type: Type) -> int | None:
+    """How many values it is built from. One fills all of a cooperative matrix."""
+    return 1 if isinstance(type, CooperativeType) else member_count(type)
+
+
 def member_type(type: Type, index: int | None) -> Type:
     """`index` is None where it is known only at run time."""
-    if not isinstance(type, StructType | Repeated):
+    if not isinstance(type, StructType | Repeated | CooperativeType):
         raise Error(f"cannot index into {type}")
     count = member_count(type)
     if index is not None and not 0 <= index < (index + 1 if count is None else count):
@@ -124,7 +147,7 @@ def inner_types(type: Type) -> list[Type]:
     """The types that it is directly made of."""
     if isinstance(type, StructType):
         return [member.type for member in type.members]
-    return [type.of] if isinstance(type, Repeated) else []
+    return [type.of] if isinstance(type, Repeated | CooperativeType) else []
 
 
 def _is_integer(type: Type) -> bool:
@@ -142,17 +165,27 @@ def _or_vectors(what: str, accepts: Callable[[Type], bool]) -> Constraint:
 Bool = Constraint("i1", lambda type: type is i1)
 Integer = Constraint("an integer of 8, 16, 32 or 64 bits", _is_integer)
 Float = Constraint("f16, f32 or f64", lambda type: type in (f16, f32, f64))
-Scalar = Bool | Integer | Float
+AnyFloat = Constraint("a float", lambda type: type in (bf16, f16, f32, f64))  # there is no arithmetic on bf16
+Scalar = Bool | Integer | AnyFloat
 Bools, Integers, Floats = (_or_vectors(each.description, each.accepts) for each in (Bool, Integer, Float))
 Unsigneds = _or_vectors("an integer that is not signed", lambda t: _is_integer(t) and not str(t).startswith("s"))
-Numbers = _or_vectors("a number", (Integer | Float).accepts)
+AnyFloats = _or_vectors("a float", AnyFloat.accepts)
+Numbers = _or_vectors("a number", (Integer | AnyFloat).accepts)
 Simple = _or_vectors("a scalar", Scalar.accepts)
 Vector = Constraint("a vector", _is_vector)
 FloatVector = Constraint("a vector of floats", lambda type: _is_vector(type) and Floats.accepts(type))
 Matrix = Constraint("a matrix", lambda type: isinstance(type, MatrixType))
 Pointer = Constraint("a pointer", lambda type: isinstance(type, PointerType))
-Composite = Constraint("a composite", lambda t: _is_vector(t) or isinstance(t, MatrixType | ArrayType | StructType))
+Cooperative = Constraint("a cooperative matrix", lambda type: isinstance(type, CooperativeType))
+Composite = Constraint(
+    "a composite", lambda t: _is_vector(t) or isinstance(t, MatrixType | ArrayType | StructType | CooperativeType)
+)
 AnySpirv = Constraint("a SPIR-V type", (Scalar | Pointer | Composite).accepts)
+
+
+def or_cooperative(simple: Constraint) -> Constraint:
+    """Also the cooperative matrices of these scalars."""
+    return Constraint(simple.description, lambda t: simple.accepts(t.of if isinstance(t, CooperativeType) else t))
 
 
 def exactly(wanted: Type) -> Constraint:
@@ -169,6 +202,8 @@ def checked(type: Type) -> Type:
         raise Error(f"SPIR-V has no type {type}")
     if isinstance(type, MatrixType) and not (2 <= type.length <= 4 and FloatVector.accepts(type.of)):
         raise Error(f"a matrix has 2, 3 or 4 columns that are vectors of floats, so {type} is none")
+    if isinstance(type, CooperativeType) and not (type.rows and type.columns and (Integer | AnyFloat).accepts(type.of)):
+        raise Error(f"a cooperative matrix has rows and columns of numbers, so {type} is none")
     if isinstance(type, StructType) and len({member.offset is None for member in type.members}) > 1:
         raise Error("a struct needs an offset for all of its members or for none")
     return type
@@ -226,6 +261,21 @@ def _parse_matrix(parser: AttributeParser) -> Type:
     return checked(MatrixType(length, column))
 
 
+def _parse_cooperative(parser: AttributeParser) -> Type:
+    parser.expect("<")
+    rows, columns = (int(parser.require(_DIMENSION, "a size and 'x'").rstrip("x ")) for _ in range(2))
+    of, names = parser.type(), []
+    for enumeration in ("Scope", "CooperativeMatrixUse"):
+        parser.expect(",")
+        names.append(GRAMMAR[enumeration][parser.word()].name)
+    parser.expect(">")
+    return checked(CooperativeType(rows, columns, of, *names))
+
+
+def _refuse_graphics(parser: AttributeParser) -> Type:
+    raise Error(NO_GRAPHICS)
+
+
 def _parse_decoration(parser: AttributeParser) -> Decoration:
     entry = DECORATIONS[parser.word()]
     if not entry.parameters:
@@ -265,4 +315,6 @@ PARSERS = {
     "rtarray": _parse_runtime_array,
     "matrix": _parse_matrix,
     "struct": _parse_struct,
+    "coopmatrix": _parse_cooperative,
+    **dict.fromkeys(("image", "sampled_image", "sampler"), _refuse_graphics),
 }

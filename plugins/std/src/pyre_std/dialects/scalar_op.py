@@ -108,7 +108,7 @@ class ScalarOp(Op):
         for other in others:
             if other is not first and not _same_shape(first, other):
                 raise self.error(f"needs operands of one shape, but has {first} and {other}")
-        return reduce(refined, others, first)
+        return reduce(refined, (other for other in others if other.with_element(first.element) is not first), first)
 
     def print(self, printer: Printer) -> str | None:
         shapes = {value.type.with_element(index) for value in (*self.operands, *self.results)}

@@ -31,6 +31,16 @@ def to_linalg(
             _lower(module)
 
 
+def to_arith(module: Module, include_apply_rescale: bool = False, use_32_bit: bool = False) -> None:
+    """MLIR's options change nothing: tosa.apply_scale is always lowered, and exactly, with a product of 64 bits."""
+    to_linalg(module)
+
+
+def to_linalg_named(module: Module, prefer_conv2d_kernel_layout_hwcf: bool = False) -> None:
+    """MLIR's option changes nothing, since a convolution becomes a linalg.generic, which reads any layout."""
+    to_linalg(module)
+
+
 def _lower(module: Module) -> None:
     if not all(type.sized for op in _tosa_ops(module) for type in op.result_types):
         infer_shapes(module)

@@ -20,7 +20,7 @@ def limits(element: Type, *, unsigned: bool = False) -> tuple[float, float]:
     """The least and the greatest value."""
     if element.is_float:
         return -np.inf, np.inf
-    if unsigned or element.is_unsigned:
+    if unsigned or element.is_unsigned or element.is_bool:
         return 0, (1 << element.bits) - 1
     return -(1 << element.bits - 1), (1 << element.bits - 1) - 1
 

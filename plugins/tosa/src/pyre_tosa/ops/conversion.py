@@ -11,6 +11,7 @@ from pyre.ir import (
     Choice,
     Constraint,
     Elementwise,
+    IntegerType,
     Operand,
     Pure,
     Shape,
@@ -69,7 +70,6 @@ class Rescale(Pointwise):
     per_channel = Attr(Bool)
     input_unsigned = Attr(Bool)
     output_unsigned = Attr(Bool)
-    alike = ("input input_zp", "result output_zp")
     produces = Tensor(Elements("integers of up to 32 bits", lambda t: INTEGER.accepts(t) and t.bits <= 32))
 
     def verify(self) -> None:
@@ -86,12 +86,15 @@ class Rescale(Pointwise):
         if (self.input_unsigned or self.output_unsigned) and max(source.bits, self.element.bits) > 16:
             flag = "input_unsigned" if self.input_unsigned else "output_unsigned"
             raise self.error(f"can have {flag} only between 8 and 16 bits, not from {source} to {self.element}")
-        self._check_zero_point("input_zp", self.input_unsigned)
-        self._check_zero_point("output_zp", self.output_unsigned)
+        self._check_zero_point("input_zp", source, self.input_unsigned)
+        self._check_zero_point("output_zp", self.element, self.output_unsigned)
 
-    def _check_zero_point(self, name: str, unsigned: bool) -> None:
+    def _check_zero_point(self, name: str, of: Type, unsigned: bool) -> None:
+        """Importers give an unsigned tensor a signless zero point."""
         point = getattr(self, name)
         element = number(point.type)
+        if element not in (of, IntegerType(of.bits)):
+            raise self.error(f"needs '{name}' and its tensor to have one element type, not {element} and {of}", point)
         if element.bits != 16 or not (unsigned or element.is_unsigned):
             self.check_zero_point(name)
         elif point.constant is not None and (given := numerics.unsigned(compact(point.constant)).max()) & 0x7FFF:

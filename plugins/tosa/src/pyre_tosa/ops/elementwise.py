@@ -11,6 +11,7 @@ from pyre.ir import (
     Array,
     Attr,
     Bool,
+    Builder,
     Commutative,
     Constant,
     ConstantAttr,
@@ -20,11 +21,13 @@ from pyre.ir import (
     Shape,
     Value,
     compact,
+    i1,
     i8,
     i16,
     i32,
 )
 from pyre.ir.sizes import agree, assume, broadcast
+from pyre.text import Draft
 from pyre_std import numerics
 from pyre_std.dialects.support import broadcast_conditions
 from pyre_tosa.ops.arithmetic import extreme, limits, wide
@@ -218,11 +221,18 @@ class Negate(Pointwise):
 class Clamp(Pointwise):
     """Limit each element to a range. A NaN that is ignored becomes `min_val`."""
 
-    input = Operand(Tensor(NUMBER))
+    input = Operand(Tensor())
     min_val = Attr(ConstantAttr)
     max_val = Attr(ConstantAttr)
     nan_mode = Attr(NanMode, default="PROPAGATE")
     alike = ("input result",)
+
+    @classmethod
+    def upgrade(cls, draft: Draft, build: Builder) -> None:
+        draft.attrs |= {
+            key: Constant(a, i1) for key in ("min_val", "max_val") if isinstance(a := draft.attrs.get(key), bool)
+        }
+        super().upgrade(draft, build)
 
     @property
     def bounds(self) -> tuple[Array, Array]:

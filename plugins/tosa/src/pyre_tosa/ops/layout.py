@@ -258,7 +258,9 @@ class Scatter(TensorOp):
 
     def shape(self, *operands: Shape) -> Shape:
         values, indices, x = operands
-        self.agree("the number of rows to write", indices[1], x[1])
+        written = self.agree("the number of rows to write", indices[1], x[1])
+        if written is not None and values[1] is not None and not fits(written, values[1]):
+            raise self.error(f"writes {written} rows to a tensor that has {values[1]}, and none may be written twice")
         batch = self.agree("the batch size", values[0], indices[0], x[0])
         return batch, values[1], self.agree("the channels", values[2], x[2])
 

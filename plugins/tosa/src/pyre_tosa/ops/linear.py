@@ -19,11 +19,14 @@ class Matmul(TensorOp):
     b = Operand(Tensor(NUMBER, 3))
     a_zp = Operand(Single())
     b_zp = Operand(Single())
-    alike, produces = ("a b a_zp b_zp",), Tensor(NUMBER)
+    alike, produces = ("a a_zp", "b b_zp"), Tensor(NUMBER)
 
     def verify(self) -> None:
         super().verify()
-        if (source := number(self.a.type)).is_float != self.element.is_float:
+        source, other = number(self.a.type), number(self.b.type)
+        if source is not other and not all(each.is_float and each.bits == 8 for each in (source, other)):
+            raise self.error(f"needs 'a' and 'b' to have one element type, or two of fp8, not {source} and {other}")
+        if source.is_float != self.element.is_float:
             raise self.error(f"cannot give {self.element} as the product of {source} matrices")
         self.check_zero_point("a_zp")
         self.check_zero_point("b_zp")

@@ -6,6 +6,7 @@ from pyre.ir import IntegerType, Op, Type
 from pyre_tosa.ops.base import ShapeOp
 from pyre_tosa.ops.conversion import Rescale
 from pyre_tosa.ops.elementwise import Select
+from pyre_tosa.ops.linear import Matmul
 from pyre_tosa.ops.types import number
 from pyre_tosa.ops.variables import Variable
 from pyre_tosa.ops.windows import Convolution
@@ -96,7 +97,7 @@ def requirements(op: Op) -> list[str]:
     if isinstance(op, ShapeOp) and op.operands:
         needs.append("shape")
     if op.name in COMBINATIONS and (listed := COMBINATIONS[op.name].get(combination(op))) is not None:
-        elements = _elements(op)
+        elements = _elements(op) + ([number(op.b.type)] if isinstance(op, Matmul) else [])
         rare = [_EXTENSION_OF_TYPE[name] for name in map(str, elements) if name in _EXTENSION_OF_TYPE]
         needs += [listed] if listed else rare or [PROFILES[any(element.is_float for element in elements)]]
     return [need for need in needs if need]

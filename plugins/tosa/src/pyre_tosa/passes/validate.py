@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
+import numpy as np
+
 from pyre.diagnostics import Error
 from pyre.ir import Choice, DialectAttr, ListOf, Module, Op, Record, String, TensorType
-from pyre_tosa.ops.base import least, tosa
+from pyre_tosa.ops.base import ShapeOp, least, tosa
 from pyre_tosa.ops.building import static_sizes
 from pyre_tosa.ops.control_flow import ControlFlow
 from pyre_tosa.ops.data import Custom
 from pyre_tosa.ops.image import Resize
 from pyre_tosa.ops.layout import Concat, Gather, Scatter
-from pyre_tosa.ops.linear import Fourier
-from pyre_tosa.ops.types import number
+from pyre_tosa.ops.linear import Fourier, Matmul
+from pyre_tosa.ops.types import ShapeType, number
 from pyre_tosa.ops.variables import Variable
 from pyre_tosa.ops.windows import Convolution, Forward, Pool, Sliding
 from pyre_tosa.passes.profiles import COMBINATIONS, PROFILES, combination, requirements
@@ -116,10 +118,10 @@ def validate(
         if op.dialect is tosa:
             _check_level(op, target.level)
             if not allow_invalid_op_datatype_combinations:
-                _check_types(op)
+                _check_types(op, target)
             _check_features(op, target)
             if strict_op_spec_alignment:
-                _check_static(op)
+                _check_strictly(op)
 
 
 def _tensors(op: Op) -> list[TensorType]:
@@ -168,7 +170,9 @@ def _window_measures(op: Sliding) -> Iterator[tuple[str, str, int]]:
     yield "MAX_STRIDE", "the stride", max(op.stride)
 
 
-def _check_types(op: Op) -> None:
+def _check_types(op: Op, target: Target) -> None:
+    if isinstance(op, Matmul) and number(op.a.type) is not number(op.b.type) and target.specification_version == "1.0":
+        raise op.error(f"multiplies {op.a.type.element} by {op.b.type.element}, but TOSA 1.0 does not mix them")
     if op.name in COMBINATIONS and (found := combination(op)) not in COMBINATIONS[op.name]:
         listed = ", ".join(f"({entry})" for entry in COMBINATIONS[op.name]) if op.name != "tosa.cast" else "other casts"
         raise op.error(f"has the element types ({found}), but TOSA 1.0 has only {listed}".replace(">", " -> "))
@@ -189,9 +193,18 @@ def _check_features(op: Op, target: Target) -> None:
                 raise op.error(
                     f"requires the extension dynamic, since its '{name}' is not a constant", getattr(op, name)
                 )
+        for value in op.operands:
+            if isinstance(value.type, ShapeType) and not value.producer(ShapeOp):
+                raise op.error("requires the extension dynamic, since a shape of it is not known when compiling", value)
 
 
-def _check_static(op: Op) -> None:
+def _check_strictly(op: Op) -> None:
     for type in _tensors(op):
         if not type.static:
             raise op.error(f"has the type {type}, but the shapes of TOSA 1.0 are static")
+    if isinstance(op, ControlFlow) and (outer := [*op.captures()]):
+        raise op.error("uses a value from outside its regions, which in TOSA see only their inputs", outer[0])
+    if isinstance(op, Scatter) and (indices := op.indices.constant) is not None:
+        rows = np.sort(indices)
+        if (repeated := rows[:, 1:][rows[:, 1:] == rows[:, :-1]]).size:
+            raise op.error(f"has the index {repeated[0]} twice in one batch, which TOSA forbids", op.indices)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.diagnostics import Error
-from pyre.ir import Builder, Op, Type, Value, compatible, inferred_types, refined
+from pyre.ir import Builder, Op, Shape, Type, Value, compatible, inferred_types, refined
+from pyre.ir.verifier import check_rules
 from pyre_std.dialects.mixed import Mixed, known, known_size, split
 from pyre_std.dialects.tensor.dialect import tensor
 from pyre_std.dialects.tensor.elements import Cast, Dim, Empty, Generate, Sized, Splat, check_sizes
-from pyre_std.dialects.tensor.reshapes import CollapseShape, ExpandShape, Reshape
+from pyre_std.dialects.tensor.reshapes import CollapseShape, ExpandShape, Reshape, collapsed
 from pyre_std.dialects.tensor.slices import ExtractSlice, InsertSlice, Pad, ParallelInsertSlice, Slicing, clamped_offset
 
 
@@ -21,18 +22,41 @@ def _static(items: Sequence[Mixed]) -> tuple[Mixed, ...]:
     return tuple(item if (number := known_size(item)) is None else number for item in items)
 
 
-def _swap_in(op: Op, new: Op, build: Builder) -> Value | None:
-    """The result of `new`, just built with the type of `op`, narrowed. Invalid numbers are left for the run."""
+def _numbers(items: Sequence[Mixed | None]) -> Shape:
+    return tuple(item if isinstance(item, int) and item >= 0 else None for item in items)
+
+
+def _narrow_source(new: Op, shape: Shape) -> bool:
+    """Cast the first operand where its type has `?` for a size that the op now names, if the other sizes agree."""
+    source = new.operands[0]
+    if not compatible(source.type, named := source.type.with_shape(shape)):
+        return False
+    if any(old is None and size is not None for old, size in zip(source.type.shape, shape)):
+        place = new if new.results else new.parent  # only inserts may stand in scf.forall.in_parallel
+        assert place
+        new.set_operands([_as(Builder.before(place), source, refined(source.type, named)), *new.operands[1:]])
+    return True
+
+
+def _swap_in(op: Op, new: Op, build: Builder, source: Shape | None = None) -> Op | Value | None:
+    """`new`, just built with the type of `op`, narrowed, as is its first operand to `source`.
+
+    Invalid numbers are left for the run.
+    """
+    given = new.operands[0]
     try:
-        new.verify()
-        (type,) = inferred_types(new, new.operand_types) or new.result_types
+        if source is None or _narrow_source(new, source):
+            for result, type in zip(new.results, inferred_types(new, new.operand_types) or ()):
+                result.type = refined(result.type, type) if compatible(result.type, type) else result.type
+            check_rules(new)
+            return _as(build, new.result, op.result.type) if op.results else new
     except Error:
-        type = None
-    if type is None or not compatible(type, op.result.type):
-        new.erase()
-        return None
-    new.result.type = refined(op.result.type, type)
-    return _as(build, new.result, op.result.type)
+        pass
+    narrowed = new.operands[0]
+    new.erase()
+    if narrowed is not given and isinstance(narrowed.owner, Cast):
+        narrowed.owner.erase()
+    return None
 
 
 @tensor.canonicalization(Empty, Splat, Generate)
@@ -61,13 +85,14 @@ def static_box(op: Slicing, build: Builder) -> Op | Value | None:
             offsets[axis] = start  # a static offset does not clamp
     if (tuple(offsets), sizes, strides) == (op.offsets, op.sizes, op.strides):
         return None
-    if not op.results:
-        return op.create(build, op.tensors, (offsets, sizes, strides))
-    return _swap_in(op, op.create(build, op.tensors, (offsets, sizes, strides), type=op.result.type), build)
+    new = op.create(build, op.tensors, (offsets, sizes, strides), types=op.result_types)
+    if isinstance(op, ExtractSlice):
+        return _swap_in(op, new, build)
+    return _swap_in(op, new, build, _numbers([sizes[axis] for axis in op.kept_axes(op.tensors[0].type.shape)]))
 
 
 @tensor.canonicalization(Pad)
-def static_edges(op: Pad, build: Builder) -> Value | None:
+def static_edges(op: Pad, build: Builder) -> Op | Value | None:
     if all(known_size(edge) is None for edge in op.operands[1:]):
         return None
     (low, dynamic_low), (high, dynamic_high) = split(_static(op.low)), split(_static(op.high))
@@ -76,12 +101,16 @@ def static_edges(op: Pad, build: Builder) -> Value | None:
 
 
 @tensor.canonicalization(ExpandShape)
-def static_expansion(op: ExpandShape, build: Builder) -> Value | None:
+def static_expansion(op: ExpandShape, build: Builder) -> Op | Value | None:
     if all(known_size(size) is None for size in op.dynamic_sizes):
         return None
-    static, dynamic = split(_static(op.sizes))
-    new = build.op(ExpandShape, op.source, dynamic, groups=op.groups, static_sizes=static, type=op.result.type)
-    return _swap_in(op, new, build)
+    sizes = _static(op.sizes)
+    named = op.result.type.with_shape(_numbers(sizes))
+    if not compatible(named, op.result.type):
+        return None
+    (static, dynamic), type = split(sizes), refined(op.result.type, named)
+    new = build.op(ExpandShape, op.source, dynamic, groups=op.groups, static_sizes=static, type=type)
+    return _swap_in(op, new, build, _numbers(collapsed(type.shape, op.groups)))
 
 
 @tensor.canonicalization(CollapseShape, ExpandShape, Reshape)

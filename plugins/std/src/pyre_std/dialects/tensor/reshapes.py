@@ -101,6 +101,12 @@ class ExpandShape(Op):
 
     def verify(self) -> None:
         check_mixed(self, "sizes", self.static_sizes, self.dynamic_sizes, self.result.type.rank)
+        _check_groups(self, self.groups, self.result.type.shape)
+        for axis, sizes in enumerate(zip(self.source.type.shape, collapsed(self.result.type.shape, self.groups))):
+            if sizes[0] is None and isinstance(sizes[1], int):
+                raise self.error(
+                    f"splits dimension {axis} into static sizes, so it must be {sizes[1]}, not '?'", self.source
+                )
 
     def infer(self, source: Type, *dynamic_sizes: Type) -> Type:
         shape = tuple(None if size == DYNAMIC else size for size in self.static_sizes)
@@ -112,7 +118,13 @@ class ExpandShape(Op):
             if not agree(size, product):
                 parts = [shape[i] for i in self.groups[axis]]
                 raise self.error(f"cannot split dimension {axis}, of size {size}, into {parts}", self.source)
-        return source.with_shape(shape)
+        return source.with_shape(self._no_surer_than(source, shape) if self.results else shape)
+
+    def _no_surer_than(self, source: Type, shape: Shape) -> Shape:
+        """`shape`, with `?` where the result has it and the dimension that is split is dynamic too."""
+        loose = {axis for group, size in zip(self.groups, source.shape) if size is None for axis in group}
+        pairs = enumerate(zip(shape, self.result.type.shape))
+        return tuple(None if i in loose and was is None and isinstance(n, int) else n for i, (n, was) in pairs)
 
     def evaluate(self, source: Array, *dynamic_sizes: Array) -> Array:
         result = _reshaped(self, source, merge(self.static_sizes, dynamic_sizes))

@@ -104,7 +104,9 @@ class Slicing(Op):
                 first, last = offset_range(size, stride, limit)
                 if not (fits(first, last) if offset == DYNAMIC else fits(first, offset) and fits(offset, last)):
                     raise self._outside(axis, "?" if offset == DYNAMIC else offset, size, stride, limit)
-        self.kept_axes(part.shape)
+        for axis, declared in zip(self.kept_axes(part.shape), part.shape):
+            if declared is None and isinstance(static := self.static_sizes[axis], int) and static != DYNAMIC:
+                raise self.error(f"has the static size {static} in dimension {axis}, where {part} has '?'")
 
     def _outside(self, axis: int, offset: object, size: int, stride: int, limit: int) -> Exception:
         return self.error(

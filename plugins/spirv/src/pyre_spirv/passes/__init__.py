@@ -1,0 +1,1 @@
+"""MLIR's passes on the spirv dialect."""

@@ -129,6 +129,7 @@ def test_a_page_has_the_symbolic_passes_and_the_real_sizes():
 def test_variants_share_their_weights(runnable):
     runnable("spirv")
     w = np.random.default_rng(0).integers(-3, 3, (256, 256)).astype(np.float32)
+    w[0, 0] = 257  # which is no bf16, so that it is stored as f32
     text = f"""func.func @main(%x: tensor<?x256xf32>) -> tensor<?x256xf32> {{
       %w = stablehlo.constant dense<"0x{w.tobytes().hex()}"> : tensor<256x256xf32>
       %y = stablehlo.dot %x, %w : (tensor<?x256xf32>, tensor<256x256xf32>) -> tensor<?x256xf32>

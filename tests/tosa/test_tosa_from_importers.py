@@ -59,8 +59,12 @@ def scatter(indices, rows=3):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(CAPTURES, "a value from outside its regions"), (scatter([[0, 1], [2, 2]]), "the index 2 twice")],
-    ids=["captures", "indices"],
+    [
+        (CAPTURES, "a value from outside its regions"),
+        (scatter([[0, 1], [2, 2]]), "the index 2 twice"),
+        (CASES["to unsigned"][0], "are signless"),
+    ],
+    ids=["captures", "indices", "unsigned"],
 )
 def test_strict_validation(text, message):
     transformed(text, "tosa-validate")

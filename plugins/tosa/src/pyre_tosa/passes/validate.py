@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from pyre.diagnostics import Error
-from pyre.ir import Choice, DialectAttr, ListOf, Module, Op, Record, String, TensorType
+from pyre.ir import Choice, DialectAttr, IntegerType, ListOf, Module, Op, Record, String, TensorType
 from pyre_tosa.ops.base import ShapeOp, least, tosa
 from pyre_tosa.ops.building import static_sizes
 from pyre_tosa.ops.control_flow import ControlFlow
@@ -202,6 +202,8 @@ def _check_strictly(op: Op) -> None:
     for type in _tensors(op):
         if not type.static:
             raise op.error(f"has the type {type}, but the shapes of TOSA 1.0 are static")
+        if isinstance(type.element, IntegerType) and type.element.sign:
+            raise op.error(f"has the type {type}, but the integers of TOSA 1.0 are signless")
     if isinstance(op, ControlFlow) and (outer := [*op.captures()]):
         raise op.error("uses a value from outside its regions, which in TOSA see only their inputs", outer[0])
     if isinstance(op, Scatter) and (indices := op.indices.constant) is not None:

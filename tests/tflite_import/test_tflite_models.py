@@ -86,6 +86,13 @@ def test_a_model_that_needs_its_batch_size_keeps_that_of_the_file():
     assert model.inputs()[0].shape == (2, 3)
 
 
+def test_a_size_that_may_vary_follows_from_the_inputs():
+    rows = T(F, (1, 2), free_batch=True)
+    graph = Graph([x := T(F, (1, 6))], [rows, x, floats(7)], [Op("RESHAPE", [x, ints(-1, 2)], [rows])])
+    results = pyre.compile(write(graph))(np.float32([range(6)]))
+    assert [y.tolist() for y in results] == [[[0, 1], [2, 3], [4, 5]], [[*range(6)]], [7]]
+
+
 def test_the_text_of_a_model_is_read_back():
     for data in (classifier(), counter(), write(graph_of("lstm-UNIDIRECTIONAL_SEQUENCE_LSTM-int8", 1))):
         assert str(pyre.parse(text := str(pyre.parse(data)))) == text

@@ -139,7 +139,7 @@ def clipped(x: Tensor, low: float, high: float, out: Numbers) -> Tensor:
     if not x.element.is_float:
         scale = np.float32(out.scale if out.quantization else 1)
         ends = (float(np.nan_to_num(rounded(np.float32(end) / scale), nan=end)) + out.zero_point for end in (low, high))
-        low, high = (int(min(max(end, out.limits[0]), out.limits[1])) for end in ends)
+        low, high = (int(min(max(end, x.limits[0]), x.limits[1])) for end in ends)
     return x.clip(low, high)
 
 

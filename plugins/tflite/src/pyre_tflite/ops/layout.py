@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -14,10 +15,13 @@ from pyre_tflite.tensors import Tensor, concatenate, where
 
 @rule("RESHAPE")
 def reshape(node: Node, x: Tensor, shape: Tensor | None = None) -> Tensor:
+    """The declared shape comes first, since the operand may be computed."""
     out = node.out
-    if not out.shape and x.size != 1:  # the file has left the output's shape out
-        return x.reshape(*(shape.integers("shape") if shape else node["new_shape"] or ()))
-    return x.reshape(*(-1 if is_symbolic(x.size) and axis in out.dynamic else n for axis, n in enumerate(out.shape)))
+    if x.size == math.prod(out.shape):
+        return x.reshape(*out.shape)
+    if len(out.dynamic) == 1:
+        return x.reshape(*(-1 if axis in out.dynamic else size for axis, size in enumerate(out.shape)))
+    return x.reshape(*(shape.integers("shape") if shape else node["new_shape"] or out.shape))
 
 
 @rule("SQUEEZE")

@@ -69,7 +69,7 @@ def _gates(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor] = ()) 
         return dense(x, concatenate([real(each) for each in weights], 0), bias, total)
     if any(each.zero_point for each in weights):
         raise Error("it needs weights whose zero point is 0")
-    scales = [np.resize(x.scale * each.parameters.scales, each.ranked(2)[0]) for each in weights]
+    scales = [np.resize(x.scale * each.parameters.scales, int(each.ranked(2)[0])) for each in weights]
     return rescale(dense(x, concatenate(weights, 0), bias, total), np.concatenate(scales) / _GATE_SCALE, _SHORTS)
 
 

@@ -12,6 +12,7 @@ from pyre_tflite.rules import Node, rule
 from pyre_tflite.tensors import Tensor, concatenate
 
 _SAME = 0
+_MOST_GROUPS = 1 << 10  # TOSA has none, so each is a convolution of its own
 
 
 def _pair(node: Node, option: str) -> list[int]:
@@ -74,6 +75,8 @@ def conv(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> 
     filters, bias, points = factors(x, weights, bias)
     if not inputs or x.shape[3] % inputs or not (groups := x.shape[3] // inputs) or outputs % groups:
         raise Error(f"it cannot convolve {x.value.type} with {weights.value.type}")
+    if groups > _MOST_GROUPS:
+        raise Error(f"it has {groups} groups, and may have {_MOST_GROUPS}")
     share = outputs // groups
     parts = [
         sums(

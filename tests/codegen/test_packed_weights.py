@@ -61,6 +61,7 @@ CASES = [
 )
 def test_one_layout_serves_any_number_of_rows(shape, element, form, cpu):
     weights = numbers(shape, element)
+    weights[0, 0] = 257 if element == "f32" else 1  # no bf16 holds it, so the weights keep their width
     size = stored(pyre.parse(layers(weights, element, [1, 3, 200, 20], **form)), cpu).size
     assert weights.nbytes <= size == stored(pyre.parse(layers(weights, element, [200], **form)), cpu).size
 

@@ -15,7 +15,7 @@ from pyre.testing import run_command
 from pyre_stablehlo import tensors
 
 WEIGHT = np.random.default_rng(0).integers(-3, 3, (256, 256)).astype(np.float32)
-WEIGHT[0, 0] = 257  # which is no bf16, so that it is stored as f32
+WEIGHT[-1, -1] = 257  # which is no bf16, so that it is stored as f32
 
 
 def model(weights, layer=lambda x, w: x @ w.transposed, rows=(8,), name="dense<1>"):

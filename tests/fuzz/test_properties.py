@@ -25,12 +25,14 @@ from fuzz.families import (
     tosa_op,
 )
 from pyre.debug.check import Checker
+from pyre.ir import Constant
 from pyre.passes import PassManager
 from pyre.passes.cse import structure
 from pyre.plugin import Entry
 from pyre.registry import registry
 from pyre.target import create_target
 from pyre.text import print_op
+from pyre_codegen.derived import Derived
 
 OURS = {"pyre-core", *(f"pyre-plugin-{path.name}" for path in (Path(__file__).parents[2] / "plugins").iterdir())}
 PASSES = [
@@ -99,6 +101,9 @@ def checked(module, inputs, target="x86"):
 
 
 def assert_reads_back(module):
+    for op in module.walk():  # a weight that is laid out lazily equals only one that is made in the same way
+        if isinstance(weight := op.attrs.get("value"), Derived):
+            op.attrs["value"] = Constant(weight.array, weight.type)
     for generic in (False, True):
         again = pyre.parse(print_op(module, generic=generic))
         assert print_op(again, generic=True) == print_op(module, generic=True)

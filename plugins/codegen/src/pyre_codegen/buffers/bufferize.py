@@ -119,6 +119,8 @@ class _Bufferizer:
                     movable = {op.memory} & owned if _is_made_for(op.memory, op) else set()
                     op.set_operands([self._take(op, op.memory, movable, ()), op.dest])
                 case CallLike():
+                    if not all(isinstance(x.type, TensorType | BufferType) for x in (*op.operands, *op.results)):
+                        raise op.error("can be given buffers only if all that it takes and gives are tensors")
                     build = Builder.before(op)
                     buffers = [_allocate(build, result) for result in op.results]
                     build.op(Call, [*op.operands, *buffers], callee=op.callee)

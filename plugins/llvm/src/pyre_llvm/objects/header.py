@@ -120,9 +120,9 @@ def _comment(text: str) -> str:
 
 
 def _string(text: str) -> str:
-    """A question mark could start a trigraph."""
+    """A question mark could start a trigraph, and a star end a comment that a reader puts around the line."""
     data = text.encode(errors="surrogateescape")
-    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in data) + '"'
+    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?*' else f"\\{b:03o}" for b in data) + '"'
 
 
 def _c_type(type: Type) -> str:

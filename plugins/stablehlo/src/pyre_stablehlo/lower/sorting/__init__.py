@@ -9,9 +9,10 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import partial, reduce
+from itertools import dropwhile
 
-from pyre.ir import Builder, Size, Value, i1, i64
-from pyre.ir.sizes import at_most, is_symbolic, largest, natural, typical
+from pyre.ir import Builder, Op, Size, Value, i1, i64
+from pyre.ir.sizes import at_most, is_symbolic, largest, natural, symbols, typical
 from pyre_stablehlo.lower.nests import counts_along
 from pyre_stablehlo.lower.sorting.keys import Order, order_of
 from pyre_stablehlo.lower.sorting.merging import merge_sort
@@ -21,7 +22,7 @@ from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.slicing import Slice
 from pyre_stablehlo.ops.sorting import Sort
 from pyre_std import structured
-from pyre_std.dialects.size import Require
+from pyre_std.dialects.size import Bind, Require
 from pyre_std.scalar import Scalar
 
 _FEW = 32  # results, up to which a scalar core finds them one by one faster than it merges
@@ -61,7 +62,15 @@ def _used(op: Sort, axis: int) -> Size:
     """How many elements of each row."""
     users = [user for result in op.results for user in result.uses]
     ends = [user.limit[axis] for user in users if isinstance(user, Slice)]
-    return largest(*ends) or 1 if users and len(ends) == len(users) else op.inputs[0].type.sizes[axis]
+    is_known = users and len(ends) == len(users) and not _are_bound_later(ends, op)
+    return largest(*ends) or 1 if is_known else op.inputs[0].type.sizes[axis]
+
+
+def _are_bound_later(sizes: Sequence[Size], op: Op) -> bool:
+    """Whether one of them comes from data that is looked at only after the op."""
+    names = {symbol.name for symbol in symbols(*sizes)}
+    later = dropwhile(lambda each: each is not op, op.parent.walk()) if names and op.parent else ()
+    return any(isinstance(each, Bind) and each.symbol in names for each in later)
 
 
 def _merged(op: Sort, rows: list[Value], keep: Size, build: Builder) -> list[Value]:

@@ -211,6 +211,16 @@ def test_a_profile_has_the_regions_and_the_kernels_of_the_rest():
     assert first.seconds > 0 and "abs" in kernel.name
 
 
+def test_a_page_of_steps_whose_inputs_have_other_ranks_than_the_program():
+    text = f"""func.func @main(%x: {T}) -> tensor<2x2xi32> {{
+      %shape = tosa.const_shape {{values = dense<2> : tensor<2xindex>}} : () -> !tosa.shape<2>
+      %square = tosa.reshape %x, %shape : ({T}, !tosa.shape<2>) -> tensor<2x2xi32>
+      %sum = tosa.add %square, %square : (tensor<2x2xi32>, tensor<2x2xi32>) -> tensor<2x2xi32>
+      return %sum : tensor<2x2xi32>
+    }}"""
+    assert "<h2>@slow_0</h2>" in run_command("view", "--target", "slow", stdin=text).stdout
+
+
 def test_the_commands_say_what_went_where(tmp_path):
     page = run_command("view", "--target", "slow", stdin=program(AROUND)).stdout
     assert "it is &lt;not&gt; on the list: tosa.abs" in page and "outline-regions" in page

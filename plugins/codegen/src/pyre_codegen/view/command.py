@@ -89,8 +89,10 @@ def _parts(module: Module, name: str, arguments: list[Array], target: Target, se
 def _arenas(modules: list[Module], arguments: list[Array]) -> str:
     """A split program has an arena for each of its steps, and none of its own."""
     steps = [function for module in modules if not parts_in(module) for function in module.entry_points]
+    is_split = len(modules) > 1
+    inputs = [] if is_split else arguments  # a step has inputs of its own, in static shapes
     return "".join(
-        f"<h2>@{escape(step.sym_name)}</h2>" * (len(modules) > 1) + draw_arena(step, arguments) + list_weights(step)
+        f"<h2>@{escape(step.sym_name)}</h2>" * is_split + draw_arena(step, inputs) + list_weights(step)
         for step in steps
     )
 

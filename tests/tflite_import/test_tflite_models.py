@@ -230,6 +230,22 @@ def test_an_object_calls_c_for_a_custom_operator(tmp_path):
     assert "void TFL_Twice(const float *in0, float *out0);" in (tmp_path / "m.h").read_text()
 
 
+@pytest.mark.posix
+def test_a_custom_operator_gets_uint8_as_the_file_has_it(tool):
+    x, y = T("uint8", (2,), 0.5, 3), T("uint8", (2,), 0.5, 3)
+    Path("m.tflite").write_bytes(write(single(Op("Half", [x], [y]))))
+    assert run_command("compile", "m.tflite", "-o", "m.o").status == 0
+    Path("main.c").write_text("""#include "m.h"
+    void TFL_Half(const uint8_t *in0, uint8_t *out0) { out0[0] = in0[0] / 2, out0[1] = in0[1] / 2; }
+    static _Alignas(16) char arena[MODEL_MAIN_ARENA_BYTES + 1];
+    int main(void) {
+      uint8_t x[] = {10, 200}, y[2];
+      return model_main(x, y, arena) || y[0] != 5 || y[1] != 100;
+    }""")
+    subprocess.run([tool("cc"), "main.c", "m.o", "-o", "main"], check=True)
+    assert subprocess.run(["./main"], check=False).returncode == 0
+
+
 def test_a_custom_operator_is_named_unless_a_plugin_supplies_it():
     data = write(single(Op("Twice", [T(F, (2,))], [T(F, (2,), name="doubled")])))
     assert "doubled (CUSTOM)" in refusal(data) and "'TFL.Twice' has no implementation" in refusal(data)

@@ -18,26 +18,23 @@ from pyre.ir import (
     Constant,
     Dictionary,
     FunctionType,
-    IntegerType,
     Module,
     NamedLocation,
     Region,
     Type,
     f32,
     i8,
-    i32,
     i64,
     index,
     tensor,
 )
 from pyre.ir.sizes import Symbol, is_symbolic
 from pyre.passes import rewrite
-from pyre_tflite.model import Declaration, Model, Signature, Subgraph
+from pyre_tflite.model import UINT8, Declaration, Model, Signature, Subgraph
 from pyre_tflite.rules import Handle, Node, Operand, apply_rule, tensors
 from pyre_tflite.tensors import Emitter, Tensor
 
 _DEEPEST, _MOST_OPERATORS = 16, 1 << 17  # of subgraphs in each other, and after inlining them
-_UINT8 = IntegerType(8, "u")
 
 
 @dataclass
@@ -111,9 +108,9 @@ class FunctionBuilder:
             block = Block([_argument_type(x, free_batch) for x in subgraph.inputs])
             body, self.emitter.build = Region(block), Builder(block, None, loc)
             inputs = [Tensor(self.emitter, argument) for argument in block.arguments]
-            inputs = [(x.astype(i32) - 128).astype(i8) if own.offset else x for x, own in zip(inputs, subgraph.inputs)]
+            inputs = [x.from_outside(own) for x, own in zip(inputs, subgraph.inputs)]
             outputs = tensors(self.run(subgraph, inputs))
-            results = [((x.astype(i32) + 128).astype(_UINT8) if x.offset else x).value for x in outputs]
+            results = [x.to_outside() for x in outputs]
             self.emitter.build.op("func.return", results)
         shapes = (
             {} if x.type.static else {"pyre.shape": Constant(own.shape, tensor([x.type.rank], i64))}
@@ -198,7 +195,7 @@ def _argument_type(own: Declaration, free_batch: bool) -> Type:
     shape = list(own.shape)
     if free_batch and 0 in own.dynamic:
         shape[0] = Symbol(f"batch{'' if shape[0] == 1 else shape[0]}", typical=shape[0]).size
-    return tensor(shape, _UINT8 if own.offset else own.element)
+    return tensor(shape, UINT8 if own.offset else own.element)
 
 
 def _facts(own: Declaration, names: Mapping[Declaration, str]) -> dict[str, Any]:

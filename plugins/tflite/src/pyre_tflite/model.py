@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from pyre import Error
-from pyre.ir import Array, Type, iinfo
+from pyre.ir import Array, IntegerType, Type, iinfo
+
+UINT8 = IntegerType(8, "u")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pyre import Error
 from pyre.ir import Array, Builder, Constant, Region, TensorType, Type, Value, i1, i8, i32, index, tensor, verify
 from pyre.ir.sizes import is_symbolic, quotient
 from pyre.passes import fold
-from pyre_tflite.model import Numbers, Quantization
+from pyre_tflite.model import UINT8, Numbers, Quantization
 
 
 class Emitter:
@@ -205,6 +205,13 @@ class Tensor(Numbers):
     def astype(self, element: Type) -> Tensor:
         """Integers wrap, and floats round to the nearest integer."""
         return self.apply("cast", element=element)
+
+    def to_outside(self) -> Value:
+        """As the file declares it, for a caller or a custom operator: uint8 is held as int8 only inside."""
+        return ((self.astype(i32) + 128).astype(UINT8) if self.offset else self).value
+
+    def from_outside(self, own: Numbers) -> Tensor:
+        return (self.astype(i32) - 128).astype(i8) if own.offset else self
 
     def reduce(self, kind: str, axes: Iterable[int]) -> Tensor:
         """The axes stay, with the size 1."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pyre import Error
 from pyre.ir import tensor
+from pyre_tflite.model import UINT8
 from pyre_tflite.rules import Handle, Node, Operand, rule, tensors
 from pyre_tflite.tensors import Tensor
 
@@ -78,10 +79,10 @@ def assign_variable(node: Node, variable: Operand, value: Operand) -> list[Opera
 def custom(node: Node, *operands: Tensor) -> list[Tensor]:
     op = node.emitter.build.op(
         "tosa.custom",
-        [x.value for x in operands],
-        types=[tensor(own.shape, own.element) for own in node.operator.outputs],
+        [x.to_outside() for x in operands],
+        types=[tensor(own.shape, UINT8 if own.offset else own.element) for own in node.operator.outputs],
         domain_name="TFL",
         operator_name=node["name"] or "",
         implementation_attrs=(node["data"] or b"").decode(errors="surrogateescape"),
     )
-    return [Tensor(node.emitter, result) for result in op.results]
+    return [Tensor(node.emitter, x).from_outside(own) for x, own in zip(op.results, node.operator.outputs)]

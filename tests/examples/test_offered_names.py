@@ -17,7 +17,8 @@ source_of = functools.cache(inspect.getsource)
 
 def read_page():
     """For each module, the names in the first column of its tables, as (class or None, name, parameters or None)."""
-    page = re.sub(r"(?s)### Syntax\n.*?(?=###)", "", (ROOT / "docs/api.md").read_text(encoding="utf-8"))
+    pages = "\n".join(page.read_text(encoding="utf-8") for page in [ROOT / "docs/api.md", *ROOT.glob("docs/api/*.md")])
+    page = re.sub(r"(?s)### Syntax\n.*?(?=###)", "", pages)
     modules = {}
     for section in page.split("\n## ")[1:]:
         entries = modules[section.split()[0]] = []

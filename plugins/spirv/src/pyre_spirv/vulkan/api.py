@@ -96,6 +96,7 @@ Extension = _struct(None, "name:char:256 version", char=ctypes.c_char)
 # Of the long structs, what Pyre does not read is left as padding.
 Features = _struct(1000059000, "_a::39 shaderFloat64 shaderInt64 _b::14")
 Storage16Features = _struct(1000083000, "storageBuffer _a::3")
+Float16Features = _struct(1000082000, "shaderFloat16 _a")
 Storage8Features = _struct(1000177000, "storageBuffer _a::2")
 Properties = _struct(
     1000059001,
@@ -105,7 +106,9 @@ Properties = _struct(
     char=ctypes.c_char,
 )
 SubgroupProperties = _struct(1000094000, "size stages operations quad")
-FloatControlsProperties = _struct(1000197000, "_a::3 signedZeroInfNanPreserveFloat32 _b::13")
+FloatControlsProperties = _struct(
+    1000197000, "denormIndependence roundingIndependence signedZeroInfNan::3 denormPreserve::3 _a::3 rte::3 _b::3"
+)
 
 VERSION_1_1 = 1 << 22 | 1 << 12
 QUEUE_COMPUTE = 0x2

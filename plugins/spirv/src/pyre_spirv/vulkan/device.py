@@ -10,12 +10,17 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 
 from pyre.diagnostics import Error
-from pyre_spirv.limits import Limits
+from pyre_spirv.limits import FLOAT_WIDTHS, Limits
 from pyre_spirv.vulkan import api
 from pyre_spirv.vulkan.api import Pointer
 
 _PREFERENCE = (2, 1, 3, 4, 0)  # of VkPhysicalDeviceType: discrete, integrated, virtual, a CPU, any other
-_EXTENSIONS = {"storage8": b"VK_KHR_8bit_storage", "float-controls": b"VK_KHR_shader_float_controls"}
+_EXTENSIONS = {
+    "storage8": b"VK_KHR_8bit_storage",
+    "float16": b"VK_KHR_shader_float16_int8",
+    "float-controls": b"VK_KHR_shader_float_controls",
+}
+_TOGETHER = [((32,), (16, 64)), ((16,), (32,), (64,)), (FLOAT_WIDTHS,)]  # by VkShaderFloatControlsIndependence
 _opening = threading.Lock()
 
 
@@ -27,21 +32,29 @@ class Device:
         extensions = {
             each.name for each in api.listed("EnumerateDeviceExtensionProperties", api.Extension, physical, None)
         }
-        offered = {feature for feature, name in _EXTENSIONS.items() if name in extensions}
+        self._offered = offered = {feature for feature, name in _EXTENSIONS.items() if name in extensions}
         floats, bytes_ = api.FloatControlsProperties(), api.Storage8Features()
         subgroups = api.SubgroupProperties(pNext=floats if "float-controls" in offered else None)
         halves = api.Storage16Features(pNext=bytes_ if "storage8" in offered else None)
+        float16 = api.Float16Features(pNext=halves)
         api.do("GetPhysicalDeviceProperties2", physical, properties := api.Properties(pNext=subgroups))
-        api.do("GetPhysicalDeviceFeatures2", physical, features := api.Features(pNext=halves))
+        api.do(
+            "GetPhysicalDeviceFeatures2",
+            physical,
+            features := api.Features(pNext=float16 if "float16" in offered else halves),
+        )
         self.name, self.kind = properties.deviceName.decode(errors="replace"), properties.deviceType
         self.usable = properties.apiVersion >= api.VERSION_1_1 and self._family is not None
+        controls = _float_controls(floats)
         has = {
             "int64": features.shaderInt64,
             "float64": features.shaderFloat64,
             "storage8": bytes_.storageBuffer,
             "storage16": halves.storageBuffer,
             "subgroups": subgroups.stages & api.SHADER_COMPUTE and not ~subgroups.operations & api.SUBGROUP_ARITHMETIC,
-            "float-controls": floats.signedZeroInfNanPreserveFloat32,
+            "float16": float16.shaderFloat16,
+            "long-loops": not self.name.startswith("llvmpipe"),
+            **{feature: True for feature, _ in controls},
         }
         self.limits = Limits(
             invocations=_rounded_down(
@@ -51,6 +64,7 @@ class Device:
             bindings=properties.maxPerStageDescriptorStorageBuffers,
             binding_bytes=_rounded_down(min(properties.maxStorageBufferRange, 1 << 30)),
             features=frozenset(name for name, present in has.items() if present),
+            float_controls=controls,
         )
 
     @cached_property
@@ -63,9 +77,10 @@ class Device:
         has = self.limits.features
         bytes_ = api.Storage8Features(storageBuffer=True) if "storage8" in has else None
         halves = api.Storage16Features(pNext=bytes_, storageBuffer="storage16" in has)
-        names = [name for feature, name in _EXTENSIONS.items() if feature in has]
+        names = [name for feature, name in _EXTENSIONS.items() if feature in self._offered]
+        first = api.Float16Features(pNext=halves, shaderFloat16=True) if "float16" in has else halves
         info = api.DeviceCreateInfo(
-            pNext=api.Features(pNext=halves, shaderInt64="int64" in has, shaderFloat64="float64" in has),
+            pNext=api.Features(pNext=first, shaderInt64="int64" in has, shaderFloat64="float64" in has),
             queueCount=1,
             queues=api.QueueCreateInfo(family=self._family, count=1, priorities=ctypes.c_float(1)),
             extensionCount=len(names),
@@ -111,6 +126,20 @@ class Device:
                 api.check("QueueSubmit", self._opened[1], 1, info, api.Handle())
             finally:  # even after Ctrl-C, nothing may be in flight once this returns
                 api.check("QueueWaitIdle", self._opened[1])
+
+
+def _float_controls(floats: api.Struct) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    rows = (
+        ("float-controls", floats.signedZeroInfNan, _TOGETHER[1]),
+        ("round-to-even", floats.rte, _TOGETHER[floats.roundingIndependence]),
+        ("denormals", floats.denormPreserve, _TOGETHER[floats.denormIndependence]),
+    )
+    return tuple(
+        (feature, widths)
+        for feature, has, groups in rows
+        for widths in groups
+        if all(has[FLOAT_WIDTHS.index(width)] for width in widths)
+    )
 
 
 def _rounded_down(number: int) -> int:

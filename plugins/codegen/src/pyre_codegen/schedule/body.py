@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from pyre.ir import Affine, Block, Op, Size, Type, Value, Variable, i1, i8, index
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, limits, typical, zero
 from pyre_codegen.analysis import DENSE_STRIDE
+from pyre_codegen.control import Control, Step, Test
 from pyre_codegen.indexing import bounds, dims, substitute
 from pyre_codegen.kernel import Access, Dot, DotPairs, Index, Load, Lookup, Loops, Map, Store, contents, domain
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
@@ -101,8 +102,10 @@ def _repeats(op: Op) -> bool:
     return not isinstance(op, scf.If) and not (isinstance(op, Map) and not op.all_extents)
 
 
-class Body:
+class Body(Control[Register]):
     """Emits ops at one place. A value stays a scalar until it meets one that differs between lanes."""
+
+    offset_bits = 64
 
     def __init__(self, emitter: Emitter, place: Place, traffic: Traffic | None = None) -> None:
         self.emitter, self.place, self.traffic = emitter, place, traffic or Traffic()
@@ -170,12 +173,7 @@ class Body:
             case scf.For():
                 return self._for(op, operands, vector)
             case scf.While():
-
-                def test(values: Registers) -> tuple[Register, Registers]:
-                    condition, *passed = self.block(op.before.block, values, vector)
-                    return condition, passed
-
-                return emitter.repeat(operands, test, lambda values: self.block(op.after.block, values, vector))
+                return self.loop(op, operands, lambda block, values: self.block(block, values, vector))
         if len(op.results) != 1 or op.regions:
             raise op.error("cannot be compiled for this target")
         return [emitter.compute(op.name, *operands, type=op.result.type, predicate=op.attrs.get("predicate", ""))]
@@ -211,10 +209,6 @@ class Body:
 
     def _for(self, op: scf.For, operands: Registers, vector: Vector) -> Registers:
         emitter, (start, stop, step, *inits) = self.emitter, operands
-        less = "ult" if op.unsigned else "slt"
-
-        def below(a: Register, b: Register, predicate: str) -> Register:
-            return emitter.compute("arith.cmpi", a, b, type=i1, predicate=predicate)
 
         def turn(i: Register, carried: Registers) -> Registers:
             return self.widened(self.block(op.body.block, [i, *carried], vector), vector)
@@ -228,16 +222,18 @@ class Body:
 
             return emitter.carry(trips, {0: self.widened(inits, vector)}, counted)[0]
 
-        def advance(values: Registers) -> Registers:
-            i, _, *carried = values
-            carried = list(turn(i, carried))
-            more = below(step, emitter.compute("arith.subi", stop, i), "ult")  # `i + step` may overflow
-            return [emitter.compute("arith.addi", i, step), more, *carried]
+        inits = [start, stop, step, *self.widened(inits, vector)]
+        return self.loop(op, inits, lambda _, values: turn(values[0], values[1:]))
 
-        rises = below(emitter.constant(0, step.type), step, less)
-        enters = emitter.compute("arith.andi", below(start, stop, less), rises)
-        inits = [start, enters, *self.widened(inits, vector)]
-        return emitter.repeat(inits, lambda values: (values[1], values), advance)[2:]
+    def integer(self, name: str, a: Register, b: Register | int, type: Type | None = None) -> Register:
+        return self.emitter.compute(f"arith.{name}", a, self.emitter.index(b) if isinstance(b, int) else b)
+
+    def less(self, a: Register | int, b: Register, *, unsigned: bool) -> Register:
+        a = self.emitter.constant(a, b.type) if isinstance(a, int) else a
+        return self.emitter.compute("arith.cmpi", a, b, type=i1, predicate="ult" if unsigned else "slt")
+
+    def repeat(self, inits: Registers, test: Test[Register], step: Step[Register]) -> Registers:
+        return self.emitter.repeat(inits, test, step)
 
     # Memory
 
@@ -438,7 +434,7 @@ class Body:
             else:
                 lhs, rhs = (self.evaluate(side, access, vector) for side in (atom.lhs, atom.rhs))
                 natural = at_most(0, bounds(atom.lhs, self.place.extents)[0])
-                parts.append((1, self._compound(atom.kind, lhs, rhs, natural), factor))
+                parts.append((1, self.compound(atom.kind, lhs, rhs, natural=natural), factor))
         terms = [
             register if factor == 1 else emitter.compute("arith.muli", register, emitter.index(factor))
             for _, register, factor in sorted(parts, key=lambda part: (part[1].lanes, part[0]))
@@ -447,15 +443,3 @@ class Body:
         for term in rest:
             total = emitter.compute("arith.addi", total, term)
         return total
-
-    def _compound(self, kind: str, lhs: Register, rhs: Register, natural: bool) -> Register:
-        compute = self.emitter.compute
-        if kind == "*":
-            return compute("arith.muli", lhs, rhs)
-        if kind == "ceildiv":
-            lhs = compute("arith.addi", lhs, compute("arith.subi", rhs, self.emitter.index(1)))
-        if natural:
-            return compute("arith.remui" if kind == "mod" else "arith.divui", lhs, rhs)
-        sign = compute("arith.shrsi", lhs, self.emitter.index(63))  # floor(x / c) is ~(~x / c) for x < 0
-        quotient = compute("arith.xori", compute("arith.divui", compute("arith.xori", lhs, sign), rhs), sign)
-        return compute("arith.subi", lhs, compute("arith.muli", quotient, rhs)) if kind == "mod" else quotient

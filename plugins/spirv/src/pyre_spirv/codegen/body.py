@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pyre.diagnostics import Error
-from pyre.ir import Affine, Block, Op, Value, Variable, i32, index
+from pyre.ir import Affine, Block, Op, Type, Value, Variable, i32, index
 from pyre_codegen.contractions.products import Contraction
+from pyre_codegen.control import Control
 from pyre_codegen.indexing import bounds, delinearize, substitute
 from pyre_codegen.kernel import Access, Index, Load, Loops, Reduce, Store
 from pyre_spirv.codegen.buffers import Buffer
@@ -16,10 +17,14 @@ from pyre_spirv.dialect.types import Member, StructType
 from pyre_std.dialects import arith, scf
 
 Point = tuple[Affine, ...]
+_ON_OFFSETS = {"addi": "IAdd", "subi": "ISub", "muli": "IMul", "divui": "UDiv", "remui": "UMod"}
+_ON_OFFSETS |= {"xori": "BitwiseXor", "shrsi": "ShiftRightArithmetic"}
 
 
-class Body:
+class Body(Control[Value]):
     """`values` has the shader's value for each of the kernel's. A point is in terms of the shader's own counters."""
+
+    offset_bits = 32
 
     def __init__(self, shader: Shader, buffers: Mapping[Value, Buffer]) -> None:
         self.shader, self.buffers = shader, buffers
@@ -47,7 +52,7 @@ class Body:
                 value = self._counters[atom.position] if atom.kind == "d" else symbols[atom.position]
             else:
                 lhs, rhs = self.evaluate(atom.lhs, symbols), self.evaluate(atom.rhs, symbols)
-                value = self._compound(atom.kind, lhs, rhs, natural=bounds(atom.lhs, self._extents)[0] >= 0)
+                value = self.compound(atom.kind, lhs, rhs, natural=bounds(atom.lhs, self._extents)[0] >= 0)
             depth = max((v.position for v in Affine(0, {atom: 1}).variables() if v.kind == "d"), default=-1)
             terms.append((depth, value if factor == 1 else s.op("IMul", value, factor)))
         values = [value for _, value in sorted(terms, key=lambda term: term[0])]
@@ -56,17 +61,19 @@ class Body:
             total = s.op("IAdd", total, value)
         return total
 
-    def _compound(self, kind: str, lhs: Value, rhs: Value, *, natural: bool) -> Value:
-        op = self.shader.op
-        if kind == "*":
-            return op("IMul", lhs, rhs)
-        if kind == "ceildiv":
-            lhs = op("IAdd", lhs, op("ISub", rhs, 1))
-        if natural:
-            return op("UMod" if kind == "mod" else "UDiv", lhs, rhs)
-        sign = op("ShiftRightArithmetic", lhs, 31)  # floor(x / c) is ~(~x / c) for x < 0
-        quotient = op("BitwiseXor", op("UDiv", op("BitwiseXor", lhs, sign), rhs), sign)
-        return op("ISub", lhs, op("IMul", quotient, rhs)) if kind == "mod" else quotient
+    def integer(self, name: str, a: Value, b: Value | int, type: Type | None = None) -> Value:
+        s = self.shader
+        b = s.constant(b, a.type) if isinstance(b, int) else b
+        return compute(s, f"arith.{name}", type, type, a, b) if type else s.op(_ON_OFFSETS[name], a, b)
+
+    def less(self, a: Value | int, b: Value, *, unsigned: bool) -> Value:
+        a = self.shader.constant(a, b.type) if isinstance(a, int) else a
+        return compare(self.shader, "ult" if unsigned else "slt", a, b)
+
+    def repeat(
+        self, inits: Values, test: Callable[[Values], tuple[Value, Values]], step: Callable[[Values], Values]
+    ) -> Values:
+        return self.shader.repeat(inits, test, step)
 
     def _offset(self, access: Access, point: Point) -> Value:
         symbols = [self.shader.cast("SConvert", self.values[symbol], i32) for symbol in access.symbols]
@@ -121,15 +128,8 @@ class Body:
             case scf.If():
                 then, otherwise = (lambda r=r: self.block(r.block, point) if r.blocks else () for r in op.regions)
                 return s.branch(self.values[op.condition], then, otherwise)
-            case scf.For():
-                return self._for(op, point)
-            case scf.While():
-
-                def test(values: Values) -> tuple[Value, Values]:
-                    condition, *passed = self.block(op.before.block, point, values)
-                    return condition, passed
-
-                return s.repeat(self.of(op.inits), test, lambda values: self.block(op.after.block, point, values))
+            case scf.For() | scf.While():
+                return self.loop(op, self.of(op.operands), lambda block, values: self.block(block, point, values))
         if op.name == "arith.mului_extended" and op.results[0].type is i32:
             halves = s.op("UMulExtended", *self.of(op.operands), type=StructType((Member(i32), Member(i32))))
             return [s.op("CompositeExtract", halves, indices=(i,)) for i in range(2)]
@@ -140,22 +140,6 @@ class Body:
         if _may_fuse(op):
             return [s.op("FMul" if op.name == "arith.mulf" else "FAdd", *self.of(op.operands), exact=False)]
         return [compute(s, op.name, op.operands[-1].type, op.result.type, *self.of(op.operands))]
-
-    def _for(self, op: scf.For, point: Point) -> Values:
-        s, type, (start, stop, step, *inits) = self.shader, op.step.type, self.of(op.operands)
-        less = "ult" if op.unsigned else "slt"
-
-        def advance(values: Values) -> Values:
-            i, _, *carried = values
-            more = compare(s, "ult", step, compute(s, "arith.subi", type, type, stop, i))  # `i + step` may overflow
-            return [
-                compute(s, "arith.addi", type, type, i, step),
-                more,
-                *self.block(op.body.block, point, [i, *carried]),
-            ]
-
-        enters = s.op("LogicalAnd", compare(s, less, start, stop), compare(s, less, s.constant(0, step.type), step))
-        return s.repeat([start, enters, *inits], lambda values: (values[1], values), advance)[2:]
 
 
 def _may_fuse(op: Op) -> bool:

@@ -10,6 +10,8 @@ from pyre.target import OBJECT, c_identifier
 from pyre_std import structured
 from pyre_std.dialects import func, scf, tensor
 
+__all__ = ["ADVICE", "CONFIG", "call", "is_in_object"]
+
 CONFIG = "pyre.config"  # of a declaration: the text that its operator came with
 ADVICE = "an object can call a C function for it: compile with -o NAME.o"
 patterns = Patterns()

@@ -14,7 +14,29 @@ from typing import Any
 
 import numpy as np
 
-from pyre.ir import Array, Type, finfo, type_of
+from pyre.ir import Array, ComplexType, Type, finfo, op_class, type_of
+
+__all__ = [
+    "convert",
+    "count_leading_zeros",
+    "count_ones",
+    "divide",
+    "integer_power",
+    "like",
+    "make_complex",
+    "maximum",
+    "minimum",
+    "native",
+    "ordered_bits",
+    "part_type",
+    "remainder",
+    "round_to",
+    "shift_left",
+    "shift_right_arithmetic",
+    "shift_right_logical",
+    "unsigned",
+    "widened",
+]
 
 Function = Callable[..., Array]
 
@@ -23,6 +45,11 @@ _element = cache(type_of)
 
 def _bits(x: Array, bits: int | None) -> int:
     return bits or _element(x.dtype).bits
+
+
+def like(name: str) -> Function:
+    """What the op `name` of the math or the complex dialect computes on floats. It is looked up when it is called."""
+    return lambda *operands: op_class(name).function(*operands)  # type: ignore[attr-defined]
 
 
 # Conversions
@@ -328,3 +355,8 @@ def ordered_bits(x: Array) -> Array:
     x = np.asarray(native(x))
     bits = x.view(f"i{x.itemsize}")
     return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+def part_type(type: Type) -> Type:
+    """The type of the real or the imaginary part. Anything but a complex type stays as it is."""
+    return type.with_element(type.element.part) if isinstance(type.element, ComplexType) else type

@@ -17,23 +17,27 @@ from typing import Any
 import numpy as np
 
 from pyre.diagnostics import Error
-from pyre.ir import Affine, AffineMap, Block, Builder, Constant, Region, TensorType, Type, Value, i1, index
+from pyre.ir import Affine, AffineMap, Block, Builder, Constant, Region, TensorType, Type, Value, i1, index, op_class
 from pyre.ir.sizes import agree, at_most, is_symbolic, largest, natural, smallest
 from pyre_std.dialects import arith, linalg, scf, tensor
 from pyre_std.dialects.linalg.bounds import dims_of
 from pyre_std.dialects.mixed import Mixed, index_value
+from pyre_std.dialects.scf.ops import INDEPENDENT
 from pyre_std.dialects.size import SizeValue, known_sizes
 from pyre_std.scalar import Scalar
 
 __all__ = [
+    "Position",
     "broadcast",
     "concat",
     "constant",
+    "convert",
     "elementwise",
     "empty",
     "extract",
     "extract_slice",
     "fill",
+    "flip",
     "for_each",
     "for_loop",
     "generate",
@@ -44,8 +48,10 @@ __all__ = [
     "loops",
     "pad",
     "reduce",
+    "require",
     "reshape",
     "transpose",
+    "variable",
     "view",
     "while_loop",
 ]
@@ -54,7 +60,6 @@ Position = Sequence[Affine | int]  # one expression in the loops for each dimens
 Item = Scalar | Value | complex  # a scalar; a number gets its type from where it goes
 Index = Scalar | Value | int  # an integer of any type
 Body = Callable[..., Any]
-INDEPENDENT = "pyre.independent"  # an attribute of a loop whose turns may run side by side
 
 
 def loops(count: int) -> tuple[Affine, ...]:
@@ -110,6 +115,12 @@ def empty(build: Builder, type: Type) -> Value:
 def fill(build: Builder, value: Item, type: Type) -> Value:
     """A tensor that holds one scalar everywhere. The scalar may be a tensor of rank 0."""
     return build(linalg.Fill, [_scalar(build, value, type.element)], [empty(build, type)])
+
+
+def variable(build: Builder, name: str, initial: Constant) -> None:
+    """State that lasts from call to call. `build` must add to the body of a module."""
+    attrs = {"sym_name": name, "sym_visibility": "private", "is_mutable": True, "value": initial, "type": initial.type}
+    build.insert(op_class("ml_program.global")(attrs=attrs, loc=build.loc))
 
 
 def _scalar(build: Builder, item: Item, type: Type) -> Value:

@@ -10,14 +10,13 @@ from pyre_codegen.machine import Machine
 from pyre_std.dialects import arith, scf
 from pyre_std.dialects.mixed import known_size
 from pyre_std.dialects.size import Bind, Require
-from pyre_std.structured import INDEPENDENT
 
 _WORTH_THREADS = 20_000  # cycles
 
 
 def is_shareable(loop: Op, machine: Machine) -> bool:
     """Its lowering has promised that no turn needs another's results. That must not have changed with their buffers."""
-    if not isinstance(loop, scf.For) or INDEPENDENT not in loop.attrs or loop.results or _turns(loop) is None:
+    if not isinstance(loop, scf.For) or not loop.independent or loop.results or _turns(loop) is None:
         return False
     inside = loop.walk()
     if any(isinstance(op, Bind | Require | Call | Cell | Put | Take | Group) for op in inside):

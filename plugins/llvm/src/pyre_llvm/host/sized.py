@@ -18,7 +18,7 @@ from pyre_llvm import memory
 from pyre_llvm.host.cells import Cells
 from pyre_llvm.host.formulas import formulas
 from pyre_llvm.ir.sizes import Condition, SizeFacts, read_size
-from pyre_std.dialects.size import filled
+from pyre_std.dialects.size import fill_message
 
 _FORM = {"type": str, "symbols": [str], "conditions": [(str, str, [str], int)], "arena": (str, str)}
 _FORM |= {"cells": int, "results": [(int, int)]}
@@ -160,6 +160,6 @@ class SizedFunction:
             i, axis = self._places.get(name, (None, 0))
             origin = "comes from data" if i is None else f"is dimension {axis} of input {i}, of shape {list(shapes[i])}"
             notes.append(f"{name} = {values[name]} {origin}")
-        message = filled(condition.message, condition.shown, values).rstrip(".")
+        message = fill_message(condition.message, condition.shown, values).rstrip(".")
         inputs = [self._places[s.name][0] for s in sizes.symbols(condition.test) if s.name in self._places]
         return Refusal(f"@{self._name} cannot take these sizes: {message}, where {' and '.join(notes)}", inputs=inputs)

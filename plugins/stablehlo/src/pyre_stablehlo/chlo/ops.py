@@ -88,8 +88,8 @@ _IN_NUMPY = "acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "sinh", "
 UNARY: list[tuple[str, Constraint, Any]] = [
     *((name, Inexact, widened(getattr(np, name))) for name in _IN_NUMPY),
     *((name, Floats, widened(getattr(reference, name))) for name in ("bessel_i1e", "digamma", "erf_inv", "lgamma")),
-    ("erf", Floats, numerics.erf),
-    ("erfc", Floats, numerics.erfc),
+    ("erf", Floats, numerics.like("math.erf")),
+    ("erfc", Floats, numerics.like("math.erfc")),
     ("conj", Inexact, lambda x: x.conj() if x.dtype.kind == "c" else x),
     ("square", tensor_of("integer", "float", "complex"), lambda x: x * x),
     ("_asin_acos_kernel", tensor_of("complex"), widened(_asin_acos_kernel)),

@@ -6,7 +6,7 @@ from pyre.ir import Builder, Module, Patterns, Value, i1, tensor
 from pyre_stablehlo import tensors
 from pyre_stablehlo.ops.collectives import AsyncDone, AsyncStart, Collective, ProcessId
 from pyre_stablehlo.ops.transfers import AfterAll, Transfer, token
-from pyre_std.passes.retype import retype
+from pyre_std.lowering import retype
 
 patterns = Patterns()
 

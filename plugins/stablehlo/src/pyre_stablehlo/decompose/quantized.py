@@ -8,8 +8,8 @@ from pyre_stablehlo.ops.base import Arithmetic, expressed
 from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.quantized import Conversion
 from pyre_stablehlo.tensors import Tensor
-from pyre_std.dialects.quant import QuantizedType, full_range
-from pyre_std.passes.retype import retype
+from pyre_std.dialects.quant import QuantizedType
+from pyre_std.lowering import retype
 
 
 def legalize_quant(module: Module) -> None:
@@ -73,6 +73,6 @@ def _quantize(x: Tensor, element: Type) -> Tensor:
         return x
     scales, zero_points = element.parameters(x.type)
     stored = tensors.rint(x / scales + zero_points).astype(element.storage)  # the conversion saturates
-    if element.limits == full_range(element.storage):
+    if not element.is_narrowed:
         return stored
     return tensors.minimum(tensors.maximum(stored, element.limits[0]), element.limits[1])

@@ -8,7 +8,6 @@ from pyre_stablehlo.ops.control_flow import Case, If, While
 from pyre_stablehlo.ops.random import Rng, RngBitGenerator
 from pyre_stablehlo.tensors import Tensor
 from pyre_std import structured
-from pyre_std.dialects.random import Key
 from pyre_std.dialects.size import known_sizes
 
 patterns = Patterns()
@@ -34,6 +33,6 @@ def draw(op: Rng, build: Builder) -> Value:
     if holder:
         raise op.error("can be compiled only in a function, in the body of a loop or in a branch")
     shape = op.infer(*op.operand_types).sizes if known_sizes(op.shape) is not None else op.result.type.sizes
-    key, a, b = tensors.wrap(build, [structured.fill(build, build(Key), i64.with_shape(())), op.a, op.b])
+    key, a, b = tensors.wrap(build, [structured.fill(build, build("random.key"), i64.with_shape(())), op.a, op.b])
     drawn: Tensor = generators.draw(tensors, op.distribution, key.astype(_WORD), a, b, shape)
     return drawn.value

@@ -21,7 +21,7 @@ from pyre_stablehlo.ops import is_plain, stablehlo
 from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.derived import Derived, expand_derived
 from pyre_std import structured
-from pyre_std.passes.size_values import named_sizes
+from pyre_std.lowering import named_sizes
 
 _first = Patterns()
 _first(Derived)(expand_derived)

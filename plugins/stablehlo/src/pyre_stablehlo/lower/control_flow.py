@@ -9,7 +9,7 @@ from pyre_stablehlo.lower.nests import lowering, nest
 from pyre_stablehlo.lower.scalars import call, element
 from pyre_stablehlo.ops.control_flow import Case, Composite, If, Map, OptimizationBarrier, While
 from pyre_std import structured
-from pyre_std.dialects import func, scf
+from pyre_std.dialects import scf
 from pyre_std.scalar import Scalar
 
 
@@ -55,7 +55,7 @@ def lower_case(op: Case, build: Builder) -> Sequence[Value]:
 
 @lowering(Composite)
 def lower_composite(op: Composite, build: Builder) -> Op:
-    return build.op(func.Call, op.arguments, callee=op.callee, types=op.result_types)
+    return build.op("func.call", op.arguments, callee=op.callee, types=op.result_types)
 
 
 @lowering(OptimizationBarrier)

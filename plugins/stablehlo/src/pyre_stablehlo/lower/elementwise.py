@@ -12,7 +12,7 @@ from pyre_stablehlo.lower.scalars import ELEMENTWISE, compute
 from pyre_stablehlo.ops.conversions import BitcastConvert
 from pyre_stablehlo.ops.shapes import Iota
 from pyre_std import structured
-from pyre_std.dialects.complex import part_type
+from pyre_std.numerics import part_type
 from pyre_std.scalar import Scalar
 
 

@@ -13,7 +13,7 @@ from pyre_stablehlo.ops.shapes import BroadcastInDim, Iota
 from pyre_stablehlo.ops.slicing import padded_size
 from pyre_std import structured
 from pyre_std.scalar import Scalar
-from pyre_std.structured import Item, Position
+from pyre_std.structured import Position
 
 early = Patterns()  # for ops that look at their neighbours, before those are lowered
 lowering = Patterns()
@@ -58,7 +58,12 @@ def unless_empty(
 
 
 def padded(
-    build: Builder, x: Value, value: Item, low: Sequence[Size], high: Sequence[Size], interior: Sequence[Size]
+    build: Builder,
+    x: Value,
+    value: Scalar | Value | int,
+    low: Sequence[Size],
+    high: Sequence[Size],
+    interior: Sequence[Size],
 ) -> Value:
     """What a window moves over. Unlike `pad`'s, its edges may crop more than there is."""
     sizes = map(padded_size, x.type.sizes, low, high, interior)

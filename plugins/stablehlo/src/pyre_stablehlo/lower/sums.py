@@ -9,7 +9,7 @@ from pyre.ir.sizes import at_most
 from pyre_stablehlo.lower.scalars import call, compute
 from pyre_stablehlo.ops.regions import accumulator, doubled, is_float_sum, separate_ops
 from pyre_std import structured
-from pyre_std.dialects.complex import part_type
+from pyre_std.numerics import part_type
 from pyre_std.scalar import Scalar
 
 SHORT_SUM = 256  # terms, which f32 adds one after another to within 1e-5 of their sizes' sum

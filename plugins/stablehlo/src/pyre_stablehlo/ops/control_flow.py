@@ -40,8 +40,7 @@ from pyre_stablehlo.ops.base import RETURN, HloOp
 from pyre_stablehlo.ops.constraints import Tensor, exactly
 from pyre_stablehlo.ops.regions import apply
 from pyre_stablehlo.ops.transfers import token
-from pyre_std.dialects.support import Flows
-from pyre_std.dialects.syntax import parse_assignments, print_assignments, typed
+from pyre_std.defining import Flows, parse_assignments, print_assignments, typed
 
 _QUALIFIED_NAME = re.compile(r"[A-Za-z]\w*(\.[\w$]+)+", re.ASCII)
 

@@ -45,8 +45,7 @@ from pyre_stablehlo.ops.constraints import (
     tensor_of,
 )
 from pyre_std import numerics
-from pyre_std.dialects import complex as cx
-from pyre_std.numerics import native, widened
+from pyre_std.numerics import like, native, part_type, widened
 
 
 class ElementwiseOp(Arithmetic):
@@ -97,7 +96,7 @@ class RealValued(Unary):
     """An elementwise function that makes floats of complex numbers."""
 
     def gives(self, element: Type) -> Type:
-        return cx.part_type(element)
+        return part_type(element)
 
 
 class Predicate(Unary):
@@ -173,7 +172,7 @@ def _sign(x: Array) -> Array:
 
 
 def _power(a: Array, b: Array) -> Array:
-    return numerics.power(a, b) if native(a).dtype.kind == "f" else numerics.integer_power(a, b)
+    return like("math.powf")(a, b) if native(a).dtype.kind == "f" else numerics.integer_power(a, b)
 
 
 def _logistic(x: Array) -> Array:
@@ -201,28 +200,28 @@ INEXACT = FloatOrComplexTensor
 
 UNARY: list[tuple[Any, ...]] = [
     ("abs", RealValued, SIGNED, _either(lambda x: np.abs(native(x)), widened(np.abs))),
-    ("cbrt", Approximate, INEXACT, widened(_either(np.cbrt, lambda z: cx.power(z, np.asarray(1 / 3 + 0j))))),
+    ("cbrt", Approximate, INEXACT, widened(_either(np.cbrt, lambda z: like("complex.pow")(z, np.asarray(1 / 3 + 0j))))),
     ("ceil", Unary, FloatTensor, np.ceil),
     ("cosine", Approximate, INEXACT, widened(np.cos)),
     ("count_leading_zeros", Unary, IntegerTensor, numerics.count_leading_zeros),
     ("exp2", Approximate, INEXACT, widened(_either(np.exp2, _complex_exp2))),
     ("exponential", Approximate, INEXACT, widened(np.exp)),
-    ("exponential_minus_one", Approximate, INEXACT, widened(_either(np.expm1, cx.expm1))),
+    ("exponential_minus_one", Approximate, INEXACT, widened(_either(np.expm1, like("complex.expm1")))),
     ("floor", Unary, FloatTensor, np.floor),
     ("imag", RealValued, tensor_of("float", "complex"), lambda x: native(x).imag),
     ("is_finite", Predicate, FloatTensor, np.isfinite),
     ("log", Approximate, INEXACT, widened(np.log)),
     ("log2", Approximate, INEXACT, widened(_either(np.log2, _complex_log2))),
-    ("log_plus_one", Approximate, INEXACT, widened(_either(np.log1p, cx.log1p))),
+    ("log_plus_one", Approximate, INEXACT, widened(_either(np.log1p, like("complex.log1p")))),
     ("logistic", Approximate, INEXACT, widened(_logistic)),
     ("negate", Unary, NUMBER, np.negative),
     ("not", Unary, BITS, np.invert),
     ("popcnt", Unary, IntegerTensor, numerics.count_ones),
     ("real", RealValued, tensor_of("float", "complex"), np.real),
-    ("round_nearest_afz", Unary, FloatTensor, numerics.round_half_away),
+    ("round_nearest_afz", Unary, FloatTensor, like("math.round")),
     ("round_nearest_even", Unary, FloatTensor, np.rint),
-    ("rsqrt", Approximate, INEXACT, _either(numerics.rsqrt, widened(cx.rsqrt))),
-    ("sign", Unary, SIGNED, _either(_sign, widened(cx.sign))),
+    ("rsqrt", Approximate, INEXACT, _either(like("math.rsqrt"), like("complex.rsqrt"))),
+    ("sign", Unary, SIGNED, _either(_sign, like("complex.sign"))),
     ("sine", Approximate, INEXACT, widened(np.sin)),
     ("sqrt", Approximate, INEXACT, widened(np.sqrt)),
     ("tan", Approximate, INEXACT, widened(np.tan)),
@@ -234,13 +233,13 @@ for name, base, elements, function in UNARY:
 BINARY: list[tuple[Any, ...]] = [
     ("add", Tensor, np.add, Commutative),
     ("and", BITS, np.bitwise_and, Commutative),
-    ("atan2", INEXACT, widened(_either(np.arctan2, cx.atan2))),
+    ("atan2", INEXACT, widened(_either(np.arctan2, like("complex.atan2")))),
     ("divide", NUMBER, _either(numerics.divide, widened(np.divide))),  # np.divide turns integers into floats
     ("maximum", Tensor, _maximum, Commutative),
     ("minimum", Tensor, _minimum, Commutative),
-    ("multiply", Tensor, _either(lambda a, b: native(a) * native(b), cx.multiply), Commutative),
+    ("multiply", Tensor, _either(lambda a, b: native(a) * native(b), like("complex.mul")), Commutative),
     ("or", BITS, np.bitwise_or, Commutative),
-    ("power", NUMBER, _either(_power, widened(cx.power))),
+    ("power", NUMBER, _either(_power, like("complex.pow"))),
     ("remainder", REAL, numerics.remainder),  # the specification defines none for complex numbers
     ("shift_left", IntegerTensor, numerics.shift_left),
     ("shift_right_arithmetic", IntegerTensor, numerics.shift_right_arithmetic),
@@ -260,7 +259,7 @@ class Fma(Function):
     b = Operand(FloatTensor)
     c = Operand(FloatTensor)
     syntax = "$a, $b, $c attr-dict : short-signature"
-    function = numerics.fma
+    function = like("math.fma")
 
 
 @stablehlo.op("complex")
@@ -278,10 +277,10 @@ class Complex(Function):
 
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
-        _parse_typed(parser, draft, lambda result: [cx.part_type(result)] * 2)
+        _parse_typed(parser, draft, lambda result: [part_type(result)] * 2)
 
     def print(self, printer: Printer) -> str:
-        short = set(self.operand_types) == {cx.part_type(self.result.type)}
+        short = set(self.operand_types) == {part_type(self.result.type)}
         return _print_typed(printer, self, [self.result] if short else None)
 
 

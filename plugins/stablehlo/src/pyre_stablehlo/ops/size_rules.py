@@ -10,8 +10,7 @@ import numpy as np
 from pyre.ir import Array, Size, sizes
 from pyre_stablehlo.ops.elementwise import Compare
 from pyre_stablehlo.ops.shapes import GetDimensionSize
-from pyre_std.passes import size_rules
-from pyre_std.passes.size_rules import COMPARISONS, each, moving, undecided
+from pyre_std.passes.size_rules import COMPARISONS, QUERIES, RULES, each, moving
 
 
 def _dimension(op: GetDimensionSize) -> Size | None:
@@ -22,26 +21,29 @@ def _compare(op: Compare, a: Array, b: Array) -> Any:
     return np.frompyfunc(COMPARISONS[op.direction.lower()], 2, 1)(a, b)
 
 
-_RULES: dict[str, size_rules.Rule] = {
-    "add": each(operator.add),
-    "subtract": each(operator.sub),
-    "multiply": each(operator.mul),
-    "divide": each(size_rules.divide),
-    "remainder": each(size_rules.remainder),
+_AS_IN_STD = {
+    "add": "arith.addi",
+    "subtract": "arith.subi",
+    "multiply": "arith.muli",
+    "divide": "arith.divsi",
+    "remainder": "arith.remsi",
+    "abs": "math.absi",
+    "maximum": "arith.maxsi",
+    "minimum": "arith.minsi",
+    "and": "arith.andi",
+    "or": "arith.ori",
+    "select": "arith.select",
+}
+_MOVING = "broadcast_in_dim concatenate dynamic_slice dynamic_update_slice gather pad reshape reverse slice transpose"
+_RULES: dict[str, Any] = {
+    **{name: RULES[same] for name, same in _AS_IN_STD.items()},
+    **dict.fromkeys(_MOVING.split(), moving),
     "negate": each(operator.neg),
-    "abs": each(abs),
     "sign": each(lambda x: sizes.natural(x - 1) - sizes.natural(-x - 1)),
-    "maximum": each(sizes.largest),
-    "minimum": each(sizes.smallest),
     "clamp": each(lambda low, x, high: sizes.smallest(sizes.largest(x, low), high)),
-    "and": each(undecided, operator.mul),
-    "or": each(undecided, size_rules.either),
-    "not": each(undecided, size_rules.negation),
-    "select": each(size_rules.select, size_rules.select),
+    "not": lambda op, x: RULES["arith.xori"](op, x, 1),
     "compare": _compare,
     "convert": each(lambda x: x, lambda x: 1 - sizes.zero(x)),
 }
-_MOVING = "broadcast_in_dim concatenate dynamic_slice dynamic_update_slice gather pad reshape reverse slice transpose"
-_RULES |= dict.fromkeys(_MOVING.split(), moving)
-size_rules.RULES |= {f"stablehlo.{name}": rule for name, rule in _RULES.items()}
-size_rules.QUERIES[GetDimensionSize.name] = _dimension
+RULES.update({f"stablehlo.{name}": rule for name, rule in _RULES.items()})
+QUERIES[GetDimensionSize.name] = _dimension

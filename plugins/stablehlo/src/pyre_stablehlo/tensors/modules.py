@@ -30,7 +30,7 @@ from pyre.ir import (
 from pyre.ir.sizes import Symbol, as_atom, is_symbolic, natural, zero
 from pyre_stablehlo.tensors.spans import sizes_of
 from pyre_stablehlo.tensors.tensor import FoldingBuilder, Tensor, element_type, values
-from pyre_std.dialects.ml_program import Global
+from pyre_std import structured
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,7 @@ class ModuleBuilder:
 
     def variable(self, name: str, initial: Any) -> Variable:
         value = _held(initial)
-        fields = {"sym_name": name, "sym_visibility": "private", "is_mutable": True, "value": value, "type": value.type}
-        self._module.body.block.insert(Global(attrs=fields, loc=NamedLocation(self.source, name)), None)
+        structured.variable(Builder(self._module.body.block, loc=NamedLocation(self.source, name)), name, value)
         return Variable(name, value.type)
 
     def finish(self) -> Module:

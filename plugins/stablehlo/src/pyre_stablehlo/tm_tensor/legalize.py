@@ -15,7 +15,7 @@ from pyre_stablehlo.tensors import Tensor, region, values, wrap
 from pyre_stablehlo.tensors.control import stacking_loop
 from pyre_stablehlo.tm_tensor.ops import Attention, Scan, Scatter, Sort, TopK
 from pyre_std import structured
-from pyre_std.passes.size_values import named_sizes
+from pyre_std.lowering import named_sizes
 from pyre_std.scalar import Scalar
 
 # The bodies that have kernels of their own: for a scan, and as an op.

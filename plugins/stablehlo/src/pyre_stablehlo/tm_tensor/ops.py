@@ -33,7 +33,7 @@ from pyre.ir import (
 )
 from pyre.ir.sizes import fits
 from pyre_std import numerics
-from pyre_std.dialects.support import check_passed
+from pyre_std.defining import check_passed
 
 tm_tensor = Dialect("tm_tensor")
 

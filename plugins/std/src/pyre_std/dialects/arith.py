@@ -43,6 +43,8 @@ from pyre_std import numerics
 from pyre_std.dialects.scalar_op import FIXED_WIDTH, FLOAT, INTEGER, FastMath, Flags, ScalarOp, define, materialize
 from pyre_std.numerics import native, signed, unsigned, wrap
 
+__all__ = ["Constant", "TruncateFloat", "constant"]
+
 arith = Dialect("arith")
 arith.materialize = materialize
 

@@ -23,15 +23,10 @@ from pyre.ir import (
     i1,
 )
 from pyre_std.dialects.scalar_op import COMPLEX, FIXED_WIDTH, FLOAT, FastMath, ScalarOp, define, materialize
-from pyre_std.numerics import make_complex, signed, widened
+from pyre_std.numerics import make_complex, part_type, signed, widened
 
 complex = Dialect("complex")
 complex.materialize = materialize
-
-
-def part_type(type: Type) -> Type:
-    """The type of the real or the imaginary part. Anything but a complex type stays as it is."""
-    return type.with_element(type.element.part) if isinstance(type.element, ComplexType) else type
 
 
 @complex.op("constant", Pure, ConstantLike)

@@ -9,6 +9,7 @@ from pyre.diagnostics import plural
 from pyre.ir import Builder, FunctionLike, Op, Size, Value, index, sizes
 from pyre.text import Parser, Printer
 from pyre_std.dialects.size import Require, SizeValue, size_value
+from pyre_std.dialects.size import known_size as known_size
 
 Mixed = Size | Value  # a size or an offset: known, or computed by the program
 DYNAMIC = -(1 << 63)  # in a list of static indices, stands for the next operand
@@ -24,12 +25,6 @@ def known(item: Mixed) -> int | None:
         return item
     constant = item.constant
     return None if constant is None else int(constant)
-
-
-def known_size(item: Mixed) -> Size | None:
-    """`known`, or else the symbolic size that it is."""
-    op = item.producer(SizeValue) if isinstance(item, Value) else None
-    return op.values[0] if op else known(item)
 
 
 def require_sizes(build: Builder, condition: Value, message: str) -> Op | None:

@@ -14,6 +14,8 @@ from pyre.ir.sizes import agree
 from pyre.text import AttributeParser
 from pyre_std import numerics
 
+__all__ = ["QuantizedType"]
+
 quant = Dialect("quant")
 
 _STORAGE = re.compile(r"(s?i|ui?)(2|4|8|16|32)")
@@ -39,13 +41,18 @@ class QuantizedType(Type):
 
     def __str__(self) -> str:
         storage = str(self.storage).replace("ui", "u")
-        limits = "" if self.limits == full_range(self.storage) else "<{}:{}>".format(*self.limits)
+        limits = "<{}:{}>".format(*self.limits) if self.is_narrowed else ""
         pairs = ",".join(
             np.format_float_scientific(scale, trim="0") + (f":{zero}" if zero else "")
             for scale, zero in zip(self.scales, self.zero_points)
         )
         parameters = f", {pairs}" if self.axis is None else f":{self.axis}, {{{pairs}}}"
         return f"!quant.uniform<{storage}{limits}:{self.expressed}{parameters}>"
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether its limits leave out some of the integers of its storage."""
+        return self.limits != full_range(self.storage)
 
     @property
     def bits(self) -> int:

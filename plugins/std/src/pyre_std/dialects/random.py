@@ -8,6 +8,8 @@ from pyre.interpreter import Frame
 from pyre.ir import Array, Dialect, Op, Type, i64
 from pyre.runtime.hidden import SEEDED
 
+__all__ = ["next_key"]
+
 random = Dialect("random")
 
 # From one key to the next: 2^64 over the golden ratio, so that calls with nearby seeds share no key.

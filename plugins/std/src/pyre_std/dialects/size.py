@@ -31,6 +31,8 @@ from pyre_std.dialects import arith
 from pyre_std.dialects.support import IndexValue
 from pyre_std.lanes import Lanewise
 
+__all__ = ["Bind", "Require", "SizeValue", "fill_message", "known_size", "known_sizes", "size_value"]
+
 size = Dialect("size")
 
 
@@ -77,10 +79,10 @@ class Require(Op):
 
     def evaluate(self) -> None:
         if not int(self.condition):
-            raise self.error(f"failed: {filled(self.message, self.shown, {})}")
+            raise self.error(f"failed: {fill_message(self.message, self.shown, {})}")
 
 
-def filled(message: str, shown: Sequence[Size], values: Mapping[str, int]) -> str:
+def fill_message(message: str, shown: Sequence[Size], values: Mapping[str, int]) -> str:
     numbers = {str(i): str(sizes.evaluate(each, values)) for i, each in enumerate(shown)}
     return re.sub(r"\{(\d+)\}", lambda place: numbers.get(place[1], place[0]), message)
 
@@ -90,6 +92,15 @@ def known_sizes(value: Value) -> Array | None:
     if op := value.producer(SizeValue):
         return np.array(op.values, object).reshape(value.type.sizes)
     return value.constant
+
+
+def known_size(item: Size | Value) -> Size | None:
+    """The same for a scalar. A size is known already."""
+    if not isinstance(item, Value):
+        return item
+    if op := item.producer(SizeValue):
+        return op.values[0]
+    return None if (constant := item.constant) is None else int(constant)
 
 
 def size_value(build: Builder, number: Size, type: Type = index) -> Value:

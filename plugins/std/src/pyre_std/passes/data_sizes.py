@@ -18,11 +18,13 @@ from pyre.ir import Array, Block, Builder, FunctionLike, Op, Size, Value, index,
 from pyre.ir.symbolic import resize
 from pyre_std import structured
 from pyre_std.dialects import scf, tensor
-from pyre_std.dialects.mixed import index_value, known, known_size
-from pyre_std.dialects.size import Bind, Require, SizeValue, known_sizes
+from pyre_std.dialects.mixed import index_value, known
+from pyre_std.dialects.size import Bind, Require, SizeValue, known_size, known_sizes
 from pyre_std.dialects.tensor.slices import Slicing
 from pyre_std.passes import decompose, size_rules
 from pyre_std.scalar import Scalar
+
+__all__ = ["CONVERSIONS", "RULES", "Binder", "Unknown", "scalar", "set_operand"]
 
 _DEPTH = 8  # of the ops behind a size that are looked at
 

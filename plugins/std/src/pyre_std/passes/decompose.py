@@ -13,9 +13,9 @@ from pyre.ir.sizes import at_most, is_symbolic, natural
 from pyre_std import structured
 from pyre_std.dialects import linalg, scf, tensor
 from pyre_std.dialects.linalg.named import cast
-from pyre_std.dialects.mixed import Mixed, index_value, known, known_size
+from pyre_std.dialects.mixed import Mixed, index_value, known
 from pyre_std.dialects.scf.canonicalize import splice
-from pyre_std.dialects.size import SizeValue
+from pyre_std.dialects.size import SizeValue, known_size
 from pyre_std.dialects.tensor.indexed import Indexed
 from pyre_std.scalar import Scalar
 

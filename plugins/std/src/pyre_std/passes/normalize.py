@@ -10,7 +10,7 @@ from pyre_std.dialects import affine, linalg, tensor
 from pyre_std.dialects.linalg import Generic
 from pyre_std.dialects.linalg.bounds import dims_of, stays_inside
 from pyre_std.dialects.linalg.reductions import reductions
-from pyre_std.dialects.mixed import known_size
+from pyre_std.dialects.size import known_size
 from pyre_std.scalar import Scalar
 
 patterns = Patterns()

@@ -5,8 +5,7 @@ from __future__ import annotations
 from pyre.ir import Module, Op, Patterns, TensorType, Type
 from pyre.passes import rewrite
 from pyre_std import external
-from pyre_std.passes.retype import retype
-from pyre_std.passes.size_values import named_sizes
+from pyre_std.lowering import named_sizes, retype
 from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions, variables
 from pyre_tosa.ops.base import tosa
 from pyre_tosa.ops.control_flow import ControlFlow, Yield

@@ -9,8 +9,8 @@ import numpy as np
 from pyre.ir import Builder, ComplexType, Patterns, Value, f64, index
 from pyre.ir.sizes import is_symbolic, zero
 from pyre_std import fourier, structured
-from pyre_std.dialects.complex import part_type
 from pyre_std.dialects.size import Require
+from pyre_std.numerics import part_type
 from pyre_std.scalar import Scalar
 from pyre_std.structured import loops
 from pyre_tosa.lower.scalars import accumulator

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pyre.ir import Builder, Module, Patterns, Value
 from pyre_std import structured
-from pyre_std.dialects.ml_program import Global, Load, Store
 from pyre_tosa.ops.variables import Variable, VariableRead, VariableWrite
 
 patterns = Patterns()
@@ -12,20 +13,17 @@ patterns = Patterns()
 
 @patterns(Variable)
 def lower_variable(op: Variable, build: Builder) -> list[Value]:
-    first = op.first_value
-    fields = {"sym_name": op.sym_name, "sym_visibility": "private", "is_mutable": True}
-    build.insert(Global(attrs={**fields, "value": first, "type": first.type}, loc=op.loc))
+    structured.variable(build, op.sym_name, op.first_value)
     return []
 
 
 @patterns(VariableRead)
 def lower_read(op: VariableRead, build: Builder) -> Value:
-    return build(Load, symbol=op.symbol, type=op.result.type)
+    return build("ml_program.global_load", symbol=op.symbol, type=op.result.type)
 
 
 @patterns(VariableWrite)
 def lower_write(op: VariableWrite, build: Builder) -> list[Value]:
-    declared = Module.lookup(op, op.symbol)
-    assert isinstance(declared, Variable | Global)
-    build.op(Store, structured.reshape(build, op.input, declared.type.sizes), symbol=op.symbol)
+    declared: Any = Module.lookup(op, op.symbol)  # the variable, or the global that it has become
+    build.op("ml_program.global_store", structured.reshape(build, op.input, declared.type.sizes), symbol=op.symbol)
     return []

@@ -29,7 +29,7 @@ from pyre.ir import (
 from pyre.ir.sizes import agree, assume, broadcast
 from pyre.text import Draft
 from pyre_std import numerics
-from pyre_std.dialects.support import broadcast_conditions
+from pyre_std.defining import broadcast_conditions
 from pyre_tosa.ops.arithmetic import extreme, limits, wide
 from pyre_tosa.ops.base import NanMode, TensorOp, least, show, tosa
 from pyre_tosa.ops.types import ANY, BITS, BOOL, FLOAT, INTEGER, NUMBER, Elements, Single, Tensor, number
@@ -91,13 +91,13 @@ UNARY: list[tuple[str, Elements, Callable[..., Array], type[Pointwise]]] = [
     ("ceil", FLOAT, np.ceil, Function),
     ("clz", INTEGER, numerics.count_leading_zeros, Bitwise),
     ("cos", FLOAT, np.cos, Function),
-    ("erf", FLOAT, numerics.erf, Function),
+    ("erf", FLOAT, numerics.like("math.erf"), Function),
     ("exp", FLOAT, np.exp, Function),
     ("floor", FLOAT, np.floor, Function),
     ("log", FLOAT, np.log, Function),
     ("logical_not", BOOL, np.logical_not, Function),
     ("reciprocal", FLOAT, np.reciprocal, Function),
-    ("rsqrt", FLOAT, numerics.rsqrt, Function),
+    ("rsqrt", FLOAT, numerics.like("math.rsqrt"), Function),
     ("sigmoid", FLOAT, _sigmoid, Function),
     ("sin", FLOAT, np.sin, Function),
     ("tanh", FLOAT, np.tanh, Function),
@@ -123,7 +123,7 @@ BINARY: list[tuple[Any, ...]] = [
     ("logical_or", BOOL, np.logical_or, Function, Commutative),
     ("logical_right_shift", INTEGER, numerics.shift_right_logical, Bitwise),
     ("logical_xor", BOOL, np.logical_xor, Function, Commutative),
-    ("pow", FLOAT, numerics.power, Function),
+    ("pow", FLOAT, numerics.like("math.powf"), Function),
     ("sub", NUMBER, np.subtract, Function),
 ]
 for name, elements, function, base, *traits in BINARY:

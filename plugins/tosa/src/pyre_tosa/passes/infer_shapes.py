@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyre.ir import Module
-from pyre_std.passes.refine import refine
+from pyre_std.lowering import refine
 
 
 def infer_shapes(module: Module, convert_function_boundaries: bool = False) -> None:

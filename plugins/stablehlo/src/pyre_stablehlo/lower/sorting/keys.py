@@ -19,7 +19,6 @@ from pyre.passes.cse import structure
 from pyre_stablehlo.lower.scalars import call
 from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_stablehlo.ops.sorting import Sort
-from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 
 _RELATIONS = np.array([(0, 0), (0, 1), (1, 0), (math.nan, 0), (0, math.nan), (math.nan, math.nan)], np.float32)
@@ -132,16 +131,17 @@ class _Logic:
         return wanted.isdisjoint(self._block.arguments)
 
     def _is_test(self, op: Op) -> bool:
-        if not isinstance(op, arith.CompareFloats | arith.CompareIntegers):
+        if op.name not in ("arith.cmpf", "arith.cmpi"):
             return False
-        formula = self._formulas[op.lhs]
-        if formula != self._formulas[op.rhs] or any(len(self._sides[value]) != 1 for value in op.operands):
+        (lhs, rhs), predicate = op.operands, op.attrs["predicate"]
+        formula = self._formulas[lhs]
+        if formula != self._formulas[rhs] or any(len(self._sides[value]) != 1 for value in op.operands):
             return False
-        if op.lhs.type.is_integer and op.predicate not in ("eq", "ne"):
-            unsigned = op.predicate[0] == "u" or op.lhs.type.is_bool
+        if lhs.type.is_integer and predicate not in ("eq", "ne"):
+            unsigned = predicate[0] == "u" or lhs.type.is_bool
             if self._unsigned.setdefault(formula, unsigned) != unsigned:
                 return False
-        self.keys[formula] = op.lhs
+        self.keys[formula] = lhs
         return True
 
     def answers(self, samples: dict[Hashable, Array]) -> dict[Value, Array]:

@@ -42,6 +42,7 @@ from pyre_std.dialects.syntax import (
 )
 
 scf = Dialect("scf")
+INDEPENDENT = "pyre.independent"
 scf.materialize = arith.materialize
 
 Counter = Constraint("an index or an integer", lambda t: t.is_integer and t.element is t and not t.is_bool)
@@ -99,6 +100,11 @@ class For(lanes.Lanewise):
     def flows(self) -> Flows:
         targets = (self.body.arguments[1:], self.results)
         return [(sources, values) for sources in (self.inits, self.body.yielded) for values in targets]
+
+    @property
+    def independent(self) -> bool:
+        """Whether its turns may run side by side."""
+        return INDEPENDENT in self.attrs
 
     @property
     def trip_count(self) -> int | None:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pyre.diagnostics import Error
 from pyre.ir import Builder, Op, Shape, Type, Value, compatible, inferred_types, refined
 from pyre.ir.verifier import check_rules
-from pyre_std.dialects.mixed import Mixed, known, known_size, split
+from pyre_std.dialects.mixed import Mixed, known, split
+from pyre_std.dialects.size import known_size
 from pyre_std.dialects.tensor.dialect import tensor
 from pyre_std.dialects.tensor.elements import Cast, Dim, Empty, Generate, Sized, Splat, check_sizes
 from pyre_std.dialects.tensor.reshapes import CollapseShape, ExpandShape, Reshape, collapsed

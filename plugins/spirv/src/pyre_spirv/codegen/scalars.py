@@ -14,6 +14,7 @@ import numpy as np
 
 from pyre.diagnostics import Error
 from pyre.ir import Array, ComplexType, IntegerType, Type, Value, VectorType, f32, f64, i1, i32, i64, index
+from pyre_spirv.codegen.exact import quotient, square_root
 from pyre_spirv.codegen.shader import Shader
 
 
@@ -72,10 +73,6 @@ class Site(NamedTuple):
 Rule = Callable[..., Value]
 
 
-def _plain(name: str, at: Site, *operands: Value) -> Value:
-    return at.s.op(name, *operands)
-
-
 def _arithmetic(name: str, at: Site, *operands: Value) -> Value:
     """Mesa takes `x * 0` for 0 even where it is told to keep NaN, so it does not get to see that a zero is one."""
     s = at.s
@@ -84,7 +81,8 @@ def _arithmetic(name: str, at: Site, *operands: Value) -> Value:
         nothing = s.op("ConvertUToF", s.unseen_zero(), type=zero.type)
         return s.op("FNegate", nothing) if np.signbit(np.asarray(zero.constant)) else nothing
 
-    return s.op(name, *(hidden(x) if x.constant == 0 else x for x in operands))
+    a, b = (hidden(x) if x.constant == 0 else x for x in operands)
+    return quotient(s, a, b) if name == "FDiv" else s.op(name, a, b)
 
 
 def _integer(name: str, at: Site, *operands: Value) -> Value:
@@ -213,8 +211,6 @@ def _table(dialect: str, rule: Rule, names: str) -> dict[str, Rule]:
 
 RULES: dict[str, Rule] = {
     **_table("arith", _arithmetic, "addf=FAdd subf=FSub mulf=FMul divf=FDiv"),
-    **_table("arith", _plain, "negf=FNegate"),
-    **_table("math", _plain, "sqrt=GL.Sqrt"),
     **_table(
         "arith", _integer, "addi=IAdd subi=ISub muli=IMul maxsi=GL.SMax minsi=GL.SMin maxui=GL.UMax minui=GL.UMin"
     ),
@@ -230,6 +226,8 @@ RULES: dict[str, Rule] = {
     **_table("arith", _saturate, "fptosi=ConvertFToS fptoui=ConvertFToU"),
     **_table("arith", _extreme, "maximumf minimumf maxnumf minnumf"),
     **dict.fromkeys(("arith.bitcast", "complex.bitcast", "builtin.unrealized_conversion_cast"), _reinterpret),
+    "arith.negf": lambda at, x: at.s.op("FNegate", x),
+    "math.sqrt": lambda at, x: square_root(at.s, x),
     "math.absf": _magnitude,
     "math.copysign": _copysign,
     "arith.select": lambda at, condition, a, b: at.s.select(condition, a, b),

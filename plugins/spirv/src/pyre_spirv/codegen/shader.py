@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pyre.ir import UNIT, Block, Builder, FunctionType, Op, Pure, Region, Type, Value, VectorType, f32, i32, i64
+from pyre.ir import UNIT, Block, Builder, FunctionType, Op, Pure, Region, Type, Value, VectorType, i32, i64
 from pyre_spirv.dialect import spirv
 from pyre_spirv.dialect.constants import constant
 from pyre_spirv.dialect.control_flow import Branch, BranchConditional, Loop, Merge, Selection
@@ -33,6 +33,7 @@ class Shader:
         self._entry = self._build.block
         self._known = ChainMap[Hashable, Value]()  # what dominates the place being written
         self._everywhere = self._known.maps[0]
+        self._float_widths: set[int] = set()
 
     def finish(self, invocations: int) -> ShaderModule:
         self._build.op("spirv.Return")
@@ -43,8 +44,8 @@ class Shader:
         build.op(Func, sym_name="main", function_type=signature, function_control="None", body=Region(self._entry))
         build.op(EntryPoint, execution_model="GLCompute", fn="main", interface=())
         build.op(Mode, fn="main", execution_mode="LocalSize", values=[invocations, 1, 1])
-        if "float-controls" in self.limits.features:
-            build.op(Mode, fn="main", execution_mode="SignedZeroInfNanPreserve", values=[f32.bits])
+        for mode, width in self.limits.float_modes(self._float_widths):
+            build.op(Mode, fn="main", execution_mode=mode, values=[width])
         attrs = {"addressing_model": "Logical", "memory_model": "GLSL450", "vce_triple": Requirements(3)}
         return ShaderModule(attrs=attrs, regions=[Region(build.block)])
 
@@ -71,6 +72,7 @@ class Shader:
             if exact and name in _ROUNDED:
                 op.attrs["no_contraction"] = UNIT
             found = op.result
+            self._float_widths.update(value.type.bits for value in (*operands, found) if value.type.is_float)
             if Pure in kind.traits:
                 self._known[key] = found
         return found

@@ -12,8 +12,7 @@ from pyre.ir import Block, Builder, FunctionLike, Op, Type, Value, index
 from pyre.ir.sizes import Symbol
 from pyre_codegen.kernel import Cell, Put, Take
 from pyre_std.dialects import scf, tensor
-from pyre_std.dialects.mixed import index_value, known
-from pyre_std.dialects.size import Bind
+from pyre_std.dialects.size import Bind, known_size, size_value
 
 
 def hand_over_in_cells(function: FunctionLike) -> None:
@@ -31,7 +30,7 @@ def hand_over_in_cells(function: FunctionLike) -> None:
             _send(sender, types, held)
     for op in function.walk():
         if isinstance(op, tensor.Dim):
-            op.replace([index_value(Builder.before(op), op.source.type.sizes[known(op.axis) or 0])])
+            op.replace([size_value(Builder.before(op), op.source.type.sizes[known_size(op.axis) or 0])])
 
 
 def _flows(op: scf.For | scf.While | scf.If) -> list[tuple[Op, list[Op], list[Op | Block]]]:
@@ -58,7 +57,7 @@ def _send(sender: Op, types: Sequence[Type], cells: Sequence[Value]) -> None:
             operands.append(value)
         else:
             build.op(Put, value, next(free))
-            operands += [index_value(build, size) for size, given in zip(value.type.sizes, type.shape) if given is None]
+            operands += [size_value(build, size) for size, given in zip(value.type.sizes, type.shape) if given is None]
     sender.set_operands(operands)
 
 
@@ -86,7 +85,7 @@ class _Handover:
         """Returns the indices that stand for its unknown sizes."""
         sizes = {axis: Value(index, owner) for axis, size in enumerate(value.type.shape) if size is None}
         for user in list(value.uses):
-            if isinstance(user, tensor.Dim) and (axis := known(user.axis)) in sizes:
+            if isinstance(user, tensor.Dim) and (axis := known_size(user.axis)) in sizes:
                 user.replace([sizes[axis]])
         users = list(value.uses)
         if len(users) == 1 and isinstance(cast := users[0], tensor.Cast) and cast.block is value.block:

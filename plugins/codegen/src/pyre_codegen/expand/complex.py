@@ -13,7 +13,7 @@ from pyre.passes import rewrite
 from pyre_codegen.kernel import Reduce
 from pyre_codegen.sums import float_sums
 from pyre_std.dialects import arith
-from pyre_std.dialects.complex import Constant, Create, part_type
+from pyre_std.numerics import part_type
 from pyre_std.scalar import Scalar
 
 Parts = tuple[Scalar, Scalar]
@@ -44,7 +44,7 @@ def _carry_parts(op: Reduce) -> None:
         for value in values:
             pair = [Value(part_type(value.type), value.owner) for _ in "xy"] if value.type.is_complex else [value]
             if value.type.is_complex:
-                value.replace_uses(build(Create, *pair))
+                value.replace_uses(build("complex.create", *pair))
             parts += pair
         for position, part in enumerate(parts):
             part.index = position
@@ -221,8 +221,8 @@ IN_F64: dict[str, Callable[..., Parts | Scalar]] = {
 
 
 def _parts(build: Builder, value: Value) -> Parts:
-    if made := value.producer(Create):
-        return Scalar(build, made.real), Scalar(build, made.imaginary)
+    if made := value.made_by("complex.create"):
+        return Scalar(build, made.operands[0]), Scalar(build, made.operands[1])
     return Scalar(build, value).real, Scalar(build, value).imag
 
 
@@ -238,18 +238,18 @@ def compute_on_parts(op: Op, build: Builder) -> Value:
 
 @_patterns("complex.re", "complex.im")
 def known_part(op: Op, build: Builder) -> Value | None:
-    made = op.operands[0].producer(Create)
-    part = made and (made.real if op.name == "complex.re" else made.imaginary)
+    made = op.operands[0].made_by("complex.create")
+    part = made and made.operands[op.name == "complex.im"]
     return part if part and part.type is op.result.type else None
 
 
-@_patterns(Constant, arith.Constant)
+@_patterns("complex.constant", arith.Constant)
 def split_constant(op: Op, build: Builder) -> Value | None:
     type = op.result.type
     if not isinstance(type, ComplexType):
         return None
     number = op.evaluate()
-    return build(Create, arith.constant(build, number.real, type.part), arith.constant(build, number.imag, type.part))
+    return build("complex.create", *(arith.constant(build, part, type.part) for part in (number.real, number.imag)))
 
 
 @_patterns("complex.bitcast")

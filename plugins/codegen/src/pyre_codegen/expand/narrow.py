@@ -12,20 +12,18 @@ from pyre.passes import rewrite
 from pyre_codegen.expand.formats import Format, format_of
 from pyre_codegen.expand.math import native_names
 from pyre_codegen.expand.rounding import format_patterns
-from pyre_std.dialects.arith import arith
-from pyre_std.dialects.math import math
+from pyre_std.defining import ScalarOp
 from pyre_std.scalar import Scalar
 
 _CONVERSIONS = ("arith.extf", "arith.truncf", "arith.sitofp", "arith.uitofp")
 _ON_BITS = ("arith.constant", "arith.select", "arith.bitcast")
-_COMPUTING = {op.name for dialect in (arith, math) for op in dialect.ops.values()} - {*_CONVERSIONS, *_ON_BITS}
 
 
 def emulate_floats(module: Module, native: str = "") -> None:
     """With `native=f16`, the machine itself converts between f16 and f32."""
     kept = [{f16, f32}] if native_names(native, ["f16"]) else []
     patterns = Patterns(format_patterns)
-    patterns(*_COMPUTING)(compute_in_f32)
+    patterns(ScalarOp)(compute_in_f32)
 
     @patterns(*_CONVERSIONS)
     def convert(op: Op, build: Builder) -> Value | None:
@@ -47,6 +45,8 @@ def _is_narrow(type: Type) -> bool:
 
 
 def compute_in_f32(op: Op, build: Builder) -> list[Value] | None:
+    if op.dialect.name not in ("arith", "math") or op.name in (*_CONVERSIONS, *_ON_BITS):
+        return None
     if not any(_is_narrow(type) for type in op.operand_types):
         return None
     operands = [Scalar(build, value).widened().value for value in op.operands]

@@ -22,7 +22,6 @@ from pyre_codegen.fusion.policy import should_inline
 from pyre_codegen.fusion.updates import inserted_together
 from pyre_codegen.indexing import delinearize, linearize
 from pyre_std.dialects import arith, linalg, scf, tensor
-from pyre_std.dialects.tensor.slices import Slicing, offset_range
 from pyre_std.scalar import Scalar
 
 T = TypeVar("T")
@@ -277,14 +276,16 @@ def _overlap(shifts: Sequence[Size], sizes: Sequence[Size], limits: Sequence[Siz
     return spans
 
 
-def _in_whole(op: Slicing, whole: Value, part: Value, draft: Draft, indices: Point) -> Point:
+def _in_whole(op: tensor.Slicing, whole: Value, part: Value, draft: Draft, indices: Point) -> Point:
     """Where an element of a slice lies in the tensor that it is cut from."""
     steps = dict(zip(op.kept_axes(part.type.shape), indices))
     indexer, placed = Indexer(Builder.before(draft.op), (), draft.symbols), []
     for axis, (offset, size, stride, limit) in enumerate(zip(op.offsets, op.sizes, op.strides, whole.type.sizes)):
         if isinstance(size, Value) or isinstance(stride, Value):
             raise op.error("cannot be compiled with sizes or strides that depend on data")
-        start = indexer.clamped(offset, *offset_range(size, stride, limit)) if isinstance(offset, Value) else offset
+        start = (
+            indexer.clamped(offset, *tensor.offset_range(size, stride, limit)) if isinstance(offset, Value) else offset
+        )
         placed.append(steps.get(axis, Affine()) * stride + start)
     return tuple(placed)
 

@@ -8,8 +8,7 @@ from pyre_codegen.analysis import Analysis
 from pyre_codegen.kernel import Alloc, Call, Cell, Group, Index, Load, Map, Put, Store, Take, Yield
 from pyre_codegen.machine import Machine
 from pyre_std.dialects import arith, scf
-from pyre_std.dialects.mixed import known_size
-from pyre_std.dialects.size import Bind, Require
+from pyre_std.dialects.size import Bind, Require, known_size
 
 _WORTH_THREADS = 20_000  # cycles
 

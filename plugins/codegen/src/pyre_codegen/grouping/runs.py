@@ -10,8 +10,7 @@ from pyre_codegen.grouping.cuts import Chain, Cut, accesses, shared_by
 from pyre_codegen.grouping.sizing import MOST_ROWS
 from pyre_codegen.indexing import delinearize
 from pyre_codegen.kernel import Access, Alloc, BufferType, Group, Index, Load, Map, Store, Yield, contents
-from pyre_std.dialects.mixed import known_size
-from pyre_std.dialects.size import Bind
+from pyre_std.dialects.size import Bind, known_size
 from pyre_std.scalar import Scalar
 
 RUN_ROWS = "run.rows"  # the symbol for the slabs that one run takes

@@ -42,8 +42,7 @@ from pyre.ir.sizes import at_most, is_symbolic, natural
 from pyre_codegen.indexing import bounds, compounds
 from pyre_codegen.kernel.buffers import Alloc
 from pyre_codegen.kernel.memory import Buffer, BufferType, Element, Sized, contents, is_element, kernel
-from pyre_std.dialects.support import IndexValue
-from pyre_std.lanes import Lanewise
+from pyre_std.defining import IndexValue, Lanewise
 
 _POSITION = "kernel position"  # in a frame's context: an array or a number for each dimension
 _LARGEST_TILE = 1024  # steps along a side

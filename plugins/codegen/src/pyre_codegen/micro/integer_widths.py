@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyre.ir import Builder, Constant, FunctionType, Module, Op, Type, Value, i64, index
 from pyre_codegen.constants import known
 from pyre_codegen.kernel import Access, BufferType, Group, Index
-from pyre_std.dialects import arith, scf
+from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 
 _DIALECTS = ("builtin", "func", "arith", "math", "scf", "kernel")
@@ -16,7 +16,7 @@ def index_to_i64(module: Module) -> None:
     """A program's own indices keep their 64 bits, however narrow the machine's offsets into memory are."""
     ops = module.walk()
     for op in ops:
-        foreign = op.dialect.name not in _DIALECTS or isinstance(op, Group | scf.IndexSwitch | scf.Forall)
+        foreign = op.dialect.name not in _DIALECTS or op.name in (Group.name, "scf.index_switch", "scf.forall")
         if foreign and any(value.type.element is index for value in (*op.operands, *_defined(op))):
             raise op.error("needs the type index; run kernel-index-to-i64 right after kernel-bufferize")
     for op in ops:

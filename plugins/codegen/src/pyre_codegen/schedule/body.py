@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyre.ir import Affine, Block, Op, Size, Type, Value, Variable, i1, i8, index
+from pyre.ir import Affine, Block, CallLike, Op, Size, Type, Value, Variable, i1, i8, index
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, limits, typical, zero
 from pyre_codegen.analysis import DENSE_STRIDE
 from pyre_codegen.control import Control, Step, Test
@@ -18,10 +18,9 @@ from pyre_codegen.indexing import bounds, dims, substitute
 from pyre_codegen.kernel import Access, Dot, DotPairs, Index, Load, Lookup, Loops, Map, Store, contents, domain
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.traffic import NEAR, Traffic
-from pyre_std.dialects import arith, func, scf
-from pyre_std.dialects.mixed import known_size
-from pyre_std.dialects.scalar_op import ScalarOp
-from pyre_std.dialects.size import Bind, SizeValue
+from pyre_std.defining import ScalarOp
+from pyre_std.dialects import arith, scf
+from pyre_std.dialects.size import Bind, SizeValue, known_size
 
 T = TypeVar("T")
 LANE, ROW = Variable("d", 0), Variable("d", 1)
@@ -166,7 +165,7 @@ class Body(Control[Register]):
                 return [emitter.dot_pairs(op.factors, *operands)]
             case Dot():
                 return [emitter.dot(op.factors, *operands)]
-            case func.Call():
+            case CallLike():
                 return emitter.call(op.callee, operands, op.result_types)
             case scf.If():
                 return self._if(op, operands[0], vector)

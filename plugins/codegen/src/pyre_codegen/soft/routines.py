@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
+from typing import Any, cast
 
-from pyre.ir import Builder, FunctionType, Module, Op, Type
+from pyre.ir import Builder, FunctionLike, FunctionType, Module, Op, Type
 from pyre_codegen.expand.toolkit import region_of
-from pyre_std.dialects import func, scf
+from pyre_std.dialects import scf
 from pyre_std.scalar import Scalar
 
 
@@ -41,22 +41,23 @@ def routine(body: Callable[..., Any]) -> Callable[..., Any]:
         name = ".".join(map(str, words)).replace("-", "minus")
         function = define(build.module, name, types, lambda *parameters: body(*parameters, **fixed))
         results = function.function_type.results
-        return _results(build, build.op(func.Call, [x.value for x in arguments], callee=name, types=results))
+        return _results(build, build.op("func.call", [x.value for x in arguments], callee=name, types=results))
 
     return call
 
 
-def define(module: Module, name: str, types: Sequence[Type], body: Callable[..., Any]) -> func.Func:
+def define(module: Module, name: str, types: Sequence[Type], body: Callable[..., Any]) -> FunctionLike:
     """The private function `name`, which is added if the module lacks it."""
     found = module.symbol(name)
-    if isinstance(found, func.Func) and found.visibility == "private":
+    if isinstance(found, FunctionLike) and found.visibility == "private":
         return found
     if found:
         raise found.error(f"@{name} has the name of a routine that this target needs")
     build = Caller(Builder(module.body.block), module)
-    region = region_of(build, types, body, func.Return)
+    region = region_of(build, types, body, "func.return")
     signature = FunctionType(tuple(types), tuple(value.type for value in region.yielded))
-    return build.op(func.Func, sym_name=name, function_type=signature, visibility="private", body=region)
+    function = build.op("func.func", sym_name=name, function_type=signature, visibility="private", body=region)
+    return cast(FunctionLike, function)
 
 
 def when(condition: Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:

@@ -38,7 +38,7 @@ from pyre_spirv.dialect.base import Enum, Instruction, Name, family, has_foreign
 from pyre_spirv.dialect.constants import Specialized
 from pyre_spirv.dialect.types import AnySpirv, PointerType
 from pyre_spirv.grammar import CAPABILITIES, GRAMMAR
-from pyre_std.dialects.syntax import check_annotations, parse_function, print_function
+from pyre_std.defining import check_annotations, parse_function, print_function
 
 _Control, _Model, _Mode = (Enum(name, '"{}"') for name in ("FunctionControl", "ExecutionModel", "ExecutionMode"))
 _Addressing, _Memory = Enum("AddressingModel"), Enum("MemoryModel")

@@ -110,7 +110,7 @@ def test_all_that_is_not_installed_names_its_package(kind):
 
 @pytest.mark.parametrize(
     ("command", "package"),
-    [("run", "tosa"), ("opt --tosa-infer-shapes", "tosa"), ("view", "codegen"), ("run --target x86", "x86")],
+    [("run", "tosa"), ("opt --tosa-infer-shapes", "tosa"), ("translate", "spirv"), ("run --target x86", "x86")],
 )
 def test_a_command_that_needs_a_missing_plugin_names_it(command, package, monkeypatch):
     keep_only(monkeypatch, "pyre-core", "pyre-plugin-std")

@@ -1,4 +1,4 @@
-"""docs/api.md is a promise: the code has all that it lists, offers nothing more, and the examples need nothing more."""
+"""docs/api.md is a promise: the code has all that it lists, offers nothing more, and no plugin needs more."""
 
 import ast
 import functools
@@ -41,6 +41,8 @@ def has_member(owner, name):
 
 
 def parameters_of(owner, name, found):
+    if hasattr(found, "_fields"):  # a named tuple has no `__init__`
+        return list(inspect.signature(found).parameters.values())
     signature = inspect.signature(found.__init__ if inspect.isclass(found) else found)
     takes_self = inspect.isclass(found) or (owner and inspect.isfunction(inspect.getattr_static(owner, name)))
     return list(signature.parameters.values())[bool(takes_self) :]
@@ -92,24 +94,30 @@ def test_no_other_module_offers_anything():
 
 
 def dotted_names(code):
-    """What `code` imports, and the attributes that it takes of the modules that it imports."""
+    """What `code` imports, what it takes of the modules that it imports, and its "module:attribute" references."""
     nodes, bound = list(ast.walk(ast.parse(code))), {"pyre": "pyre"}
+    imported = []
     for node in nodes:
-        if isinstance(node, ast.ImportFrom):
-            bound |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
-        elif isinstance(node, ast.Import):
-            bound |= {alias.asname or alias.name: alias.name for alias in node.names}
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            bound |= {alias.asname or alias.name: prefix + alias.name for alias in node.names}
+            imported += [prefix + alias.name for alias in node.names]
     chains = (
         re.match(r"[\w.]*", ast.unparse(node))[0].partition(".") for node in nodes if isinstance(node, ast.Attribute)
     )
-    return [*bound.values(), *(f"{bound[first]}.{rest}" for first, _, rest in chains if bound.get(first) in MODULES)]
+    taken = [f"{bound[first]}.{rest}" for first, _, rest in chains if bound.get(first) in MODULES]
+    texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    references = [text.replace(":", ".") for text in texts if re.fullmatch(r"pyre[\w.]*:\w+|pyre_\w+\.[\w.]+", text)]
+    return [*imported, *taken, *references]
 
 
 def is_offered(name):
     """Whether a dotted name is outside Pyre, or is a module of the API, or is in one."""
     if name.partition(".")[0] not in {package.name for package in PACKAGES}:
         return True
-    return name in MODULES or any(f"{name}.".startswith(f"{m}.{n}.") for m, names in OFFERED.items() for n in names)
+    return name in (*MODULES, "pyre.__version__") or any(
+        f"{name}.".startswith(f"{m}.{n}.") for m, names in OFFERED.items() for n in names
+    )
 
 
 def test_the_examples_and_the_docs_use_only_what_is_offered():
@@ -134,8 +142,31 @@ def test_the_examples_and_the_docs_use_only_what_is_offered():
     assert not sorted(name for name in used if not is_offered(name))
 
 
-@pytest.mark.parametrize("plugin", ["onnx", "torch", "tflite", "arm"])
-def test_a_plugin_uses_only_what_is_offered(plugin):
-    files = ROOT.glob(f"plugins/{plugin}/src/**/*.py")
-    used = {name for file in files for name in dotted_names(file.read_text(encoding="utf-8"))}
-    assert not sorted(name for name in used if not name.startswith(f"pyre_{plugin}") and not is_offered(name))
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from pyre.runtime.cache import keep",
+        "import pyre.runtime.cache",
+        "from pyre import system\nsystem.libc",
+        "import pyre\npyre.options.convert",
+        "def late():\n    from pyre.ir import SymbolTable as table",
+        "Entry('cse', 'pyre.passes.cse:cse')",
+    ],
+)
+def test_each_way_to_a_private_name_is_noticed(code):
+    assert not all(map(is_offered, dotted_names(code)))
+
+
+@pytest.mark.parametrize(
+    "package",
+    [p for p in PACKAGES[1:] if p.name in ("pyre_onnx", "pyre_torch", "pyre_tflite", "pyre_arm")],
+    ids=lambda package: package.name,
+)
+def test_a_plugin_uses_only_what_is_offered(package):
+    used = {
+        (name, file.relative_to(package).as_posix())
+        for file in package.rglob("*.py")
+        for name in dotted_names(file.read_text(encoding="utf-8"))
+        if name.partition(".")[0] != package.name
+    }
+    assert not sorted((name, file) for name, file in used if not is_offered(name))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 import re
 import signal
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import PurePath
 from types import FrameType
 from typing import Any
+
+__all__ = ["Source", "plural", "reporting", "suggest"]
 
 _TOKEN = re.compile(r'"[^"\n]{0,60}"|[%@^#!]?[\w.$-]{1,60}')
 _OP_NAME = re.compile(r'"?(?:\w+\.)+(\w+)')
@@ -221,3 +224,17 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def reporting(action: str, path: object) -> Iterator[None]:
+    """Turn an `OSError` into the diagnostic "cannot ACTION PATH: REASON"."""
+    if "\0" in str(path):
+        raise Error(f"cannot {action} {path}: a path cannot hold a null character")
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        is_folder = isinstance(error, PermissionError) and action == "read" and os.path.isdir(str(path))  # on Windows
+        raise Error(f"cannot {action} {path}: {'Is a directory' if is_folder else error.strerror or error}") from None

@@ -27,9 +27,10 @@ from pyre.ir import (
 from pyre.ir.symbolic import conditions_of, instance, resized, symbol_places
 from pyre.isolation import isolated
 
-__all__ = ["Frame"]
+__all__ = ["Frame", "Jump", "run_op"]
 
 PART = "pyre.part"  # of a function whose body has been split off for another target: what runs that
+_SEED = "pyre.seeded"
 _DEEPEST_CALL = 100
 Watcher = Callable[[Op, "Frame"], None]
 
@@ -58,6 +59,15 @@ class Frame:
         self.sizes: dict[str, int] = {}
         self.state = {} if state is None else state
         self._depth, self._watch = depth, watch
+
+    @property
+    def seed(self) -> Array:
+        """The i64 from which the next random numbers of this run follow. An op that draws some sets another."""
+        return self.run_state.get(_SEED, np.array(0, np.int64))
+
+    @seed.setter
+    def seed(self, value: Array) -> None:
+        self.run_state[_SEED] = value
 
     def enter(self, function: FunctionLike, inputs: Sequence[Array]) -> list[Array]:
         """`call`, for a caller outside the program. It passes and gets the members of a tuple one by one."""

@@ -14,11 +14,22 @@ from typing import TYPE_CHECKING
 import pluggy
 
 from pyre.collector import collector_paused
+from pyre.isolation import isolated
 
 if TYPE_CHECKING:
     from pyre.ir import Module
 
-__all__ = ["API_VERSION", "Deferred", "Entry", "Extension", "Lowering", "Pipeline", "collector_paused", "hookimpl"]
+__all__ = [
+    "API_VERSION",
+    "Deferred",
+    "Entry",
+    "Extension",
+    "Lowering",
+    "Pipeline",
+    "collector_paused",
+    "hookimpl",
+    "isolated",
+]
 
 API_VERSION = 1  # a plugin that needs a later one says so with `REQUIRES_API = 2` in its module
 
@@ -117,6 +128,11 @@ class Hooks:
 
         It refers to a function from such a path or object to a `pyre.Module`, a `Deferred`, or MLIR text.
         """
+        return ()
+
+    @_hookspec
+    def pyre_views(self) -> Iterable[Entry]:
+        """Each refers to a function from a prepared function and its inputs to HTML, for `pyre view`'s last tab."""
         return ()
 
     @_hookspec

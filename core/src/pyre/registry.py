@@ -29,6 +29,7 @@ _RECORDS: dict[str, Any] = {
     "targets": Entry,
     "commands": Entry,
     "importers": Entry,
+    "views": Entry,
     "test_programs": Entry,
 }
 
@@ -41,7 +42,7 @@ _PACKAGES = {
     "pyre-plugin-tflite": ".tflite",
     "pyre-plugin-onnx": ".onnx onnx.ModelProto",
     "pyre-plugin-torch": ".pt2 torch.export.ExportedProgram",
-    "pyre-plugin-codegen": "kernel view",
+    "pyre-plugin-codegen": "kernel",
     "pyre-plugin-x86": "x86",
     "pyre-plugin-arm": "aarch64",
     "pyre-plugin-riscv": "riscv32",

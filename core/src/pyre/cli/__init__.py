@@ -15,7 +15,7 @@ import typer
 
 import pyre
 from pyre import progress, system
-from pyre.cli import bench, compile, opt, plugins, reduce, run
+from pyre.cli import bench, compile, opt, plugins, reduce, run, view
 from pyre.diagnostics import Error, InternalError, blame
 
 _OWN: dict[str, Callable[..., None]] = {
@@ -23,6 +23,7 @@ _OWN: dict[str, Callable[..., None]] = {
     "opt": opt.opt,
     "compile": compile.compile,
     "bench": bench.bench,
+    "view": view.view,
     "reduce": reduce.reduce,
     "plugins": plugins.plugins,
 }

@@ -36,7 +36,7 @@ def bench(
 ) -> None:
     """Time a program or a .pyre file, and each of its kernels."""
     from pyre.cli import values
-    from pyre.driver.shapes import isolate
+    from pyre.passes.shapes import isolate
     from pyre.runtime import timing
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
@@ -67,7 +67,7 @@ def bench(
     else:
         lines = [f"@{name} on {plain.target.name}: {_summary(spread)}", *_table(rows, top)]
         lines += [f"The machine's peak is {peak / 1e9:.0f} GFLOP/s in f32."] if peak else []
-        common.write_text("-", "\n".join([*lines, ""]))
+        common.write_output("-", "\n".join([*lines, ""]))
 
 
 def _summary(spread: Spread) -> str:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pyre import system
-from pyre.diagnostics import Source, blame
+from pyre.diagnostics import Source, blame, reporting
 
 if TYPE_CHECKING:
     from pyre.ir import Module
@@ -83,9 +83,10 @@ def parse_for(source: Source, pipeline: str | None, allow_unregistered: bool = F
     return module
 
 
-def write_output(output: str, data: bytes) -> None:
-    from pyre.runtime.files import replacing, reporting
+def write_output(output: str, data: bytes | str) -> None:
+    from pyre.runtime.files import replacing
 
+    data = data.encode(errors="surrogateescape") if isinstance(data, str) else data
     if output == "-":
         with reporting("write", "the standard output"):
             try:
@@ -99,14 +100,10 @@ def write_output(output: str, data: bytes) -> None:
             file.write(data)
 
 
-def write_text(output: str, text: str) -> None:
-    write_output(output, text.encode(errors="surrogateescape"))
-
-
 def write_json(data: object) -> None:
     import json
 
-    write_text("-", json.dumps(data, allow_nan=False) + "\n")
+    write_output("-", json.dumps(data, allow_nan=False) + "\n")
 
 
 def key_values(flag: str, pairs: list[str] | None, *, odd_keys: bool = False) -> dict[str, str]:

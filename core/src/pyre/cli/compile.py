@@ -116,8 +116,8 @@ def _directory(output: str) -> Path:
 
 
 def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
-    from pyre.driver.shapes import specialize
     from pyre.ir.types import leaves
+    from pyre.passes.shapes import specialize
 
     for argument, text in shapes.items():
         if not re.fullmatch(r"(\d{1,15}(x\d{1,15})*)?", text):

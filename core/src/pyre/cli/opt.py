@@ -142,7 +142,7 @@ def opt(
                 errors = expectations.unmet(errors)
             failures += errors
     if not failures or (output == "-" and split):
-        common.write_text(output, f"\n{_MARKER}\n".join(texts))
+        common.write_output(output, f"\n{_MARKER}\n".join(texts))
     for failure in failures:
         print(failure, file=sys.stderr)
     if failures:

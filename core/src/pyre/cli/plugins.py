@@ -24,6 +24,7 @@ def plugins(json: common.Json = False) -> None:
             *(("target", entry.name, entry.summary + _lack(entry)) for entry in provides["targets"]),
             *(("command", entry.name, entry.summary) for entry in provides["commands"]),
             *(("importer", entry.name, entry.summary) for entry in provides["importers"]),
+            *(("view", entry.name, entry.summary) for entry in provides["views"]),
             *(("pass", entry.name, entry.summary) for entry in provides["passes"]),
             *(("lowering", way.dialect, f"Into {', '.join(sorted(way.into))}") for way in provides["lowerings"]),
             *(("extends", f"@{e.slot}", e.passes + _doubt(e.slot)) for e in provides["extensions"]),

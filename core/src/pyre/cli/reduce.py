@@ -67,7 +67,7 @@ def reduce(
         patience = min(timeout, 5 + 10 * (time.monotonic() - start))
         small = shrink(case, lambda candidate: failure(candidate, patience) == first)
         any_inputs = test or failure(Case(small.module, [None] * len(small.inputs)), patience) == first
-    common.write_text(output, f"{small.module}\n")
+    common.write_output(output, f"{small.module}\n")
     print(f"note: {plural(_size(case), 'op')} came down to {_size(small)}", file=sys.stderr)
     if not any_inputs:
         _save_inputs(small, output)
@@ -76,8 +76,8 @@ def reduce(
 def _read_case(source: Source, function: str | None, inputs: list[str] | None) -> Case:
     from pyre.cli.values import read_arrays
     from pyre.debug.shrink import Case
-    from pyre.driver.shapes import isolate
     from pyre.ir.types import leaves
+    from pyre.passes.shapes import isolate
     from pyre.runtime.arrays import conform, random_inputs
     from pyre.runtime.executable import choose_function
     from pyre.text.names import names_of

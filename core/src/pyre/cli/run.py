@@ -71,7 +71,7 @@ def run(
         if json:
             common.write_json({"function": name, "results": [values.as_json(result) for result in results]})
         elif not outputs:
-            common.write_text("-", "".join(f"{show(result)}\n" for result in results))
+            common.write_output("-", "".join(f"{show(result)}\n" for result in results))
         for i, (got, want) in enumerate(zip(results, expected)):
             if found := difference(got, want, rtol, atol):
                 raise Error(f"result {i} of @{name} is not as expected: {found}")
@@ -94,7 +94,7 @@ def run(
         if pipeline is not None and not (inputs or outputs or expects or target or function or finite or json):
             module = common.parse_for(source, pipeline)
             checker = Checker(module, rtol, atol) if check_each else None
-            return common.write_text("-", f"{_transformed(module, pipeline, checker)}\n")
+            return common.write_output("-", f"{_transformed(module, pipeline, checker)}\n")
         if check_each or finite:
             module = common.parse_for(source, pipeline)
             return execute(module, partial(call_checked, module))

@@ -12,12 +12,12 @@ import numpy as np
 
 from pyre.diagnostics import Error, Location, blame
 from pyre.driver.building import build_for_call
-from pyre.driver.shapes import isolate
 from pyre.interpreter import Frame
 from pyre.ir import Array, CallLike, ConstantLike, Elementwise, FunctionLike, Module, Op
 from pyre.ir.graph import NoSemantics
 from pyre.passes.cse import structure
 from pyre.passes.manager import PassManager, Step
+from pyre.passes.shapes import isolate
 from pyre.runtime.arrays import check_sizes, difference, random_inputs
 from pyre.runtime.hidden import outer_signature
 from pyre.runtime.stateful import first_call

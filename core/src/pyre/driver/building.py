@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from pyre.diagnostics import Error, Undecided
-from pyre.driver.shapes import is_static, isolate, name_sizes, specialize
 from pyre.driver.stages import generate
 from pyre.driver.variants import Specializing, compile_variant
 from pyre.driver.weights import copy_weights
 from pyre.ir import Array, FunctionType, Module, Type
 from pyre.ir.types import leaves
 from pyre.passes import PassManager
+from pyre.passes.shapes import is_static, isolate, name_sizes, specialize
 from pyre.registry import registry
 from pyre.runtime.donation import donate
 from pyre.runtime.executable import Executable

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from pyre import progress
 from pyre.diagnostics import Error, Undecided, blame
-from pyre.driver.shapes import BOUNDS, bounds_in, name_sizes, take_own_shapes
 from pyre.ir import Constant, Module, compact
 from pyre.ir.types import leaves
+from pyre.passes.shapes import BOUNDS, bounds_in, name_sizes, take_own_shapes
 from pyre.runtime.donation import DONATED, has_donations
 from pyre.runtime.hidden import Hidden
 from pyre.runtime.stateful import State, Stateful

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from pyre.collector import collector_paused
 from pyre.diagnostics import Error, blame
-from pyre.driver.shapes import Shapes, is_static, isolate, specialize
 from pyre.driver.stages import generate
 from pyre.ir import Array, FunctionType, Module
 from pyre.isolation import isolated
 from pyre.passes import PassManager
+from pyre.passes.shapes import Shapes, is_static, isolate, specialize
 from pyre.runtime import cache
 from pyre.runtime.arrays import Refusal
 from pyre.runtime.executable import Executable

@@ -151,6 +151,7 @@ class Unregistered(Op):
     bodies = Bodies(optional=True)
     result_count = successor_count = None
     traits = frozenset({NoTerminator})
+    registered = False
 
 
 @cache

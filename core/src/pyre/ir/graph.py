@@ -107,6 +107,7 @@ class Op:
     syntax: ClassVar[str | None] = None  # see pyre.text.format; without one, the op has only the generic form
     result_count: ClassVar[int | None] = 1  # None for any number
     successor_count: ClassVar[int | None] = 0
+    registered: ClassVar[bool] = True  # whether an installed dialect defines it
 
     def __init__(
         self,

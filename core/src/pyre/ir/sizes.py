@@ -18,18 +18,38 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from pyre.diagnostics import Undecided
 
 __all__ = [
+    "Atom",
+    "Function",
     "Size",
     "Symbol",
+    "Symbolic",
+    "Undecided",
     "agree",
+    "as_atom",
+    "assume",
+    "assumptions",
     "at_most",
+    "better_known",
+    "broadcast",
     "ceiling",
+    "common_factor",
+    "content",
+    "describe",
+    "evaluate",
     "fits",
+    "floor",
     "is_symbolic",
     "largest",
+    "limits",
+    "linear_in",
+    "long_division",
     "natural",
     "quotient",
     "smallest",
+    "stretches",
+    "substitute",
     "symbols",
+    "text",
     "typical",
     "zero",
 ]
@@ -566,6 +586,11 @@ def stretches(size: Size | None, target: Size | None) -> bool:
 def fits(a: Size | None, b: Size | None) -> bool:
     """`assume` that `a <= b`."""
     return a is None or b is None or assume(natural(b - a))
+
+
+def better_known(a: Size | None, b: Size | None) -> Size | None:
+    """Of two sizes that agree, a number rather than a symbolic one, and either rather than None."""
+    return b if a is None or (isinstance(a, Symbolic) and isinstance(b, int)) else a
 
 
 def describe(condition: Size) -> str:

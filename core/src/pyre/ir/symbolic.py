@@ -14,6 +14,8 @@ from pyre.ir.sizes import Size, Symbol, Symbolic, as_atom, assumptions, evaluate
 from pyre.ir.types import Type
 from pyre.ir.verifier import check_rules
 
+__all__ = ["axis_name", "renamed", "resize", "resized", "symbol_places", "symbols_in"]
+
 T = TypeVar("T")
 Change = Callable[[Size], Size]
 

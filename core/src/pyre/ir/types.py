@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, dataclass_transform
 import numpy as np
 
 from pyre.diagnostics import Error, Undecided
-from pyre.ir.sizes import Size, Symbolic, agree
+from pyre.ir.sizes import Size, Symbolic, agree, better_known
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -202,6 +202,10 @@ class FloatType(Type):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def has_dtype(self) -> bool:
+        return self.name in FLOAT_DTYPES
+
     @cached_property
     def bits(self) -> int:
         return int(re.findall(r"\d+", self._dtype_name())[0])
@@ -210,7 +214,7 @@ class FloatType(Type):
         return _dtype_named(self._dtype_name())
 
     def _dtype_name(self) -> str:
-        if self.name not in FLOAT_DTYPES:
+        if not self.has_dtype:
             raise Error(f"Pyre cannot hold values of type {self}")
         return FLOAT_DTYPES[self.name]
 
@@ -370,8 +374,3 @@ def refined(a: Type, b: Type) -> Type:
         return a
     shape = tuple(map(better_known, a.shape, b.shape)) if a.ranked else b.shape
     return TensorType(shape, a.of, a.encoding if None in shape else None)
-
-
-def better_known(a: Size | None, b: Size | None) -> Size | None:
-    """Of two sizes that agree, a number rather than a symbolic one, and either rather than None."""
-    return b if a is None or (isinstance(a, Symbolic) and isinstance(b, int)) else a

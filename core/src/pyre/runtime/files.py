@@ -14,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pyre import system
-from pyre.diagnostics import Error, Source
+from pyre.diagnostics import Error, Source, reporting
 
 _BINARY_FORMATS = {  # by a pattern for their first bytes
     rb"ML\xefR": "MLIR bytecode; `mlir-opt FILE` or `stablehlo-translate --deserialize FILE` prints it as text",
@@ -30,19 +30,6 @@ _BINARY_FORMATS = {  # by a pattern for their first bytes
     rb"\x93NUMPY": "a numpy array, not MLIR text",
     rb"PK\x03\x04": "a zip archive, not MLIR text",
 }
-
-
-@contextmanager
-def reporting(action: str, path: object) -> Iterator[None]:
-    if "\0" in str(path):
-        raise Error(f"cannot {action} {path}: a path cannot hold a null character")
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        is_folder = isinstance(error, PermissionError) and action == "read" and os.path.isdir(str(path))  # on Windows
-        raise Error(f"cannot {action} {path}: {'Is a directory' if is_folder else error.strerror or error}") from None
 
 
 def aligned(size: int) -> memoryview:

@@ -12,7 +12,6 @@ from pyre.diagnostics import Source, blame
 from pyre.interpreter import Frame
 from pyre.ir import FunctionLike, FunctionType, Module, verify
 from pyre.runtime.forms import check_keys, damaged
-from pyre.runtime.hidden import SEEDED
 from pyre.runtime.stateful import State
 from pyre.target import Artifact, Program, Runner, Target, TargetOptions
 from pyre.text import parse_module
@@ -54,7 +53,7 @@ class Interpreted(Program):
         def run(inputs: Any) -> list[Any]:
             with blame("the interpreter"), self._state.lock if has_variables else nullcontext():
                 frame = Frame(dict(self._variables))  # a call that fails changes no variable
-                frame.run_state[SEEDED] = self._state.next_seed(function)
+                frame.seed = self._state.next_seed(function)
                 results = frame.enter(found, inputs)
                 self._variables = frame.state
                 # A result may be a view of an input or of a constant.

@@ -17,7 +17,7 @@ from pyre.interpreter import Frame
 from pyre.ir import Array, Constant, FunctionLike, FunctionType
 from pyre.runtime.donation import exclusive
 from pyre.runtime.forms import check_keys, damaged
-from pyre.runtime.hidden import SEEDED, Hidden
+from pyre.runtime.hidden import Hidden
 from pyre.runtime.wrappers import Wrapper
 from pyre.target import Artifact, KernelTime, Program, Runner
 from pyre.text import AttributeParser, AttributePrinter
@@ -100,7 +100,7 @@ def _first_values(values: Sequence[Constant]) -> list[Array]:
 def first_call(frame: Frame, function: FunctionLike, inputs: Sequence[Array], seed: int = 0) -> list[Array]:
     """Interpret a public function, as if nothing had been called before."""
     hidden, key = Hidden.around(function), State(seed).next_seed(function.sym_name)
-    frame.run_state[SEEDED] = key
+    frame.seed = key
     results = frame.enter(function, [*inputs, *_first_values(hidden.state), *[key] * hidden.seeded])
     return hidden.split(results)[0]
 

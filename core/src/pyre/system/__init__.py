@@ -20,6 +20,33 @@ elif sys.platform == "darwin":
 else:
     from pyre.system.linux import *
 
+__all__ = [
+    "ABIS",
+    "HERE",
+    "MOST_THREADS",
+    "Abi",
+    "Feature",
+    "Platform",
+    "after_fork",
+    "cache_sizes",
+    "core_id",
+    "cores",
+    "default_threads",
+    "executable_pages",
+    "free_pages",
+    "memory_bytes",
+    "native_address",
+    "new_pages",
+    "run_stoppably",
+    "runs_here",
+    "scratch_file",
+    "shorten_pages",
+    "split_command",
+    "start_process",
+    "start_thread",
+    "wait_for",
+]
+
 MOST_THREADS = 1024
 
 

@@ -99,8 +99,25 @@ def _quantized(attrs: Sequence[Dictionary], types: Sequence[Type]) -> list[Any]:
     return [row for row in found if isfinite(row[1])]
 
 
-def set_names(function: FunctionLike, inputs: Sequence[str | None] = (), results: Sequence[str | None] = ()) -> None:
-    """Name the first arguments and results of a `func.func`. None leaves one as it is."""
+def input_names(function: FunctionLike) -> list[str | None]:
+    """The name by which a user best knows each input."""
+    names = names_of(function)["inputs"]
+    return [label(names, i) for i in range(len(leaves(function.function_type.inputs)))]
+
+
+def set_names(
+    function: FunctionLike,
+    inputs: Sequence[str | None] = (),
+    results: Sequence[str | None] = (),
+    *,
+    moved: bool = False,
+) -> None:
+    """Name the first arguments and results of a `func.func`. None leaves one as it is.
+
+    `moved` says that the arguments are no longer those of its text, whose `%names` and locations then name nothing.
+    """
+    if moved and function.loc:
+        function.loc = FunctionLocation(function.loc, ())
     signature = function.function_type
     for field, what, names, count in (
         ("arg_attrs", "argument", inputs, len(signature.inputs)),

@@ -57,7 +57,10 @@ class Scanner:
     def error(self, message: str, position: int | None = None) -> Error:
         if position is None and self.at_end:
             position = len(self.text) - len(tail := self.text[-200:]) + len(tail.rstrip())
-        return Error(message, Location(self.source, self.position if position is None else position))
+        return Error(message, self.place(position))
+
+    def place(self, position: int | None = None) -> Location:
+        return Location(self.source, self.position if position is None else position)
 
     def expected(self, what: str) -> Error:
         if self.text.startswith("\x1b[", self.position):

@@ -81,5 +81,8 @@ def pyre_passes() -> list[Entry | Pipeline]:
 
 
 @hookimpl
-def pyre_commands() -> list[Entry]:
-    return [Entry("view", "pyre_codegen.view.command:view", "Write a web page that shows how a program is compiled.")]
+def pyre_views() -> list[Entry]:
+    return [
+        Entry("arena", "pyre_codegen.view.memory:draw_arena", "Where each buffer lies, and for how long"),
+        Entry("weights", "pyre_codegen.view.weights:list_weights", "The largest weights, as they are stored"),
+    ]

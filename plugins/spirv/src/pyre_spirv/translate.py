@@ -7,18 +7,17 @@ from typing import Annotated
 import typer
 
 import pyre
-from pyre.cli import common
-from pyre.cli.outputs import check_output
-from pyre.runtime.files import read_file
+from pyre.command import File, Output, check_output, reading, write_output
+from pyre.diagnostics import reporting
 from pyre_spirv.binary import deserialize, serialize
 
 
 def translate(
     context: typer.Context,
-    file: common.File = "-",
+    file: File = "-",
     to_binary: Annotated[bool, typer.Option("--serialize-spirv", help="From a spirv.module to a binary.")] = False,
     to_text: Annotated[bool, typer.Option("--deserialize-spirv", help="From a binary to a spirv.module.")] = False,
-    output: common.Output = "-",
+    output: Output = "-",
 ) -> None:
     """Translate between SPIR-V's text and its binary."""
     if to_binary == to_text:
@@ -26,8 +25,9 @@ def translate(
     given, written = ("mlir", "spv") if to_binary else ("spv", "mlir")
     check_output(output, written, [(file, given)])
     if to_binary:
-        with common.reading(context, file) as source:
-            common.write_output(output, serialize(pyre.parse(source)))
+        with reading(context, file) as source:
+            write_output(output, serialize(pyre.parse(source)))
     else:
-        data = sys.stdin.buffer.read() if file == "-" else bytes(read_file(Path(file)))
-        common.write_text(output, f"{deserialize(data, '<stdin>' if file == '-' else file)}\n")
+        with reporting("read", file):
+            data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+        write_output(output, f"{deserialize(data, '<stdin>' if file == '-' else file)}\n")

@@ -1,1 +1,1 @@
-"""`pyre view`: one page, without scripts, that shows how a program is compiled."""
+"""What `pyre view` shows of a plan: its arena and its weights."""

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from html import escape
 
 from pyre.diagnostics import plural
-from pyre.ir import FunctionLike, TensorType
+from pyre.ir import Array, FunctionLike, TensorType
 from pyre_codegen.schedule.weights import name_of
-from pyre_std.dialects import arith
 
 _SHOWN = 100
 
 
-def list_weights(function: FunctionLike) -> str:
-    ops = [op for op in function.walk() if isinstance(op, arith.Constant) and isinstance(op.result.type, TensorType)]
+def list_weights(function: FunctionLike, inputs: Sequence[Array]) -> str:
+    ops = [op for op in function.walk() if op.name == "arith.constant" and isinstance(op.result.type, TensorType)]
     rows = sorted(((op.result.type, name_of(op)) for op in ops), key=lambda row: -row[0].count * row[0].dtype.itemsize)
     if not rows:
         return ""

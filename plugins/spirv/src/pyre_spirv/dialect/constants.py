@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import (
     I32,
     Array,
@@ -38,9 +38,7 @@ from pyre.ir import (
     tensor,
     verify,
 )
-from pyre.text import AttributePrinter, Draft, Parser, Printer
-from pyre.text.elements import NUMBER, number_text, read_numbers
-from pyre.text.scanner import token
+from pyre.text import AttributePrinter, Draft, Parser, Printer, token
 from pyre_spirv.dialect.base import Name, Names, has_foreign_attributes, spirv
 from pyre_spirv.dialect.types import (
     Composite,
@@ -58,7 +56,7 @@ from pyre_spirv.dialect.types import (
 Data = Constant | tuple[Any, ...]  # a scalar, a vector as a tensor, or the constituents of another composite
 DataT = TypeVar("DataT")
 LARGEST_CONSTANT = 1 << 20  # scalars
-_NUMBER = token(NUMBER)
+_UP_TO_BRACKET = token(r"[^<>]+")
 _FILLED = token(r"dense<(?=[^<>]{1,80}>\s*:\s*!)")  # how a cooperative matrix is written
 
 # What OpSpecConstantOp can do in a shader.
@@ -121,12 +119,17 @@ class ConstantOp(Op):
     @classmethod
     def parse(cls, parser: Parser, draft: Draft) -> None:
         if parser.match(_FILLED):
-            text = parser.require(_NUMBER, "a number")
+            start = parser.position
+            parser.require(_UP_TO_BRACKET, "a number")
             parser.expect(">", ":")
             draft.types = [type := parser.type()]
             if not isinstance(type, CooperativeType):
                 raise Error(f"its value is not a {type}")
-            draft.attrs["value"] = (Constant(read_numbers([text], type.of)[0], type.of),)
+            end = parser.position
+            parser.seek(start)
+            draft.attrs["value"] = (parser.number(type.of),)
+            parser.expect(">")
+            parser.seek(end)
             return
         draft.attrs["value"] = value = parser.attribute()
         parser.attr_dict(draft)
@@ -144,7 +147,7 @@ class ConstantOp(Op):
 
     def print(self, printer: Printer) -> str | None:
         if isinstance(self.value, tuple) and Cooperative.accepts(matrix := self.result.type):
-            number = number_text(self.value[0].array[()], scalar_of(matrix))
+            number = printer.attribute(self.value[0]).removesuffix(f" : {scalar_of(matrix)}")
             return None if has_foreign_attributes(self) else f" dense<{number}> : {matrix}"
         type = f" : {self.result.type}" if isinstance(self.value, tuple) else ""
         return f" {DataKind[Data]().print(printer, self.value)}{printer.attr_dict(self, 'value')}{type}"

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyre.testing import run_command
-from pyre_codegen.view.history import difference
+from pyre.view.history import difference
 
 DIGITS = Path(__file__).parents[2] / "examples/digits.mlir"
 OFFLINE = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"

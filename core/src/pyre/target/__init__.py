@@ -15,13 +15,30 @@ from pyre.ir import Array, FunctionType, Module, Op
 from pyre.options import convert
 from pyre.passes import PassManager
 from pyre.registry import registry
-from pyre.runtime.arrays import check_sizes
+from pyre.runtime.arrays import Refusal, check_sizes
 from pyre.runtime.artifact import Artifact
+from pyre.runtime.files import aligned
+from pyre.runtime.forms import check_form, check_keys, damaged
 
 if TYPE_CHECKING:
     from pyre.runtime.stateful import State
 
-__all__ = ["Artifact", "KernelTime", "Program", "Runner", "Target", "TargetOptions", "create_target"]
+__all__ = [
+    "Artifact",
+    "InPlace",
+    "KernelTime",
+    "Program",
+    "Refusal",
+    "Runner",
+    "Target",
+    "TargetOptions",
+    "aligned",
+    "c_identifier",
+    "check_form",
+    "check_keys",
+    "create_target",
+    "damaged",
+]
 
 _log = logging.getLogger("pyre")
 OBJECT = "pyre.object"  # of a module that becomes an object, and so may call C: the prefix of its symbols

@@ -6,62 +6,29 @@ import re
 from html import escape
 from pathlib import Path
 from string import Template
-from typing import Annotated
 
 import typer
 
-import pyre
 from pyre import progress
 from pyre.claims.parts import parts_in
 from pyre.claims.report import REPORT
-from pyre.cli import common, values
-from pyre.cli.outputs import check_output, check_own, files_read
 from pyre.diagnostics import Error
 from pyre.driver.building import build_for_call
-from pyre.driver.shapes import isolate
 from pyre.ir import Array, Module
 from pyre.passes import PassManager
+from pyre.registry import registry
 from pyre.runtime import timing
-from pyre.target import Target, create_target
-from pyre_codegen.view.graph import draw_graphs
-from pyre_codegen.view.history import History
-from pyre_codegen.view.memory import draw_arena
-from pyre_codegen.view.weights import list_weights
+from pyre.runtime.executable import Executable
+from pyre.target import Target
+from pyre.view.graph import draw_graphs
+from pyre.view.history import History
 
 
-def view(
-    context: typer.Context,
-    file: common.File = "-",
-    output: Annotated[str | None, typer.Option("-o", metavar="OUT", help="[default: FILE's name with .html]")] = None,
-    target: common.TargetName = None,
-    function: common.Function = None,
-    inputs: common.Inputs = None,
-    seconds: common.Seconds = 0.2,
-    cpu: common.Cpu = None,
-    features: common.Features = None,
-    threads: common.Threads = None,
-    option: common.Options = None,
-) -> None:
-    """Write a web page with the graph, each pass's changes, the kernels' times and the arena."""
-    is_named, output = bool(output), output or ("-" if file == "-" else f"{Path(file).stem}.html")
-    check_output(output, "html", files_read(file, inputs))
-    if not is_named and output != "-":
-        check_own(Path(output), "page")
-    options = common.target_options(option, cpu=cpu, features=features, threads=threads)
-    chosen = create_target(target or "host", **options)
-    if timing.can_profile(chosen):
-        chosen = create_target(chosen.name, **options | {"profile": True})
-    with common.reading(context, file) as source:
-        module = pyre.parse(source)
-        name, arguments = values.read_call(module, function, inputs)
-        isolate(module, name)
-        parts = _parts(module, name, arguments, chosen, seconds)
+def draw_page(module: Module, file: str, name: str, arguments: list[Array], target: Target, seconds: float) -> str:
+    """`name` is the module's only public function, which is timed for `seconds`. The module is used up."""
     page = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    common.write_text(
-        output, page.substitute(parts, title=escape(f"{_without_folders(source.name)}: @{name} on {chosen.name}"))
-    )
-    if output != "-":
-        typer.echo(f"note: wrote {output}", err=True)
+    title = escape(f"{_without_folders(file)}: @{name} on {target.name}")
+    return page.substitute(_parts(module, name, arguments, target, seconds), title=title)
 
 
 def _without_folders(place: str) -> str:
@@ -91,13 +58,14 @@ def _arenas(modules: list[Module], arguments: list[Array]) -> str:
     steps = [function for module in modules if not parts_in(module) for function in module.entry_points]
     is_split = len(modules) > 1
     inputs = [] if is_split else arguments  # a step has inputs of its own, in static shapes
+    views = [registry().load("views", name) for name in registry().names("views")]
     return "".join(
-        f"<h2>@{escape(step.sym_name)}</h2>" * is_split + draw_arena(step, inputs) + list_weights(step)
+        f"<h2>@{escape(step.sym_name)}</h2>" * is_split + "".join(view(step, inputs) for view in views)
         for step in steps
     )
 
 
-def _kernels(executable: pyre.Executable, arguments: list[Array], seconds: float) -> str:
+def _kernels(executable: Executable, arguments: list[Array], seconds: float) -> str:
     if not timing.can_profile(executable.target):
         return f"<p>The target {escape(executable.target.name)} does not time its kernels.</p>"
     rows = timing.time_kernels(executable, executable.default_function, arguments, seconds)

@@ -1,4 +1,4 @@
-"""Trains the small convolutional network in digits.mlir, and exports it from JAX as StableHLO.
+"""Trains the small convolutional network in digits.mlir, exports it from JAX, and writes it as digits.onnx too.
 
     pip install jax scikit-learn && python examples/train_digits.py
 
@@ -11,11 +11,23 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import onnx
 from sklearn.datasets import load_digits
 
 HERE = Path(__file__).parent
 HELD_OUT, STEPS, RATE, MOMENTUM = 297, 400, 0.1, 0.9
 CREDIT = '"Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (UCI, CC BY 4.0)'
+# The same network for any number of images. ONNX has the channels first.
+ONNX = """<ir_version: 8, opset_import: ["": 17]>
+digits (float[batch, 8, 8] images) => (float[batch, 10] probabilities) <int64[1] channel = {1}> {
+  planes = Unsqueeze(images, channel)
+  sums = Conv<pads = [1, 1, 1, 1]>(planes, filters, filter_bias)
+  features = Relu(sums)
+  pooled = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(features)
+  rows = Flatten(pooled)
+  logits = Gemm(rows, dense, dense_bias)
+  probabilities = Softmax(logits)
+}"""
 
 
 def logits(weights, images):
@@ -40,6 +52,19 @@ def train(images, labels):
     return weights
 
 
+def save_onnx(filters, filter_bias, dense, dense_bias):
+    weights = {
+        "filters": filters.transpose(3, 2, 0, 1) / 16,
+        "filter_bias": filter_bias,
+        "dense": dense.reshape(16, 16, 10).swapaxes(0, 1).reshape(256, 10),
+        "dense_bias": dense_bias,
+    }
+    model = onnx.parser.parse_model(ONNX)
+    model.doc_string = f"train_digits.py made it from {CREDIT}."
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in weights.items())
+    onnx.save(model, HERE / "digits.onnx")
+
+
 def main():
     data = load_digits()
     order = np.random.default_rng(0).permutation(len(data.images))
@@ -53,6 +78,7 @@ def main():
 
     header = f"// An 8x8 image to the probability of each digit. train_digits.py made it from\n// {CREDIT}.\n"
     (HERE / "digits.mlir").write_text(header + jax.jit(digits).lower(images[0]).as_text())
+    save_onnx(*weights)
     firsts = [np.flatnonzero(labels[:HELD_OUT] == digit)[0] for digit in range(10)]
     note = f"A held-out image of each digit from 0 to 9, one to a line, from\n{CREDIT}."
     np.savetxt(HERE / "digits.txt", images[firsts].reshape(10, 64), "%d", header=note)

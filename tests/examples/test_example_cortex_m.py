@@ -28,6 +28,14 @@ def test_each_cpu_runs_a_model(example, cpu, abi, caplog):
     assert "instructions" in caplog.text
 
 
+def test_the_readmes_command(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(example.parents[1])
+    readme = (example.parents[1] / "README.md").read_text(encoding="utf-8")
+    command = re.search(r"(?m)^pyre (.* cortex-m .*) digits\.o$", readme)[1]
+    assert run_command(*command.split(), str(tmp_path / "digits.o")).status == 0
+    assert "int model_main(" in (tmp_path / "digits.h").read_text()
+
+
 def test_smlad_saves_a_fifth_of_the_instructions():
     source, counts = str(Network(1, 6, 6, 3).convolve(32).convolve(16, 3)), []
     image = np.random.default_rng(0).integers(-128, 128, (1, 6, 6, 3), "i1")

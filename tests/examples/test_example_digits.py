@@ -1,16 +1,12 @@
-"""The example, and what the README shows of it."""
+"""The example."""
 
-import re
 import runpy
-import shlex
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pyre
-from pyre.testing import run_command
 
 ROOT = Path(__file__).parents[2]
 
@@ -28,12 +24,7 @@ def test_the_script_prints_its_prediction(monkeypatch, capsys):
     assert "prediction: 7 " in capsys.readouterr().out
 
 
-def test_the_usage_in_the_readme(tmp_path, monkeypatch):
-    readme, names = (ROOT / "README.md").read_text(encoding="utf-8"), {}
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names)
-    assert names["probabilities"].sum() == pytest.approx(1)
-    for line in re.findall(r"^pyre (.*examples/.*)", readme, re.MULTILINE):
-        outcome = run_command(*shlex.split(line, comments=True))
-        assert outcome.status == 0, outcome
+def test_the_onnx_file_is_the_same_model():
+    images = np.loadtxt(ROOT / "examples/digits.txt", np.float32).reshape(10, 8, 8)
+    single, batched = (pyre.compile(ROOT / f"examples/digits.{suffix}") for suffix in ("mlir", "onnx"))
+    np.testing.assert_allclose(batched(images=images), [single(image) for image in images], atol=1e-5)

@@ -49,7 +49,8 @@ class Split(Target):
             for kind in self.kinds
         )
         self.sides = {"claimed": self._own, "rest": self._rest}
-        self.is_scalar, self.has_fast_f64 = self._rest.is_scalar, self._rest.has_fast_f64
+        self.is_scalar, self.is_wide = self._rest.is_scalar, self._rest.is_wide
+        self.has_fast_f64 = self._rest.has_fast_f64
 
     def fingerprint(self) -> str:
         return repr((self._own.fingerprint(), self._rest.name, self._rest.fingerprint()))

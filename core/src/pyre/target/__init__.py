@@ -146,6 +146,7 @@ class Target(ABC):
     calls_c: ClassVar[bool] = False  # whether what it emits leaves functions without a body to a linker
     dynamic_shapes: ClassVar[bool] = False  # if not, the core compiles a function again for each call's shapes
     is_scalar: bool = False  # whether it computes on one element at a time, so that small sequential algorithms suit it
+    is_wide: bool = False  # whether it computes on thousands at a time, so that more work in fewer steps suits it
     has_fast_f64: bool = False  # whether it computes on f64 about as fast as on f32
 
     def __init__(self, options: Any) -> None:

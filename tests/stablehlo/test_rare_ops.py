@@ -1,9 +1,14 @@
-"""The rarer ops are loaded when a program has one. Each case needs a process that has not loaded them yet."""
+"""Rewrites and the rarer ops are loaded when a program needs them. Seeing that takes a new process."""
 
+import pkgutil
 import subprocess
 import sys
 
 import pytest
+
+from pyre_stablehlo import decompose, lower
+from pyre_stablehlo.ops import stablehlo
+from pyre_stablehlo.ops.derived import Derived
 
 
 def output(script):
@@ -12,7 +17,7 @@ def output(script):
     return done.stdout.strip()
 
 
-def test_common_ops_need_nothing_that_is_rare():
+def test_a_program_loads_only_the_rewrites_of_its_ops():
     script = """
         import sys, pyre, pyre.passes
         program = '''func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
@@ -20,17 +25,24 @@ def test_common_ops_need_nothing_that_is_rare():
           return %0 : tensor<2xf32>
         }'''
         pyre.passes.PassManager().run(module := pyre.parse(program), "stablehlo-decompose,stablehlo-to-linalg")
-        print("linalg.generic" in str(module), [name for name in sys.modules if name.endswith((".rare", ".compound"))])
-
-        from pyre_stablehlo.lower import lowering
-        from pyre_stablehlo.ops import stablehlo
-        before = {kind: lowering.of(kind) + stablehlo.canonicalization.of(kind) for kind in stablehlo.loaded()}
-        from pyre_stablehlo.decompose.compound import _PATTERNS
-        from pyre_stablehlo.lower import control_flow, dynamic, indexing, sorting
-        after = {kind: lowering.of(kind) + stablehlo.whole().canonicalization.of(kind) for kind in before}
-        print([kind.name for kind in before if before[kind] != after[kind] + _PATTERNS.of(kind)])
+        print("linalg.generic" in str(module), *(name for name in sys.modules if name.startswith("pyre_st")))
     """
-    assert output(script) == "True []\n[]"
+    lowered, *modules = output(script).split()
+    assert lowered == "True" and "pyre_stablehlo.lower.elementwise" in modules
+    assert not [name for name in modules if name.endswith((".rare", ".tensors", ".contractions", ".quant"))]
+
+
+def test_the_tables_name_real_functions_and_every_op():
+    covered = set()
+    for package, table in ((decompose, decompose.DECOMPOSITIONS), (lower, lower.LOWERINGS)):
+        for reference, mnemonics in table.items():
+            assert callable(pkgutil.resolve_name(f"{package.__name__}.{reference}"))
+            covered.update(mnemonics.split())
+    assert covered <= set(stablehlo.ops)
+    others = {name for name, kind in stablehlo.ops.items() if name not in covered and not issubclass(kind, Derived)}
+    by_target, with_their_partners = {"scatter", "sort"}, {"async_done", "return"}
+    with_their_types = {"get_tuple_element", "tuple", "uniform_dequantize", "uniform_quantize"}
+    assert others == by_target | with_their_partners | with_their_types
 
 
 @pytest.mark.parametrize(

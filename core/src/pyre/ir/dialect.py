@@ -88,9 +88,6 @@ class Dialect:
     def ops(self, ops: dict[str, type[Op]]) -> None:
         self._ops = ops
 
-    def loaded(self) -> list[type[Op]]:
-        return list(self._ops.values())
-
     def find(self, mnemonic: str) -> type[Op] | None:
         return self._ops.get(mnemonic) or self.ops.get(mnemonic)
 

@@ -11,10 +11,10 @@ from pyre_stablehlo.chlo import chlo, functions
 from pyre_stablehlo.chlo.ops import Broadcasting, ConstantLikeOp, ConstantOp, TopK
 from pyre_stablehlo.chlo.ragged_dot import RaggedDot
 from pyre_stablehlo.chlo.scan import Scan
-from pyre_stablehlo.decompose.top_k import top_k
 from pyre_stablehlo.ops.dot import DotDimensions
 from pyre_stablehlo.tensors import Tensor, values, wrap
 from pyre_stablehlo.tensors.control import stacking_loop
+from pyre_stablehlo.tensors.ordering import total_top_k
 
 Formula = Callable[..., Tensor]
 
@@ -75,7 +75,7 @@ def constant_like(op: ConstantLikeOp, build: Builder) -> Value:
 
 @patterns(TopK)
 def greatest(op: TopK, build: Builder) -> list[Value]:
-    return values(top_k(Tensor(build, op.operand), op.k))
+    return values(total_top_k(Tensor(build, op.operand), op.k))
 
 
 @patterns(RaggedDot)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 
-from pyre.ir import Builder, Patterns, Value
+from pyre.ir import Builder, Value
 from pyre_stablehlo.ops.batch_norm import BatchNorm, BatchNormGrad, BatchNormInference, BatchNormTraining
 from pyre_stablehlo.tensors import Tensor, rsqrt, wrap
-
-patterns = Patterns()
 
 
 def _operands(op: BatchNorm, build: Builder) -> list[Tensor]:
@@ -34,13 +32,11 @@ def _count(op: BatchNorm) -> int:
     return math.prod(op.operand.type.sizes[axis] for axis in op.other_axes)
 
 
-@patterns(BatchNormInference)
 def inference(op: BatchNormInference, build: Builder) -> list[Value]:
     operand, scale, offset, mean, variance = _operands(op, build)
     return _results(op, (operand - mean) * (scale * rsqrt(variance + op.epsilon)) + offset)
 
 
-@patterns(BatchNormTraining)
 def training(op: BatchNormTraining, build: Builder) -> list[Value]:
     operand, scale, offset = _operands(op, build)
     mean = _total(op, operand) / _count(op)
@@ -49,7 +45,6 @@ def training(op: BatchNormTraining, build: Builder) -> list[Value]:
     return _results(op, centred * (scale * rsqrt(variance + op.epsilon)) + offset, mean, variance)
 
 
-@patterns(BatchNormGrad)
 def gradients(op: BatchNormGrad, build: Builder) -> list[Value]:
     operand, scale, mean, variance, gradient = _operands(op, build)
     inverse = rsqrt(variance + op.epsilon)

@@ -8,13 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyre.diagnostics import Error
-from pyre.ir import Builder, Patterns, Region, Type, Value, i32
+from pyre.ir import Builder, Region, Type, Value, i32
 from pyre.ir.sizes import is_symbolic, natural
 from pyre.ir.types import leaves
 from pyre.text import AttributePrinter
 from pyre_stablehlo import tensors
 from pyre_stablehlo.chlo import functions
-from pyre_stablehlo.decompose.top_k import top_k
 from pyre_stablehlo.factor import elimination, spectra
 from pyre_stablehlo.factor.matrices import diagonal, first_failure, grid, identity, stacked
 from pyre_stablehlo.factor.reflections import Reflections, qr
@@ -24,9 +23,8 @@ from pyre_stablehlo.ops.elementwise import Compare
 from pyre_stablehlo.ops.lapack import Routine, solve_options
 from pyre_stablehlo.ops.random import Algorithm
 from pyre_stablehlo.tensors import Tensor, values, where
+from pyre_stablehlo.tensors.ordering import total_top_k
 from pyre_std import external
-
-patterns = Patterns()
 
 # What to tell someone whose export has a call that Pyre lacks, by a pattern for its target.
 _REFUSED = {
@@ -37,7 +35,6 @@ _REFUSED = {
 }
 
 
-@patterns(CustomCall)
 def expand(op: CustomCall, build: Builder) -> list[Value]:
     if op.target in FORWARDING:
         return op.arguments
@@ -81,7 +78,7 @@ def _assertion(op: CustomCall, build: Builder, types: list[Type], *arguments: Te
 
 
 def _top_k(op: CustomCall, build: Builder, types: list[Type], x: Tensor, *k: Tensor) -> list[Tensor]:
-    return top_k(x, types[0].sizes[-1])
+    return total_top_k(x, types[0].sizes[-1])
 
 
 def _xla_top_k(op: CustomCall, build: Builder, types: list[Type], x: Tensor) -> list[Tensor]:

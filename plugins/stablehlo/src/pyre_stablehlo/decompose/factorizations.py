@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 
-from pyre.ir import Builder, Patterns, Value
+from pyre.ir import Builder, Value
 from pyre_stablehlo import tensors
 from pyre_stablehlo.factor.elimination import cholesky, solve_triangular
 from pyre_stablehlo.factor.matrices import diagonal, first_failure, stacked
 from pyre_stablehlo.ops.linear_algebra import Cholesky, TriangularSolve
 from pyre_stablehlo.tensors import Tensor, where
 
-patterns = Patterns()
 
-
-@patterns(Cholesky)
 def decompose_cholesky(op: Cholesky, build: Builder) -> Value:
     given = Tensor(build, op.a)
     a = stacked(given, given.ndim - 2)
@@ -24,7 +21,6 @@ def decompose_cholesky(op: Cholesky, build: Builder) -> Value:
     return factor.reshape(given.shape).astype(given.element).value
 
 
-@patterns(TriangularSolve)
 def decompose_solve(op: TriangularSolve, build: Builder) -> Value:
     a, b = tensors.wrap(build, op.operands)
     matrices = (stacked(x, x.ndim - 2) for x in (a, b))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from pyre.ir import Builder, Patterns, Size, Value, i64
+from pyre.ir import Builder, Size, Value, i64
 from pyre.ir.sizes import is_symbolic, natural
 from pyre_stablehlo import tensors
 from pyre_stablehlo.factor.matrices import divided
@@ -12,10 +12,7 @@ from pyre_stablehlo.ops.fft import Fft
 from pyre_stablehlo.tensors import Tensor, where
 from pyre_std import fourier
 
-patterns = Patterns()
 
-
-@patterns(Fft)
 def fft(op: Fft, build: Builder) -> Value:
     x, result = Tensor(build, op.operand), op.infer(op.operand.type)
     if 0 in x.shape or 0 in result.sizes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyre.ir import Builder, IntegerType, Patterns, Value, i64
+from pyre.ir import Builder, IntegerType, Value, i64
 from pyre_stablehlo import generators, tensors
 from pyre_stablehlo.ops.control_flow import Case, If, While
 from pyre_stablehlo.ops.random import Rng, RngBitGenerator
@@ -10,12 +10,9 @@ from pyre_stablehlo.tensors import Tensor
 from pyre_std import structured
 from pyre_std.dialects.size import known_sizes
 
-patterns = Patterns()
-
 _WORD = IntegerType(64, "u")
 
 
-@patterns(RngBitGenerator)
 def generate_bits(op: RngBitGenerator, build: Builder) -> list[Value]:
     op.check_state(op.state.type)
     start, output = Tensor(build, op.state), op.results[1].type
@@ -25,7 +22,6 @@ def generate_bits(op: RngBitGenerator, build: Builder) -> list[Value]:
     )
 
 
-@patterns(Rng)
 def draw(op: Rng, build: Builder) -> Value:
     holder = op.parent
     while holder and (holder.dialect is not op.dialect or isinstance(holder, While | If | Case)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyre.ir import Builder, Value
-from pyre_stablehlo.lower.nests import lowering, nest
+from pyre_stablehlo.lower.loop_nests import nest
 from pyre_stablehlo.ops.convolution import Convolution
 from pyre_stablehlo.ops.dot import DotGeneral
 from pyre_std import convolution, structured
@@ -11,7 +11,6 @@ from pyre_std.scalar import Scalar
 from pyre_std.structured import Position
 
 
-@lowering(DotGeneral)
 def lower_dot_general(op: DotGeneral, build: Builder) -> Value:
     numbers, shape, wide = op.numbers, op.result.type.sizes, op.accumulator
     summed = [op.lhs.type.sizes[axis] for axis in numbers.contracting[0]]
@@ -33,7 +32,6 @@ def lower_dot_general(op: DotGeneral, build: Builder) -> Value:
     return structured.convert(build, totals, op.product)
 
 
-@lowering(Convolution)
 def lower_convolution(op: Convolution, build: Builder) -> Value:
     if 0 in op.rhs.type.sizes:
         return structured.fill(build, 0, op.result.type)

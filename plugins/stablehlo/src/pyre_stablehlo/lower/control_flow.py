@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Builder, Op, Region, Value
-from pyre_stablehlo.lower.nests import lowering, nest
+from pyre_stablehlo.lower.loop_nests import nest
 from pyre_stablehlo.lower.scalars import call, element
 from pyre_stablehlo.ops.control_flow import Case, Composite, If, Map, OptimizationBarrier, While
 from pyre_std import structured
@@ -21,7 +21,6 @@ def _yielding(region: Region) -> Region:
     return region.take()
 
 
-@lowering(While)
 def lower_while(op: While, build: Builder) -> Op:
     terminator = op.cond.block.terminator
     inner = Builder.before(terminator)
@@ -30,13 +29,11 @@ def lower_while(op: While, build: Builder) -> Op:
     return build.op(scf.While, op.inits, before=op.cond.take(), after=_yielding(op.body), types=op.result_types)
 
 
-@lowering(If)
 def lower_if(op: If, build: Builder) -> Op:
     then, otherwise = map(_yielding, op.regions)
     return build.op(scf.If, element(build, op.pred).value, then=then, otherwise=otherwise, types=op.result_types)
 
 
-@lowering(Case)
 def lower_case(op: Case, build: Builder) -> Sequence[Value]:
     """A binary search, so that many branches do not nest deeply. As unsigned, a negative index is past them all."""
     index = element(build, op.index)
@@ -53,17 +50,14 @@ def lower_case(op: Case, build: Builder) -> Sequence[Value]:
     return among(build, 0, len(op.branches))
 
 
-@lowering(Composite)
 def lower_composite(op: Composite, build: Builder) -> Op:
     return build.op("func.call", op.arguments, callee=op.callee, types=op.result_types)
 
 
-@lowering(OptimizationBarrier)
 def lower_optimization_barrier(op: OptimizationBarrier, build: Builder) -> Sequence[Value]:
     return op.values
 
 
-@lowering(Map)
 def lower_map(op: Map, build: Builder) -> list[Value]:
     type, dims = op.result.type, structured.loops(op.result.type.rank)
     inputs, outputs = [(input, dims) for input in op.inputs], [(structured.empty(build, type), dims)]

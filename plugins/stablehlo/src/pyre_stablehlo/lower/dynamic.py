@@ -11,7 +11,6 @@ from functools import reduce
 
 from pyre.ir import Builder, Op, Type, Value, i1, index
 from pyre.ir.sizes import largest
-from pyre_stablehlo.lower.nests import lowering
 from pyre_stablehlo.lower.scalars import element
 from pyre_stablehlo.ops.convolution import Convolution
 from pyre_stablehlo.ops.data_sizes import sliced_size, window_count
@@ -36,7 +35,6 @@ def _require(op: Op, conditions: Sequence[Scalar], what: str) -> None:
         structured.require(reduce(operator.and_, conditions), f"{op.name} needs {what} {op.result.type}")
 
 
-@lowering(RealDynamicSlice)
 def lower_real_dynamic_slice(op: RealDynamicSlice, build: Builder) -> Value:
     (starts, limits, steps), sizes = (_entries(build, x) for x in op.operands[1:]), op.result.type.sizes
     fits = [
@@ -75,7 +73,6 @@ def _pad(
     return structured.generate(build, type, read)
 
 
-@lowering(DynamicPad)
 def lower_dynamic_pad(op: DynamicPad, build: Builder) -> Value:
     lows, highs, gaps = (_entries(build, x) for x in op.operands[2:])
     fits = [
@@ -87,7 +84,6 @@ def lower_dynamic_pad(op: DynamicPad, build: Builder) -> Value:
     return _pad(build, op.operand, element(build, op.value), _near(lows), steps, op.result.type)
 
 
-@lowering(DynamicConv)
 def lower_dynamic_conv(op: DynamicConv, build: Builder) -> Value:
     """The result's shape tells how much of the padded input the windows cover."""
     numbers, window = op.numbers, op.window

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from pyre.ir import Builder, IntegerType, Op, Type, Value, i32
-from pyre_stablehlo.lower.nests import counter_type, lowering
-from pyre_stablehlo.lower.scalars import ELEMENTWISE, compute
+from pyre_stablehlo.lower.counters import counter_type
+from pyre_stablehlo.lower.scalars import compute
 from pyre_stablehlo.ops.conversions import BitcastConvert
 from pyre_stablehlo.ops.shapes import Iota
 from pyre_std import structured
@@ -16,7 +16,6 @@ from pyre_std.numerics import part_type
 from pyre_std.scalar import Scalar
 
 
-@lowering(BitcastConvert)
 def lower_regrouping_bitcast(op: BitcastConvert, build: Builder) -> Value | None:
     source, result = op.operand, op.result.type
     if source.type.bits == result.bits:
@@ -62,12 +61,10 @@ def _joined(build: Builder, pieces: Value, result: Type, join: Callable[..., Sca
     return structured.generic(build, result.sizes, reads, [(result, dims)], join)[0]
 
 
-@lowering(*ELEMENTWISE)
 def lower_elementwise(op: Op, build: Builder) -> Value:
     return structured.elementwise(build, op.operands, op.result.type, partial(compute, op))
 
 
-@lowering(Iota)
 def lower_iota(op: Iota, build: Builder) -> Value:
     type = op.result.type
     counter = i32 if type.is_integer and type.bits <= 32 else counter_type(type.sizes[op.dimension])

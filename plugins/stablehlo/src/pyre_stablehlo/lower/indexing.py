@@ -10,7 +10,8 @@ from typing import Any
 
 from pyre.ir import Builder, Value, i1, i32, index
 from pyre.ir.sizes import at_most, is_symbolic, largest, smallest, typical
-from pyre_stablehlo.lower.nests import clamped_index, lowering, unless_empty
+from pyre_stablehlo.lower.counters import clamped_index
+from pyre_stablehlo.lower.loop_nests import unless_empty
 from pyre_stablehlo.lower.sums import SHORT_SUM, Totals
 from pyre_stablehlo.ops.indexing import Gather, Layout, Scatter
 from pyre_stablehlo.ops.regions import is_pointwise
@@ -21,7 +22,6 @@ _WIDE_SLICE = 4  # elements, from which on a scatter combines whole slices with 
 _SMALL_SLICE = 8  # elements, up to which adding in f64 costs less than counting the slices
 
 
-@lowering(Gather)
 def lower_gather(op: Gather, build: Builder) -> list[Value]:
     """A slice may lack elements along a dimension that the result does not have."""
     count = math.prod(op.sizes[axis] for axis in op.numbers.collapsed_slice_dims)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyre.ir import Builder, Value
 from pyre.ir.sizes import largest, smallest
-from pyre_stablehlo.lower.nests import clamped_index, lowering
+from pyre_stablehlo.lower.counters import clamped_index
 from pyre_stablehlo.lower.scalars import element
 from pyre_stablehlo.ops.shapes import (
     BroadcastInDim,
@@ -26,57 +26,46 @@ from pyre_std.dialects.size import known_sizes
 from pyre_std.scalar import Scalar
 
 
-@lowering(ConstantOp)
 def lower_constant(op: ConstantOp, build: Builder) -> Value:
     return build(arith.Constant, value=op.value)
 
 
-@lowering(GetDimensionSize)
 def lower_get_dimension_size(op: GetDimensionSize, build: Builder) -> Value:
     return structured.constant(build, op.operand.type.sizes[op.dimension], op.result.type)
 
 
-@lowering(BroadcastInDim)
 def lower_broadcast_in_dim(op: BroadcastInDim, build: Builder) -> Value:
     return structured.broadcast(build, op.operand, op.result.type.sizes, op.dimensions)
 
 
-@lowering(Reshape)
 def lower_reshape(op: Reshape, build: Builder) -> Value:
     return structured.reshape(build, op.operand, op.result.type.sizes)
 
 
-@lowering(Transpose)
 def lower_transpose(op: Transpose, build: Builder) -> Value:
     return structured.transpose(build, op.operand, op.permutation)
 
 
-@lowering(Reverse)
 def lower_reverse(op: Reverse, build: Builder) -> Value:
     return structured.flip(build, op.operand, op.dimensions)
 
 
-@lowering(Concatenate)
 def lower_concatenate(op: Concatenate, build: Builder) -> Value:
     return structured.concat(build, op.inputs, op.dimension)
 
 
-@lowering(Pad)
 def lower_pad(op: Pad, build: Builder) -> Value:
     return structured.pad(build, op.operand, op.value, op.low, op.high, op.interior)
 
 
-@lowering(Slice)
 def lower_slice(op: Slice, build: Builder) -> Value:
     return structured.extract_slice(build, op.operand, op.start, op.result.type.sizes, op.strides)
 
 
-@lowering(DynamicSlice)
 def lower_dynamic_slice(op: DynamicSlice, build: Builder) -> Value:
     return structured.extract_slice(build, op.operand, _corner(build, op.starts, op.sizes, op.operand), op.sizes)
 
 
-@lowering(DynamicUpdateSlice)
 def lower_dynamic_update_slice(op: DynamicUpdateSlice, build: Builder) -> Value:
     corner = _corner(build, op.starts, op.update.type.sizes, op.operand)
     return structured.insert_slice(build, op.update, op.operand, corner)

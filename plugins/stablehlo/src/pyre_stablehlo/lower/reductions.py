@@ -8,7 +8,8 @@ from functools import partial
 
 from pyre.ir import Affine, Builder, Value
 from pyre.ir.sizes import ceiling
-from pyre_stablehlo.lower.nests import counter_type, lowering, nest, padded, unless_empty
+from pyre_stablehlo.lower.counters import counter_type
+from pyre_stablehlo.lower.loop_nests import nest, padded, unless_empty
 from pyre_stablehlo.lower.scalars import call, compute, element
 from pyre_stablehlo.lower.scans import lower_scan
 from pyre_stablehlo.lower.sums import Totals
@@ -41,7 +42,6 @@ def _reduce(
     return [structured.convert(build, total, type.element) for total, type in zip(totals, op.result_types)]
 
 
-@lowering(Reduce)
 def lower_reduce(op: Reduce, build: Builder) -> list[Value]:
     extents = op.inputs[0].type.sizes
     dims = structured.loops(len(extents))
@@ -58,7 +58,6 @@ def _sliding(window: Window, places: Sequence[int], sizes: Sequence[int]) -> tup
     return extents, position
 
 
-@lowering(ReduceWindow)
 def lower_reduce_window(op: ReduceWindow, build: Builder) -> list[Value]:
     if scan := op.scan(op.inputs[0].type.sizes):
         return lower_scan(op, scan, build)
@@ -68,7 +67,6 @@ def lower_reduce_window(op: ReduceWindow, build: Builder) -> list[Value]:
     return _reduce(op, build, extents, reads, structured.loops(len(places)))
 
 
-@lowering(SelectAndScatter)
 def lower_select_and_scatter(op: SelectAndScatter, build: Builder) -> Value:
     type = op.result.type
     start = structured.fill(build, element(build, op.init).convert(type), type.with_shape([type.count]))

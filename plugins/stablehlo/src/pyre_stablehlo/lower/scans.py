@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from pyre.ir import Builder, Region, Type, Value, f32
 from pyre.ir.sizes import at_most, typical
-from pyre_stablehlo.lower.nests import nest, unless_empty
+from pyre_stablehlo.lower.loop_nests import nest, unless_empty
 from pyre_stablehlo.lower.scalars import call, element
 from pyre_stablehlo.lower.sums import SHORT_SUM, drifts, excess
 from pyre_stablehlo.ops.reductions import ReduceWindow, applying

@@ -13,7 +13,7 @@ import numpy as np
 
 from pyre.ir import Array, Builder, Region, Value, i32, i64
 from pyre.ir.sizes import typical
-from pyre_stablehlo.lower.nests import counts_along, early
+from pyre_stablehlo.lower.counters import counts_along
 from pyre_stablehlo.ops.constraints import is_quantized
 from pyre_stablehlo.ops.elementwise import Compare
 from pyre_stablehlo.ops.reductions import Reduce
@@ -26,7 +26,6 @@ _CHOICES = {f"stablehlo.{name}" for name in ("compare", "select", "maximum", "mi
 _LOGIC = {f"stablehlo.{name}" for name in ("and", "or", "xor", "not")}
 
 
-@early(Reduce)
 def lower_search(op: Reduce, build: Builder) -> list[Value] | None:
     """Only where the extreme itself is not used, since which of two equal zeros is kept would differ."""
     if len(op.inputs) != 2 or len(op.dimensions) != 1 or op.results[0].uses:

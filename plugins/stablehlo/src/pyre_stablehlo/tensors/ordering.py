@@ -31,6 +31,17 @@ def sort(x: Tensor, axis: int = -1, *, descending: bool = False) -> list[Tensor]
     return sort_by(x, axis_of(axis, x.ndim), (lambda a, b: _is_less(b, a)) if descending else _is_less)
 
 
+def total_top_k(x: Tensor, k: Size) -> list[Tensor]:
+    """The k greatest elements along the last dimension and their positions, in a stable total order."""
+
+    def is_greater(a: Tensor, b: Tensor) -> Tensor:
+        return (
+            a.emit("stablehlo.compare", a, b, direction="GT", compare_type="TOTALORDER") if x.type.is_float else a > b
+        )
+
+    return [each.box([0] * x.ndim, [*x.shape[:-1], k]) for each in sort_by(x, x.ndim - 1, is_greater)]
+
+
 def top_k(x: Tensor, k: Size, axis: int = -1, *, largest: bool = True) -> list[Tensor]:
     """The first k of what `sort` gives, from the greatest down unless `largest` is false."""
     corner, sizes = [0] * x.ndim, list(x.shape)

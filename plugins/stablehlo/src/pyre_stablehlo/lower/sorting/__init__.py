@@ -13,7 +13,7 @@ from itertools import dropwhile
 
 from pyre.ir import Builder, Op, Size, Value, i1, i64
 from pyre.ir.sizes import at_most, is_symbolic, largest, natural, symbols, typical
-from pyre_stablehlo.lower.nests import counts_along
+from pyre_stablehlo.lower.counters import counts_along
 from pyre_stablehlo.lower.sorting.keys import Order, order_of
 from pyre_stablehlo.lower.sorting.merging import merge_sort
 from pyre_stablehlo.lower.sorting.runs import sort_words

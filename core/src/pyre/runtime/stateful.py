@@ -7,6 +7,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ from pyre.runtime.donation import exclusive
 from pyre.runtime.forms import check_keys, damaged
 from pyre.runtime.hidden import Hidden
 from pyre.runtime.wrappers import Wrapper
-from pyre.target import Artifact, KernelTime, Program, Runner
+from pyre.target import Artifact, DeviceState, KernelTime, Program, Runner
 from pyre.text import AttributeParser, AttributePrinter
 
 if TYPE_CHECKING:
@@ -32,12 +33,13 @@ class State:
     """What the calls so far have left. All functions and variants of one program share it.
 
     `values` is empty until a call needs the first ones. `unfinished` names the function that is overwriting them, or
-    that was when it failed. Both belong to whoever holds `lock`.
+    that was when it failed. A target may keep them in `device` instead. All three belong to whoever holds `lock`.
     """
 
     def __init__(self, seed: int | None) -> None:
         self.values: list[Array] = []
         self.unfinished: str | None = None
+        self.device: DeviceState | None = None
         self._seed, self._calls = seed, Counter[str]()
         self._locks: dict[int, threading.RLock] = {}
 
@@ -65,12 +67,15 @@ class State:
         with self.lock:
             self.values, self._calls = [], Counter()
             self.unfinished = None
+            if self.device:
+                self.device.reset()
 
     def copy(self) -> State:
         other = State(self._seed)
         with self.lock:
             self.check()
             other.values, other._calls = _private_copies(self.values), self._calls.copy()
+            other.device = self.device and self.device.copy()
         return other
 
 
@@ -115,6 +120,11 @@ class Stateful(Wrapper):
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
         hidden, state, more = self._hidden, self._state, self._hidden.types
+        if hidden.state:
+            with state.lock:
+                state.device = state.device or self._inner.device_state(hidden.state)
+            if state.device:
+                return self._on_device(function, self._inner.device_runner(function, signature, state.device))
         whole = FunctionType(signature.inputs + more.inputs, signature.results + more.results)
         inner, in_place = self._inner.runner(function, whole), self._inner.in_place(function)
         donated = sorted(i for i in in_place.taken if i < len(signature.inputs))
@@ -145,6 +155,15 @@ class Stateful(Wrapper):
         if not hidden.attrs:
             return (lambda inputs: inner(exclusive(inputs, donated))) if donated else inner
         return take_turn if hidden.state else lambda inputs: hidden.split(inner(arguments_for(inputs)))[0]
+
+    def _on_device(self, function: str, inner: Runner) -> Runner:
+        rest, state = replace(self._hidden, state=()), self._state
+
+        def take_turn(inputs: Sequence[Array]) -> list[Array]:
+            with state.lock:
+                return rest.split(inner([*inputs, state.next_seed(function)] if rest.seeded else inputs))[0]
+
+        return take_turn
 
     def sharing(self, state: State) -> Program:
         return Stateful(self._inner, self._hidden, state)

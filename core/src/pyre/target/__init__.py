@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre import system, trial
 from pyre.diagnostics import Error, InternalError, blame, suggest
-from pyre.ir import Array, FunctionType, Module, Op
+from pyre.ir import Array, Constant, FunctionType, Module, Op
 from pyre.options import convert
 from pyre.passes import PassManager
 from pyre.registry import registry
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Artifact",
+    "DeviceState",
     "InPlace",
     "KernelTime",
     "Program",
@@ -81,6 +82,18 @@ class InPlace:
     check: Callable[[Sequence[Array]], object] | None = None  # raises what would refuse a call before any code runs
 
 
+class DeviceState(ABC):
+    """A program's state, where its target keeps it in memory of its own. All functions and variants get the same."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Go back to the first values."""
+
+    @abstractmethod
+    def copy(self) -> DeviceState:
+        """Another with the values that this one has now."""
+
+
 class Program(ABC):
     """A compiled module."""
 
@@ -100,6 +113,14 @@ class Program(ABC):
     def copy(self) -> Program:
         """The same code and weights, with a copy of its variables."""
         return self
+
+    def device_state(self, first: Sequence[Constant]) -> DeviceState | None:
+        """A new state with these values. With None, the core keeps it in arrays, and passes those to `runner`."""
+        return None
+
+    def device_runner(self, function: str, signature: FunctionType, state: DeviceState) -> Runner:
+        """As `runner`, but it updates `state` itself unless the status is a failure. `signature` has nothing hidden."""
+        raise NotImplementedError
 
     def sharing(self, state: State) -> Program:
         """The same program, with the hidden arguments that the core keeps in `state`."""

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from math import inf, nan
+from collections.abc import Callable, Sequence
+from math import nan
 
-import numpy as np
-
-from pyre.ir import f64
+from pyre.ir import f32, f64
 from pyre_codegen.expand.formats import format_of
 from pyre_codegen.expand.toolkit import (
     from_exponent,
     fused,
+    is_ordinary,
     mad,
     nearest_integer,
     rarely,
@@ -47,10 +46,6 @@ def round_half_away(x: Scalar) -> Scalar:
     return (x + x.like(almost_half).copysign(x)).trunc()
 
 
-def _is_ordinary(x: Scalar) -> Scalar:
-    return (abs(x) > 0) & (abs(x) < inf)
-
-
 def sqrt(x: Scalar) -> Scalar:
     """Newton's method comes within one unit, and the exact square of the integer mantissa settles the last bit."""
     format = format_of(x.type)
@@ -66,7 +61,7 @@ def sqrt(x: Scalar) -> Scalar:
     left = (square << format.mantissa) - digits * digits  # small, so wrapping around does no harm
     digits += (left > digits).convert(format.integer) - (left <= -digits).convert(format.integer)
     result = digits.convert(x.type) * from_exponent((exponent >> 1) + (format.bias - format.mantissa), x.type)
-    return (x < 0).select(nan, _is_ordinary(x).select(result, x))
+    return (x < 0).select(nan, is_ordinary(x).select(result, x))
 
 
 def remainder(x: Scalar, y: Scalar) -> Scalar:
@@ -89,35 +84,54 @@ def remainder(x: Scalar, y: Scalar) -> Scalar:
 
 def _odd_sum(a: Scalar, b: Scalar) -> Scalar:
     """Of the floats around `a + b`, the odd one. Rounding it to fewer bits is like rounding the exact sum."""
-    total, error = two_sum(a, b)
-    bits = total.signed()
+    return _odd(*two_sum(a, b))
+
+
+def _odd(nearest: Scalar, error: Scalar) -> Scalar:
+    bits = nearest.signed()
     toward_zero = (bits ^ error.signed() < 0).select(bits - 1, bits)
-    return (abs(error) > 0).select((toward_zero | 1).bitcast(a.type), total)
+    return (abs(error) > 0).select((toward_zero | 1).bitcast(nearest.type), nearest)
 
 
 def fma(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
     """For every float type."""
     if a.type.element is f64:
-        return _fma_f64(a, b, c)
+        return _scaled_fma(a, b, c, _scale_sum)
     return _odd_sum(a.convert(f64) * b.convert(f64), c.convert(f64)).convert(a.type)
 
 
-def _fma_f64(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
+def fma_without_f64(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
+    """For f32 and all narrower types."""
+    if a.type.element is f32:
+        return _scaled_fma(a, b, c, _scale_sum)
+    x, y, z = (each.convert(f32) for each in (a, b, c))
+    has_exact_products = format_of(a.type).bias < format_of(f32).bias // 4
+    return (_odd_sum(x * y, z) if has_exact_products else _scaled_fma(x, y, z, _scale_to_odd)).convert(a.type)
+
+
+def _scaled_fma(a: Scalar, b: Scalar, c: Scalar, scale_back: Callable[[Scalar, Scalar, Scalar], Scalar]) -> Scalar:
     """Boldo and Melquiond's method, on operands scaled to the middle of the range."""
+    digits, beyond = format_of(a.type).mantissa + 1, {32: 220, 64: 1300}[a.type.bits]
     (x, a_exponent), (y, b_exponent), (z, c_exponent) = split(abs(a)), split(abs(b)), split(abs(c))
     exponent = a_exponent + b_exponent
     distance = c_exponent - exponent
     product, product_error = two_product(x.copysign(a), y.copysign(b))
-    total, error = two_sum(scale(z.copysign(c), distance.clamp(-160, 160)), product)
-    result = _scale_sum(*two_sum(total, _odd_sum(error, product_error)), exponent.clamp(-1300, 1300))
-    result = (c == 0).select(a * b, ((distance > 110) | ~c.is_finite()).select(c, result))
-    return (_is_ordinary(a) & _is_ordinary(b)).select(result, a * b + c)
+    total, error = two_sum(scale(z.copysign(c), distance.clamp(-3 * digits - 1, 3 * digits + 1)), product)
+    result = scale_back(*two_sum(total, _odd_sum(error, product_error)), exponent.clamp(-beyond, beyond))
+    result = (c == 0).select(a * b, ((distance > 2 * digits + 4) | ~c.is_finite()).select(c, result))
+    return (is_ordinary(a) & is_ordinary(b)).select(result, a * b + c)
+
+
+def _scale_to_odd(high: Scalar, low: Scalar, exponent: Scalar) -> Scalar:
+    """`(high + low) * 2^exponent`, ready for rounding to fewer bits."""
+    result = scale(high, exponent)
+    return _odd(result, high - scale(result, -exponent) + low)
 
 
 def _scale_sum(high: Scalar, low: Scalar, exponent: Scalar) -> Scalar:
     """`(high + low) * 2^exponent`. If `high` falls halfway between two subnormals, `low` decides."""
     result = scale(high, exponent)
     lost = high - scale(result, -exponent)
-    least = high.like(float(np.nextafter(0, 1)))
+    least = high.like(format_of(high.type).tiny / format_of(high.type).whole)
     is_tie = (lost != 0) & (2 * abs(lost) == scale(least, -exponent))
     return (is_tie & (lost * low > 0)).select((result + least.copysign(lost)).copysign(high), result)

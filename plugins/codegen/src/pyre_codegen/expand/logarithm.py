@@ -22,22 +22,22 @@ def _log_plus(m: Scalar, exponent: Scalar, small: Scalar | None = None) -> Scala
     return mad(e, high, f + rest)
 
 
-def _in_domain(x: Scalar, logarithm: Scalar) -> Scalar:
+def in_domain(x: Scalar, logarithm: Scalar) -> Scalar:
     """`logarithm` if `x` is positive and finite, and else the special value."""
     return (x > 0).select((x < inf).select(logarithm, x), (x == 0).select(x.like(-inf), nan))
 
 
 def log(x: Scalar) -> Scalar:
-    return _in_domain(x, _log_plus(*split(x, _LOW)))
+    return in_domain(x, _log_plus(*split(x, _LOW)))
 
 
 def log1p(x: Scalar) -> Scalar:
     total = 1 + x
     lost = (x - (total - 1)) / total
-    return _in_domain(total, _log_plus(*split_normal(total, _LOW), lost).copysign(x))
+    return in_domain(total, _log_plus(*split_normal(total, _LOW), lost).copysign(x))
 
 
-def _long_log(x: Scalar) -> Pair:
+def long_log(x: Scalar) -> Pair:
     """The logarithm of a positive, finite `x` with ten more bits, from log(m) = 2 atanh((m - 1) / (m + 1))."""
     m, exponent = split(x, _LOW)
     s = Pair.of(m - 1) / Pair.sum(m, 1)
@@ -50,17 +50,17 @@ def _long_log(x: Scalar) -> Pair:
 
 
 def log2(x: Scalar) -> Scalar:
-    return _in_domain(x, (_long_log(x) * (1 / LN2)).rounded())
+    return in_domain(x, (long_log(x) * (1 / LN2)).rounded())
 
 
 def log10(x: Scalar) -> Scalar:
-    return _in_domain(x, (_long_log(x) * (1 / LN10)).rounded())
+    return in_domain(x, (long_log(x) * (1 / LN10)).rounded())
 
 
 def _log_of_pair(x: Pair, more: Scalar | float = 0) -> Scalar:
     """`log(x) + more`"""
     x = x.normalized()
-    return (_long_log(x.high) + x.low / x.high + more).rounded()
+    return (long_log(x.high) + x.low / x.high + more).rounded()
 
 
 def _area(size: Scalar, square_plus_or_minus_one: Pair) -> Scalar:
@@ -100,7 +100,13 @@ def cbrt(x: Scalar) -> Scalar:
 
 def power(x: Scalar, y: Scalar) -> Scalar:
     huge = format_of(x.type).whole ** 2  # any base but 1 overflows or vanishes with this exponent
-    return _with_special_powers(x, y, exp_of_pair(_long_log(abs(x)) * at_least(at_most(y, huge), -huge)))
+    return _with_special_powers(x, y, exp_of_pair(long_log(abs(x)) * at_least(at_most(y, huge), -huge)))
+
+
+def integer_power(size: Scalar, n: Scalar) -> Scalar:
+    """For a `size` without a sign, and an integer that may have more bits than its type holds."""
+    exponent = Pair.of_integer(n, size.type)
+    return _with_special_powers(size, exponent.high, exp_of_pair(long_log(size) * exponent))
 
 
 def power_for_f16(x: Scalar, y: Scalar) -> Scalar:

@@ -10,8 +10,8 @@ from pyre.diagnostics import Error
 from pyre.ir import Builder, IntegerType, Module, Op, Patterns, Value, compact, f16, f64, i8
 from pyre.passes import rewrite
 from pyre_codegen.expand import exact, exponential, integer, logarithm, trigonometric
-from pyre_codegen.expand.rounding import format_patterns
-from pyre_codegen.expand.toolkit import FusingBuilder, LookupBuilder, ScalingBuilder
+from pyre_codegen.expand.rounding import f32_patterns, format_patterns
+from pyre_codegen.expand.toolkit import FusingBuilder, LookupBuilder, ScalingBuilder, Widest
 from pyre_std.scalar import Scalar
 
 NATIVE = ("fma", "floor", "ceil", "trunc", "roundeven", "sqrt", "scale", "lookup")
@@ -20,6 +20,11 @@ NATIVE = ("fma", "floor", "ceil", "trunc", "roundeven", "sqrt", "scale", "lookup
 def _integer_power(x: Scalar, n: Scalar) -> Scalar:
     """f64 holds the exponent, but not always whether it is odd."""
     size = logarithm.power(abs(x).convert(f64), _as_integer(n, signed=True).convert(f64)).convert(x.type)
+    return (n & 1 != 0).select(size.copysign(x), size)
+
+
+def _integer_power_without_f64(x: Scalar, n: Scalar) -> Scalar:
+    size = logarithm.integer_power(abs(x), _as_integer(n, signed=True))
     return (n & 1 != 0).select(size.copysign(x), size)
 
 
@@ -45,6 +50,12 @@ FLOATS: dict[str, Callable[..., Any]] = {
     "arith.remf": exact.remainder,
 }
 
+# These replace the ones that compute an f32 in f64.
+_WITHOUT_F64: dict[str, Callable[..., Any]] = {
+    "math.fma": exact.fma_without_f64,
+    "math.fpowi": _integer_power_without_f64,
+}
+
 # Each has its function, and whether its operands are signed.
 INTEGERS: dict[str, tuple[Callable[..., Any], bool]] = {
     "arith.floordivsi": (integer.floor_divide, True),
@@ -66,14 +77,15 @@ POWERS: dict[float, Callable[[Scalar], Scalar]] = {
 }
 
 
-def expand_math(module: Module, native: str = "") -> None:
+def expand_math(module: Module, native: str = "", widest: Widest = "f64") -> None:
     """Expand all math ops but absf, copysign, absi and the bit counts, and the arith ops that machines lack.
 
     `native` names the ops that the machine has for f32 and f64, joined by `+`. Those stay, and expansions use them.
+    With `widest=f32`, only ops on f64 compute in f64.
     """
     has = {f"math.{name}" for name in native_names(native, NATIVE)}
     scaling = LookupBuilder if "math.lookup" in has else ScalingBuilder
-    patterns = Patterns(format_patterns)
+    patterns = Patterns(f32_patterns, format_patterns) if widest == "f32" else Patterns(format_patterns)
 
     @patterns(*FLOATS)
     def expand_float(op: Op, build: Builder) -> list[Value] | None:
@@ -82,7 +94,7 @@ def expand_math(module: Module, native: str = "") -> None:
         if "math.fma" in has:
             build = (scaling if "math.scale" in has else FusingBuilder)(build)
         operands = [Scalar(build, value).widened() for value in op.operands]
-        return _results(op, operands[0].apply(op.name) if op.name in has else _function(op)(*operands))
+        return _results(op, operands[0].apply(op.name) if op.name in has else _function(op, widest)(*operands))
 
     @patterns(*INTEGERS)
     def expand_integer(op: Op, build: Builder) -> list[Value]:
@@ -104,12 +116,14 @@ def native_names(native: str, known: Sequence[str]) -> list[str]:
     return names
 
 
-def _function(op: Op) -> Callable[..., Any]:
+def _function(op: Op, widest: Widest) -> Callable[..., Any]:
     exponent = op.operands[1].constant if op.name in ("math.powf", "math.fpowi") else None
     if exponent is not None and exponent.dtype != bool and compact(exponent).size == 1:
         shortcut = POWERS.get(compact(exponent).item())
         if shortcut:
             return lambda x, _: shortcut(x)
+    if widest == "f32" and op.name in _WITHOUT_F64 and op.result.type.element is not f64:
+        return _WITHOUT_F64[op.name]
     is_half_power = op.name == "math.powf" and op.result.type.element is f16
     return logarithm.power_for_f16 if is_half_power else FLOATS[op.name]
 

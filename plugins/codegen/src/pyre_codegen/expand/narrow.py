@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from math import inf, nan
 
-from pyre.ir import Builder, Module, Op, Patterns, Type, Value, f16, f32, f64, i32
+from pyre.ir import Builder, Module, Op, Patterns, Type, Value, f16, f32, i32
 from pyre.passes import rewrite
 from pyre_codegen.expand.formats import Format, format_of
 from pyre_codegen.expand.math import native_names
@@ -20,10 +20,14 @@ _ON_BITS = ("arith.constant", "arith.select", "arith.bitcast")
 
 
 def emulate_floats(module: Module, native: str = "") -> None:
-    """With `native=f16`, the machine itself converts between f16 and f32."""
-    kept = [{f16, f32}] if native_names(native, ["f16"]) else []
+    """With `native=f16`, the machine itself converts between f16 and f32. `f16+addf` also keeps that op on f16."""
+    has = native_names(native, ["f16", "addf", "subf", "mulf"])
+    kept, halves = [{f16, f32}] * ("f16" in has), {f"arith.{name}" for name in has}
     patterns = Patterns(format_patterns)
-    patterns(ScalarOp)(compute_in_f32)
+
+    @patterns(ScalarOp)
+    def compute(op: Op, build: Builder) -> list[Value] | None:
+        return None if op.name in halves and op.result.type.element is f16 else compute_in_f32(op, build)
 
     @patterns(*_CONVERSIONS)
     def convert(op: Op, build: Builder) -> Value | None:
@@ -56,13 +60,14 @@ def compute_in_f32(op: Op, build: Builder) -> list[Value] | None:
 
 
 def _from_integer(n: Scalar, conversion: str, target: Type) -> Scalar:
-    """An f32 or f64 that rounds to `target` as the integer itself would."""
-    overflows_before_f32_rounds = format_of(target).greatest < format_of(f32).whole
-    wide = f32 if n.type.bits <= 24 or overflows_before_f32_rounds else f64
-    if wide is f64 and n.type.bits > 53:  # keep one sticky bit of those that f64 would round away
-        is_long = (abs(n) if conversion == "arith.sitofp" else n).compare("uge", 1 << 53)
-        n = is_long.select((n | (n & 0x7FF) + 0x7FF) & ~0x7FF, n)
-    return n.apply(conversion, type=n.type.with_element(wide))
+    """An f32 that rounds to `target` as the integer itself would."""
+    digits, overflows_before_f32_rounds = format_of(f32).mantissa + 1, format_of(target).greatest < format_of(f32).whole
+    spare = digits - format_of(target).mantissa - 3  # all but the target's bits, a rounding bit and a sticky one
+    for length in () if overflows_before_f32_rounds else range(digits, n.type.bits, spare):
+        is_long = (abs(n) if conversion == "arith.sitofp" else n).compare("uge", 1 << length)
+        dropped = (1 << length - digits + spare) - 1
+        n = is_long.select((n | (n & dropped) + dropped) & ~dropped, n)
+    return n.apply(conversion, type=n.type.with_element(f32))
 
 
 def _extend(x: Scalar) -> Scalar:

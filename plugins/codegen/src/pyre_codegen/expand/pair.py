@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from fractions import Fraction
 
+from pyre.ir import Type
+from pyre_codegen.expand.formats import format_of
 from pyre_codegen.expand.toolkit import Number, fused, mad, rounded, two_product, two_sum
 from pyre_std.scalar import Scalar
 
@@ -42,6 +44,12 @@ class Pair:
     @staticmethod
     def product(a: Scalar, b: Number) -> Pair:
         return Pair(*two_product(a, b))
+
+    @staticmethod
+    def of_integer(n: Scalar, type: Type) -> Pair:
+        """An integer of more than 36 bits is rounded."""
+        low = n & 0xFFF if n.type.bits > format_of(type).mantissa else n.like(0)
+        return Pair.sum((n - low).convert(type), low.convert(type))
 
     @staticmethod
     def constant(number: Fraction, like: Scalar) -> Pair:

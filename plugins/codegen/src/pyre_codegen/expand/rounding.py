@@ -9,11 +9,18 @@ from pyre_std.dialects.arith import TruncateFloat
 from pyre_std.scalar import Scalar
 
 format_patterns = Patterns()
+f32_patterns = Patterns()  # these go first where f64 is to be avoided
 
 
 @format_patterns("math.fma")
 def narrow_fma(op: Op, build: Builder) -> Value | None:
     return exact.fma(*(Scalar(build, value) for value in op.operands)).value if op.result.type.bits < 32 else None
+
+
+@f32_patterns("math.fma")
+def narrow_fma_without_f64(op: Op, build: Builder) -> Value | None:
+    is_narrow = op.result.type.bits < 32
+    return exact.fma_without_f64(*(Scalar(build, value) for value in op.operands)).value if is_narrow else None
 
 
 @format_patterns("math.isnormal")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from math import inf
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from pyre_std.scalar import Scalar
 
 Number = Scalar | float
 Table = Mapping[int, Sequence[float]]
+Widest = Literal["f32", "f64"]  # the float type in which an op on narrower ones may compute
 
 
 class FusingBuilder(Builder):
@@ -86,6 +88,10 @@ def polynomial(x: Scalar, table: Table) -> Scalar:
 def lookup(table: Array, position: Scalar) -> Scalar:
     """The f32 out of 16 that the low bits of `position` choose."""
     return position.apply("kernel.lookup", table=Constant(table, tensor([16], f32)))
+
+
+def is_ordinary(x: Scalar) -> Scalar:
+    return (abs(x) > 0) & (abs(x) < inf)
 
 
 def at_most(x: Scalar, limit: Number) -> Scalar:

@@ -2,6 +2,7 @@
 
 A shader computes with i1, i32, i64, f32, f64 and pairs of floats. Any other integer, and the bits of a narrow
 float, are held sign-extended in the next of those, which keeps both their signed and their unsigned order.
+An f16 is a float only from one instruction on it to the next.
 """
 
 from __future__ import annotations
@@ -13,9 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pyre.diagnostics import Error
-from pyre.ir import Array, ComplexType, IntegerType, Type, Value, VectorType, f32, f64, i1, i32, i64, index
+from pyre.ir import Array, ComplexType, IntegerType, Type, Value, VectorType, f16, f32, f64, i1, i32, i64, index
 from pyre_spirv.codegen.exact import quotient, square_root
 from pyre_spirv.codegen.shader import Shader
+from pyre_spirv.limits import Limits
+
+_HALVES = VectorType(2, f16)  # has the bits of an i32, where a single f16 would need the capability Int16
 
 
 def width(s: Shader, type: Type) -> int:
@@ -62,6 +66,24 @@ def zero_extended(s: Shader, x: Value, bits: int) -> Value:
     return s.op("BitwiseAnd", x, (1 << bits) - 1) if bits < x.type.bits else x
 
 
+def computes_f16(limits: Limits) -> bool:
+    """Whether the device's f16 is IEEE's. Its subnormals are too large to do without."""
+    modes = {mode for mode, bits in limits.float_modes([16]) if bits == 16}
+    return "float16" in limits.features and modes >= {"SignedZeroInfNanPreserve", "RoundingModeRTE", "DenormPreserve"}
+
+
+def _half_bits(s: Shader, x: Value) -> Value:
+    word = s.op("Bitcast", s.op("CompositeConstruct", x, x, type=_HALVES), type=i32)
+    s.halves[bits := s.op("ShiftRightArithmetic", word, 16)] = x
+    return bits
+
+
+def _half(s: Shader, bits: Value) -> Value:
+    if bits.constant is not None:
+        return s.constant(np.asarray(bits.constant).astype(np.int16).view(np.float16), f16)
+    return s.halves.get(bits) or s.op("CompositeExtract", s.op("Bitcast", bits, type=_HALVES), indices=(0,))
+
+
 class Site(NamedTuple):
     """Where a rule is applied: the type of the op's result, and the width of its last operand."""
 
@@ -81,8 +103,10 @@ def _arithmetic(name: str, at: Site, *operands: Value) -> Value:
         nothing = s.op("ConvertUToF", s.unseen_zero(), type=zero.type)
         return s.op("FNegate", nothing) if np.signbit(np.asarray(zero.constant)) else nothing
 
-    a, b = (hidden(x) if x.constant == 0 else x for x in operands)
-    return quotient(s, a, b) if name == "FDiv" else s.op(name, a, b)
+    floats = [_half(s, x) for x in operands] if at.type is f16 else operands
+    a, b = (hidden(x) if x.constant == 0 else x for x in floats)
+    result = quotient(s, a, b) if name == "FDiv" else s.op(name, a, b)
+    return _half_bits(s, result) if at.type is f16 else result
 
 
 def _integer(name: str, at: Site, *operands: Value) -> Value:
@@ -147,6 +171,13 @@ def _reinterpret(at: Site, x: Value) -> Value:
 def _to_float(name: str, at: Site, x: Value) -> Value:
     x = zero_extended(at.s, x, at.bits) if name == "ConvertUToF" else as_integer(at.s, x)
     return at.s.op(name, x, type=held(at.s, at.type))
+
+
+def _convert_float(at: Site, x: Value) -> Value:
+    s = at.s
+    if at.type is f16:
+        return _half_bits(s, s.op("FConvert", x, type=f16))
+    return s.op("FConvert", _half(s, x) if at.bits == f16.bits else x, type=held(s, at.type))
 
 
 def _saturate(name: str, at: Site, x: Value) -> Value:
@@ -222,7 +253,8 @@ RULES: dict[str, Rule] = {
     **_table(
         "arith", _resize, "extsi=SConvert trunci=SConvert index_cast=SConvert extui=UConvert index_castui=UConvert"
     ),
-    **_table("arith", _to_float, "sitofp=ConvertSToF uitofp=ConvertUToF extf=FConvert truncf=FConvert"),
+    **_table("arith", _to_float, "sitofp=ConvertSToF uitofp=ConvertUToF"),
+    **dict.fromkeys(("arith.extf", "arith.truncf"), _convert_float),
     **_table("arith", _saturate, "fptosi=ConvertFToS fptoui=ConvertFToU"),
     **_table("arith", _extreme, "maximumf minimumf maxnumf minnumf"),
     **dict.fromkeys(("arith.bitcast", "complex.bitcast", "builtin.unrealized_conversion_cast"), _reinterpret),

@@ -19,7 +19,7 @@ from pyre_spirv.limits import Limits
 
 Values = Sequence[Value]
 Item = Value | int | float
-_ROUNDED = ("FAdd", "FSub", "FMul", "FDiv")  # a driver may fuse or reorder these unless it is told not to
+_ROUNDED = ("FAdd", "FSub", "FMul", "FDiv", "FConvert")  # a driver may fuse or reorder these unless told not to
 _VECTOR_BUILT_INS = ("WorkgroupId", "NumWorkgroups")
 _WORDS = VectorType(2, i32)
 
@@ -33,6 +33,7 @@ class Shader:
         self._entry = self._build.block
         self._known = ChainMap[Hashable, Value]()  # what dominates the place being written
         self._everywhere = self._known.maps[0]
+        self.halves: dict[Value, Value] = {}  # the f16 whose bits an i32 was made of
         self._float_widths: set[int] = set()
 
     def finish(self, invocations: int) -> ShaderModule:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Builder, IntegerType, Module, Op, Patterns, Value, compact, f16, f64, i8
 from pyre.passes import rewrite
 from pyre_codegen.expand import exact, exponential, integer, logarithm, trigonometric

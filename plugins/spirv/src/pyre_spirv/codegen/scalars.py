@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Array, ComplexType, IntegerType, Type, Value, VectorType, f16, f32, f64, i1, i32, i64, index
 from pyre_spirv.codegen.exact import quotient, square_root
 from pyre_spirv.codegen.shader import Shader

@@ -6,16 +6,19 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
+from pyre.diagnostics import reporting
 from pyre.ir import Module
-from pyre.runtime.files import read_file
 
 
 def _read(source: Path | bytes, what: str, *packages: str) -> tuple[bytes, str]:
     name = str(source) if isinstance(source, Path) else "the program"
     if not all(map(find_spec, packages)):
         raise Error(f"{name} is {what}, which only JAX reads: pip install {' '.join(packages)}")
-    return bytes(read_file(source)) if isinstance(source, Path) else source, name
+    if not isinstance(source, Path):
+        return source, name
+    with reporting("read", source):
+        return source.read_bytes(), name
 
 
 def from_portable(source: Path | bytes) -> str:

@@ -10,8 +10,7 @@ import numpy as np
 import pyre
 from pyre.diagnostics import Source
 from pyre.ir import Builder, Constant, Dictionary, FunctionLike, Module, Type, Value, tensor, type_of
-from pyre.text import set_names
-from pyre.text.names import FunctionLocation, label, names_of
+from pyre.text import input_names, set_names
 
 
 def from_exported(exported: Any) -> Module:
@@ -50,7 +49,7 @@ def _read(text: str, kind: str, fixed: Sequence[Any], arguments: Sequence[Any], 
     main = module.symbol("main")
     named = module.symbol("_wrapped_jax_export_main") or main  # it takes the symbolic sizes first
     assert isinstance(main, FunctionLike) and isinstance(named, FunctionLike)
-    block, names = main.body.block, names_of(named)["inputs"]
+    block, names = main.body.block, input_names(named)
     shift = len(named.body.arguments) - len(block.arguments)
     taken = iter(range(len(fixed), len(block.arguments)))
     places = [next(taken, None) if i in kept else None for i in range(len(arguments))]
@@ -65,6 +64,5 @@ def _read(text: str, kind: str, fixed: Sequence[Any], arguments: Sequence[Any], 
         [Value(_type(x), block) if at is None else block.arguments[at] for x, at in zip(arguments, places)]
     )
     main.retype()
-    main.loc = main.loc and FunctionLocation(main.loc, ())
-    set_names(main, [None if at is None else label(names, at + shift) for at in places])
+    set_names(main, [None if at is None else names[at + shift] for at in places], moved=True)
     return module

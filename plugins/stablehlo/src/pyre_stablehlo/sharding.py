@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import (
     I64,
     Array,

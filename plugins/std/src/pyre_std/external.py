@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import count
 
 from pyre.ir import Builder, CallLike, FunctionLike, FunctionType, Module, Op, Patterns, TensorType, Value
-from pyre.target import OBJECT, c_identifier
+from pyre.target import c_identifier
+from pyre.target.convention import is_object
 from pyre_std import structured
 from pyre_std.dialects import func, scf, tensor
 
@@ -25,7 +26,7 @@ def _module_of(op: Op) -> Module:
 
 
 def is_in_object(op: Op) -> bool:
-    return OBJECT in _module_of(op).attrs
+    return is_object(_module_of(op))
 
 
 def call(op: Op, name: str, arguments: Sequence[Value], config: str) -> Sequence[Value]:

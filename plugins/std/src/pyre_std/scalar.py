@@ -15,12 +15,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pyre.diagnostics import Error
-from pyre.ir import Builder, IntegerType, Type, UnrealizedCast, Value, f32, i64, index
+from pyre import Error
+from pyre.ir import Builder, IntegerType, Type, Value, f32, i64, index
 from pyre.ir.sizes import is_symbolic
 from pyre_std import numerics
 from pyre_std.dialects import arith
 from pyre_std.dialects.complex import part_type
+from pyre_std.dialects.scalar_op import CAST
 from pyre_std.dialects.size import size_value
 
 __all__ = ["Scalar"]
@@ -297,10 +298,10 @@ class Scalar:
     def _cast(self, type: Type) -> Scalar:
         if type is self.type:
             return self
-        earlier = self.value.producer(UnrealizedCast)
+        earlier = self.value.made_by(CAST)
         if earlier and earlier.operand_types == [type]:
             return Scalar(self.build, earlier.operands[0])
-        return Scalar(self.build, self.build(UnrealizedCast, self.value, type=type))
+        return Scalar(self.build, self.build(CAST, self.value, type=type))
 
     # Complex numbers
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Affine, AffineMap, Block, Builder, Constant, Region, TensorType, Type, Value, i1, index, op_class
 from pyre.ir.sizes import agree, at_most, is_symbolic, largest, natural, smallest
 from pyre_std.dialects import arith, linalg, scf, tensor

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pyre.diagnostics import Error
+from pyre import Error
 
 
 def from_flatbuffer(path: Path) -> str:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import (
     AnyAttr,
     Array,

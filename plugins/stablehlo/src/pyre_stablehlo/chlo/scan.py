@@ -8,7 +8,7 @@ import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import I64, Array, Attr, Body, Bool, Builder, Operands, OptionalAttr, Pure, Type, inferred_types, refined
-from pyre.ir.types import better_known
+from pyre.ir.sizes import better_known
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.chlo.ops import Numbers, chlo
 from pyre_stablehlo.ops.base import RETURN, HloOp, differ, listed

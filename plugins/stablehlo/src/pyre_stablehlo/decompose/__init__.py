@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from pyre.ir import FunctionLike, Module, Op, Type
-from pyre.ir.types import leaves
-from pyre.passes import rewrite
-from pyre.passes.dce import symbol_dce
+from pyre.ir import FunctionLike, Module, Op, Type, leaves
+from pyre.passes import PassManager, rewrite
 from pyre_stablehlo.on_demand import imported, patterns_of
 from pyre_stablehlo.ops.constraints import is_quantized
 
@@ -42,7 +40,7 @@ def decompose(module: Module) -> None:
     rewrite(module, patterns_of(__name__, DECOMPOSITIONS))
     if any(str(type) == "!stablehlo.token" for type in types):
         imported(__name__, "collectives:remove_tokens")(module)
-    symbol_dce(module)  # of the functions that custom calls called back
+    PassManager(verify_each=False).run(module, "symbol-dce")  # of the functions that custom calls called back
 
 
 def _types_in(ops: Iterable[Op]) -> set[Type]:

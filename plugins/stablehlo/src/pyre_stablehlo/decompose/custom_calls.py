@@ -7,10 +7,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pyre.diagnostics import Error
-from pyre.ir import Builder, Region, Type, Value, i32
+from pyre import Error
+from pyre.ir import Builder, Region, Type, Value, i32, leaves
 from pyre.ir.sizes import is_symbolic, natural
-from pyre.ir.types import leaves
 from pyre.text import AttributePrinter
 from pyre_stablehlo import tensors
 from pyre_stablehlo.chlo import functions

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyre.ir import Block, FunctionLike, FunctionType, Module, Op, TupleType, Value
-from pyre.ir.types import leaves
+from pyre.ir import Block, FunctionLike, FunctionType, Module, Op, TupleType, Value, leaves
 
 
 def flatten_tuples(module: Module) -> None:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 
-from pyre.diagnostics import Error
-from pyre.ir import Op, Shape, TensorType, Type, compatible, tensor
+from pyre import Error
+from pyre.ir import Op, Shape, TensorType, Type, compatible, inferred_types, tensor
 from pyre.ir.sizes import fits
-from pyre.ir.verifier import inferred_types
 from pyre_stablehlo.dialect import stablehlo
 
 _BOUNDS = re.compile(r"#(?:stable|m)hlo\.(?:bounds<(.*)>|type_extensions<bounds\s*=\s*\[(.*)\]>)", re.DOTALL)

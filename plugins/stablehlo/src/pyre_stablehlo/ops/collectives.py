@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pyre.diagnostics import Error, plural
+from pyre import Error
+from pyre.diagnostics import plural
 from pyre.interpreter import Frame
 from pyre.ir import (
     I64,

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 
-from pyre.ir import ComplexType, Constraint, IntegerType, TensorType, Type, f32, f64, index
-from pyre.ir.types import FLOAT_DTYPES, FloatType
+from pyre.ir import ComplexType, Constraint, FloatType, IntegerType, TensorType, Type, f32, f64, index
 
 _INTEGER_WIDTHS = (2, 4, 8, 16, 32, 64)
 
@@ -34,7 +33,7 @@ def category(type: Type) -> str | None:
         return "boolean"
     if isinstance(element, IntegerType) and element.width in _INTEGER_WIDTHS:
         return "unsigned integer" if element.is_unsigned else "signed integer"
-    if isinstance(element, FloatType) and element.name in FLOAT_DTYPES:
+    if isinstance(element, FloatType) and element.has_dtype:
         return "float"
     if isinstance(element, ComplexType) and element.part in (f32, f64):
         return "complex"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.interpreter import Frame
 from pyre.ir import (
     I32,

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pyre.ir import I32, Array, Attr, Operand, Pure, TensorType, Type, Value, finfo
-from pyre.text import Draft, Parser, Printer
-from pyre.text.scanner import token
+from pyre.text import Draft, Parser, Printer, token
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp, differ, expressed, stored
 from pyre_stablehlo.ops.constraints import FloatTensor, Tensor

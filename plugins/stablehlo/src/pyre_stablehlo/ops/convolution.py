@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error, plural, suggest
+from pyre import Error
+from pyre.diagnostics import plural, suggest
 from pyre.ir import (
     I64,
     Array,

@@ -38,11 +38,11 @@ from pyre.ir import (
     compatible,
     i1,
     i32,
+    leaves,
     refined,
     tensor,
 )
 from pyre.ir.sizes import fits
-from pyre.ir.types import leaves
 from pyre.passes import PassManager
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo

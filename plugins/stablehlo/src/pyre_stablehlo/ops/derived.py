@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre.interpreter import Frame
-from pyre.ir import Array, Block, Builder, Op, Region, Type, Value, compatible
+from pyre.ir import TOO_MANY_ELEMENTS, Array, Block, Builder, Op, Region, Type, Value, compatible
 from pyre.ir.sizes import is_symbolic
-from pyre.ir.types import TOO_MANY_ELEMENTS
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp, Return
 from pyre_std.dialects.size import SizeValue, known_sizes

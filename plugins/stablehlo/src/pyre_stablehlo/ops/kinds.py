@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import I64, Attribute, Choice, Constant, Kind, ListOf, SizeAttr, i64, tensor
 from pyre.ir.sizes import is_symbolic
 

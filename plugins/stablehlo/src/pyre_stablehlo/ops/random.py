@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from pyre.interpreter import Frame
-from pyre.ir import Array, Attr, Choice, Operand, Pure, Type
+from pyre.ir import MAX_RANK, Array, Attr, Choice, Operand, Pure, Type
 from pyre.ir.sizes import fits
-from pyre.ir.types import MAX_RANK
 from pyre_stablehlo import generators
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import HloOp

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pyre.diagnostics import Location
 from pyre.interpreter import Frame
 from pyre.ir import (
     Array,
@@ -19,6 +18,7 @@ from pyre.ir import (
     Elementwise,
     EqualVariadics,
     I64Array,
+    Location,
     Op,
     Operand,
     Operands,
@@ -149,7 +149,7 @@ class Reduce(Reduction):
         kind = op_class(applied)
         if len(inputs) != 1 or kind.dialect is not stablehlo or not {Commutative, Elementwise} <= kind.traits:
             raise parser.error("'applies' needs one input, and a commutative op of stablehlo with two operands", start)
-        draft.regions.append(applying(kind, inputs[0].type.element, Location(parser.source, start)))
+        draft.regions.append(applying(kind, inputs[0].type.element, parser.place(start)))
 
     def print(self, printer: Printer) -> str:
         text = ", ".join(

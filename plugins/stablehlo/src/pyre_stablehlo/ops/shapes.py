@@ -28,8 +28,7 @@ from pyre.ir import (
     i32,
     tensor,
 )
-from pyre.ir.sizes import is_symbolic, stretches
-from pyre.ir.types import better_known
+from pyre.ir.sizes import better_known, is_symbolic, stretches
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
 from pyre_stablehlo.ops.base import Arithmetic, HloOp, differ, expressed, stored

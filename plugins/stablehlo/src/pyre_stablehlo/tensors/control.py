@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count as counting
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Builder, Region, Size, Type, i1, i32, i64, index
 from pyre.ir.sizes import Symbol, at_most, is_symbolic, symbols
 from pyre_stablehlo.tensors.elements import elements

@@ -10,9 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pyre.diagnostics import Undecided
 from pyre.ir import Array, Op, Size, Value
-from pyre.ir.sizes import ceiling, floor, largest, quotient, smallest
+from pyre.ir.sizes import Undecided, ceiling, floor, largest, quotient, smallest
 from pyre_std.dialects.size import known_sizes
 from pyre_std.passes.size_rules import SMALL, divide
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Array, Op, Size, i32, i64
 from pyre.ir.sizes import at_most, smallest
 from pyre_stablehlo.ops.indexing import GatherDimensions, ScatterDimensions

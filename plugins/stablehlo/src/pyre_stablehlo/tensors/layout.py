@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Builder, Size, i32, i64, tensor
 from pyre.ir.sizes import at_most, ceiling, largest
 from pyre_stablehlo.tensors.indexing import take

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error, InternalError, NamedLocation
+from pyre import Error, InternalError
 from pyre.ir import (
     UNIT,
     Block,
@@ -20,6 +20,7 @@ from pyre.ir import (
     Dictionary,
     FunctionType,
     Module,
+    NamedLocation,
     Region,
     Size,
     Type,

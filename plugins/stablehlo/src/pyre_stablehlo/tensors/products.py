@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre_stablehlo.ops.dot import DotDimensions
 from pyre_stablehlo.tensors.layout import arange
 from pyre_stablehlo.tensors.tensor import Tensor, broadcast_to, element_type, meeting, stretched, where

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, natural, quotient, smallest
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import (
     Array,
     Block,
@@ -33,8 +33,7 @@ from pyre.ir import (
 )
 from pyre.ir.sizes import broadcast as broadcast_sizes
 from pyre.ir.sizes import is_symbolic, zero
-from pyre.passes import fold
-from pyre.passes.cse import structure
+from pyre.passes import fold, structure
 from pyre_stablehlo.ops.base import RETURN
 from pyre_stablehlo.ops.constraints import category
 from pyre_stablehlo.tensors.float_sizes import truncated

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import ceiling, is_symbolic, largest, natural, typical
 from pyre_stablehlo.ops.convolution import ConvDimensions

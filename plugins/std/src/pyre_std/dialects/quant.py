@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error, plural
+from pyre import Error
+from pyre.diagnostics import plural
 from pyre.ir import Array, Dialect, FloatType, IntegerType, Type, f64, finfo, iinfo
 from pyre.ir.sizes import agree
 from pyre.text import AttributeParser

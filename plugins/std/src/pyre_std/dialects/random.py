@@ -6,7 +6,6 @@ import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import Array, Dialect, Op, Type, i64
-from pyre.runtime.hidden import SEEDED
 
 __all__ = ["next_key"]
 
@@ -17,8 +16,8 @@ STEP = 0x9E3779B97F4A7C15 - (1 << 64)
 
 
 def next_key(frame: Frame) -> Array:
-    key: Array = frame.run_state.get(SEEDED, np.array(0, np.int64))
-    frame.run_state[SEEDED] = np.asarray(np.add(key, STEP))
+    key = frame.seed
+    frame.seed = np.asarray(np.add(key, STEP))
     return key
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import reduce
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pyre.diagnostics import Error, suggest
+from pyre import Error
+from pyre.diagnostics import suggest
 from pyre.interpreter import Frame
 from pyre.ir import (
     Array,
@@ -27,7 +28,6 @@ from pyre.ir import (
     TensorType,
     Trait,
     Type,
-    UnrealizedCast,
     Value,
     compatible_shapes,
     index,
@@ -35,6 +35,7 @@ from pyre.ir import (
 )
 from pyre.text import AttributeParser, AttributePrinter, Printer
 
+CAST = "builtin.unrealized_conversion_cast"  # between an integer with a sign and a signless one
 FIXED_WIDTH = Constraint("a signless integer", lambda t: isinstance(t.element, IntegerType) and not t.element.sign)
 INTEGER = Constraint("a signless integer or an index", lambda t: t.element is index or FIXED_WIDTH.accepts(t))
 FLOAT = Constraint("a float", lambda t: t.is_float)
@@ -145,5 +146,5 @@ def materialize(build: Builder, constant: Constant) -> Value:
     if isinstance(type, IntegerType) and type.sign:
         signless = IntegerType(type.width)
         bits = build("arith.constant", value=Constant(constant.array.astype(signless.dtype), signless))
-        return build(UnrealizedCast, bits, type=type)
+        return build(CAST, bits, type=type)
     return build("arith.constant", value=constant)

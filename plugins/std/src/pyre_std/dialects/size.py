@@ -9,6 +9,7 @@ import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import (
+    TOO_MANY_ELEMENTS,
     Array,
     Attr,
     Builder,
@@ -26,7 +27,6 @@ from pyre.ir import (
     index,
     sizes,
 )
-from pyre.ir.types import TOO_MANY_ELEMENTS
 from pyre_std.dialects import arith
 from pyre_std.dialects.support import IndexValue
 from pyre_std.lanes import Lanewise

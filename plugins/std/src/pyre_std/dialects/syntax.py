@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from pyre.ir import Builder, Dialect, Dictionary, FunctionType, Op, Region, Type, Value, index, op_class
-from pyre.text import Draft, Parser, Printer
-from pyre.text.parser import Argument
+from pyre.text import Argument, Draft, Parser, Printer
 
 
 def same_types(*groups: Sequence[Value]) -> bool:

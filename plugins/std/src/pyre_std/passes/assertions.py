@@ -12,7 +12,7 @@ from functools import reduce
 from pyre.ir import Affine, AffineMap, Builder, Module, Op, Patterns, Region, Type, Value, i1, i32
 from pyre.ir.sizes import at_most
 from pyre.passes import rewrite
-from pyre.runtime.hidden import ASSERTIONS, Hidden
+from pyre.target.convention import Hidden
 from pyre_std import structured
 from pyre_std.dialects import arith, cf, linalg, scf, tensor
 from pyre_std.dialects.linalg.bounds import dims_of
@@ -47,7 +47,7 @@ def lower_assertions(module: Module) -> None:
         else:
             append_operands(end, [status])
         retype(function)
-    module.attrs[ASSERTIONS] = tuple(checker.assertions)
+    module.attrs.update(Hidden(assertions=tuple(checker.assertions)).attrs)
     rewrite(module)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from pyre.ir import Block, Builder, CallLike, Dictionary, FunctionLike, Module, Op, Value
-from pyre.passes.inline import inline
+from pyre.passes import PassManager
 from pyre_std.dialects import scf
 from pyre_std.dialects.scf.ops import Branching
 from pyre_std.passes.branches import lift_cf_to_scf
@@ -51,7 +51,7 @@ def holds(op: Op, *kinds: type[Op]) -> bool:
 def inlined_functions(module: Module, what: str) -> list[FunctionLike]:
     """The public functions, each as one block without calls, so that their types can change."""
     lift_cf_to_scf(module)
-    inline(module)
+    PassManager(verify_each=False).run(module, "inline")
     for op in module.walk():
         if isinstance(op, CallLike) and op.function.body.blocks:
             raise op.error(f"cannot be compiled in a program with {what}: @{op.callee} calls itself, or is not inlined")

@@ -9,10 +9,9 @@ from __future__ import annotations
 
 import math
 
-from pyre.ir import Block, Builder, FunctionLike, Op, Size, sizes
+from pyre.ir import Block, Builder, FunctionLike, Op, Size, leaves, sizes
 from pyre.ir.sizes import Atom, Function, Symbol, Symbolic
 from pyre.ir.symbolic import axis_name, resize, resized, symbol_places, symbols_in
-from pyre.ir.types import leaves
 from pyre_std.dialects.size import Bind, Require, known_size
 
 

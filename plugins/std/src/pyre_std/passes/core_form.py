@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import CallLike, Module, Op, Patterns, Terminator
 from pyre.ir.symbolic import symbol_places, symbols_in
-from pyre.passes import rewrite
-from pyre.passes.dce import remove_unused_functions
+from pyre.passes import PassManager, rewrite
 from pyre.target import Target
 from pyre_std import external
 from pyre_std.dialects import affine, scf, tensor
@@ -24,7 +23,7 @@ _PATTERNS = Patterns(
 
 
 def to_core(module: Module, target: Target | None) -> None:
-    remove_unused_functions(module)
+    PassManager(verify_each=False).run(module, "symbol-dce")
     ops = module.walk()
     binds = [op for op in ops if isinstance(op, Bind)]
     if binds and target and not target.symbolic_sizes:

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Undecided
 from pyre.ir import Array, Block, Builder, FunctionLike, Op, Size, Value, index, sizes
+from pyre.ir.sizes import Undecided
 from pyre.ir.symbolic import resize
 from pyre_std import structured
 from pyre_std.dialects import scf, tensor

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyre.ir import AffineMap, Builder, Elementwise, Module, Op, Patterns, TensorType, UnrealizedCast, Value, compatible
+from pyre.ir import AffineMap, Builder, Elementwise, Module, Op, Patterns, TensorType, Value, compatible
 from pyre.passes import rewrite
 from pyre_std.dialects import linalg, tensor
 from pyre_std.dialects.arith import Select, arith
 from pyre_std.dialects.complex import complex
 from pyre_std.dialects.math import math
 from pyre_std.dialects.mixed import index_value
+from pyre_std.dialects.scalar_op import CAST
 
 named_ops, elementwise_ops = Patterns(), Patterns()
 
@@ -32,14 +33,14 @@ def _generalize(op: linalg.LoopNest, build: Builder) -> Op | None:
 
 
 @elementwise_ops(
-    UnrealizedCast,
+    CAST,
     *(kind for dialect in (arith, math, complex) for kind in dialect.ops.values() if Elementwise in kind.traits),
 )
 def _map_over_elements(op: Op, build: Builder) -> Sequence[Value] | None:
     tensors = [value for value in op.operands if isinstance(value.type, TensorType)]
     if not tensors or not all(type.ranked for type in (*op.operand_types, *op.result_types)):
         return None
-    if isinstance(op, UnrealizedCast):
+    if op.name == CAST:
         return _cast_tensor(op, build)
     if isinstance(op, Select) and op.result.type.dtype.kind == "O":
         return None

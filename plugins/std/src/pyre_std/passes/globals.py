@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Builder, CallLike, Constant, FunctionLike, Module, Op, Value
-from pyre.runtime.hidden import SHARED, STATE, Hidden
+from pyre.target.convention import Hidden, is_variant
 from pyre_std.dialects import arith
 from pyre_std.dialects.ml_program import Access, Global, Load, Store
 from pyre_std.passes.carrying import Held, carry, carry_through, retype
@@ -17,7 +17,7 @@ from pyre_std.passes.carrying import Held, carry, carry_through, retype
 def lower_globals(module: Module) -> None:
     accesses = [op for op in module.walk() if isinstance(op, Access)]
     stored = {op.sym_name: op for op in module.body.block if isinstance(op, Global) and op.mutable}
-    if SHARED not in module.attrs:
+    if not is_variant(module):
         targets = {op.symbol for op in accesses if isinstance(op, Store)}
         stored = {name: variable for name, variable in stored.items() if name in targets}
     for op in accesses:
@@ -25,7 +25,7 @@ def lower_globals(module: Module) -> None:
             op.replace([arith.constant(Builder.before(op), op.variable.initial(), op.result.type)])
     if stored:
         first = [variable.value or Constant(0, variable.type) for variable in stored.values()]
-        module.attrs[STATE] = (*module.attrs.get(STATE, ()), *first)
+        module.attrs.update(Hidden(state=(*Hidden.of(module).state, *first)).attrs)
         for function in module.functions:
             if function.body.blocks:
                 _hand_on(function, list(stored.values()), Hidden.of(module))

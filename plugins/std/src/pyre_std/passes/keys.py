@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyre.ir import Builder, Module, Op, i64
-from pyre.runtime.hidden import SEEDED
+from pyre.target.convention import Hidden
 from pyre_std.dialects.random import STEP, Key
 from pyre_std.passes.carrying import Held, carry, carry_through, holds, inlined_functions, retype
 from pyre_std.scalar import Scalar
@@ -14,12 +14,12 @@ _WHAT = "random numbers"
 def lower_random(module: Module) -> None:
     if not holds(module, Key):
         return
-    if SEEDED in module.attrs:
-        raise module.error(f"has '{SEEDED}' already, and so cannot draw more keys")
+    if Hidden.of(module).seeded:
+        raise module.error("has 'pyre.seeded' already, and so cannot draw more keys")
     for function in inlined_functions(module, _WHAT):
         carry(function.body.block, [function.body.block.add_argument(i64)], _count)
         retype(function)
-    module.attrs[SEEDED] = True
+    module.attrs.update(Hidden(seeded=True).attrs)
 
 
 def _count(op: Op, held: Held) -> Held:

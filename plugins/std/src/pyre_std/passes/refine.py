@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from pyre.diagnostics import Error, InternalError
+from pyre import Error, InternalError
 from pyre.interpreter import Frame, run_op
 from pyre.ir import (
     Block,
@@ -24,7 +24,6 @@ from pyre.ir import (
     Size,
     TensorType,
     Type,
-    Unregistered,
     Value,
     compatible,
     inferred_types,
@@ -228,7 +227,7 @@ class _Refiner:
         function = op.parent
         if isinstance(op, CallLike):
             self._cast_operands(op, 0, op.function.function_type.inputs)
-        elif isinstance(op, Unregistered):
+        elif not op.registered:
             self._cast_operands(op, 0, [self.declared.get(value, value.type) for value in op.operands])
         elif isinstance(function, FunctionLike) and not op.next and not op.successors:
             exits = [block for block in function.body.blocks if not block.terminator.successors]

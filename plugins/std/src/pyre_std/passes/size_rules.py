@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Undecided
 from pyre.ir import Array, Builder, Op, Size, Value, sizes
-from pyre.ir.sizes import at_most, natural, zero
+from pyre.ir.sizes import Undecided, at_most, natural, zero
 from pyre_std.dialects import arith
 from pyre_std.dialects.size import SizeValue, known_sizes
 

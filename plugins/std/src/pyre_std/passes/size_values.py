@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
-from pyre.diagnostics import Error
-from pyre.driver.shapes import name_sizes
+from pyre import Error
 from pyre.ir import (
     AffineMap,
     Builder,
@@ -27,8 +26,7 @@ from pyre.ir import (
 )
 from pyre.ir.sizes import Atom, Symbol, Symbolic, is_symbolic
 from pyre.ir.symbolic import axis_name, symbol_places, symbols_in
-from pyre.passes import rewrite
-from pyre.passes.cse import cse
+from pyre.passes import PassManager, name_sizes, rewrite
 from pyre_std import structured
 from pyre_std.dialects import affine, linalg, tensor
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, index_value, split
@@ -86,7 +84,7 @@ def _lower(module: Module, signatures: Mapping[str, FunctionType]) -> None:
         if symbols_in([op]):
             raise op.error("has a symbolic size in an attribute, and no form that takes it as a value")
         _match_types(op)
-    cse(module)
+    PassManager(verify_each=False).run(module, "cse")
     rewrite(module)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Builder, Patterns, Type, Value, i32
 from pyre.ir.sizes import is_symbolic
 from pyre_std import structured

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from pyre.interpreter import Frame
 from pyre.ir import (
+    TOO_MANY_ELEMENTS,
     Array,
     Builder,
     Choice,
@@ -24,8 +25,7 @@ from pyre.ir import (
     i8,
     tensor,
 )
-from pyre.ir.sizes import agree, at_most, fits, is_symbolic, largest, limits, quotient
-from pyre.ir.types import TOO_MANY_ELEMENTS, better_known
+from pyre.ir.sizes import agree, at_most, better_known, fits, is_symbolic, largest, limits, quotient
 from pyre.text import Draft, Parser, Printer
 from pyre_std import numerics
 from pyre_tosa.ops.syntax import parse_op, print_op

@@ -21,8 +21,7 @@ from pyre.ir import (
     compatible,
 )
 from pyre.ir.sizes import agree
-from pyre.text import Draft, Parser, Printer
-from pyre.text.parser import Argument
+from pyre.text import Argument, Draft, Parser, Printer
 from pyre_std.defining import parse_assignments, print_assignments, typed
 from pyre_tosa.ops.base import show, tosa
 from pyre_tosa.ops.types import BOOL, Tensor

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import (
     Array,
     Attr,

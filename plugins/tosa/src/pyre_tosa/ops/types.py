@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Constraint, FloatType, IntegerType, Shape, TensorType, Type, index
 from pyre.text import AttributeParser
 

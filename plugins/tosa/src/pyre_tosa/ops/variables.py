@@ -6,6 +6,7 @@ import numpy as np
 
 from pyre.interpreter import Frame
 from pyre.ir import (
+    MAX_RANK,
     Array,
     Attr,
     Constant,
@@ -22,7 +23,6 @@ from pyre.ir import (
     index,
     tensor,
 )
-from pyre.ir.types import MAX_RANK
 from pyre.text import Draft, Parser, Printer
 from pyre_tosa.ops.base import TosaOp, tosa
 from pyre_tosa.ops.types import Tensor, number

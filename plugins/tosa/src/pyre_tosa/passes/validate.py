@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Choice, DialectAttr, IntegerType, ListOf, Module, Op, Record, String, TensorType
 from pyre_tosa.ops.base import ShapeOp, least, tosa
 from pyre_tosa.ops.building import static_sizes

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyre.ir import Array, Block, Builder, IntegerType, Op, Type, UnrealizedCast, Value, f32, i32, i64
-from pyre.passes.cse import structure
+from pyre.ir import Array, Block, Builder, IntegerType, Op, Type, Value, f32, i32, i64
+from pyre.passes import structure
 from pyre_stablehlo.lower.scalars import call
 from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_stablehlo.ops.sorting import Sort
@@ -65,7 +65,7 @@ class Order:
     def is_of_integers(self) -> bool:
         """Whether the first input has integers, which are the only key."""
         key = self.keys[0].value
-        cast = key.producer(UnrealizedCast)
+        cast = key.made_by("builtin.unrealized_conversion_cast")
         is_bare = (cast.operands[0] if cast else key) in self.block.arguments[:2]
         return is_bare and key.type.is_integer and len(self.keys) == 1
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pyre.diagnostics import Error, plural
+from pyre import Error
+from pyre.diagnostics import plural
 from pyre.interpreter import Frame
 from pyre.ir import (
     I64,

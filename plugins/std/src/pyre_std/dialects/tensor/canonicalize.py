@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyre.diagnostics import Error
-from pyre.ir import Builder, Op, Shape, Type, Value, compatible, inferred_types, refined
-from pyre.ir.verifier import check_rules
+from pyre import Error
+from pyre.ir import Builder, Op, Shape, Type, Value, check_rules, compatible, inferred_types, refined
 from pyre_std.dialects.mixed import Mixed, known, split
 from pyre_std.dialects.size import known_size
 from pyre_std.dialects.tensor.dialect import tensor

@@ -11,6 +11,7 @@ import numpy as np
 from pyre.diagnostics import plural
 from pyre.interpreter import Frame
 from pyre.ir import (
+    TOO_MANY_ELEMENTS,
     AnyTensor,
     Array,
     Body,
@@ -33,7 +34,6 @@ from pyre.ir import (
     refined,
 )
 from pyre.ir.sizes import fits, is_symbolic
-from pyre.ir.types import TOO_MANY_ELEMENTS
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
 from pyre_std.dialects.mixed import known

@@ -9,6 +9,7 @@ import numpy as np
 
 from pyre.ir import (
     I64,
+    MAX_RANK,
     AnyTensor,
     Array,
     Attr,
@@ -28,7 +29,6 @@ from pyre.ir import (
     compact,
 )
 from pyre.ir.sizes import agree
-from pyre.ir.types import MAX_RANK
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, index_value, merge, parse_mixed, print_mixed
 from pyre_std.dialects.size import known_sizes

@@ -27,8 +27,7 @@ from pyre.ir import (
     Value,
     compatible,
 )
-from pyre.ir.sizes import agree, at_most, fits, largest, natural, smallest
-from pyre.ir.types import better_known
+from pyre.ir.sizes import agree, at_most, better_known, fits, largest, natural, smallest
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, merge, parse_mixed, print_mixed, split

@@ -13,7 +13,7 @@ from pyre.passes import PassManager
 from pyre.target import create_target
 from pyre_codegen.machine import Dot, Machine
 from pyre_llvm.host import HostOptions, HostTarget
-from pyre_llvm.ir.function import Function
+from pyre_llvm.ir.definition import Definition
 from pyre_x86 import cpus
 from pyre_x86 import target as x86
 
@@ -86,8 +86,8 @@ def test_a_row_that_fits_no_word_is_refused(change):
     [("i8", 64, True, 1), ("i8", 35, True, 1), ("ui8", 3, True, 1), ("i16", 22, True, 0), ("ui8", 36, False, 1)],
 )
 def test_the_rows_may_be_symbolic(lhs, depth, constant, axis, monkeypatch):
-    weights, emitted, dot = numbers((depth, 40), "i8"), [], Function.dot
-    monkeypatch.setattr(Function, "dot", lambda *arguments: emitted.append(1) or dot(*arguments))
+    weights, emitted, dot = numbers((depth, 40), "i8"), [], Definition.dot
+    monkeypatch.setattr(Definition, "dot", lambda *arguments: emitted.append(1) or dot(*arguments))
     executable = symbolic_executable(dense("?", weights, lhs, "i8", constant=constant, axis=axis))
     assert emitted
     for rows in (0, 1, 2, 7, 8, 33):

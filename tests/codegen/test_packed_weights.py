@@ -11,7 +11,7 @@ from fuzz.trials import cramped_machine
 from pyre.driver.shapes import name_sizes
 from pyre.passes import PassManager
 from pyre.target import create_target
-from pyre_codegen.schedule.weights import Weights
+from pyre_codegen.buffers import WeightStore
 from pyre_stablehlo import tensors
 from pyre_std.dialects import arith
 
@@ -39,7 +39,7 @@ def layers(weights, element, rows, *, axis=0, first=False):
 
 def stored(module, cpu):
     create_target("x86", cpu=cpu).prepare(module)
-    store = Weights(64)
+    store = WeightStore(64)
     for op in module.walk():
         if isinstance(op, arith.Constant) and op.result.type.rank:
             store.place(op)

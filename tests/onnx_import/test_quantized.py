@@ -7,7 +7,7 @@ from onnx import TensorProto, numpy_helper
 
 import pyre
 from onnx_models import Fixed, assert_matches_reference, one_node, parsed
-from pyre_llvm.ir.function import Function
+from pyre_llvm.ir.definition import Definition
 from pyre_onnx.ops.gguf import _FORMATS
 
 U8, I8 = np.uint8, np.int8
@@ -24,8 +24,8 @@ def scales(*shape):
 
 @pytest.fixture
 def dots(monkeypatch):
-    emitted, dot = [], Function.dot
-    monkeypatch.setattr(Function, "dot", lambda *arguments: emitted.append(1) or dot(*arguments))
+    emitted, dot = [], Definition.dot
+    monkeypatch.setattr(Definition, "dot", lambda *arguments: emitted.append(1) or dot(*arguments))
     return emitted
 
 

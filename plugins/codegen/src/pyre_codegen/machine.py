@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Type, f32, i8, i16, i32
 
 if TYPE_CHECKING:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from pyre_codegen.machine import Machine
-from pyre_codegen.narrow import Weights
+from pyre_codegen.narrow import WeightFormat
+
+__all__ = ["WeightFormat", "narrowing", "pipeline_for"]
 
 
 def pipeline_for(
-    machine: Machine, *, fast_min_max: bool = False, winograd: bool = False, weights: Weights = "exact"
+    machine: Machine, *, fast_min_max: bool = False, winograd: bool = False, weights: WeightFormat = "exact"
 ) -> str:
     micro, soft = machine.index_bits < 64 and not machine.vector_bytes, "f32" not in machine.floats
     passes = [
@@ -30,7 +32,7 @@ def pipeline_for(
     return ",".join(filter(None, passes))
 
 
-def narrowing(machine: Machine, weights: Weights) -> str:
+def narrowing(machine: Machine, weights: WeightFormat) -> str:
     """The passes that leave each weight in its fewest bits."""
     has_dots = weights.startswith("int") and bool(machine.dots and machine.vector_bytes)
     return f"kernel-round-weights{{to={weights}}},{'kernel-round-activations,' * has_dots}kernel-pack-bits"

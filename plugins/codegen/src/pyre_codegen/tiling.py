@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from pyre.ir import Module, Op
 from pyre.ir.sizes import is_symbolic
-from pyre.passes.cse import structure
+from pyre.passes import structure
 from pyre.target import Target
 from pyre_codegen.analysis import DENSE_STRIDE, Analysis, is_work
 from pyre_codegen.contractions.products import decoded_factor

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
-from pyre import system
-from pyre.diagnostics import Error
+from pyre import Error, system
 from pyre.ir import Array, Type
 
 ALIGNMENT = 64
@@ -46,6 +45,14 @@ def executable(code: bytes | memoryview) -> memoryview:
         return system.executable_pages(code)
     except OSError as error:
         raise Error(f"this system does not let Pyre run the code that it generates: {error.strerror}") from None
+
+
+def load_code(code: bytes) -> int:
+    """The address of a copy that can run, and that lasts as long as the process."""
+    return address(_lasting(code))
+
+
+_lasting = cache(executable)
 
 
 def result_maker(type: Type) -> Callable[[], Array]:

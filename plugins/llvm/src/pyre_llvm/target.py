@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre.ir import Module
 from pyre.passes import PassManager
-from pyre.runtime.hidden import Hidden
 from pyre.target import Target, TargetOptions
-from pyre.text.names import LABELS
+from pyre.target.convention import Hidden, labels_of
 from pyre_codegen.machine import Machine
-from pyre_codegen.narrow import Weights
-from pyre_llvm.ir.instructions import RULES, Rule
+from pyre_codegen.pipeline import WeightFormat
+from pyre_llvm.ir import RULES, Rule
+from pyre_llvm.ir.subtarget import Subtarget
 from pyre_llvm.objects import workers
-from pyre_llvm.objects.archive import archive
-from pyre_llvm.objects.header import header
-from pyre_llvm.objects.interface import Interface
 from pyre_llvm.objects.linker import Relocation
+
+if TYPE_CHECKING:  # all that serves C is imported on first use, which spares a compile in this process its time
+    from pyre_llvm.c.interface import Interface
 
 
 @dataclass(frozen=True)
 class LLVMOptions(TargetOptions):
     fast_min_max: bool = False  # let max and min return either operand for a NaN, and either zero
-    weights: Weights = "exact"  # round large weights, and the floats that are multiplied by integer ones
+    weights: WeightFormat = "exact"  # round large weights, and the floats that are multiplied by integer ones
 
 
 class LLVMTarget(Target):
@@ -50,6 +50,10 @@ class LLVMTarget(Target):
         self.machine, self.is_scalar = machine, not machine.vector_bytes
         self.has_fast_f64 = "f64" in machine.floats and not self.is_scalar
 
+    @property
+    def subtarget(self) -> Subtarget:
+        return Subtarget(self.machine, self.rules, self.attributes, self.target_machine, self.float_mode)
+
     def fingerprint(self) -> str:
         machine = {key: sorted(x) if isinstance(x, frozenset) else x for key, x in vars(self.machine).items()}
         return repr((self.pipeline, machine, self.target_machine, self.attributes))
@@ -60,6 +64,9 @@ class LLVMTarget(Target):
 
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
         """One object, in one form or another, and its C header."""
+        from pyre_llvm.c.archive import archive
+        from pyre_llvm.c.header import header
+
         if kind not in self.emits:
             return super().emit(module, kind, name)
         interface = self.interface(module, name, Hidden.of(module), kind)
@@ -71,11 +78,13 @@ class LLVMTarget(Target):
         code = self.object(interface)
         return {
             "": archive(name, code, interface.symbols) if kind == "lib" else code,
-            ".h": header(interface, self.needs(), module.attrs.get(LABELS, {})).encode(),
+            ".h": header(interface, self.needs(), labels_of(module)).encode(),
         }
 
     def interface(self, module: Module, name: str, hidden: Hidden, kind: str) -> Interface:
-        return Interface(module, self, name, hidden)
+        from pyre_llvm.c.interface import Interface
+
+        return Interface(module, self.subtarget, name, hidden)
 
     def object(self, interface: Interface) -> bytes:
         return workers.translate([interface.text()], interface.target_machine, flags=self.flags)[0]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Set
 
-from pyre.diagnostics import Error, suggest
+from pyre import Error
+from pyre.diagnostics import suggest
 
 LENGTHS = {f"zvl{bits}b": bits for bits in (64, 128, 256, 512, 1024)}  # the fewest bits of a vector register
 # Each extension, with all those that it needs. LLVM has no code for vector registers of 32 bits.

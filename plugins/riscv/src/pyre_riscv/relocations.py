@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from pyre_llvm.objects.linker import Relocation
+from pyre_llvm.bare import Relocation
 
 
 def _set_bits(image: bytearray, place: int, bits: int) -> None:

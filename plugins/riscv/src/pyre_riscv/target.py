@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import IntegerType, Type, i32, i64
-from pyre.runtime.forms import check_form
+from pyre.target import check_form
 from pyre_codegen.machine import VectorUnit
-from pyre_codegen.soft import integers
+from pyre_codegen.soft import divide, multiply
 from pyre_llvm.bare import BareMetalOptions, BareMetalTarget, Core, Qemu
 from pyre_riscv import cpus, qemu
 from pyre_riscv.relocations import RELOCATIONS
@@ -21,12 +21,12 @@ _FPU_ON = 1 << 13  # in mstatus
 
 Helpers = dict[str, tuple[Sequence[Type], Callable[..., Any]]]
 _WITHOUT_M: Helpers = {
-    "__mulsi3": ((i32, i32), integers.multiply),
-    "__muldi3": ((i64, i64), integers.multiply),
-    "__divsi3": ((i32, i32), lambda a, b: integers.divide(a, b)[0]),
-    "__modsi3": ((i32, i32), lambda a, b: integers.divide(a, b)[1]),
-    "__udivsi3": ((_u32, _u32), lambda a, b: integers.divide(a, b)[0]),
-    "__umodsi3": ((_u32, _u32), lambda a, b: integers.divide(a, b)[1]),
+    "__mulsi3": ((i32, i32), multiply),
+    "__muldi3": ((i64, i64), multiply),
+    "__divsi3": ((i32, i32), lambda a, b: divide(a, b)[0]),
+    "__modsi3": ((i32, i32), lambda a, b: divide(a, b)[1]),
+    "__udivsi3": ((_u32, _u32), lambda a, b: divide(a, b)[0]),
+    "__umodsi3": ((_u32, _u32), lambda a, b: divide(a, b)[1]),
 }
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Collection
-from functools import cache
 
-from pyre_llvm import memory
+from pyre_llvm.host import load_code
 
 # void cpuid(uint32_t registers[4]), which reads eax and ecx from there; then uint32_t xgetbv(), for register 0.
 # The address is in rdx, which is the second or the third argument, by the system.
 _CPUID = bytes.fromhex("4989d0 53 418b00 418b4808 0fa2 418900 41895804 41894808 4189500c 5b c3")
 _XGETBV = bytes.fromhex("31c9 0f01d0 c3")
+_CODE = _CPUID + _XGETBV
 _EAX, _EBX, _ECX = range(3)
 _BITS = {  # by the leaf, the subleaf and the register
     (1, 0, _ECX): {"sse3": 0, "ssse3": 9, "fma": 12, "sse4.1": 19, "sse4.2": 20, "popcnt": 23, "avx": 28, "f16c": 29},
@@ -33,18 +33,12 @@ _HAS_XGETBV = 1 << 27
 _SAVED_STATE = {"avx": 0b110, "avx512f": 0b11100110}  # the registers that the system must save for them
 
 
-@cache
-def _code() -> tuple[int, object]:
-    pages = memory.executable(_CPUID + _XGETBV)
-    return memory.address(pages), pages
-
-
 def _cpuid(leaf: int, subleaf: int = 0) -> list[int]:
     """The four registers; zeros for a leaf past the last of its range."""
     if leaf & 0xFFFF and leaf > _cpuid(leaf & ~0xFFFF)[_EAX]:
         return [0] * 4
     registers = (ctypes.c_uint32 * 4)(leaf, 0, subleaf, 0)
-    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(_code()[0])(None, registers, registers)
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(load_code(_CODE))(None, registers, registers)
     return list(registers)
 
 
@@ -57,7 +51,7 @@ def features() -> set[str]:
     for (leaf, subleaf, register), bits in _BITS.items():
         word = _cpuid(leaf, subleaf)[register]
         found |= {name for name, bit in bits.items() if word >> bit & 1}
-    saved = ctypes.CFUNCTYPE(ctypes.c_uint32)(_code()[0] + len(_CPUID))() if _cpuid(1)[_ECX] & _HAS_XGETBV else 0
+    saved = ctypes.CFUNCTYPE(ctypes.c_uint32)(load_code(_CODE) + len(_CPUID))() if _cpuid(1)[_ECX] & _HAS_XGETBV else 0
     return found - {name for name, needed in _SAVED_STATE.items() if saved & needed != needed}
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from pyre.diagnostics import Error, suggest
+from pyre import Error
+from pyre.diagnostics import suggest
 from pyre_llvm.host import cache_sizes, runs_here
 from pyre_x86 import cpuid
 

@@ -7,8 +7,7 @@ from functools import partial
 from pyre.ir import IntegerType, Type, f32, i1, i8, i16, i32, i64
 from pyre_codegen.machine import Dot
 from pyre_codegen.schedule import Register
-from pyre_llvm.ir.function import Function
-from pyre_llvm.ir.instructions import RULES, Rule, in_registers
+from pyre_llvm.ir import RULES, Function, Rule, in_registers
 
 _U8 = IntegerType(8, "u")
 _CURRENT_ROUNDING = 4

@@ -6,8 +6,8 @@ import struct
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pyre.diagnostics import Error
-from pyre.runtime.forms import check_form
+from pyre import Error
+from pyre.target import check_form
 from pyre_codegen.machine import Machine
 from pyre_llvm.host import HostOptions, HostTarget
 from pyre_x86 import cpuid, cpus

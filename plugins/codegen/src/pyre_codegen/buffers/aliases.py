@@ -1,106 +1,21 @@
-"""Lets results take the memory of donated arguments, and tells a function's caller which do."""
+"""Tells a function's caller which of its results are its donated arguments."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from pyre.ir import Builder, FunctionLike, Op, TensorType, Value
-from pyre.runtime.donation import donated_state, donations
-from pyre.runtime.hidden import Hidden
-from pyre_codegen.buffers.ordering import update_last
-from pyre_codegen.kernel import Alloc, Group, Leave, Load, Map, Output, Put, Reuse, Store, Take, contents, needed
+from pyre.ir import Array, FunctionLike, FunctionType
+from pyre.target import InPlace, Runner, check_form, damaged
+from pyre_codegen.kernel import Group, Leave, Output, Reuse, Store
 from pyre_std.dialects.size import Bind, Require
 
-
-def check_first(function: FunctionLike) -> None:
-    """Let all that can fail come before what is left, so that a failed call seldom has changed its state."""
-    if not donated_state(function):
-        return
-    block = function.body.block
-    *ops, end = block
-    status = end.operands[-1:] if Hidden.around(function).assertions else ()
-    sized = {op for op in ops if any(isinstance(inner, Bind | Require | Put | Take) for inner in op.walk())}
-    early = set(needed(ops, status, sized))
-    for value in status:
-        Builder.before(end).op(Leave, value)
-    for op in ops:
-        if op not in early:
-            block.insert(op, end)
-
-
-class Donated:
-    """Turns a function's donated arguments into `buffers`, before it is bufferized."""
-
-    def __init__(self, function: FunctionLike) -> None:
-        self._function, block = function, function.body.block
-        update_last(function)
-        build, self._heirs = Builder(block, block.first, function.loc), dict[Value, range]()
-        for position, results in donations(function).items():
-            argument = block.arguments[position]
-            if isinstance(argument.type, TensorType) and any(
-                function.function_type.results[i] is argument.type for i in results
-            ):
-                op = build.op(Reuse, argument)
-                argument.replace_uses(op.result, op)
-                self._heirs[op.result] = results
-        self.buffers = list(self._heirs)
-
-    def may_return(self, buffer: Value, position: int) -> bool:
-        """Whether a buffer can be this result as it is. An argument's keeps its type."""
-        op = buffer.producer(Reuse)
-        return not op or (
-            position in self._heirs[buffer] and op.source.type is self._function.function_type.results[position]
-        )
-
-    def finish(self) -> None:
-        """Move results into the buffers that nothing needs any more. Those that are only read become tensors again."""
-        if not self.buffers:
-            return
-        block = self._function.body.block
-        times = {inner: time for time, op in enumerate(block) for inner in op.walk()}
-        free = {b: max(map(times.__getitem__, b.uses), default=-1) for b in self.buffers if not _is_returned(b)}
-        for position, value in enumerate(block.terminator.operands):
-            if (output := value.producer(Output)) and (alloc := output.buffer.producer(Alloc)):
-                first = min(alloc.result.uses, key=times.__getitem__)
-                fitting = [
-                    buffer
-                    for buffer, last in free.items()
-                    if self.may_return(buffer, position)
-                    and (last < times[first] or (last == times[first] and _reads_in_step(buffer, alloc.result, first)))
-                ]
-                if chosen := max(fitting, key=free.__getitem__, default=None):  # the likeliest to be in the cache
-                    alloc.replace([chosen])
-                    del free[chosen]
-        for buffer in self.buffers:
-            if (op := buffer.producer(Reuse)) and all(isinstance(user, Load) for user in buffer.uses):
-                op.replace([op.source])
-
-
-def _is_returned(buffer: Value) -> bool:
-    return any(isinstance(user, Output) for user in buffer.uses)
-
-
-def _reads_in_step(source: Value, dest: Value, user: Op) -> bool:
-    """Whether `user` stands in a map whose points each load of `source` just the element that they then store."""
-    kernel = user.parent
-    if not isinstance(kernel, Map) or not isinstance(kernel.parent, FunctionLike) or not isinstance(user, Store):
-        return False
-    accesses = [op for op in kernel.accesses if isinstance(op, Load | Store) and op.memory in (source, dest)]
-    *loads, store = accesses
-    return (
-        store.memory is dest
-        and store.offset.linear
-        and kernel.points == contents(dest).length
-        and all(isinstance(load, Load) and load.memory is source for load in loads)
-        and all(access.offset == store.offset and not access.symbols for access in accesses)
-    )
+# `results` pairs the position of each with its argument's. The rest is as in `InPlace`.
+_FORM = {"results": [(int, int)], "overwritten": [int], "fails_late": int}
 
 
 def take_aliases(function: FunctionLike) -> dict[str, Any] | None:
-    """Remove the results that are arguments from a planned function, and describe them as JSON can hold it.
-
-    `results` pairs the position of each with its argument's. The rest is as in `pyre.target.InPlace`.
-    """
+    """Remove the results that are arguments from a planned function, and describe them as JSON can hold it."""
     block = function.body.block
     reused = {op.result: block.arguments.index(op.source) for op in block if isinstance(op, Reuse)}
     if not reused:
@@ -119,3 +34,31 @@ def take_aliases(function: FunctionLike) -> dict[str, Any] | None:
         overwritten.update(reused[s.memory] for s in inside if isinstance(s, Store) and s.memory in reused)
         fails_late |= bool(overwritten) and any(isinstance(inner, Leave | Bind | Require) for inner in inside)
     return {"results": results, "overwritten": sorted(overwritten), "fails_late": int(fails_late)}
+
+
+class Aliases:
+    """What `take_aliases` has said of the function `name`, read back."""
+
+    def __init__(self, name: str, description: Any) -> None:
+        check_form(description, _FORM, "metadata.aliases")
+        self._name, self._sources = name, dict[int, int](description["results"])
+        self._overwritten, self._fails_late = frozenset(description["overwritten"]), bool(description["fails_late"])
+
+    def in_place(self, check: Callable[[Sequence[Array]], None] | None = None) -> InPlace:
+        return InPlace(self._overwritten.union(self._sources.values()), self._overwritten, self._fails_late, check)
+
+    def runner(self, signature: FunctionType, make: Callable[[FunctionType], Runner]) -> Runner:
+        """`make` gives the runner of the compiled code, which lacks those results."""
+        sources = self._sources
+        if not all(i < len(signature.results) and j < len(signature.inputs) for i, j in sources.items()):
+            raise damaged(f"@{self._name} gives an argument as a result, and lacks one of the two")
+        rest = tuple(type for i, type in enumerate(signature.results) if i not in sources)
+        inner = make(FunctionType(signature.inputs, rest))
+
+        def run(inputs: Sequence[Array]) -> list[Array]:
+            results = inner(inputs)
+            for position, argument in sources.items():
+                results.insert(position, inputs[argument])
+            return results
+
+        return run

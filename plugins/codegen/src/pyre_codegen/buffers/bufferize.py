@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Affine, Block, Builder, CallLike, FunctionLike, Module, Op, TensorType, Type, Value
-from pyre_codegen.buffers.aliases import Donated, check_first
 from pyre_codegen.buffers.arena import comes_from_data
+from pyre_codegen.buffers.donation import Donated, check_first
 from pyre_codegen.buffers.updates import reads_own_elements, write_aside
 from pyre_codegen.builder import is_reshape
 from pyre_codegen.domains import simplify_domain

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyre.ir import FunctionLike, Op, Terminator, Value
-from pyre.runtime.donation import donations
+from pyre.target.convention import donations
 from pyre_codegen.kernel import Load, Map
 from pyre_std.dialects import scf
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pyre.interpreter import Frame, run_op
 from pyre.ir import Affine, Array, Builder, Op, Value
-from pyre.passes.cse import structure
+from pyre.passes import structure
 from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Access, Index, Load, Map, Reduce
 

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from pyre.ir import Affine, Block, Builder, Module, Op, Size, TensorType, UnrealizedCast, Value, compact
+from pyre.ir import Affine, Block, Builder, Module, Op, Size, TensorType, Value, compact, op_class
 from pyre.ir.sizes import largest, natural, smallest, typical
 from pyre_codegen.buffers.handover import hand_over_in_cells
 from pyre_codegen.builder import Draft, Point, Scope, empty, erase_unused, identity, is_reshape, lower_extract
@@ -295,7 +295,7 @@ _HANDLERS: dict[type[Op], Callable[[Fuser, Any], None]] = {
     linalg.Generic: Fuser._generic,
     linalg.Fill: Fuser._fill,
     tensor.Bitcast: Fuser._bitcast,
-    UnrealizedCast: Fuser._bitcast,
+    op_class("builtin.unrealized_conversion_cast"): Fuser._bitcast,
     tensor.ExtractSlice: Fuser._extract_slice,
     tensor.Concat: Fuser._concat,
     tensor.Pad: Fuser._pad,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pyre.ir import Affine, Block, Builder, Op, Region, UnrealizedCast, Value
+from pyre.ir import Affine, Block, Builder, Op, Region, Value
 from pyre.ir.sizes import agree
 from pyre_codegen.builder import Point, Scope, identity, lower_extract
 from pyre_codegen.indexing import lies_within, substitute
@@ -106,7 +106,7 @@ def _combiners(op: linalg.Generic) -> list[str] | None:
     """For each result, the op in `total = op(total, x)`, if every one has that form and may be reordered."""
 
     def bare(value: Value) -> Value:
-        cast = value.producer(UnrealizedCast)
+        cast = value.made_by("builtin.unrealized_conversion_cast")
         return cast.operands[0] if cast and sum(value.uses.values()) == 1 else value
 
     found = []

@@ -4,7 +4,7 @@ An index expression may use the dimensions of the `kernel.map` around it, then t
 around it, and the op's `symbols`, which are never negative. Offsets always stay inside their memory.
 """
 
-# mypy: implicit-reexport
+from pyre_codegen.indexing import bounds, delinearize, stride, substitute
 from pyre_codegen.kernel.buffers import Alloc, Call, Cell, CellType, Leave, Output, Put, Reuse, Take
 from pyre_codegen.kernel.instructions import Dot, DotPairs, Lookup, Scale
 from pyre_codegen.kernel.loops import (
@@ -25,3 +25,27 @@ from pyre_codegen.kernel.loops import (
     neutral,
 )
 from pyre_codegen.kernel.memory import BufferType, contents, kernel, size_in_bytes
+
+__all__ = [
+    "Access",
+    "Alloc",
+    "BufferType",
+    "Call",
+    "Group",
+    "Index",
+    "Load",
+    "Loops",
+    "Map",
+    "Output",
+    "Reduce",
+    "Store",
+    "Yield",
+    "bounds",
+    "contents",
+    "delinearize",
+    "needed",
+    "neutral",
+    "size_in_bytes",
+    "stride",
+    "substitute",
+]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations, product
 
-from pyre.ir import ConstantLike, Op, Terminator
+from pyre.ir import Op
 from pyre_codegen.analysis import Analysis
-from pyre_codegen.kernel import Load, Map, Store, Tiling
+from pyre_codegen.analysis.work import rough_size
+from pyre_codegen.kernel import Load, Store, Tiling
 from pyre_codegen.micro.word_products import WordProduct
 
 UNROLLED = 160  # the most instructions that unrolling may put into one loop or one epilogue
@@ -16,16 +17,6 @@ _WORTH_TILING = 256  # steps of the whole kernel
 _TILE_SETUP = 16  # instructions for the addresses and the loops of a tile
 
 Point = tuple[int, ...]  # within a tile
-
-
-def rough_instructions(op: Map) -> int:
-    return math.prod(op.all_extents) * rough_size((op.reduction or op).walk())
-
-
-def rough_size(ops: Iterable[Op]) -> int:
-    """About how many instructions they make. A load extends for free, and a store truncates."""
-    free = ("arith.ext", "arith.trunci", "arith.bitcast", "arith.index_cast", "builtin.", "kernel.map", "kernel.reduce")
-    return sum(not (op.name.startswith(free) or op.traits & {ConstantLike, Terminator}) for op in ops)
 
 
 def is_in_place(analysis: Analysis) -> bool:

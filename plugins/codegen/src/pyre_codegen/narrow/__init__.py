@@ -2,4 +2,5 @@
 
 from typing import Literal
 
-Weights = Literal["exact", "bf16", "int8", "int4"]  # what large weights are rounded to
+WeightFormat = Literal["exact", "bf16", "int8", "int4"]  # what large weights are rounded to
+Weights = WeightFormat

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyre.ir import Affine, Array, Builder, Constant, IntegerType, Module, Op, UnrealizedCast, Value, f32, i32, tensor
+from pyre.ir import Affine, Array, Builder, Constant, IntegerType, Module, Op, Value, f32, i32, tensor
 from pyre.target import Target
 from pyre_codegen.derived import Derived
 from pyre_codegen.indexing import Extents, delinearize, rejoin
@@ -122,5 +122,5 @@ def widenings(value: Value, *, unsigned: bool | None = None) -> list[Op]:
     """The ops that give a narrow integer's value a wider type."""
     unsigned = value.type.is_unsigned if unsigned is None else unsigned
     found = [user for user in value.uses if _WIDENINGS.get(user.name) is unsigned]
-    casts = [user for user in value.uses if isinstance(user, UnrealizedCast)]
+    casts = [user for user in value.uses if user.name == "builtin.unrealized_conversion_cast"]
     return found + [user for cast in casts for user in widenings(cast.result, unsigned=unsigned)]

@@ -14,7 +14,7 @@ from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.derived import Derived
 from pyre_codegen.indexing import delinearize, rejoin
 from pyre_codegen.kernel import Load, Reduce, domain
-from pyre_codegen.narrow import Weights
+from pyre_codegen.narrow import WeightFormat
 from pyre_codegen.narrow.balancing import balance
 from pyre_codegen.narrow.readers import Run, read, readers, retire, summed_runs
 from pyre_codegen.narrow.rows import copy_out_rows
@@ -29,7 +29,7 @@ _SHORT_ROW = 256  # a table of such rows is likelier to hold angles than embeddi
 _FEW_ROWS = 8
 
 
-def round_weights(module: Module, to: Weights = "exact") -> None:
+def round_weights(module: Module, to: WeightFormat = "exact") -> None:
     """With `exact`, an f32 weight becomes bf16 only if that loses nothing and its time may go into reading it.
 
     A table that rows are looked up in keeps 8 bits, as does a weight whose rows make only long blocks.

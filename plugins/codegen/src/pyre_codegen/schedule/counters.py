@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyre.ir import Op, Size, Value, i64, index
 from pyre.ir.sizes import ceiling, is_symbolic, largest, smallest, substitute, symbols, typical
@@ -49,6 +49,9 @@ class Counters:
         self.kernels: dict[str, Work] = {}
         self.varying: list[int] = []
         self._slots: Register
+
+    def description(self) -> dict[str, Any]:
+        return {"kernels": [*map(list, self.kernels.values())], "varying": self.varying}
 
     @contextmanager
     def function(self, emitter: Emitter, slots: Register) -> Iterator[None]:

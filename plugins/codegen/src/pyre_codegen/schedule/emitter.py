@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import OpaqueType, Size, Type, i1, i32
 from pyre.ir.sizes import natural
 

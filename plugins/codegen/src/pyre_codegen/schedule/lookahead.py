@@ -11,7 +11,7 @@ from pyre.ir import Size, Value, i8
 from pyre.ir.sizes import ceiling, largest, typical
 from pyre_codegen.analysis import Analysis, if_large
 from pyre_codegen.schedule.emitter import POINTER, Emitter, Register
-from pyre_codegen.schedule.work import ticks_per_point, ticks_per_run
+from pyre_codegen.schedule.ticks import ticks_per_point, ticks_per_run
 
 _LIKELY = 256  # the symbolic size that the number of prefetches is chosen for
 _BURST = 8  # lines that may be asked for at once

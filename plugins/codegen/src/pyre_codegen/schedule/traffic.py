@@ -13,7 +13,7 @@ from pyre_codegen.buffers.arena import is_output
 from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Alloc, Group, Index, Load, Store, contents, size_in_bytes
 from pyre_codegen.schedule.lookahead import Lookahead
-from pyre_codegen.schedule.work import in_usual_run, is_read_cold
+from pyre_codegen.schedule.ticks import in_usual_run, is_read_cold
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
 NEAR = 2048  # bytes ahead, up to which a line goes to the first-level cache

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, cast
 
-from pyre.ir import Builder, FunctionLike, FunctionType, Module, Op, Type
+from pyre.ir import Builder, FunctionLike, FunctionType, Module, Op, Type, op_class
 from pyre_codegen.expand.toolkit import region_of
 from pyre_std.dialects import scf
 from pyre_std.scalar import Scalar
@@ -54,7 +54,7 @@ def define(module: Module, name: str, types: Sequence[Type], body: Callable[...,
     if found:
         raise found.error(f"@{name} has the name of a routine that this target needs")
     build = Caller(Builder(module.body.block), module)
-    region = region_of(build, types, body, "func.return")
+    region = region_of(build, types, body, op_class("func.return"))
     signature = FunctionType(tuple(types), tuple(value.type for value in region.yielded))
     function = build.op("func.func", sym_name=name, function_type=signature, visibility="private", body=region)
     return cast(FunctionLike, function)

@@ -1,6 +1,6 @@
 """What targets for 32-bit microcontrollers share: their passes, their object, and an emulator to run it."""
 
-from pyre_codegen.soft.integers import divide
+from pyre_codegen.soft import divide
 from pyre_llvm.bare.emulator import Core
 from pyre_llvm.bare.qemu import Qemu
 from pyre_llvm.bare.target import BareMetalOptions, BareMetalTarget, Emulated

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pyre import system
-from pyre.diagnostics import Error, InternalError
+from pyre import Error, InternalError, system
 from pyre.ir import Array, FunctionType
 from pyre_llvm.memory import address as address_of
 from pyre_llvm.memory import check_room

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pyre.diagnostics import Error, InternalError
+from pyre import Error, InternalError
 from pyre.ir import Array, FunctionType
 from pyre_llvm.bare.emulator import ADDRESSES, rounded
 from pyre_llvm.memory import check_room

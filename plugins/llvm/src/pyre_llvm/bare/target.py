@@ -9,24 +9,21 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Array, FunctionType, Module, Type
 from pyre.passes import PassManager
-from pyre.runtime.forms import check_form, check_keys
-from pyre.runtime.hidden import Hidden
-from pyre.target import Artifact, Program, Runner
-from pyre_codegen.buffers.arena import arena_bytes
-from pyre_codegen.kernel import Map
+from pyre.target import Artifact, Program, Runner, check_form, check_keys
+from pyre.target.convention import Hidden
+from pyre_codegen.analysis import rough_instructions
+from pyre_codegen.buffers import arena_bytes
 from pyre_codegen.machine import Dot, Machine, VectorUnit
-from pyre_codegen.micro.tiling import rough_instructions
 from pyre_codegen.pipeline import pipeline_for
-from pyre_codegen.schedule.weights import RUN
-from pyre_codegen.soft.routines import define
+from pyre_codegen.soft import define
 from pyre_llvm.bare import stack
 from pyre_llvm.bare.emulator import ADDRESSES, Core, Emulator, require_unicorn
 from pyre_llvm.bare.qemu import Qemu, QemuEmulator
+from pyre_llvm.c.interface import Interface
 from pyre_llvm.objects import workers
-from pyre_llvm.objects.interface import Interface
 from pyre_llvm.objects.linker import Image, link
 from pyre_llvm.target import LLVMOptions, LLVMTarget
 
@@ -151,14 +148,12 @@ class BareMetalTarget(LLVMTarget):
         return {f: (built.image.symbols[s], interface.arena_bytes(f), depths[s]) for f, s in symbols.items()}
 
     def compile(self, module: Module) -> Program:
-        built = self._build(Interface(module, self, "model", Hidden()))  # the core passes what is hidden as any tensor
-        work = {
-            function.sym_name: sum(rough_instructions(op) for op in function.walk() if isinstance(op, Map))
-            for function in module.entry_points
-        }
+        # The core passes what is hidden as any tensor.
+        built = self._build(Interface(module, self.subtarget, "model", Hidden()))
+        work = {function.sym_name: rough_instructions(function) for function in module.entry_points}
         metadata = {"requires": self.requirements(), "entries": self._entries(built), "work": work}
         weights, sections = built.interface.unit.weights, {"image": memoryview(built.image.code)}
-        if mapped := {weight.section: weight.address for weight in weights.stored.values() if weight.section != RUN}:
+        if mapped := {weight.section: weight.address for weight in weights.stored.values() if weight.is_apart}:
             metadata["mapped"] = mapped
             sections |= weights.move(memoryview(bytearray(weights.size)))
         return Emulated(self, Artifact(metadata, sections))

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from pyre import system
-from pyre.diagnostics import Error
+from pyre import Error, system
 from pyre.ir import Array
-from pyre_codegen.schedule.symbols import CELL_WORDS, CELLS_START
+from pyre_codegen.schedule import SizeFacts
 from pyre_llvm import memory
 
 _ROOM, _WANTED = 2, 3  # words of the record: the bytes that cells may still take, and those that one could not get
@@ -40,9 +39,8 @@ def _release(cells: Array) -> None:
 class Cells:
     """The cells of one call at a time. The next call finds them as large as this one left them."""
 
-    def __init__(self, count: int, grow: int, threads: int) -> None:
-        self._record = np.zeros(CELLS_START + count * CELL_WORDS, np.int64)
-        self._cells = self._record[CELLS_START:].reshape(count, CELL_WORDS)
+    def __init__(self, facts: SizeFacts, grow: int, threads: int) -> None:
+        self._record, self._cells = facts.new_record()
         self._limit = self._room = system.memory_bytes()
         self._idle_calls = 0
         self._record[:3] = grow, threads, self._room

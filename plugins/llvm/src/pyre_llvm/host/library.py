@@ -3,42 +3,37 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from pyre import system
-from pyre.diagnostics import Error
+from pyre import Error, system
 from pyre.ir import Module
-from pyre.runtime.hidden import Hidden
+from pyre.target.convention import Hidden
+from pyre_llvm.c.interface import Interface
 from pyre_llvm.host import runtime
-from pyre_llvm.ir import syntax
-from pyre_llvm.objects.interface import Interface
-
-if TYPE_CHECKING:
-    from pyre_llvm.host.target import HostTarget
-
-
-def feature_test(features: Sequence[system.Feature]) -> str:
-    """A `cpu_test` that asks the system for each of these."""
-    names, lines = [], ["define internal i1 @.cpu_test() #1 {", "  %all0 = or i1 true, true"]
-    for i, feature in enumerate(features):
-        names += [f"@.feature{i} = private constant {syntax.byte_string(feature.macos.encode() + bytes(1))}"]
-        lines += [f"  %has{i} = call i1 @os.has(i64 {feature.linux}, ptr @.feature{i}, i32 {feature.windows})"]
-        lines += [f"  %all{i + 1} = and i1 %all{i}, %has{i}"]
-    return "\n".join([*names, *lines, f"  ret i1 %all{len(features)}", "}"])
+from pyre_llvm.ir.subtarget import Subtarget
 
 
 class Library(Interface):
     """Its object is in the system's own format. It calls the C library only for threads and for features."""
 
     def __init__(
-        self, module: Module, target: HostTarget, prefix: str, hidden: Hidden, triple: str, is_shared: bool
+        self,
+        module: Module,
+        subtarget: Subtarget,
+        prefix: str,
+        hidden: Hidden,
+        threads: int,
+        *,
+        abi: system.Abi,
+        cpu_test: str,
+        pause: str,
+        triple: str,
+        is_shared: bool,
     ) -> None:
-        self._target, self._cpu_test = target, target.cpu_test()
-        super().__init__(module, target, prefix, hidden, target.options.threads or 1, target.abi.object_attributes)
-        self.export = target.abi.export * is_shared
-        passes = f"{target.target_machine.get('optimizations', '')} GlobalDCE"  # it drops the unused calls of libraries
-        self.target_machine = {**target.target_machine, "triple": triple, "optimizations": passes}
+        self._abi, self._cpu_test, self._pause = abi, cpu_test, pause
+        super().__init__(module, subtarget.adding(abi.object_attributes), prefix, hidden, threads)
+        self.export = abi.export * is_shared
+        passes = f"{self.target_machine.get('optimizations', '')} GlobalDCE"  # it drops the unused calls of libraries
+        self.target_machine = {**self.target_machine, "triple": triple, "optimizations": passes}
 
     def own_names(self) -> dict[str, str]:
         names = {"cpu_supported": "tells whether the CPU can run it"} if self._cpu_test else {}
@@ -64,10 +59,10 @@ class Library(Interface):
         return [f"  call void @.with_threads(ptr @{entry}, {arguments})"]
 
     def text(self) -> str:
-        abi, start = self._target.abi, f"define {self.export} i32 @{self.prefix}"
+        abi, start = self._abi, f"define {self.export} i32 @{self.prefix}"
         parts = [abi.functions(), self._cpu_test, f"attributes #1 = {{ nounwind {abi.object_attributes} }}"]
         if self.threads > 1:
-            parts += [runtime.read(self._target.pause, "runtime", "library")]
+            parts += [runtime.read(self._pause, "runtime", "library")]
         inner = "\n".join(parts).replace(" hidden ", " internal ")
         reset = f"call void @llvm.reset.{self._float_mode[0]}()" if self._float_mode else ""
         words = {"$pool": runtime.pool_bytes(self.threads), "$most": self.threads, "$default_float_mode": reset}

@@ -17,7 +17,7 @@ import numpy as np
 
 from pyre import system
 from pyre.ir import Array, FunctionType
-from pyre.isolation import isolated
+from pyre.plugin import isolated
 from pyre.target import Runner
 from pyre_llvm import memory
 from pyre_llvm.objects import workers

@@ -8,20 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Array, sizes
 from pyre.ir.symbolic import axis_name, symbol_places
-from pyre.runtime.arrays import Refusal
-from pyre.runtime.forms import check_form, damaged
-from pyre.target import Runner
+from pyre.target import Refusal, Runner, check_form
+from pyre_codegen.schedule import Condition, SizeFacts, read_size
 from pyre_llvm import memory
 from pyre_llvm.host.cells import Cells
 from pyre_llvm.host.formulas import formulas
-from pyre_llvm.ir.sizes import Condition, SizeFacts, read_size
 from pyre_std.dialects.size import fill_message
 
-_FORM = {"type": str, "symbols": [str], "conditions": [(str, str, [str], int)], "arena": (str, str)}
-_FORM |= {"cells": int, "results": [(int, int)]}
 _NOTHING = np.empty(0, np.uint8)  # stands in for a result that the function leaves in a cell
 _REMEMBERED = 256  # sets of shapes
 
@@ -50,19 +46,15 @@ class _Arena:
 
 
 class SizedFunction:
-    """`description` is a `SizeTable`'s, with the bytes of the arena and of each further thread's scratch memory."""
+    """`description` is one for `SizeFacts`, with the bytes of the arena and of each further thread's scratch memory."""
 
     def __init__(self, name: str, description: dict[str, Any], threads: int) -> None:
-        check_form(description, _FORM, "metadata.sized")
-        table = SizeFacts(description)
-        self._name, self._symbols, self.type, self._conditions = name, table.symbols, table.type, table.conditions
-        self._places = symbol_places(self.type.inputs)
+        self._facts = facts = SizeFacts(name, description)
+        check_form(description, {"arena": (str, str)}, "metadata.sized")
+        self._name, self._symbols, self.type, self._conditions = name, facts.symbols, facts.type, facts.conditions
+        self._places, self._in_cells = symbol_places(self.type.inputs), facts.in_cells
         arena, scratch = map(read_size, description["arena"])
-        self._arena_bytes = arena + (threads - 1) * scratch
-        self._threads, self._cell_count = threads, description["cells"]
-        self._in_cells: dict[int, int] = dict(description["results"])
-        if any(i >= len(self.type.results) or cell >= self._cell_count for i, cell in self._in_cells.items()):
-            raise damaged(f"@{name} leaves a result in a cell, and lacks one of the two")
+        self._threads, self._arena_bytes = threads, arena + (threads - 1) * scratch
         self._layout_for = lru_cache(_REMEMBERED)(self._layout)
 
     def check(self, arguments: Sequence[Array]) -> None:
@@ -82,7 +74,7 @@ class SizedFunction:
             try:
                 arena = idle.pop()
             except IndexError:
-                arena = _Arena(Cells(self._cell_count, grow, self._threads) if self._cell_count else None)
+                arena = _Arena(Cells(self._facts, grow, self._threads) if self._facts.cells else None)
             results, table = [make() for make in makers], table.copy()
             if cells := arena.cells:
                 cells.leave_aside(total_bytes)

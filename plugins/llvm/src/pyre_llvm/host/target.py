@@ -4,36 +4,33 @@ from __future__ import annotations
 
 import struct
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyre
-from pyre import system
-from pyre.diagnostics import Error
-from pyre.ir import Array, FunctionType, Module, i8, i64, tensor
-from pyre.runtime.files import aligned
-from pyre.runtime.forms import check_form, check_keys, damaged
-from pyre.runtime.hidden import Hidden
-from pyre.target import Artifact, InPlace, KernelTime, Program, Runner
-from pyre_codegen.buffers.aliases import take_aliases
+from pyre import Error, system
+from pyre.ir import FunctionType, Module, i8, tensor
+from pyre.target import Artifact, InPlace, KernelTime, Program, Runner, aligned, check_form, check_keys, damaged
+from pyre.target.convention import Hidden
+from pyre_codegen.buffers import Aliases, address_slots, take_aliases
 from pyre_codegen.machine import Machine
 from pyre_codegen.pipeline import pipeline_for
-from pyre_codegen.schedule.counters import Counters
-from pyre_codegen.schedule.weights import slots
+from pyre_codegen.schedule import Profiler
 from pyre_llvm import memory
-from pyre_llvm.host import profiling, runtime
-from pyre_llvm.host.library import Library
+from pyre_llvm.host import probes, runtime
 from pyre_llvm.host.sized import SizedFunction
 from pyre_llvm.ir.unit import Unit
 from pyre_llvm.objects import workers
 from pyre_llvm.objects.linker import link
-from pyre_llvm.objects.shared import Compiler
 from pyre_llvm.target import LLVMOptions, LLVMTarget
 
+if TYPE_CHECKING:
+    from pyre_llvm.c.compiler import Compiler
+    from pyre_llvm.host.library import Library
+
 _MEMORY = tensor([None], i8)
-_ALIASES = {"results": [(int, int)], "overwritten": [int], "fails_late": int}
 
 
 @dataclass(frozen=True)
@@ -100,21 +97,35 @@ class HostTarget(LLVMTarget):
 
     @cached_property
     def _compiler(self) -> Compiler:
+        from pyre_llvm.c.compiler import Compiler
+
         return Compiler(self.platform)
 
     def interface(self, module: Module, name: str, hidden: Hidden, kind: str) -> Library:
+        from pyre_llvm.host.library import Library
+
         if kind == "lib" and not self.abi.archives:
             raise Error(f"Pyre writes no static library for {self.abi.title}; write an object, and give that to `ar`")
         triple = self._compiler.triple if kind == "shared" else self.platform.triple
-        return Library(module, self, name, hidden, triple, kind == "shared")
+        return Library(
+            module,
+            self.subtarget,
+            name,
+            hidden,
+            self.options.threads or 1,
+            abi=self.abi,
+            cpu_test=self.cpu_test(),
+            pause=self.pause,
+            triple=triple,
+            is_shared=kind == "shared",
+        )
 
     def link(self, code: bytes, name: str) -> bytes:
         return self._compiler.link(code, name)
 
     def compile(self, module: Module) -> Program:
-        counters = Counters() if self.options.profile else None
         aliases = {f.sym_name: found for f in module.entry_points if (found := take_aliases(f))}
-        unit = Unit(module, self, threads=True, attributes=self.abi.elf_attributes, counters=counters)
+        unit = Unit(module, self.subtarget.adding(self.abi.elf_attributes), threads=True, timed=self.options.profile)
         weights = {"weights": memory.allocate(unit.weights.size, "its weights")}
         objects = workers.translate(
             unit.modules(workers.parallelism()),
@@ -126,35 +137,32 @@ class HostTarget(LLVMTarget):
         entries, sized = {}, dict[str, Any]()
         for name, entry in unit.entries.items():
             arena = [entry.arena_bytes, entry.scratch_bytes]
-            entries[name] = [image.symbols[entry.symbol], *([0, 0] if entry.sizes else arena)]
+            entries[name] = [image.symbols[unit.symbols[name]], *([0, 0] if entry.sizes else arena)]
             sized |= {name: entry.sizes | {"arena": [*map(str, arena)]}} if entry.sizes else {}
         metadata = {"requires": self.requirements(), "system": self.platform.system, "entries": entries}
         metadata |= {"sized": sized} if sized else {}
         metadata |= {"aliases": aliases} if aliases else {}
-        metadata |= {"kernels": list(counters.kernels.values()), "varying": counters.varying} if counters else {}
+        metadata |= unit.scheduler.timed
         return _Native(self, Artifact(metadata, {"code": memoryview(image.code), **weights}))
 
     def load(self, artifact: Artifact) -> Program:
         check_form(artifact.metadata, {"requires": object, "entries": {str: (int, int, int)}}, "metadata")
         check_form(artifact.metadata.get("system", ""), str, "metadata.system")
-        check_form(artifact.metadata.get("kernels", []), [(str, str, float, float, float)], "metadata.kernels")
-        if "varying" in artifact.metadata:
-            check_form(artifact.metadata["varying"], (int,) * len(artifact.metadata["kernels"]), "metadata.varying")
         check_form(artifact.metadata.get("sized", {}), dict, "metadata.sized")
-        check_form(artifact.metadata.get("aliases", {}), {str: _ALIASES}, "metadata.aliases")
+        check_form(artifact.metadata.get("aliases", {}), dict, "metadata.aliases")
         check_keys(artifact.sections, "sections", "code", "weights")
         return _Native(self, artifact)
 
     def measure_peak(self) -> float:
-        return self._measure(profiling.peak_probe(self.machine, self.options.threads or system.default_threads()))[0]
+        return self._measure(probes.peak_probe(self.machine, self.options.threads or system.default_threads()))[0]
 
     def measure_bandwidth(self, size: int) -> float:
-        return self._measure(profiling.bandwidth_probe(profiling.probed_size(size)))[1]
+        return self._measure(probes.bandwidth_probe(probes.probed_size(size)))[1]
 
     def _measure(self, probe: str) -> tuple[float, float]:
         if probe not in self._rates:
             options = vars(replace(self.options, profile=True))
-            self._rates[probe] = profiling.best_rates(pyre.compile(probe, self.name, **options))
+            self._rates[probe] = probes.best_rates(pyre.compile(probe, self.name, **options))
         return self._rates[probe]
 
 
@@ -164,18 +172,16 @@ class _Native(Program):
     def __init__(self, target: HostTarget, artifact: Artifact) -> None:
         self._target, self._artifact = target, artifact
         self._source = runtime.Source(target.pause, target.target_machine["triple"], target.abi)
-        self._profilers: dict[str, profiling.Profiler] = {}
-        self._threads = target.options.threads or system.default_threads()
-        self._sized = {
-            function: SizedFunction(function, description, self._threads)
-            for function, description in artifact.metadata.get("sized", {}).items()
-        }
+        self._threads, metadata = target.options.threads or system.default_threads(), artifact.metadata
+        self._profilers = {function: Profiler(metadata) for function in metadata["entries"] if "kernels" in metadata}
+        self._aliases = {function: Aliases(function, each) for function, each in metadata.get("aliases", {}).items()}
+        self._sized = {f: SizedFunction(f, each, self._threads) for f, each in metadata.get("sized", {}).items()}
 
     @cached_property
     def _weights(self) -> memoryview:
         """Their run, with the addresses of those that are apart."""
         sections = self._artifact.sections
-        if not (places := slots(sections)):
+        if not (places := address_slots(sections)):
             return sections["weights"]
         run = aligned(len(sections["weights"]))
         run[:] = sections["weights"]
@@ -188,37 +194,14 @@ class _Native(Program):
         return self._source.compiled(self._target.target_machine, self._target.flags, stored)
 
     def in_place(self, function: str) -> InPlace:
-        if not (aliases := self._artifact.metadata.get("aliases", {}).get(function)):
-            return InPlace()
-        overwritten, sized = frozenset(aliases["overwritten"]), self._sized.get(function)
-        taken = overwritten.union(argument for _, argument in aliases["results"])
-        return InPlace(taken, overwritten, bool(aliases["fails_late"]), sized.check if sized else None)
+        aliases, sized = self._aliases.get(function), self._sized.get(function)
+        return aliases.in_place(sized.check if sized else None) if aliases else InPlace()
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
-        if not (aliases := self._artifact.metadata.get("aliases", {}).get(function)):
-            return self._counting_runner(function, signature)
-        sources = dict(aliases["results"])
-        if not all(i < len(signature.results) and j < len(signature.inputs) for i, j in sources.items()):
-            raise damaged(f"@{function} gives an argument as a result, and lacks one of the two")
-        rest = tuple(type for i, type in enumerate(signature.results) if i not in sources)
-        inner = self._counting_runner(function, FunctionType(signature.inputs, rest))
-
-        def run(inputs: Sequence[Array]) -> list[Array]:
-            results = inner(inputs)
-            for position, argument in sources.items():
-                results.insert(position, inputs[argument])
-            return results
-
-        return run
-
-    def _counting_runner(self, function: str, signature: FunctionType) -> Runner:
-        if "kernels" not in self._artifact.metadata:
-            return self._runner(function, signature)
-        kernels = self._artifact.metadata["kernels"]
-        varying = self._artifact.metadata.get("varying", [0] * len(kernels))
-        profiler = self._profilers[function] = profiling.Profiler(kernels, varying)
-        inputs = (tensor(profiler.slots.shape, i64), *signature.inputs)
-        return profiler.around(self._runner(function, FunctionType(inputs, signature.results)))
+        make: Callable[[FunctionType], Runner] = partial(self._runner, function)
+        if profiler := self._profilers.get(function):
+            make = partial(profiler.runner, make=make)
+        return aliases.runner(signature, make) if (aliases := self._aliases.get(function)) else make(signature)
 
     def profile(self, function: str) -> list[KernelTime]:
         return self._profilers[function].take() if function in self._profilers else []
@@ -249,6 +232,6 @@ class _Native(Program):
 
     def store(self) -> Artifact:
         sections = {
-            name: self._artifact.sections[name] for name in ("code", "weights", *slots(self._artifact.sections))
+            name: self._artifact.sections[name] for name in ("code", "weights", *address_slots(self._artifact.sections))
         }
         return Artifact(self._artifact.metadata, {self._source.name: memoryview(self._runtime_object()), **sections})

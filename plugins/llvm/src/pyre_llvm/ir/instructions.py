@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
 
-from pyre.ir import IntegerType, Type, bf16, f16, f32, i1, i16, i32
-from pyre_codegen.machine import Dot
+from pyre.ir import IntegerType, Type, f16, f32, i1
 from pyre_codegen.schedule import Register
-
-if TYPE_CHECKING:
-    from pyre_llvm.ir.function import Function
-
-# Gets the function, the result's type, and operands that all have the same number of lanes.
-Rule = Callable[..., Register]
-_NARROW_FLOATS: dict[Type, str] = {f16: "half", bf16: "bfloat"}
+from pyre_llvm.ir.function import Function, Rule
 
 
-def _binary(opcode: str, f: Function, type: Type, a: Register, b: Register) -> Register:
+def binary(opcode: str, f: Function, type: Type, a: Register, b: Register) -> Register:
     return f.define(f"{opcode} {f.typed(a)}, {b.name}", type, a.lanes)
 
 
@@ -53,23 +45,23 @@ def _choose(f: Function, condition: Register, number: int, other: Register) -> R
 
 def _divide(opcode: str, f: Function, type: Type, a: Register, b: Register) -> Register:
     if (f.number(b) or 0) > 0:
-        return _binary(opcode, f, type, a, b)
+        return binary(opcode, f, type, a, b)
     by_zero = unsafe = _test(f, b, "eq", 0)
     if opcode[0] == "s":  # the least number over -1 overflows; over 1, it gives the defined results
         overflows = f.compute("arith.andi", _test(f, a, "eq", -1 << f.bits(type) - 1), _test(f, b, "eq", -1))
         unsafe = f.compute("arith.ori", by_zero, overflows)
-    result = _binary(opcode, f, type, a, _choose(f, unsafe, 1, b))
+    result = binary(opcode, f, type, a, _choose(f, unsafe, 1, b))
     return _choose(f, by_zero, -1, result) if opcode.endswith("div") else f.compute("arith.select", by_zero, a, result)
 
 
 def _shift(opcode: str, f: Function, type: Type, a: Register, b: Register) -> Register:
     bits, known = f.bits(type), f.number(b)
     if known is not None and 0 <= known < bits:
-        return _binary(opcode, f, type, a, b)
+        return binary(opcode, f, type, a, b)
     too_far = _test(f, b, "ugt", bits - 1)
     if opcode == "ashr":
-        return _binary(opcode, f, type, a, _choose(f, too_far, bits - 1, b))
-    return _choose(f, too_far, 0, _binary(opcode, f, type, a, b))
+        return binary(opcode, f, type, a, _choose(f, too_far, bits - 1, b))
+    return _choose(f, too_far, 0, binary(opcode, f, type, a, b))
 
 
 def _saturate(opcode: str, f: Function, type: Type, a: Register) -> Register:
@@ -97,11 +89,11 @@ def _convert_float(opcode: str, f: Function, type: Type, a: Register) -> Registe
 
 def _complex(f: Function, type: Type, real: Register, imag: Register) -> Register:
     low, high = (cast("zext", f, type, cast("bitcast", f, IntegerType(x.type.bits), x)) for x in (real, imag))
-    return _binary("or", f, type, low, _binary("shl", f, type, high, _distance(f, high)))
+    return binary("or", f, type, low, binary("shl", f, type, high, _distance(f, high)))
 
 
 def _part(imaginary: bool, f: Function, type: Type, a: Register) -> Register:
-    moved = _binary("lshr", f, a.type, a, _distance(f, a)) if imaginary else a
+    moved = binary("lshr", f, a.type, a, _distance(f, a)) if imaginary else a
     return cast("bitcast", f, type, cast("trunc", f, IntegerType(type.bits), moved))
 
 
@@ -126,61 +118,6 @@ def in_registers(f: Function, whole: Callable[..., Register], lanes: int, *opera
     return done
 
 
-def dot(
-    f: Function, rows: Sequence[Dot], a: Register, b: Register, total: Register, *, in_halves: bool = False
-) -> Register:
-    """With the narrowest of the rows that has enough lanes, or else with the widest."""
-    row = next((row for row in rows if row.lanes >= a.lanes), rows[-1])
-
-    def factors(a: Register, b: Register) -> list[Register]:
-        count = row.depth * (a.lanes or 1)
-        return [
-            f.define(f"bitcast {f.typed(word)} to {_numbers(type, count)}", IntegerType(type.bits), count)
-            for word, type in ((a, row.lhs), (b, row.rhs))
-        ]
-
-    def whole(a: Register, b: Register, total: Register) -> Register:
-        vectors = [f"{_numbers(type, x.lanes)} {x.name}" for x, type in zip(factors(a, b), (row.lhs, row.rhs))]
-        call = f"call {f.spelled(row.total, row.lanes)} @{row.intrinsic}"
-        if not row.pairs:
-            return f.define(f"{call}({f.typed(total)}, {', '.join(vectors)})", row.total, row.lanes)
-        halves = _numbers(i16, 2 * row.lanes)
-        pairs = f.define(f"call {halves} @{row.pairs}({', '.join(vectors)})", i16, 2 * row.lanes)
-        if in_halves:
-            before = f.define(f"bitcast {f.typed(total)} to {halves}", i16, 2 * row.lanes)
-            after = f.typed(_binary("add", f, i16, before, pairs))
-            return f.define(f"bitcast {after} to {f.spelled(i32, row.lanes)}", i32, row.lanes)
-        sums = f.define(f"{call}({f.typed(pairs)}, {halves} splat (i16 1))", i32, row.lanes)
-        return _binary("add", f, i32, total, sums)
-
-    if row.intrinsic:
-        return in_registers(f, whole, row.lanes, a, b, total)
-    wide = [cast("zext" if t.is_unsigned else "sext", f, i32, x) for x, t in zip(factors(a, b), (row.lhs, row.rhs))]
-    products = _binary("mul", f, i32, *wide)
-    parts = [
-        f.shuffle(products, products, range(i, products.lanes, row.depth) if a.lanes else i) for i in range(row.depth)
-    ]
-    return reduce(partial(_binary, "add", f, i32), [*parts, total])
-
-
-def scalar_dot(f: Function, row: Dot, a: Register, b: Register, total: Register, *, widening: bool) -> Register:
-    """If it is `widening` words of bytes, it takes the even ones and then the odd ones."""
-
-    def call(name: str, *words: Register) -> Register:
-        return f.define(f"call i32 @{name}({', '.join(map(f.typed, words))})", i32)
-
-    if not widening:
-        return call(row.intrinsic, a, b, total)
-    for words in ((a, b), [call("llvm.fshr", word, word, f.constant(8, i32)) for word in (a, b)]):
-        total = call(row.intrinsic, *(call(row.widens, word) for word in words), total)
-    return total
-
-
-def _numbers(type: Type, count: int) -> str:
-    """A vector as intrinsics take it. Everywhere else, narrow floats are held as integers."""
-    return f"<{count} x {_NARROW_FLOATS.get(type, f'i{type.bits}')}>"
-
-
 def _table(dialect: str, rule: Callable[..., Register], names: str, **extra: str) -> dict[str, Rule]:
     """`names` lists ops as `mnemonic=what LLVM calls it`, or one word if that is the same."""
     pairs = [(word.partition("=")[0], word.rpartition("=")[2]) for word in names.split()]
@@ -188,8 +125,8 @@ def _table(dialect: str, rule: Callable[..., Register], names: str, **extra: str
 
 
 RULES: dict[str, Rule] = {
-    **_table("arith", _binary, "addf=fadd subf=fsub mulf=fmul divf=fdiv addi=add subi=sub muli=mul"),
-    **_table("arith", _binary, "andi=and ori=or xori=xor"),
+    **_table("arith", binary, "addf=fadd subf=fsub mulf=fmul divf=fdiv addi=add subi=sub muli=mul"),
+    **_table("arith", binary, "andi=and ori=or xori=xor"),
     **_table("arith", _divide, "divsi=sdiv divui=udiv remsi=srem remui=urem"),
     **_table("arith", _shift, "shli=shl shrui=lshr shrsi=ashr"),
     **_table("arith", _intrinsic, "maxsi=smax minsi=smin maxui=umax minui=umin"),
@@ -208,7 +145,3 @@ RULES: dict[str, Rule] = {
     "complex.re": partial(_part, False),
     "complex.im": partial(_part, True),
 }
-
-
-def compare(f: Function, name: str, predicate: str, a: Register, b: Register) -> Register:
-    return _binary(f"{name[-1]}cmp {predicate}", f, i1, a, b)

@@ -6,19 +6,25 @@ Floats narrower than f32 and complex numbers are integers here: only their bits 
 from __future__ import annotations
 
 import struct
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Array, Type, f32, f64, index
 from pyre_codegen.schedule import POINTER
 
 _NAMES = {f32: "float", f64: "double", POINTER: "ptr"}
 
 
-def spelled(type: Type, lanes: int = 0, *, index_bits: int) -> str:
-    """The type of a register."""
+@cache
+def spelling(index_bits: int) -> Callable[..., str]:
+    """The function from a type and a number of lanes to the type of such a register."""
+    return cache(partial(_spelled, index_bits))
+
+
+def _spelled(index_bits: int, type: Type, lanes: int = 0) -> str:
     if type.dtype.kind == "O" and type is not POINTER:
         raise Error(f"cannot compile values of type {type}")
     scalar = _NAMES.get(type) or f"i{index_bits if type is index else type.bits}"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyre.diagnostics import InternalError
+from pyre import InternalError
 
 # Gets the image, the offset of the place to patch, and the offset that it refers to.
 # Where the ABI keeps addends in the code, the place holds one, which is still to be added.

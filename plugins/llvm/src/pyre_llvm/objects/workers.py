@@ -13,8 +13,7 @@ from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
 
-from pyre import system
-from pyre.diagnostics import Error, InternalError
+from pyre import Error, InternalError, system
 
 _MOST = 8
 _idle: defaultdict[str, list[_Worker]] = defaultdict(list)  # by their flags

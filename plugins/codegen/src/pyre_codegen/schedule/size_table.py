@@ -4,27 +4,45 @@ The first word is 0, or the number of the condition that failed, or -1 if a cell
 symbols' values. The caller fills in those that its arguments give, and checks the conditions that need no more.
 
 The last word has the address of the record of the function's cells. That begins with a function
-`grow(record, cell, bytes)`, which gives 0 if it succeeds, and the number of threads. After `CELLS_START` words, each
-cell has `CELL_WORDS`: its address, its bytes, and the most bytes that were asked of it.
+`grow(record, cell, bytes)`, which gives 0 if it succeeds, and the number of threads. After eight words, each cell has
+three: its address, its bytes, and the most bytes that were asked of it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
-from pyre.diagnostics import NamedLocation
-from pyre.ir import FunctionLike, Op, Size, TensorType, f64, i1, i64, index, sizes
-from pyre.ir.sizes import Function, Monomial, Symbol, Symbolic
+import numpy as np
+
+from pyre.diagnostics import Source
+from pyre.ir import (
+    TOO_MANY_ELEMENTS,
+    Array,
+    FunctionLike,
+    FunctionType,
+    NamedLocation,
+    Op,
+    Size,
+    TensorType,
+    f64,
+    i1,
+    i64,
+    index,
+    sizes,
+)
+from pyre.ir.sizes import Atom, Function, Symbol, Symbolic
 from pyre.ir.symbolic import resized, symbol_places, symbols_in
-from pyre.ir.types import TOO_MANY_ELEMENTS
+from pyre.target import check_form, damaged
+from pyre.text import AttributeParser
 from pyre_codegen.buffers.arena import cell_count, cell_of
 from pyre_codegen.kernel import Group, Output
 from pyre_codegen.schedule.emitter import POINTER, Emitter, Register, Registers
 from pyre_std.dialects.size import Bind, Require, SizeValue
 
-CELLS_START, CELL_WORDS = 8, 3
+_CELLS_START, _CELL_WORDS = 8, 3
+_FORM = {"type": str, "symbols": [str], "conditions": [(str, str, [str], int)], "cells": int, "results": [(int, int)]}
 _MOST_SCRATCH = 1 << 48  # bytes that no machine has, and that can be multiplied by the threads
 
 
@@ -94,7 +112,7 @@ class SizeTable:
     # Cells
 
     def _word(self, cell: int, word: int = 0) -> Register:
-        return self._emitter.address(self._record, index, CELLS_START + cell * CELL_WORDS + word)
+        return self._emitter.address(self._record, index, _CELLS_START + cell * _CELL_WORDS + word)
 
     def reserve(self, cell: int, size: Size, *, for_each_thread: bool = False) -> Register:
         """The address of a cell, once it has so many bytes. What it held may be lost."""
@@ -127,7 +145,7 @@ class SizeTable:
         return words[2]
 
     def description(self) -> dict[str, Any]:
-        """What the caller must know, as JSON can hold it. `results` pairs each that stays in a cell with that."""
+        """What `SizeFacts` reads. `results` pairs each that stays in a cell with that."""
         outputs = [value.producer(Output) for value in self._function.body.yielded]
         cells = [cell_of(output.buffer.owner) if output else None for output in outputs]
         return {
@@ -147,9 +165,43 @@ class SizeTable:
         return [str(Symbol(op.symbol).size), f"a size{place} is negative or too large", [], 0]
 
 
-def _products(ops: Iterable[Op]) -> dict[Monomial, int]:
+class Condition(NamedTuple):
+    test: Size
+    message: str
+    shown: list[Size]
+    is_for_caller: bool
+
+
+class SizeFacts:
+    """What the caller of the function `name` must know: a `SizeTable`'s description, read back."""
+
+    def __init__(self, name: str, description: Any) -> None:
+        check_form(description, _FORM, "metadata.sized")
+        self.type: FunctionType = AttributeParser(Source(description["type"], "<stored size>")).function_type()
+        self.symbols: list[str] = description["symbols"]
+        self.conditions = [
+            Condition(read_size(test), message, [*map(read_size, shown)], bool(is_for_caller))
+            for test, message, shown, is_for_caller in description["conditions"]
+        ]
+        self.cells: int = description["cells"]
+        self.in_cells: dict[int, int] = dict(description["results"])
+        if any(i >= len(self.type.results) or cell >= self.cells for i, cell in self.in_cells.items()):
+            raise damaged(f"@{name} leaves a result in a cell, and lacks one of the two")
+
+    def new_record(self) -> tuple[Array, Array]:
+        """The words of a record of cells, and a view of them with a row for each cell."""
+        record = np.zeros(_CELLS_START + self.cells * _CELL_WORDS, np.int64)
+        return record, record[_CELLS_START:].reshape(self.cells, _CELL_WORDS)
+
+
+def read_size(text: str) -> Size:
+    """Its symbols have no bounds, so it can be computed for any values that a caller gives."""
+    return AttributeParser(Source(text, "<stored size>")).size()
+
+
+def _products(ops: Iterable[Op]) -> dict[tuple[Atom, ...], int]:
     """The products in their sizes, each with the most that it is multiplied by."""
-    found: dict[Monomial, int] = {}
+    found: dict[tuple[Atom, ...], int] = {}
     seen: set[Size] = set()
 
     def note(size: Size) -> Size:

@@ -10,10 +10,9 @@ from typing import NamedTuple
 from pyre.ir import Size, i1, index, sizes
 from pyre.ir.sizes import Atom, Symbol, Symbolic
 from pyre.ir.symbolic import axis_name, symbol_places
-from pyre.runtime.hidden import Hidden
-from pyre_codegen.schedule import POINTER, Register
+from pyre.target.convention import Hidden
+from pyre_codegen.schedule import POINTER, Condition, Register, SizeFacts, read_size
 from pyre_llvm.ir.function import Function
-from pyre_llvm.ir.sizes import Condition, SizeFacts, read_size
 from pyre_llvm.ir.unit import Unit
 
 _TOO_LARGE = 1 << 62
@@ -43,7 +42,7 @@ class Shapes:
     def __init__(
         self, unit: Unit, name: str, hidden: Hidden, arena: Size, bounds: Bounds, failures: list[tuple[str, str]]
     ) -> None:
-        self._facts = facts = SizeFacts(unit.entries[name].sizes or {})
+        self._facts = facts = SizeFacts(name, unit.entries[name].sizes)
         self._failures, self._before = failures, len(failures)
         signature = hidden.removed_from(facts.type)
         self.inputs = {i: type.shape for i, type in enumerate(signature.inputs) if not type.static}

@@ -1,4 +1,4 @@
-"""What passes and schedules ask about a kernel: its strides, its reuse and its work.
+"""How a kernel's loads and stores move: their strides and their reuse.
 
 The numbers here are for cost models, so a symbolic size counts with its typical value. `Analysis.sizes` is exact.
 """
@@ -8,9 +8,10 @@ from __future__ import annotations
 import math
 from functools import cached_property
 
-from pyre.ir import ConstantLike, Op, Size, Terminator, Value
+from pyre.ir import Op, Size, Value
 from pyre.ir.sizes import at_most, evaluate, is_symbolic, limits, quotient, symbols, typical
 from pyre.ir.symbolic import symbols_in
+from pyre_codegen.analysis.work import is_work
 from pyre_codegen.derived import is_constant
 from pyre_codegen.indexing import bounds, stride
 from pyre_codegen.kernel import Access, Dot, Load, Map, Store, contents, size_in_bytes
@@ -206,8 +207,3 @@ class Analysis:
         """A rough guess at the time of the whole map."""
         work = self.steps * (self.inner_work + len(self.inner)) + self.outer_work + 2 * len(self.outer)
         return self.points * work / (self.lanes or 1) / self.machine.ports
-
-
-def is_work(op: Op) -> bool:
-    free = isinstance(op, Load | Store) or op.regions or op.dialect.name in ("builtin", "size")
-    return not (free or ConstantLike in op.traits or Terminator in op.traits)

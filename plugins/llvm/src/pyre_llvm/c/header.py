@@ -7,9 +7,9 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 from pyre.ir import Dictionary, FunctionLike, FunctionType, Type, f32, f64
-from pyre.target import SCRATCH
-from pyre_llvm.objects.interface import ALIGNMENT, Interface
-from pyre_llvm.objects.shapes import Shapes
+from pyre.target.convention import has_scratch
+from pyre_llvm.c.interface import ALIGNMENT, Interface
+from pyre_llvm.c.shapes import Shapes
 from pyre_std.external import CONFIG
 
 # A tensor's encoding may hold any text.
@@ -69,7 +69,7 @@ def _function(interface: Interface, function: str, labels: Sequence[Sequence[Dic
 def _external(prefix: str, function: FunctionLike) -> list[str]:
     name, signature, config = function.sym_name, function.function_type, function.attrs.get(CONFIG)
     start = f"{prefix}_{name.removeprefix(f'{prefix}_')}".upper()
-    scratch = signature.results[-1:] if SCRATCH in function.attrs else ()
+    scratch = signature.results[-1:] if has_scratch(function) else ()
     signature = FunctionType(signature.inputs, signature.results[: len(signature.results) - len(scratch)])
     parameters = _tensors(signature) + ["void *scratch"] * len(scratch)
     return [

@@ -1,18 +1,16 @@
-"""Emits a planned function: its control flow and scalars in place, and a launch for each kernel."""
+"""Makes a function of each kernel and each group, and launches it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
-from pyre.diagnostics import Error
-from pyre.ir import FunctionLike, Op, Size, TensorType, Value, i1, i8, i32, index
-from pyre.ir.sizes import Symbol, at_most, is_symbolic, natural, text
+from pyre.ir import Op, Size, Value, i8, index
+from pyre.ir.sizes import Symbol, is_symbolic, natural, text
 from pyre.ir.symbolic import renamed, symbols_in
-from pyre.passes.cse import structure
+from pyre.passes import structure
 from pyre_codegen.analysis import Analysis
-from pyre_codegen.buffers.arena import cell_of, scratch_bytes, scratch_of
-from pyre_codegen.kernel import Alloc, Call, Cell, Group, Leave, Map, Output, Put, Reuse, Take, size_in_bytes
+from pyre_codegen.kernel import Alloc, Group, Map
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule import nest as nests
 from pyre_codegen.schedule.body import Body, Place, Vector
@@ -20,67 +18,20 @@ from pyre_codegen.schedule.counters import Counters
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.nest import Nest
 from pyre_codegen.schedule.scalar import ScalarNest
-from pyre_codegen.schedule.symbols import SizeTable
+from pyre_codegen.schedule.ticks import TICKS, ticks_of_memory, ticks_per_run
 from pyre_codegen.schedule.traffic import Traffic, plan_traffic
-from pyre_codegen.schedule.weights import RUN, Weights
-from pyre_codegen.schedule.work import TICKS, ticks_of_memory, ticks_per_run
-from pyre_std.dialects import arith, scf
-from pyre_std.dialects.size import Bind, Require
-
-_LAUNCH_CYCLES = 100  # of a kernel, below which its launch is a good part of its time
+from pyre_std.dialects import arith
+from pyre_std.dialects.size import Bind
 
 
-class Plan:
-    """The code of a module's functions. They share their weights, and the code of equal kernels."""
+class Launcher:
+    """Outlines the kernels of a module, and launches them. Equal ones share their code."""
 
-    def __init__(
-        self,
-        machine: Machine,
-        *,
-        threads: bool,
-        aligned: bool = False,
-        counters: Counters | None = None,
-        apart: bool = False,
-    ) -> None:
-        self.machine, self.threads, self._counters = machine, threads, counters
+    def __init__(self, machine: Machine, *, threads: bool, aligned: bool, counters: Counters | None) -> None:
+        self.machine, self._threads, self._counters = machine, threads, counters
         self._aligned = aligned  # whether large results start on a line
-        self.weights = Weights(machine.line_bytes, apart=apart)
-        self._outputs: set[Value] = set()  # the buffers that are results
+        self.outputs: set[Value] = set()  # the buffers that are results
         self._outlined: dict[Hashable, tuple[str, Size]] = {}
-
-    def emit(
-        self,
-        emitter: Emitter,
-        function: FunctionLike,
-        memories: Registers,
-        weights: Register,
-        arena: Register,
-        sizes: SizeTable | None = None,
-    ) -> None:
-        """`memories` has the address of each argument, and then of each result that `take_aliases` has left.
-
-        Symbolic sizes need `sizes`.
-        """
-        block, values = function.body.block, dict[Value, Register]()
-        for argument, address in zip(block.arguments, memories):
-            values[argument] = (
-                address if isinstance(argument.type, TensorType) else emitter.load(address, argument.type)
-            )
-        outputs = list(zip(block.terminator.operands, memories[len(block.arguments) :], strict=True))
-        buffers = {output.buffer: address for value, address in outputs if (output := value.producer(Output))}
-        values |= buffers  # those that have cells get other addresses
-        self._outputs |= buffers.keys()
-        host = _Host(self, emitter, weights, arena, scratch_of(function), sizes)
-        for op in list(block)[:-1]:
-            if isinstance(op, Leave):
-                status = values[op.status]
-                failed = emitter.compute("arith.cmpi", status, emitter.constant(0, i32), type=i1, predicate="ne")
-                emitter.leave(failed, partial(emitter.store, memories[-1], status))
-            else:
-                host.run([op], [Vector(values)])
-        for value, address in outputs:
-            if not isinstance(value.type, TensorType):
-                emitter.store(address, values[value])
 
     def launch(self, emitter: Emitter, op: Map | Group, values: Mapping[Value, Register], scratch: Registers) -> None:
         """For a group, `scratch` has the address of the first thread's scratch memory, and the bytes to the next's."""
@@ -89,12 +40,12 @@ class Plan:
         passed = [value for value in captured if value not in fixed]
         arguments = [*(values[value] for value in passed), *scratch]
         stand_ins: dict[object, Hashable] = {value: (i, values[value].type) for i, value in enumerate(passed)}
-        key = structure(op, stand_ins | fixed), tuple((value.type, value in self._outputs) for value in passed)
+        key = structure(op, stand_ins | fixed), tuple((value.type, value in self.outputs) for value in passed)
         sizes = _sizes_for(op)  # kernels that differ only in the names of those are equal too
         positions = {text(size): f"#{i}" for i, size in enumerate(sizes)}
         key = renamed(key, positions) if sizes else key
         if key not in self._outlined:
-            nest = _nest(op, self.machine, threads=self.threads) if isinstance(op, Map) else None
+            nest = _nest(op, self.machine, threads=self._threads) if isinstance(op, Map) else None
             stages = [Analysis(each, self.machine) for each in op.walk() if isinstance(each, Map)]
             runs = op.count if isinstance(op, Group) else 1
             traffic = plan_traffic(stages, runs, aligned=self._aligned)
@@ -110,7 +61,7 @@ class Plan:
                     return
                 start, size = parameters[len(passed) :]
                 own = inner.address(start, i8, inner.compute("arith.muli", inner.thread(), size))
-                host = _Grouped(self.machine, inner, own, traffic)
+                host = Stages(self.machine, inner, own, traffic)
 
                 def run(i: Register, _: Registers) -> Registers:
                     traffic.lookahead.start(inner, i, known)
@@ -174,7 +125,7 @@ def _nest(op: Map, machine: Machine, *, threads: bool) -> Nest | ScalarNest:
     return Nest(op, machine, threads=threads) if general else ScalarNest(op, machine)
 
 
-class _Grouped(Body):
+class Stages(Body):
     """Code that runs its kernels itself, with its buffers in `arena`."""
 
     def __init__(self, machine: Machine, emitter: Emitter, arena: Register, traffic: Traffic) -> None:
@@ -215,79 +166,3 @@ class _Grouped(Body):
         arguments = list(passed.values())
         name = _outline(self.emitter, op, arguments, body)
         self.emitter.launch(name, [*arguments, *map(self.emitter.index, _sizes_for(op))], 1)
-
-
-class _Host(_Grouped):
-    """A function's own code. Only kernels of a single point stay in it, and a short one that is alone in a loop."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        emitter: Emitter,
-        weights: Register,
-        arena: Register,
-        scratch: tuple[Size, Size],
-        sizes: SizeTable | None,
-    ) -> None:
-        super().__init__(plan.machine, emitter, arena, Traffic())
-        self._plan, self._weights, self._scratch, self._sizes = plan, weights, scratch, sizes
-
-    def turn_cycles(self, loop: Op) -> int:
-        maps = [op for op in loop.walk() if isinstance(op, Map)]
-        return super().turn_cycles(loop) + int(sum(Analysis(op, self._machine).cycles for op in maps))
-
-    def emit(self, op: Op, vector: Vector) -> Registers:
-        try:
-            if self._sizes and (cell_of(op) is not None or isinstance(op, Put)):
-                return self._on_cells(op, self._sizes, vector)
-            if isinstance(op, Group):
-                start, size = self._scratch
-                scratch = self.emitter.address(self._arena, i8, start), self.emitter.index(size)
-                self._plan.launch(self.emitter, op, vector.values, scratch)
-                return []
-            if isinstance(op, Bind | Require) and self._sizes:
-                self._sizes.emit(op, [vector.values[value] for value in op.operands])
-                return []
-            if isinstance(op, Map) and not self._stays(op):
-                self._plan.launch(self.emitter, op, vector.values, ())
-                return []
-            if isinstance(op, Map) and op.points != 1:
-                traffic = plan_traffic([Analysis(op, self._machine)], 1, aligned=False)
-                return _Grouped(self._machine, self.emitter, self._arena, traffic).emit(op, vector)
-            if isinstance(op, Call):
-                self.emitter.call_c(op.callee, [vector.values[memory] for memory in op.operands])
-                return []
-            if isinstance(op, Output | Reuse):
-                return [vector.values[op.operands[0]]]
-            if isinstance(op, arith.Constant) and isinstance(op.result.type, TensorType):
-                weight = self._plan.weights.place(op)
-                address = self.emitter.address(self._weights, i8, weight.offset)
-                return [address if weight.section == RUN else self.emitter.load(address, address.type)]
-            return super().emit(op, vector)
-        except Error as error:
-            raise op.locate(error) from None
-
-    def _stays(self, op: Map) -> bool:
-        if all(at_most(extent, 1) for extent in op.all_extents):
-            return True
-        if not isinstance(op.parent, scf.For) or op.reduction or is_symbolic(*op.extents):
-            return False
-        is_alone = all(each is op or not each.regions for each in op.parent.body.block)
-        return is_alone and Analysis(op, self._machine).cycles < _LAUNCH_CYCLES
-
-    def _on_cells(self, op: Op, table: SizeTable, vector: Vector) -> Registers:
-        cells = [cell_of(owner) or 0 for owner in (op, *(value.owner for value in op.operands))]
-        match op:
-            case Alloc():
-                return [table.reserve(cells[0], size_in_bytes(op.result))]
-            case Cell():
-                return [self.emitter.index(cells[0])]
-            case Take():
-                return [table.exchange(*cells)]
-            case Put():
-                table.exchange(*cells[1:])
-            case Group():
-                size = scratch_bytes([op])
-                scratch = table.reserve(cells[0], size, for_each_thread=True), self.emitter.index(size)
-                self._plan.launch(self.emitter, op, vector.values, scratch)
-        return []

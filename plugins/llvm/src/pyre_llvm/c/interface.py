@@ -5,22 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
-from pyre.diagnostics import Error
-from pyre.driver.shapes import BOUNDS
+from pyre import Error
 from pyre.ir import FunctionType, Module, Size, compact
-from pyre.runtime.hidden import Hidden
 from pyre.target import c_identifier
+from pyre.target.convention import Hidden, bounds_of
 from pyre_codegen.kernel import Group
+from pyre_llvm.c.externals import declaration, externals_of
+from pyre_llvm.c.shapes import Shapes
 from pyre_llvm.ir import syntax
+from pyre_llvm.ir.subtarget import Subtarget
 from pyre_llvm.ir.unit import Unit
-from pyre_llvm.objects.externals import declaration, externals_of
-from pyre_llvm.objects.shapes import Shapes
 from pyre_std.dialects.size import Bind
-
-if TYPE_CHECKING:
-    from pyre_llvm.target import LLVMTarget
 
 ALIGNMENT = 16  # of the arena and the state that a caller provides
 
@@ -53,12 +49,10 @@ class Interface:
 
     export = ""  # marks each of its functions
 
-    def __init__(
-        self, module: Module, target: LLVMTarget, prefix: str, hidden: Hidden, threads: int = 1, attributes: str = ""
-    ) -> None:
-        self.prefix, self.hidden, self.threads, self._float_mode = prefix, hidden, threads, target.float_mode
-        self.target_machine: Mapping[str, str] = target.target_machine
-        self._word = f"i{target.machine.index_bits}"
+    def __init__(self, module: Module, subtarget: Subtarget, prefix: str, hidden: Hidden, threads: int = 1) -> None:
+        self.prefix, self.hidden, self.threads, self._float_mode = prefix, hidden, threads, subtarget.float_mode
+        self.target_machine: Mapping[str, str] = subtarget.target_machine
+        self._word = f"i{subtarget.machine.index_bits}"
         self._types = {function.sym_name: function.function_type for function in module.entry_points}
         sizes = (_aligned(max(value.array.nbytes, 1)) for value in hidden.state)
         *self._state_places, self.state_bytes = accumulate(sizes, initial=0)
@@ -66,9 +60,9 @@ class Interface:
         self.externals = externals_of(module, self.symbols)
         if binds := [op for op in module.walk() if isinstance(op, Bind) and not isinstance(op.parent, Group)]:
             raise Error("this size comes from data, but an object's memory is fixed before it is called", binds[0].loc)
-        self.unit = Unit(module, target, threads=threads > 1, attributes=attributes, prefix=f"{prefix}.")
+        self.unit = Unit(module, subtarget, threads=threads > 1, prefix=f"{prefix}.")
         self.failures = list(hidden.assertions)  # a message and a place for each status, from 1
-        bounds = module.attrs.get(BOUNDS, {})
+        bounds = bounds_of(module)
         self.shapes = {
             name: Shapes(self.unit, name, hidden, self.arena_bytes(name), bounds.get(name, ()), self.failures)
             for name, entry in self.unit.entries.items()
@@ -194,7 +188,7 @@ class Interface:
             lines += [f"  %work = call ptr @llvm.ptrmask(ptr %beyond, {self._word} {-self.unit.machine.line_bytes})"]
         for i, memory in enumerate(memories):
             lines += [f"  %at{i} = getelementptr ptr, ptr %memories, i32 {i}", f"  store ptr {memory}, ptr %at{i}"]
-        call = self._call(self.unit.entries[function].symbol, "ptr %memories, ptr @.weights, ptr %work")
+        call = self._call(self.unit.symbols[function], "ptr %memories, ptr @.weights, ptr %work")
         lines += self._in_default_float_mode(call)
         if shapes:
             lines += [*shapes.failure(), *_return_unless_zero("%unmet")]

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-from pyre import system
-from pyre.diagnostics import Error
-from pyre.runtime.files import reporting
-from pyre.runtime.suffixes import suffix_of
+from pyre import Error, system
+from pyre.diagnostics import reporting
 
 _COMPILERS = "cc", "gcc", "clang"
 _ADVICE = "install one or name it in the variable CC, or write an object with -o NAME.o and link that"
@@ -47,7 +46,8 @@ class Compiler:
 
     def link(self, code: bytes, name: str) -> bytes:
         """On some systems, a library records its `name`."""
-        suffix, own = suffix_of(name), self._abi.suffixes
+        unversioned = re.sub(r"(?<=\.so)[.\d]+$", "", name.lower())
+        suffix, own = Path(unversioned).suffix, self._abi.suffixes
         if suffix not in own and any(suffix in abi.suffixes for abi in system.ABIS.values()):
             raise Error(
                 f"{name} would hold a shared library for {self._platform}, which is not what {suffix} says;"

@@ -1,61 +1,20 @@
-"""Reads the counters of a program that times its kernels, and measures the machine with small programs."""
+"""Small programs that measure the machine: its peak arithmetic, and its bandwidth."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 import numpy as np
 
 import pyre
-from pyre.ir import Array
-from pyre.target import KernelTime, Runner
+from pyre.target import KernelTime
 from pyre_codegen.machine import Machine
-from pyre_codegen.schedule.counters import END, KERNELS, START, Work
 from pyre_llvm import memory
 
 _PROBE_SECONDS = 0.05
 _LEAST_BYTES, _MOST_BYTES = 16 << 10, 256 << 20
 _CHAINS, _STEPS = 12, 6
 _ROW = 1024  # elements
-
-
-class Profiler:
-    """Holds a function's counters, which it takes as its first argument."""
-
-    def __init__(self, kernels: Sequence[Sequence[object]], varying: Sequence[int]) -> None:
-        self._kernels = [Work._make(kernel) for kernel in kernels]
-        self._edges = list(accumulate((2 + more for more in varying), initial=KERNELS))
-        self.slots = np.zeros(self._edges[-1], np.int64)
-        self._first: tuple[float, int] | None = None
-        self._last = 0.0
-
-    def around(self, runner: Runner) -> Runner:
-        def run(inputs: Sequence[Array]) -> list[Array]:
-            start = time.perf_counter()
-            results = runner([self.slots, *inputs])
-            self._last = time.perf_counter()
-            self._first = self._first or (start, int(self.slots[START]))
-            return results
-
-        return run
-
-    def take(self) -> list[KernelTime]:
-        """The length of a tick is the time from the first call to the last, over the ticks between them."""
-        if not self._first:
-            return []
-        tick = (self._last - self._first[0]) / max(int(self.slots[END]) - self._first[1], 1)
-        counts, self.slots[KERNELS:] = self.slots.tolist(), 0
-        return [_time(work, counts[a:b], tick) for work, (a, b) in zip(self._kernels, pairwise(self._edges))]
-
-
-def _time(work: Work, counts: list[int], tick: float) -> KernelTime:
-    (name, location, *each), (launches, ticks, *varying) = work, counts
-    amounts = varying[: len(each)] or [amount * launches for amount in work[2:]]
-    for extent in varying[len(each) :]:
-        name = name.replace("{}", str(extent), 1)
-    return KernelTime(name, location, launches, ticks * tick, *amounts)
 
 
 def peak_probe(machine: Machine, threads: int) -> str:

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 import pyre
 from pyre.testing import run_command
-from pyre_torch import graphs, programs
+from pyre_torch import graphs
 from torch_programs import Function, assert_matches_pytorch, assert_same, exported, numbers
 
 
@@ -125,7 +125,7 @@ def test_a_program_in_the_cache_is_not_read_again(monkeypatch):
         assert_same([pyre.compile(program)(*inputs)], [model(*inputs)])
 
     built, model, x = [], nn.Linear(4, 2, dtype=torch.float64).requires_grad_(False), numbers(3, 4).double()
-    monkeypatch.setattr(programs, "convert", lambda *given: built.append(1) or graphs.convert(*given))
+    monkeypatch.setattr("pyre_torch.exported.convert", lambda *given: built.append(1) or graphs.convert(*given))
     run(model, x)
     run(model, x)
     assert len(built) == 1

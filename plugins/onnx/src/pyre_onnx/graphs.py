@@ -17,7 +17,7 @@ from pyre_onnx.functions import Key, key_of, local_functions, standard_body, ver
 from pyre_onnx.protos import array_of, attribute_value, dense_of
 from pyre_onnx.rules import Node, find_rule
 from pyre_onnx.schemas import find_schema
-from pyre_onnx.support import MOST_NODES
+from pyre_onnx.supported import MOST_NODES
 from pyre_onnx.values import Value
 from pyre_stablehlo.tensors import FunctionBuilder
 

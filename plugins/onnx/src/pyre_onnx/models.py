@@ -17,7 +17,7 @@ from pyre_onnx.extensions import extended
 from pyre_onnx.graphs import Scope
 from pyre_onnx.protos import check_shape, declared_shape, dtype_of, odd_names, reading_from, tensors_in
 from pyre_onnx.storage import Storage, location_of
-from pyre_onnx.support import supported
+from pyre_onnx.supported import supported
 from pyre_onnx.wire import malformed
 from pyre_stablehlo.tensors import FunctionBuilder, ModuleBuilder, Tensor
 

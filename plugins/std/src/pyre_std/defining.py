@@ -1,7 +1,7 @@
 """What the ops of other dialects are defined with, beside the core's means."""
 
+from pyre_std.dialects.checks import Flows, IndexValue, broadcast_conditions, check_passed
 from pyre_std.dialects.scalar_op import ScalarOp
-from pyre_std.dialects.support import Flows, IndexValue, broadcast_conditions, check_passed
 from pyre_std.dialects.syntax import (
     check_annotations,
     parse_assignments,

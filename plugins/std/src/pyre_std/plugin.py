@@ -41,7 +41,7 @@ def pyre_passes() -> list[Entry | Pipeline]:
         _pass("assert-preconditions", "preconditions:assert_preconditions", "Assert what ops need of their data"),
         _pass("lower-assertions", "assertions:lower_assertions", "Turn assertions into a status that is returned"),
         _pass("remove-assertions", "assertions:remove_assertions", "Check constant assertions, and drop all"),
-        _pass("lower-random", "keys:lower_random", "Count random keys from a seed that is passed"),
+        _pass("lower-random", "random_keys:lower_random", "Count random keys from a seed that is passed"),
         Entry("lower-affine", "pyre_std.dialects.affine:lower_affine", "Turn affine ops into arith"),
         _pass("convert-shape-to-std", "shapes:convert_shape_to_std", "Remove what is left of refined shape ops"),
         _pass("lower-sizes", "size_values:lower_sizes", "Turn symbolic sizes into dynamic types and values"),

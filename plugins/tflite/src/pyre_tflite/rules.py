@@ -6,14 +6,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pyre import Error
-from pyre_tflite.model import Declaration, Operator
+from pyre_tflite.model import Declaration, Operator, Subgraph
 from pyre_tflite.tensors import Emitter, Tensor
-
-if TYPE_CHECKING:
-    from pyre_tflite.graphs import FunctionBuilder
 
 Handle = tuple[bytes, bytes]  # of a variable: its container and its name
 Operand = Tensor | Handle
@@ -22,12 +19,24 @@ RULES: dict[str, Callable[..., Tensor | Sequence[Operand]]] = {}
 _TAKE_HANDLES = {"ASSIGN_VARIABLE", "READ_VARIABLE", "IF", "WHILE"}
 
 
+class Function(Protocol):
+    """What a rule may ask of the function that it adds to."""
+
+    emitter: Emitter
+    is_initializing: bool
+
+    def subgraph(self, position: int) -> Subgraph: ...
+    def run(self, subgraph: Subgraph, operands: Sequence[Operand]) -> list[Operand]: ...
+    def read(self, key: Handle | Declaration, like: Declaration) -> Tensor: ...
+    def write(self, key: Handle | Declaration | None, x: Tensor) -> None: ...
+
+
 @dataclass(frozen=True)
 class Node:
     """An operator that is being built. `node["stride_w"]` is an option, which as in TFLite is 0 if it is missing."""
 
     operator: Operator
-    function: FunctionBuilder
+    function: Function
 
     def __getitem__(self, option: str) -> Any:
         return self.operator.options.get(option) or 0

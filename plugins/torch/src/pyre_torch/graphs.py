@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 from pyre import Error
 from pyre_stablehlo.tensors import FunctionBuilder, Tensor, constant, random_key
 from pyre_torch.arrays import DTYPES, array_of, converted, dtype_of
-from pyre_torch.places import operator_name, place, source_text
+from pyre_torch.locations import operator_name, place, source_text
 from pyre_torch.rules import Node, example, find_rule
 from pyre_torch.sizes import Sizes, fitted, limits, signed_size
 

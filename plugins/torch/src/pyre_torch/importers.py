@@ -18,8 +18,8 @@ _OTHER_LIBRARY = re.compile(rb"torch\.ops\.(?!(aten|prims|higher_order)\.)")
 
 
 def from_object(program: Any) -> Deferred:
-    from pyre_torch.keys import key_of
-    from pyre_torch.programs import module_of
+    from pyre_torch.cache_keys import key_of
+    from pyre_torch.exported import module_of
 
     return Deferred(partial(module_of, program, "ExportedProgram"), partial(key_of, program))
 
@@ -33,8 +33,8 @@ def from_file(path: Path) -> Deferred:
 
 
 def _module(path: Path) -> Module:
-    from pyre_torch.files import load
-    from pyre_torch.programs import module_of, relaying
+    from pyre_torch.exported import module_of, relaying
+    from pyre_torch.pt2 import load
 
     with relaying(f"cannot load {path}"):
         program = load(path)

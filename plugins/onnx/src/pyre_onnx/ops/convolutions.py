@@ -11,7 +11,7 @@ from typing import Any
 from pyre import Error
 from pyre.ir import Size
 from pyre.ir.sizes import agree, is_symbolic, largest, natural
-from pyre_onnx.integers import conv
+from pyre_onnx.integer_products import conv
 from pyre_onnx.interpolation import total
 from pyre_onnx.operands import check, sizes
 from pyre_onnx.rules import rule

@@ -6,7 +6,7 @@ import math
 
 from pyre import Error
 from pyre.ir.sizes import zero
-from pyre_onnx.integers import matmul
+from pyre_onnx.integer_products import matmul
 from pyre_onnx.operands import check
 from pyre_onnx.rules import rule
 from pyre_stablehlo.tensors import (

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyre import Error
 from pyre.ir import f32, finfo, type_of
-from pyre_onnx.integers import Codes, Dequantized, integer_conv, integer_matmul, is_byte, uniform
+from pyre_onnx.integer_products import Codes, Dequantized, integer_conv, integer_matmul, is_byte, uniform
 from pyre_onnx.ops.convolutions import conv_window
 from pyre_onnx.protos import dtype_of
 from pyre_onnx.rules import rule

@@ -41,7 +41,7 @@ from pyre_stablehlo.chlo import reference
 from pyre_stablehlo.ops import stablehlo
 from pyre_stablehlo.ops.base import HloOp
 from pyre_stablehlo.ops.constraints import BoolTensor, IntegerTensor, tensor_of
-from pyre_stablehlo.tensors.tensor import broadcast_size
+from pyre_stablehlo.tensors.folding import broadcast_size
 from pyre_std import numerics
 from pyre_std.numerics import widened
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from pyre.ir import Array, Attr, Choice, ListOf, Operand, OptionalAttr, Pure, Record, Type, compatible_shapes, f64
 from pyre_stablehlo.chlo.ops import Numbers, chlo
+from pyre_stablehlo.ops.attributes import Axes, I64List
 from pyre_stablehlo.ops.base import HloOp, differ, listed
 from pyre_stablehlo.ops.constraints import IntegerTensor
 from pyre_stablehlo.ops.dot import DotDimensions
-from pyre_stablehlo.ops.kinds import Axes, I64List
 from pyre_std import numerics
 
 

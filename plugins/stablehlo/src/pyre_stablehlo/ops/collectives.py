@@ -35,9 +35,9 @@ from pyre.ir import (
 )
 from pyre.text import AttributeParser
 from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.attributes import I64Pairs
 from pyre_stablehlo.ops.base import RETURN, HloOp, differ, listed
 from pyre_stablehlo.ops.constraints import Tensor
-from pyre_stablehlo.ops.kinds import I64Pairs
 from pyre_stablehlo.ops.transfers import ChannelHandle
 
 _MOST_DEVICES = 1 << 20  # a splat may claim any size

@@ -29,10 +29,10 @@ from pyre.ir import (
 )
 from pyre.text import AttributeParser, AttributePrinter, Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.attributes import Axes, I64List, I64Pairs
 from pyre_stablehlo.ops.base import differ
 from pyre_stablehlo.ops.constraints import is_quantized, quantized_axis
 from pyre_stablehlo.ops.dot import Contraction
-from pyre_stablehlo.ops.kinds import Axes, I64List, I64Pairs
 from pyre_stablehlo.ops.regions import doubled
 from pyre_stablehlo.ops.windows import Window
 

@@ -46,9 +46,9 @@ from pyre.ir.sizes import fits
 from pyre.passes import PassManager
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.attributes import Axes, I64List
 from pyre_stablehlo.ops.base import HloOp, listed
 from pyre_stablehlo.ops.constraints import IndexScalar, PaddingTensor, ShapeTensor, Tensor
-from pyre_stablehlo.ops.kinds import Axes, I64List
 from pyre_stablehlo.ops.lapack import Routine
 from pyre_stablehlo.ops.windows import Window
 from pyre_std.dialects.size import Require, known_sizes

@@ -28,9 +28,9 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.attributes import Axes, I64List, Precisions
 from pyre_stablehlo.ops.base import Arithmetic, differ, expressed
 from pyre_stablehlo.ops.constraints import Tensor, is_quantized
-from pyre_stablehlo.ops.kinds import Axes, I64List, Precisions
 from pyre_stablehlo.ops.regions import doubled
 from pyre_std.numerics import convert
 

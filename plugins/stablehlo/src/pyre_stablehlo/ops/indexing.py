@@ -28,9 +28,9 @@ from pyre.ir import (
 )
 from pyre.ir.sizes import fits
 from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.attributes import Axes, I64List
 from pyre_stablehlo.ops.base import RETURN, HloOp, differ, listed
 from pyre_stablehlo.ops.constraints import IndexTensor, IntegerTensor, Tensor
-from pyre_stablehlo.ops.kinds import Axes, I64List
 from pyre_stablehlo.ops.regions import combine_at, promoted
 from pyre_stablehlo.ops.slicing import check_fits
 

@@ -7,23 +7,31 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from pyre import Error
 from pyre.ir import Array, ComplexType, Type, compatible, f32, f64, i32, tensor
 from pyre.ir.sizes import fits, smallest
 from pyre_stablehlo.ops.base import listed
 from pyre_stablehlo.ops.constraints import Tensor
 from pyre_stablehlo.ops.linear_algebra import adjoint, cholesky, doubles, solve_triangular
 
-if TYPE_CHECKING:
-    from pyre_stablehlo.ops.custom_call import CustomCall
-
 _ELEMENTS = {"s": f32, "d": f64, "c": ComplexType(f32), "z": ComplexType(f64)}
 _SYNONYMS = {"heevd": "syevd", "ungqr": "orgqr", "unmqr": "ormqr", "gesvd": "gesdd"}
 _TARGET = re.compile(r"lapack_([sdcz])([a-z]+)_ffi")
 _TRANSPOSES = {"N": "NO_TRANSPOSE", "T": "TRANSPOSE", "C": "ADJOINT"}
+
+
+class Call(Protocol):
+    """What a routine asks of its custom call."""
+
+    @property
+    def target(self) -> str: ...
+    def option(self, key: str) -> Any: ...
+    def letter(self, key: str, allowed: str) -> str: ...
+    def error(self, message: str) -> Error: ...
 
 
 def phase_weights(positions: Any) -> Any:
@@ -36,7 +44,7 @@ def _phases(vectors: Array) -> Array:
     return np.where(total == 0, 1, total.conj() / np.abs(total))
 
 
-def solve_options(op: CustomCall) -> dict[str, bool | str]:
+def solve_options(op: Call) -> dict[str, bool | str]:
     """The options of trsm, as `triangular_solve` names them."""
     return {
         "left": op.letter("side", "LR") == "L",
@@ -49,7 +57,7 @@ def solve_options(op: CustomCall) -> dict[str, bool | str]:
 # Each function below takes one problem of a batch, in double precision.
 
 
-def _getrf(op: CustomCall, a: Array) -> list[Array | int]:
+def _getrf(op: Call, a: Array) -> list[Array | int]:
     pivots, info = np.zeros(min(a.shape), int), 0
     for k in range(len(pivots)):
         row = k + int(np.argmax(np.abs(a[k:, k].real) + np.abs(a[k:, k].imag)))
@@ -62,17 +70,17 @@ def _getrf(op: CustomCall, a: Array) -> list[Array | int]:
     return [a, pivots, info]
 
 
-def _potrf(op: CustomCall, a: Array) -> list[Array]:
+def _potrf(op: Call, a: Array) -> list[Array]:
     lower, triangle = op.letter("uplo", "LU") == "L", np.tri(len(a), dtype=bool)
     factor, info = cholesky(a if lower else adjoint(a))
     return [np.where(triangle, factor, a) if lower else np.where(triangle.T, adjoint(factor), a), info]
 
 
-def _trsm(op: CustomCall, a: Array, b: Array) -> list[Array]:
+def _trsm(op: Call, a: Array, b: Array) -> list[Array]:
     return [solve_triangular(a, b, **solve_options(op))]  # type: ignore[arg-type]
 
 
-def _geqrf(op: CustomCall, a: Array) -> list[Array]:
+def _geqrf(op: Call, a: Array) -> list[Array]:
     packed, taus = np.linalg.qr(a, "raw")
     return [packed.T, taus]
 
@@ -85,16 +93,16 @@ def _reflections(packed: Array, taus: Array) -> Array:
     return q
 
 
-def _orgqr(op: CustomCall, packed: Array, taus: Array) -> list[Array]:
+def _orgqr(op: Call, packed: Array, taus: Array) -> list[Array]:
     return [_reflections(packed, taus)[:, : packed.shape[1]]]
 
 
-def _ormqr(op: CustomCall, packed: Array, taus: Array, c: Array) -> list[Array]:
+def _ormqr(op: Call, packed: Array, taus: Array, c: Array) -> list[Array]:
     q = adjoint(_reflections(packed, taus)) if op.option("transpose") else _reflections(packed, taus)
     return [q @ c if op.option("left") else c @ q]
 
 
-def _syevd(op: CustomCall, a: Array) -> list[Array | int]:
+def _syevd(op: Call, a: Array) -> list[Array | int]:
     lower = np.tril(a if op.letter("uplo", "LU") == "L" else adjoint(a))
     if not np.isfinite(lower).all():
         return [a * np.nan, np.full(len(a), np.nan), 1]
@@ -102,7 +110,7 @@ def _syevd(op: CustomCall, a: Array) -> list[Array | int]:
     return [vectors * _phases(vectors) if op.letter("mode", "VN") == "V" else a, values, 0]
 
 
-def _gesdd(op: CustomCall, a: Array) -> list[Array | int | float]:
+def _gesdd(op: Call, a: Array) -> list[Array | int | float]:
     mode, count = op.letter("mode", "ASN"), min(a.shape)
     if not np.isfinite(a).all():
         return [a, np.nan, np.nan, np.nan, 1]
@@ -115,7 +123,7 @@ def _gesdd(op: CustomCall, a: Array) -> list[Array | int | float]:
     return [a, values, u, vh, 0]
 
 
-def _gtsv(op: CustomCall, below: Array, diagonal: Array, above: Array, b: Array) -> list[Array | int]:
+def _gtsv(op: Call, below: Array, diagonal: Array, above: Array, b: Array) -> list[Array | int]:
     size = len(diagonal)
     if not size:
         return [below, diagonal, above, b, 0]
@@ -159,7 +167,7 @@ class Routine:
     def batch_rank(self, first: Type) -> int:
         return first.rank - (len(_ROUTINES[self.name][0].split()[0]) - 1)
 
-    def infer(self, op: CustomCall, *operands: Type) -> list[Type]:
+    def infer(self, op: Call, *operands: Type) -> list[Type]:
         takes, gives = (codes.split() for codes in _ROUTINES[self.name][:2])
         if len(operands) != len(takes) or not all(map(Tensor.accepts, operands)) or self.batch_rank(operands[0]) < 0:
             raise op.error(f"cannot call @{op.target} with {listed(operands)}")
@@ -177,7 +185,7 @@ class Routine:
             raise op.error(f"needs {listed(wanted)} for @{op.target}, not {listed(operands)}")
         return [spelled(code) for code in gives]
 
-    def _derive(self, op: CustomCall, sizes: dict[str, int | None]) -> None:
+    def _derive(self, op: Call, sizes: dict[str, int | None]) -> None:
         m, n = sizes.get("m"), sizes.get("n")
         k = sizes["k"] = None if m is None or n is None else smallest(m, n)
         if self.name == "gesdd":
@@ -189,7 +197,7 @@ class Routine:
             if not fits(fewer, more):
                 raise op.error(f"has {fewer} reflections or columns for @{op.target}, where at most {more} fit")
 
-    def evaluate(self, op: CustomCall, types: list[Type], *operands: Array) -> list[Array]:
+    def evaluate(self, op: Call, types: list[Type], *operands: Array) -> list[Array]:
         results = [np.zeros([size or 0 for size in type.shape], type.dtype) for type in types]
         batch = operands[0].shape[: self.batch_rank(tensor(operands[0].shape, self.element))]
         for at in np.ndindex(*batch) if results[0].size else ():

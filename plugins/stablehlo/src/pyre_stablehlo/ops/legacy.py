@@ -7,11 +7,11 @@ import re
 from pyre.ir import I64, Attr, Builder, Constant, I64Array, Operand, OptionalAttr, Pure, String, Type, Value
 from pyre.ir.sizes import smallest
 from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.attributes import Precisions
 from pyre_stablehlo.ops.constraints import IntegerTensor, Tensor
 from pyre_stablehlo.ops.derived import Derived
 from pyre_stablehlo.ops.dot import DotDimensions, DotGeneral
 from pyre_stablehlo.ops.indexing import Gather, GatherDimensions
-from pyre_stablehlo.ops.kinds import Precisions
 from pyre_stablehlo.ops.reductions import Reduce, applying
 from pyre_stablehlo.ops.shapes import BroadcastInDim, ConstantOp, Transpose
 

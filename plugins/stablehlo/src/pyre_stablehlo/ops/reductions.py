@@ -36,9 +36,9 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.attributes import I64Pairs
 from pyre_stablehlo.ops.base import RETURN, HloOp, Return, listed
 from pyre_stablehlo.ops.constraints import Rank0Tensor, Tensor
-from pyre_stablehlo.ops.kinds import I64Pairs
 from pyre_stablehlo.ops.regions import accumulator, apply, combine_at, combiners, doubled, is_float_sum, promoted
 from pyre_stablehlo.ops.scans import Scan
 from pyre_stablehlo.ops.windows import Window

@@ -11,7 +11,7 @@ import numpy as np
 from pyre.interpreter import Frame
 from pyre.ir import Array, Op, Region, f64
 from pyre.ir.sizes import at_most
-from pyre_stablehlo.ops.kinds import Axes
+from pyre_stablehlo.ops.attributes import Axes
 from pyre_stablehlo.ops.regions import accumulator, apply, combiners, computes, doubled, is_float_sum, is_pointwise
 from pyre_stablehlo.ops.slicing import pad
 from pyre_stablehlo.ops.windows import Window

@@ -10,10 +10,10 @@ from pyre.ir import Array, Attr, Operand, Operands, Pure, Shape, SizeArray, Tens
 from pyre.ir.sizes import ceiling, fits
 from pyre.text import Draft, Parser, Printer
 from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.attributes import Axes
 from pyre_stablehlo.ops.base import HloOp, listed
 from pyre_stablehlo.ops.bounds import largest
 from pyre_stablehlo.ops.constraints import IndexScalar, Rank0Tensor, Tensor
-from pyre_stablehlo.ops.kinds import Axes
 
 
 @stablehlo.op("slice", Pure)

@@ -26,9 +26,9 @@ from pyre.ir import (
     Type,
 )
 from pyre_stablehlo.dialect import stablehlo
+from pyre_stablehlo.ops.attributes import I64Pairs
 from pyre_stablehlo.ops.base import HloOp, listed
 from pyre_stablehlo.ops.constraints import Tensor
-from pyre_stablehlo.ops.kinds import I64Pairs
 
 
 class TokenType(Type):

@@ -11,8 +11,8 @@ import numpy as np
 
 from pyre.ir import Array, Shape
 from pyre.ir.sizes import at_most, largest, natural
+from pyre_stablehlo.ops.attributes import Axes, Pairs
 from pyre_stablehlo.ops.base import HloOp
-from pyre_stablehlo.ops.kinds import Axes, Pairs
 from pyre_stablehlo.ops.slicing import pad, padded_size
 
 _Grid = tuple[Sequence[int], Sequence[int]]  # how many points it has along each dimension, and how far apart

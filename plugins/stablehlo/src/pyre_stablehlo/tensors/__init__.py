@@ -16,7 +16,7 @@ from pyre_stablehlo.tensors.interpolation import corners, tap_weight, taps_at
 from pyre_stablehlo.tensors.layout import arange, concatenate, pad, pad_to, split, stack, tile
 from pyre_stablehlo.tensors.modules import FunctionBuilder, ModuleBuilder, Variable
 from pyre_stablehlo.tensors.ordering import argmax, argmin, sort, top_k
-from pyre_stablehlo.tensors.products import dot, einsum, matmul
+from pyre_stablehlo.tensors.products import einsum, matmul
 from pyre_stablehlo.tensors.random import normal, random_key, uniform
 from pyre_stablehlo.tensors.spans import axis_of
 from pyre_stablehlo.tensors.statistics import log_softmax, moments, softmax

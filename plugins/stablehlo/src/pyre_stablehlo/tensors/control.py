@@ -9,8 +9,9 @@ from pyre import Error
 from pyre.ir import Builder, Region, Size, Type, i1, i32, i64, index
 from pyre.ir.sizes import Symbol, at_most, is_symbolic, symbols
 from pyre_stablehlo.tensors.elements import elements
+from pyre_stablehlo.tensors.folding import FoldingBuilder
 from pyre_stablehlo.tensors.spans import axis_of
-from pyre_stablehlo.tensors.tensor import FoldingBuilder, Tensor, constant, discard, region, values, wrap
+from pyre_stablehlo.tensors.tensor import Tensor, constant, discard, region, values, wrap
 from pyre_std import structured
 
 Body = Callable[..., Iterable[Tensor]]
@@ -34,7 +35,7 @@ def as_size(x: Tensor) -> Size:
     name = next(name for i in counting(len(build.symbols)) if (name := f"size{i}") not in build.symbols)
     build.symbols.add(name)
     build.op("size.bind", structured.extract(build, x.astype(i64).value).convert(index).value, symbol=name)
-    build.scalars[build.block, x.value, 0] = constant(build, Symbol(name).size, x.element)
+    build.scalars[build.block, x.value, 0] = constant(build, Symbol(name).size, x.element).value
     return Symbol(name).size
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from pyre.ir import Op, Value
 from pyre_stablehlo.ops.elementwise import ElementwiseOp
 from pyre_stablehlo.tensors.float_sizes import MOVING
-from pyre_stablehlo.tensors.tensor import FoldingBuilder, Tensor, constant, wrap
+from pyre_stablehlo.tensors.folding import FoldingBuilder
+from pyre_stablehlo.tensors.tensor import Tensor, constant, wrap
 from pyre_std.passes.size_rules import holds_sizes
 
 _DEEPEST = 24
@@ -26,9 +27,9 @@ def _element(x: Tensor, position: int, depth: int) -> Tensor:
     if not isinstance(build := x.build, FoldingBuilder):
         return x.reshape([-1])[position]
     if (key := (build.block, x.value, position)) not in build.scalars:
-        build.scalars[key] = _traced(x, position, depth)
+        build.scalars[key] = _traced(x, position, depth).value
     found = build.scalars[key]
-    return build.scalars.get((build.block, found.value, 0), found)  # `as_size` may have named it since
+    return Tensor(build, build.scalars.get((build.block, found, 0), found))  # `as_size` may have named it since
 
 
 def _traced(x: Tensor, position: int, depth: int) -> Tensor:

@@ -9,9 +9,10 @@ from typing import Any
 from pyre import Error
 from pyre.ir import Builder, Size, i32, i64, tensor
 from pyre.ir.sizes import at_most, ceiling, largest
+from pyre_stablehlo.tensors.element_types import element_type
 from pyre_stablehlo.tensors.indexing import take
 from pyre_stablehlo.tensors.spans import axis_of, sizes_of
-from pyre_stablehlo.tensors.tensor import Operand, Tensor, as_tensors, broadcast_to, element_type, emit, where
+from pyre_stablehlo.tensors.tensor import Operand, Tensor, as_tensors, broadcast_to, emit, where
 
 Pairs = Sequence[tuple[Size, Size]]
 

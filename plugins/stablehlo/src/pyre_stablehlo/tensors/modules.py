@@ -29,8 +29,10 @@ from pyre.ir import (
     verify,
 )
 from pyre.ir.sizes import Symbol, as_atom, is_symbolic, natural, zero
+from pyre_stablehlo.tensors.element_types import element_type
+from pyre_stablehlo.tensors.folding import FoldingBuilder
 from pyre_stablehlo.tensors.spans import sizes_of
-from pyre_stablehlo.tensors.tensor import FoldingBuilder, Tensor, element_type, values
+from pyre_stablehlo.tensors.tensor import Tensor, values
 from pyre_std import structured
 
 

@@ -6,9 +6,10 @@ import operator
 from collections.abc import Callable
 
 from pyre.ir import Size, i32
+from pyre_stablehlo.tensors.element_types import neutral
 from pyre_stablehlo.tensors.layout import arange
 from pyre_stablehlo.tensors.spans import axis_of
-from pyre_stablehlo.tensors.tensor import Tensor, broadcast_to, constant, neutral, region, where
+from pyre_stablehlo.tensors.tensor import Tensor, broadcast_to, constant, region, where
 
 
 def _counts(x: Tensor, axis: int) -> Tensor:

@@ -9,8 +9,10 @@ from typing import Any
 
 from pyre import Error
 from pyre_stablehlo.ops.dot import DotDimensions
+from pyre_stablehlo.tensors.element_types import element_type
+from pyre_stablehlo.tensors.folding import meeting
 from pyre_stablehlo.tensors.layout import arange
-from pyre_stablehlo.tensors.tensor import Tensor, broadcast_to, element_type, meeting, stretched, where
+from pyre_stablehlo.tensors.tensor import Tensor, broadcast_to, stretched, where
 
 Labels = list[Hashable]  # a letter, or for a dimension that broadcasts, its distance from the last such
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")

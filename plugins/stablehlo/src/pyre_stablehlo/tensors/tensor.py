@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,71 +15,26 @@ from pyre.ir import (
     Block,
     Builder,
     Constant,
-    ConstantLike,
-    Op,
     Region,
-    Shape,
     Size,
     Type,
     Value,
     f32,
-    finfo,
     i32,
     i64,
-    iinfo,
     tensor,
-    type_of,
-    verify,
 )
-from pyre.ir.sizes import broadcast as broadcast_sizes
 from pyre.ir.sizes import is_symbolic, zero
-from pyre.passes import fold, structure
 from pyre_stablehlo.ops.base import RETURN
-from pyre_stablehlo.ops.constraints import category
+from pyre_stablehlo.tensors.element_types import element_type, neutral
 from pyre_stablehlo.tensors.float_sizes import truncated
+from pyre_stablehlo.tensors.folding import FoldingBuilder, broadcast_size, has_equal_sizes, meeting
 from pyre_stablehlo.tensors.spans import Axes, Span, axes_of, axis_of, completed, sizes_of, spelled_out
 from pyre_std import numerics
 from pyre_std.dialects.size import SizeValue, known_sizes
-from pyre_std.passes.size_rules import SMALL, fold_sizes
 
 Operand = Any  # a Tensor, or a number, a size or an array that takes the element type of the tensor beside it
 _FEW = 8  # numbers, as in a shape
-
-
-class FoldingBuilder(Builder):
-    """A front end's builder. It computes on shapes at once, since the next op's type may depend on the outcome.
-
-    It makes nothing twice in a block, so equal sizes that come from data get the same symbol.
-    """
-
-    def __init__(self, block: Block, equal_sizes: bool) -> None:
-        super().__init__(block)
-        self.equal_sizes = equal_sizes  # whether symbolic sizes that meet in a broadcast must be equal, or may be 1
-        self.symbols = set[str]()
-        self.scalars: dict[tuple[Block, Value, int], Tensor] = {}  # the elements that a block has taken out of values
-        self.required = set[tuple[Block, Value]]()
-        self._made: dict[Hashable, Sequence[Value]] = {}
-
-    def simplest(self, op: Op) -> Sequence[Value]:
-        """What stands for a new op: what an equal one gave, what it folds to, or else its own results."""
-        if not op.pure:
-            return op.results
-        found = self._made.get(key := (self.block, structure(op)))
-        if not found or not all(value.block for value in found):
-            found = self._made[key] = self._folded(op) or op.results
-        if found is not op.results:
-            op.erase()
-        return found
-
-    def _folded(self, op: Op) -> Sequence[Value]:
-        is_small = all(x.type.static and x.type.count <= SMALL for x in (*op.operands, *op.results))
-        if not is_small or op.regions or ConstantLike in op.traits or any(known_sizes(x) is None for x in op.operands):
-            return ()
-        verify(op)
-        start = len(self.created)
-        found = [size] if (size := fold_sizes(op, self)) else fold(op, self) or ()
-        new = {made.result: made for made in self.created[start:]}
-        return [self.simplest(new[x])[0] if x in new else x for x in found]
 
 
 def _binary(name: str, *, reflected: bool = False) -> Callable[[Operand, Operand], Tensor]:
@@ -397,14 +352,6 @@ class Tensor:
 make_complex = _binary("complex")
 
 
-def element_type(element: Any) -> Type:
-    """The element type that is given as such, or as anything that numpy takes for a dtype."""
-    type = element if isinstance(element, Type) else type_of(np.dtype(element))
-    if category(type) is None:
-        raise Error(f"needs elements of type {type} to be compiled, and StableHLO has none")
-    return type
-
-
 def wrap(build: Builder, values: Iterable[Value]) -> list[Tensor]:
     return [Tensor(build, value) for value in values]
 
@@ -443,19 +390,6 @@ def reducer(x: Tensor, name: str, init: Any = None) -> tuple[Tensor, Callable[[]
     """Where combining elements with the op `name` starts, and what makes its region."""
     start = constant(x.build, neutral(name, x.element) if init is None else init, x.element)
     return start, lambda: region(x.build, [start.type] * 2, lambda a, b: [_binary(name)(a, b)])
-
-
-def neutral(name: str, element: Type) -> Any:
-    """The element that changes no other under the op `name`."""
-    if name not in ("maximum", "minimum"):
-        return int(name in ("multiply", "and"))
-    if element.is_integer:
-        limits = (False, True) if element.is_bool else (iinfo(element.dtype).min, iinfo(element.dtype).max)
-    elif np.isinf(numerics.native(numerics.convert(np.array(math.inf), element))):
-        limits = -math.inf, math.inf
-    else:
-        limits = float(finfo(element.dtype).min), float(finfo(element.dtype).max)
-    return limits[name == "minimum"]
 
 
 # Constants
@@ -539,35 +473,15 @@ def broadcast(*tensors: Tensor, axes: Sequence[Sequence[int]] | None = None) -> 
     ]
 
 
-def _has_equal_sizes(build: Builder) -> bool:
-    return isinstance(build, FoldingBuilder) and build.equal_sizes
-
-
-def meeting(build: Builder, sizes: Sequence[Size]) -> Size:
-    """The size that these broadcast to."""
-    others = [size for size in dict.fromkeys(sizes) if size != 1]
-    if sum(not is_symbolic(size) for size in others) > 1:
-        raise Error(f"cannot broadcast the sizes {' and '.join(map(str, others))}")
-    return min(others or [1], key=is_symbolic) if _has_equal_sizes(build) else broadcast_sizes(*sizes)
-
-
 def stretched(x: Tensor, shape: Sequence[Size], axes: Sequence[int]) -> Tensor:
     """`broadcast_to`, except that a symbolic size grows only if the builder lets it be 1."""
-    if _has_equal_sizes(x.build):
+    if has_equal_sizes(x.build):
         for own, size in zip(x.shape, (shape[axis] for axis in axes)):
             if own not in (1, size):
                 message = "cannot broadcast the sizes {0} and {1}"
                 x.build.op("size.require", condition=zero(own - size), message=message, shown=[own, size])
         x = x.reshape(own if own == 1 else shape[axis] for own, axis in zip(x.shape, axes))
     return x if x.shape == tuple(shape) and list(axes) == sorted(axes) else broadcast_to(x, shape, axes)
-
-
-def broadcast_size(sizes: Iterable[Size | None]) -> Size | None:
-    """The size that these broadcast to, if they do."""
-    others: Shape = tuple(size for size in sizes if size != 1)
-    known = [size for size in others if size is not None]
-    size = broadcast_sizes(*known)
-    return None if None in others and (not known or is_symbolic(size)) else size
 
 
 def _dynamic_size(sources: Sequence[tuple[Tensor, int]]) -> Tensor:

@@ -13,10 +13,11 @@ from pyre.ir.sizes import ceiling, is_symbolic, largest, natural, typical
 from pyre_stablehlo.ops.convolution import ConvDimensions
 from pyre_stablehlo.ops.windows import Window
 from pyre_stablehlo.tensors.control import as_size
+from pyre_stablehlo.tensors.element_types import element_type
 from pyre_stablehlo.tensors.indexing import scatter, take
 from pyre_stablehlo.tensors.layout import Pairs, arange, pad
 from pyre_stablehlo.tensors.spans import axis_of
-from pyre_stablehlo.tensors.tensor import Tensor, constant, element_type, flip, reducer, spread, where
+from pyre_stablehlo.tensors.tensor import Tensor, constant, flip, reducer, spread, where
 
 Steps = Sequence[int] | None
 _CHUNK, _MANY_CHUNKS = 32, 32

@@ -30,8 +30,8 @@ from pyre.ir.sizes import is_symbolic
 from pyre.passes import rewrite
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.arith import arith
+from pyre_std.dialects.checks import IndexValue
 from pyre_std.dialects.size import known_size
-from pyre_std.dialects.support import IndexValue
 from pyre_std.scalar import Scalar
 
 affine = Dialect("affine")

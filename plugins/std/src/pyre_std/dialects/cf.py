@@ -28,8 +28,8 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
+from pyre_std.dialects.checks import BoolValue, Check, Flows, check_passed
 from pyre_std.dialects.mixed import known, require_sizes
-from pyre_std.dialects.support import BoolValue, Check, Flows, check_passed
 from pyre_std.dialects.syntax import parse_type_of
 
 cf = Dialect("cf")

@@ -40,9 +40,9 @@ from pyre.ir import (
 )
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects import arith, size
+from pyre_std.dialects.checks import BoolValue, Check, Flows, IndexValue, broadcast_conditions, check_passed
 from pyre_std.dialects.mixed import require_sizes
 from pyre_std.dialects.scf.canonicalize import splice
-from pyre_std.dialects.support import BoolValue, Check, Flows, IndexValue, broadcast_conditions, check_passed
 from pyre_std.dialects.syntax import parse_arrow_types, print_arrow_types, terminated
 
 

@@ -28,7 +28,7 @@ from pyre.ir import (
     sizes,
 )
 from pyre_std.dialects import arith
-from pyre_std.dialects.support import IndexValue
+from pyre_std.dialects.checks import IndexValue
 from pyre_std.lanes import Lanewise
 
 __all__ = ["Bind", "Require", "SizeValue", "fill_message", "known_size", "known_sizes", "size_value"]

@@ -19,7 +19,7 @@ from pyre_std.dialects.linalg.bounds import dims_of
 from pyre_std.dialects.linalg.reductions import ordered_loops
 from pyre_std.dialects.mixed import Mixed, index_value, known
 from pyre_std.passes import decompose, generalize
-from pyre_std.passes.carrying import Held, append_operands, carry, carry_through, holds, inlined_functions, retype
+from pyre_std.passes.effects import Held, append_operands, carry, carry_through, holds, inlined_functions, retype
 from pyre_std.passes.refine import run_if_certain
 from pyre_std.scalar import Scalar
 

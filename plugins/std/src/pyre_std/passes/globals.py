@@ -11,7 +11,7 @@ from pyre.ir import Builder, CallLike, Constant, FunctionLike, Module, Op, Value
 from pyre.target.convention import Hidden, is_variant
 from pyre_std.dialects import arith
 from pyre_std.dialects.ml_program import Access, Global, Load, Store
-from pyre_std.passes.carrying import Held, carry, carry_through, retype
+from pyre_std.passes.effects import Held, carry, carry_through, retype
 
 
 def lower_globals(module: Module) -> None:

@@ -31,8 +31,8 @@ from pyre.ir import (
 )
 from pyre.ir.sizes import assumptions, symbols
 from pyre.passes import fold
+from pyre_std.dialects.checks import Check
 from pyre_std.dialects.size import Bind, Require
-from pyre_std.dialects.support import Check
 from pyre_std.dialects.tensor import Cast
 from pyre_std.passes.constraints import Constraints
 from pyre_std.passes.data_sizes import Binder, can_bind, tell_copies_apart

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 from pyre import Error
 from pyre_torch.backend.dynamo import tune_for
 from pyre_torch.backend.regions import Settings, split
-from pyre_torch.places import place
+from pyre_torch.locations import place
 from pyre_torch.tracing import aten_graph
 
 

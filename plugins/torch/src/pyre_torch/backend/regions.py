@@ -23,8 +23,8 @@ from pyre_torch.backend.partition import Run, partition
 from pyre_torch.backend.programs import CONTIGUOUS, SCALAR, SIZE, SOURCE, Form, Program
 from pyre_torch.backend.watching import Watch, checksum
 from pyre_torch.graphs import is_supported
+from pyre_torch.locations import operator_name, place
 from pyre_torch.ops.scalars import scalar_dtype
-from pyre_torch.places import operator_name, place
 from pyre_torch.rules import example
 from pyre_torch.tracing import WRITE
 

@@ -30,9 +30,9 @@ from pyre.ir import (
 from pyre.ir.sizes import agree
 from pyre.text import Draft, Parser, Printer
 from pyre_std.dialects.arith import arith
+from pyre_std.dialects.checks import check_passed
 from pyre_std.dialects.linalg.bounds import is_affine, reach_outside
 from pyre_std.dialects.linalg.execute import POSITION, run_nest
-from pyre_std.dialects.support import check_passed
 from pyre_std.lanes import Lanewise
 
 linalg = Dialect("linalg", rare="pyre_std.dialects.linalg.rare")

@@ -27,10 +27,10 @@ from pyre.ir import (
 from pyre.ir.sizes import agree, ceiling, fits, is_symbolic, largest
 from pyre.text import Draft, Parser, Printer
 from pyre_std import numerics
+from pyre_std.dialects.checks import IndexValue
 from pyre_std.dialects.linalg.base import linalg
 from pyre_std.dialects.mixed import Mixed, check_mixed, merge, parse_mixed, print_mixed
 from pyre_std.dialects.size import known_size
-from pyre_std.dialects.support import IndexValue
 from pyre_std.dialects.syntax import parse_type_of, same_types
 
 

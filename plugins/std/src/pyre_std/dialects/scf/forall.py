@@ -27,9 +27,9 @@ from pyre.ir import (
     index,
 )
 from pyre.text import Draft, Parser, Printer
+from pyre_std.dialects.checks import Flows, IndexValue, check_passed
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, merge, parse_mixed, print_mixed
 from pyre_std.dialects.scf.ops import scf
-from pyre_std.dialects.support import Flows, IndexValue, check_passed
 from pyre_std.dialects.syntax import (
     parse_arrow_types,
     parse_assignments,

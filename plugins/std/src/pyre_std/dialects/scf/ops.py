@@ -28,9 +28,9 @@ from pyre.ir import (
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
 from pyre_std.dialects.arith import arith
+from pyre_std.dialects.checks import BoolValue, Flows, IndexValue, check_passed
 from pyre_std.dialects.mixed import known
 from pyre_std.dialects.scf.in_place import own_updated_tensors
-from pyre_std.dialects.support import BoolValue, Flows, IndexValue, check_passed
 from pyre_std.dialects.syntax import (
     parse_arrow_types,
     parse_assignments,

@@ -36,8 +36,8 @@ from pyre.ir import (
 from pyre.ir.sizes import fits, is_symbolic
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
+from pyre_std.dialects.checks import IndexValue, check_passed
 from pyre_std.dialects.mixed import known
-from pyre_std.dialects.support import IndexValue, check_passed
 from pyre_std.dialects.syntax import parse_type_of
 from pyre_std.dialects.tensor.dialect import tensor
 

@@ -30,9 +30,9 @@ from pyre.ir import (
 )
 from pyre.ir.sizes import agree
 from pyre.text import Draft, Parser, Printer
+from pyre_std.dialects.checks import IndexValue
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, index_value, merge, parse_mixed, print_mixed
 from pyre_std.dialects.size import known_sizes
-from pyre_std.dialects.support import IndexValue
 from pyre_std.dialects.syntax import parse_type_of
 from pyre_std.dialects.tensor.dialect import tensor
 from pyre_std.dialects.tensor.elements import Dim, check_sizes

@@ -30,8 +30,8 @@ from pyre.ir import (
 from pyre.ir.sizes import agree, at_most, better_known, fits, largest, natural, smallest
 from pyre.text import Draft, Parser, Printer
 from pyre_std import lanes
+from pyre_std.dialects.checks import IndexValue
 from pyre_std.dialects.mixed import DYNAMIC, Mixed, check_mixed, merge, parse_mixed, print_mixed, split
-from pyre_std.dialects.support import IndexValue
 from pyre_std.dialects.syntax import parse_type_of, same_types
 from pyre_std.dialects.tensor.dialect import tensor
 from pyre_std.dialects.tensor.elements import check_element_body, check_sizes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyre.ir import Builder, Module, Op, i64
 from pyre.target.convention import Hidden
 from pyre_std.dialects.random import STEP, Key
-from pyre_std.passes.carrying import Held, carry, carry_through, holds, inlined_functions, retype
+from pyre_std.passes.effects import Held, carry, carry_through, holds, inlined_functions, retype
 from pyre_std.scalar import Scalar
 
 _WHAT = "random numbers"

@@ -12,7 +12,7 @@ from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
 from pyre_torch.arrays import array_of
-from pyre_torch.places import place
+from pyre_torch.locations import place
 from pyre_torch.rules import example
 from pyre_torch.sizes import limits
 from pyre_torch.trees import paths

@@ -171,7 +171,7 @@ def repeat(count: int, step: Callable[..., Sequence[Scalar]], *state: Scalar) ->
     return [Scalar(build, result) for result in loop.results]
 
 
-def region_of(build: Builder, types: Sequence[Type], body: Callable[..., Any], terminator: type[Op] | str) -> Region:
+def region_of(build: Builder, types: Sequence[Type], body: Callable[..., Any], terminator: type[Op]) -> Region:
     """`build` itself moves into the region for a while, so that `body` can use the Scalars around it."""
     region, outside = Region(Block(types)), (build.block, build.anchor)
     build.block, build.anchor = region.block, None

@@ -9,7 +9,6 @@ from pyre.diagnostics import plural
 from pyre.ir import Builder, FunctionLike, Op, Size, Value, index, sizes
 from pyre.text import Parser, Printer
 from pyre_std.dialects.size import Require, SizeValue, size_value
-from pyre_std.dialects.size import known_size as known_size
 
 Mixed = Size | Value  # a size or an offset: known, or computed by the program
 DYNAMIC = -(1 << 63)  # in a list of static indices, stands for the next operand

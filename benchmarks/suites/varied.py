@@ -1,30 +1,30 @@
-"""Workloads that Pyre was not designed around: other architectures, odd sizes, batches, NCHW and a training step.
+"""Other architectures, prime sizes, batches, NCHW layouts and a training step. IREE's flags here are a guess."""
 
-This is a workloads file for the yardstick, which provides `spec`. docs/performance.md has the command.
-"""
+from __future__ import annotations
 
 import itertools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from spec import Workload, kernel, normal
+from jax import Array, lax
+
+from benchmarks.harness.workloads import Workload, kernel, normal
 
 
 class Parameters:
     """Seeded weights, scaled so that activations keep their size. Each trace draws the same ones."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         self._seeds = itertools.count(100)
 
-    def __call__(self, *shape, fan_in=1):
+    def __call__(self, *shape: int, fan_in: int = 1) -> np.ndarray:
         return normal(*shape, seed=next(self._seeds), scale=fan_in**-0.5)
 
-    def dense(self, x, size):
+    def dense(self, x: Array, size: int) -> Array:
         return x @ self(x.shape[-1], size, fan_in=x.shape[-1]) + 0.1 * self(size)
 
-    def conv(self, x, size, window, stride=1, groups=1, layout="NHWC"):
+    def conv(self, x: Array, size: int, window: int, stride: int = 1, groups: int = 1, layout: str = "NHWC") -> Array:
         depth = x.shape[layout.index("C")] // groups
         shape, order = (
             ((window, window, depth, size), "HWIO") if layout == "NHWC" else ((size, depth, window, window), "OIHW")
@@ -36,17 +36,17 @@ class Parameters:
         return y + 0.1 * self(*(size if axis == "C" else 1 for axis in layout))
 
 
-def rms_norm(x):
+def rms_norm(x: Array) -> Array:
     return x * lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6)
 
 
-def attend(q, k, v, heads, mask=0.0):
+def attend(q: Array, k: Array, v: Array, heads: int, mask: np.ndarray | float = 0.0) -> Array:
     q, k, v = (t.reshape(*t.shape[:2], heads, -1) for t in (q, k, v))
     scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) * q.shape[-1] ** -0.5 + mask
     return jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(scores), v).reshape(*q.shape[:2], -1)
 
 
-def mobilenet(image):
+def mobilenet(image: Array) -> Array:
     p = Parameters()
     x = jnp.clip(p.conv(image, 32, 3, 2), 0, 6)
     for size, stride in [(16, 1), (24, 2), (24, 1), (32, 2), (32, 1), (64, 2), (64, 1), (96, 1), (160, 2), (160, 1)]:
@@ -57,7 +57,7 @@ def mobilenet(image):
     return p.dense(jnp.mean(x, (1, 2)), 100)
 
 
-def resnet_nchw(images):
+def resnet_nchw(images: Array) -> Array:
     p = Parameters()
     x = jax.nn.relu(p.conv(images, 32, 5, 2, layout="NCHW"))
     x = lax.reduce_window(x, -jnp.inf, lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "VALID")
@@ -67,22 +67,23 @@ def resnet_nchw(images):
     return p.dense(jnp.mean(x, (2, 3)), 10)
 
 
-def vision_transformer(patches):
+def vision_transformer(patches: Array) -> Array:
     p = Parameters()
     x = p.dense(patches, 192)
     for _ in range(3):
-        x += p.dense(attend(*jnp.split(p.dense(rms_norm(x), 576), 3, -1), heads=3), 192)
+        q, k, v = jnp.split(p.dense(rms_norm(x), 576), 3, -1)
+        x += p.dense(attend(q, k, v, 3), 192)
         x += p.dense(jax.nn.gelu(p.dense(rms_norm(x), 768)), 192)
     return p.dense(x[:, 0], 100)
 
 
-def gated_decoder(x):
+def gated_decoder(x: Array) -> Array:
     """Two blocks with rotary positions, a causal mask and a gated feed-forward layer."""
     p, length = Parameters(), x.shape[1]
     angles = (np.arange(length)[:, None, None] * 1e4 ** (-np.arange(32) / 32)).astype(np.float32)
     mask = np.triu(np.full((length, length), -1e9, np.float32), 1)
 
-    def rotated(t):
+    def rotated(t: Array) -> Array:
         a, b = jnp.split(t.reshape(1, length, 8, 64), 2, -1)
         return jnp.concatenate([a * np.cos(angles) - b * np.sin(angles), a * np.sin(angles) + b * np.cos(angles)], -1)
 
@@ -94,10 +95,10 @@ def gated_decoder(x):
     return x
 
 
-def lstm(steps):
+def lstm(steps: Array) -> Array:
     weights = Parameters()(100 + 200, 800, fan_in=300)
 
-    def step(state, x):
+    def step(state: tuple[Array, Array], x: Array) -> tuple[tuple[Array, Array], Array]:
         h, c = state
         i, f, g, o = jnp.split(jnp.concatenate([x, h], -1) @ weights, 4, -1)
         c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
@@ -107,8 +108,8 @@ def lstm(steps):
     return lax.scan(step, (jnp.zeros((steps.shape[1], 200)),) * 2, steps)[1]
 
 
-def training_step(x, labels, *weights):
-    def loss(weights):
+def training_step(x: Array, labels: Array, *weights: Array) -> list[Array]:
+    def loss(weights: tuple[Array, ...]) -> Array:
         h = x
         for w in weights[:-1]:
             h = jnp.tanh(h @ w * w.shape[0] ** -0.5)
@@ -117,15 +118,15 @@ def training_step(x, labels, *weights):
     return [w - 0.1 * gradient for w, gradient in zip(weights, jax.grad(loss)(weights))]
 
 
-def conv_nchw(x, w):
+def conv_nchw(x: Array, w: Array) -> Array:
     return lax.conv_general_dilated(x, w, (1, 1), "SAME")
 
 
-def distances(a, b):
+def distances(a: Array, b: Array) -> Array:
     return jnp.min(jnp.sum((a[:, None] - b[None]) ** 2, -1), 1)
 
 
-def standardize(x):
+def standardize(x: Array) -> Array:
     return (x - jnp.mean(x, 0)) / jnp.std(x, 0)
 
 

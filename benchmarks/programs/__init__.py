@@ -1,0 +1,1 @@
+"""The models and generated programs that the suites are made of."""

@@ -17,7 +17,7 @@ from fuzz.symbolic import SymbolicProgram
 from pyre.runtime.arrays import difference
 from pyre.target import create_target
 from pyre_codegen.contractions import splitting, winograd
-from pyre_codegen.schedule import blocks, nest
+from pyre_codegen.schedule import long_sums, tile_loops
 from pyre_llvm.host import HostTarget
 
 _X86_OPTIONS = [{"cpu": "haswell"}, {"cpu": "haswell", "schedule": "avx512"}]
@@ -43,9 +43,9 @@ def cramped_machine():
 
     with (
         mock.patch.object(HostTarget, "__init__", with_small_caches),
-        mock.patch.object(nest, "WORTH_THREADS", 50),
+        mock.patch.object(tile_loops, "WORTH_THREADS", 50),
         mock.patch.object(splitting, "_WORTH_PARTS", 100),
-        mock.patch.object(blocks, "BLOCK", 12),
+        mock.patch.object(long_sums, "BLOCK", 12),
         mock.patch.object(winograd, "_MEMORY_BYTES_PER_CYCLE", 1000),
     ):
         yield

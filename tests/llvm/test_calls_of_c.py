@@ -100,12 +100,17 @@ TRANSPOSED = """func.func @main(%x: T) -> T {
     [
         (calling("a(); b"), "needs a name that a C function can have"),
         (calling("int"), "needs a name that a C function can have"),
+        *((calling(name), "not a word of C or C++") for name in ("class", "int8_t", "SIZE_MAX", "linux")),
+        *((calling(name), "not a part of the C library") for name in ("memcpy", "expf")),
+        (calling("_Bool"), "needs a name that a C function can have"),
+        (calling("MODEL_MESSAGES"), "the header would have MODEL_MESSAGES twice"),
+        (calling("MAIN"), "the header would have MODEL_MAIN_IN0_COUNT twice"),
         (calling("model_main"), "the object defines a function of that one"),
         (calling("f", "tensor<?xf32>"), "takes numbers in static shapes"),
         (IN_A_NEST, "pass it whole tensors"),
         (TRANSPOSED, "not row-major"),
     ],
-    ids=range(6),
+    ids=range(15),
 )
 def test_what_c_cannot_be_given_is_refused(text, message, tmp_path):
     outcome = run_command("compile", "--target", "x86", "-o", tmp_path / "m.o", stdin=text)
@@ -115,3 +120,9 @@ def test_what_c_cannot_be_given_is_refused(text, message, tmp_path):
 def test_a_program_that_runs_in_this_process_calls_no_c():
     with pytest.raises(pyre.Error, match="@f has no body; an object can call a C function"):
         pyre.compile(f'module attributes {{pyre.object = "model"}} {{ {calling("f")} }}', "x86")
+
+
+def test_a_prefix_does_not_complete_a_word_of_c(tmp_path):
+    text = "func.func @t(%x: f32) -> f32 { return %x : f32 }"
+    outcome = run_command("compile", "--target", "x86", "--name", "int8", "-o", tmp_path / "m.o", stdin=text)
+    assert outcome.status == 1 and "int8_t is a word of C or C++" in outcome.stderr, outcome.stderr

@@ -22,6 +22,10 @@ def address(memory: memoryview) -> int:
     return np.frombuffer(memory, np.uint8).ctypes.data
 
 
+def rounded(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
 def check_room(size: int, what: str) -> None:
     """Refuse what cannot fit, since the system would grant it and then kill the process."""
     if size > _WORTH_CHECKING and size > (room := system.memory_bytes()):

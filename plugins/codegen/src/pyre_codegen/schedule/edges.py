@@ -13,8 +13,8 @@ from typing import Any
 from pyre.ir import Size, i1
 from pyre.ir.sizes import ceiling, is_symbolic, largest, natural, zero
 from pyre_codegen.indexing import stride
-from pyre_codegen.schedule.body import Place
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
+from pyre_codegen.schedule.places import Place
 from pyre_codegen.schedule.tile import Tile, mask_of_turn
 
 _MOST_HEIGHTS = 8  # up to it, a contraction has a tile for each number of rows; two would read a panel twice

@@ -14,12 +14,13 @@ from pyre_codegen.buffers.arena import cell_of, scratch_bytes, scratch_of
 from pyre_codegen.buffers.weights import WeightStore
 from pyre_codegen.kernel import Alloc, Call, Cell, Group, Leave, Map, Output, Put, Reuse, Take, size_in_bytes
 from pyre_codegen.machine import Machine
-from pyre_codegen.schedule.body import Body, Place, Vector
+from pyre_codegen.schedule.body import Body
 from pyre_codegen.schedule.counters import Counters
 from pyre_codegen.schedule.emitter import POINTER, Emitter, Register, Registers
 from pyre_codegen.schedule.launches import Launcher, Stages
+from pyre_codegen.schedule.places import Place, Vector
 from pyre_codegen.schedule.size_table import SizeTable
-from pyre_codegen.schedule.traffic import Traffic, plan_traffic
+from pyre_codegen.schedule.traffic import Traffic, find_traffic
 from pyre_std.dialects import arith, scf
 from pyre_std.dialects.size import Bind, Require
 
@@ -128,7 +129,7 @@ class _OwnCode(Stages):
                 self._launcher.launch(self.emitter, op, vector.values, ())
                 return []
             if isinstance(op, Map) and op.points != 1:
-                traffic = plan_traffic([Analysis(op, self._machine)], 1, aligned=False)
+                traffic = find_traffic([Analysis(op, self._machine)], 1, aligned=False)
                 return Stages(self._machine, self.emitter, self._arena, traffic).emit(op, vector)
             if isinstance(op, Call):
                 self.emitter.call_c(op.callee, [vector.values[memory] for memory in op.operands])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pyre.ir import Op, Size, Value, i8, index
 from pyre.ir.sizes import Symbol, is_symbolic, natural, text
@@ -12,16 +13,19 @@ from pyre.passes import structure
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.kernel import Alloc, Group, Map
 from pyre_codegen.machine import Machine
-from pyre_codegen.schedule import nest as nests
-from pyre_codegen.schedule.body import Body, Place, Vector
+from pyre_codegen.schedule import tile_loops
+from pyre_codegen.schedule.body import Body
 from pyre_codegen.schedule.counters import Counters
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
-from pyre_codegen.schedule.nest import Nest
-from pyre_codegen.schedule.scalar import ScalarNest
+from pyre_codegen.schedule.places import Place, Vector
 from pyre_codegen.schedule.ticks import TICKS, ticks_of_memory, ticks_per_run
-from pyre_codegen.schedule.traffic import Traffic, plan_traffic
+from pyre_codegen.schedule.tile_loops import Nest
+from pyre_codegen.schedule.traffic import Traffic, find_traffic
 from pyre_std.dialects import arith
 from pyre_std.dialects.size import Bind
+
+if TYPE_CHECKING:
+    from pyre_codegen.schedule.micro_loops import ScalarNest
 
 
 class Launcher:
@@ -48,7 +52,7 @@ class Launcher:
             nest = _nest(op, self.machine, threads=self._threads) if isinstance(op, Map) else None
             stages = [Analysis(each, self.machine) for each in op.walk() if isinstance(each, Map)]
             runs = op.count if isinstance(op, Group) else 1
-            traffic = plan_traffic(stages, runs, aligned=self._aligned)
+            traffic = find_traffic(stages, runs, aligned=self._aligned)
 
             tasks = nest.tasks if nest else runs
             shared = _is_worth_sharing(stages, runs) if tasks != 1 else 1
@@ -112,7 +116,7 @@ def _outline(
 def _is_worth_sharing(stages: list[Analysis], runs: Size) -> Size:
     """1 if a launch has enough work for threads, and otherwise 0. For static sizes, its number of tasks has said so."""
     work = sum(ticks_per_run(stage) + ticks_of_memory(stage) for stage in stages) * runs
-    return natural(work - nests.WORTH_THREADS * TICKS) if is_symbolic(work) else 1
+    return natural(work - tile_loops.WORTH_THREADS * TICKS) if is_symbolic(work) else 1
 
 
 def _is_fixed(value: Value) -> bool:
@@ -121,8 +125,11 @@ def _is_fixed(value: Value) -> bool:
 
 
 def _nest(op: Map, machine: Machine, *, threads: bool) -> Nest | ScalarNest:
-    general = machine.vector_bytes or threads or symbols_in(op.walk())
-    return Nest(op, machine, threads=threads) if general else ScalarNest(op, machine)
+    if machine.vector_bytes or threads or symbols_in(op.walk()):
+        return Nest(op, machine, threads=threads)
+    from pyre_codegen.schedule.micro_loops import ScalarNest  # a host need not import it
+
+    return ScalarNest(op, machine)
 
 
 class Stages(Body):

@@ -12,9 +12,11 @@ from pyre.ir import Op, Size, Value, i1
 from pyre.ir.sizes import ceiling, is_symbolic, largest, natural
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.kernel import Dot, Index, Load, Reduce, Store, Tiling, needed, neutral
-from pyre_codegen.schedule.blocks import Blocks
-from pyre_codegen.schedule.body import LANE, ROW, Body, Place, Runs, Vector
+from pyre_codegen.schedule.accesses import Runs
+from pyre_codegen.schedule.body import Body
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
+from pyre_codegen.schedule.long_sums import Blocks
+from pyre_codegen.schedule.places import LANE, ROW, Place, Vector
 from pyre_codegen.schedule.traffic import Traffic
 
 _UNROLLED_EPILOGUE = 200  # instructions; a longer one loops over the rows

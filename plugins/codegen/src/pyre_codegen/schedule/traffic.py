@@ -12,7 +12,7 @@ from pyre_codegen.analysis import DENSE_STRIDE, Analysis, if_large, typical_byte
 from pyre_codegen.buffers.arena import is_output
 from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Alloc, Group, Index, Load, Store, contents, size_in_bytes
-from pyre_codegen.schedule.lookahead import Lookahead
+from pyre_codegen.schedule.run_prefetches import Lookahead
 from pyre_codegen.schedule.ticks import in_usual_run, is_read_cold
 
 _AHEAD = 4096  # bytes; the hardware's own prefetcher stops at the end of each page
@@ -52,7 +52,7 @@ def expected_bytes(memory: Value) -> int:
     return typical_bytes(memory) if is_temporary else if_large(size_in_bytes(memory), 1 << 20)
 
 
-def plan_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Traffic:
+def find_traffic(stages: Sequence[Analysis], runs: Size, *, aligned: bool) -> Traffic:
     """For one kernel, or for the stages of a group. `aligned` says that results start on a line."""
     traffic, l2_bytes = Traffic(), stages[0].machine.l2_bytes
     accesses = [(stage, access) for stage in stages for access in (*stage.inner, *stage.outer)]

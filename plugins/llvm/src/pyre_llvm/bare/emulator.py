@@ -5,20 +5,18 @@ from __future__ import annotations
 import struct
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pyre import Error, InternalError, system
-from pyre.ir import Array, FunctionType
+from pyre.ir import Array
+from pyre_llvm.bare.layout import ALIGNMENT, PAGE, Layout
 from pyre_llvm.memory import address as address_of
-from pyre_llvm.memory import check_room
+from pyre_llvm.memory import rounded
 
-ADDRESSES = 1 << 32
-_PAGE = 4096
-_ALIGNMENT = 16
 _TRANSLATED_BYTES = 32 << 20  # unicorn would reserve a gigabyte for the code that it translates
 
 
@@ -45,47 +43,25 @@ def require_unicorn() -> None:
 
 
 class Emulator:
-    """One function with memory of its own: the image at address 0, the stack, its tensors, and its arena.
+    """One function with memory of its own. Mapped weights are not copied."""
 
-    Weights that variants share are `mapped` at their addresses, and not copied. Each starts on a page.
-    """
-
-    def __init__(
-        self,
-        core: Core,
-        image: bytes,
-        entry: int,
-        signature: FunctionType,
-        arena: int,
-        stack: int,
-        mapped: Mapping[int, memoryview],
-    ) -> None:
+    def __init__(self, core: Core, layout: Layout) -> None:
         import unicorn
 
-        self._core, self._image, self._entry, self._results = core, image, entry, signature.results
-        sizes = [type.count * type.dtype.itemsize for type in (*signature.inputs, *signature.results)] + [arena]
-        self._exit = rounded(len(image), _PAGE)
-        bottom = self._exit + 2 * _PAGE  # with a gap below it, so that a stack that is too deep faults
-        self._stack = bottom + rounded(stack, _ALIGNMENT)
-        self._places, end = [], self._stack + rounded(core.reserved_stack + 4 * len(sizes), _ALIGNMENT)
-        for size in sizes:
-            self._places.append(end)
-            end += rounded(size, _ALIGNMENT)
-        if end > min(mapped, default=ADDRESSES) - _PAGE:
-            needed = end + sum(map(len, mapped.values()))
-            raise Error(f"the program needs {needed:,} bytes of memory, which 32-bit addresses do not reach")
-        check_room(end, "its emulator")
+        self._core, self._layout, self._exit, bottom = core, layout, layout.after_image, layout.stack_bottom
+        self._stack = bottom + rounded(layout.stack_bytes, ALIGNMENT)
+        self._places, end = layout.arguments(self._stack, core.reserved_stack)
         self.cpu = unicorn.Uc(core.architecture, core.mode)
         self.cpu.ctl_set_tcg_buffer_size(_TRANSLATED_BYTES)
         if core.prepare:
             core.prepare(self.cpu)
         self.cpu.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)  # there is no MMU to consult
-        self.cpu.mem_map(0, self._exit + _PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
-        self.cpu.mem_map(bottom, rounded(end - bottom, _PAGE), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
-        self.cpu.mem_write(0, image)
-        for at, data in mapped.items():
-            self.cpu.mem_map_ptr(at, rounded(len(data), _PAGE), unicorn.UC_PROT_READ, address_of(data))
-        self._mapped, self._lock = mapped, threading.Lock()
+        self.cpu.mem_map(0, self._exit + PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        self.cpu.mem_map(bottom, rounded(end - bottom, PAGE), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
+        self.cpu.mem_write(0, layout.image)
+        for at, data in layout.mapped.items():
+            self.cpu.mem_map_ptr(at, rounded(len(data), PAGE), unicorn.UC_PROT_READ, address_of(data))
+        self._lock = threading.Lock()
         self._blocks = Counter[tuple[int, int]]()
 
     def start_counting(self) -> None:
@@ -105,7 +81,7 @@ class Emulator:
     def _count(self, address: int, end: int) -> int:
         count = 0
         while address < end:
-            address += self._core.instruction_size(self._image[address : address + 2])
+            address += self._core.instruction_size(self._layout.image[address : address + 2])
             count += 1
         return count
 
@@ -120,11 +96,11 @@ class Emulator:
             rest = self._places[len(core.arguments) :]
             cpu.mem_write(self._stack + core.reserved_stack, struct.pack(f"<{len(rest)}I", *rest))
             cpu.reg_write(core.stack_pointer, self._stack)
-            cpu.reg_write(core.return_address, self._exit | self._entry & 1)  # a low bit may choose the encoding
+            cpu.reg_write(core.return_address, self._exit | self._layout.entry & 1)  # a low bit may choose the encoding
             self._run()
             return [
                 np.ndarray(type.sizes, type.dtype, cpu.mem_read(place, type.count * type.dtype.itemsize))
-                for type, place in zip(self._results, self._places[len(inputs) :])
+                for type, place in zip(self._layout.signature.results, self._places[len(inputs) :])
             ]
 
     def _run(self) -> None:
@@ -133,7 +109,7 @@ class Emulator:
 
         def emulate() -> None:
             try:
-                self.cpu.emu_start(self._entry, self._exit)
+                self.cpu.emu_start(self._layout.entry, self._exit)
             except Exception as error:
                 failures.append(error)
 
@@ -141,7 +117,3 @@ class Emulator:
         if failures:
             at = self.cpu.reg_read(self._core.program_counter)
             raise InternalError(f"internal error: the emulator stopped at {at:#x}: {failures[0]}")
-
-
-def rounded(size: int, unit: int) -> int:
-    return -(-size // unit) * unit

@@ -7,18 +7,17 @@ import shutil
 import struct
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from pyre import Error, InternalError
-from pyre.ir import Array, FunctionType
-from pyre_llvm.bare.emulator import ADDRESSES, rounded
-from pyre_llvm.memory import check_room
+from pyre.ir import Array
+from pyre_llvm.bare.layout import PAGE, Layout
+from pyre_llvm.memory import rounded
 
-_PAGE, _ALIGNMENT = 4096, 16
 _STACK_ROOM = 4  # times the reported stack: qemu's vector registers may be longer than the code asks for
 _RUNS, _WRITES, _READS = 1, 2, 4  # of a segment
 # In qemu's log: an instruction of a block that it translates, or the address of a block that it runs.
@@ -38,39 +37,22 @@ class Qemu:
 
 
 class QemuEmulator:
-    """Each call is a process. It has the image at address 0, then its start, the stack, the tensors and the arena."""
+    """Each call is a process, whose start follows the image."""
 
-    def __init__(
-        self,
-        qemu: Qemu,
-        image: bytes,
-        entry: int,
-        signature: FunctionType,
-        arena: int,
-        stack: int,
-        mapped: Mapping[int, memoryview],
-    ) -> None:
+    def __init__(self, qemu: Qemu, layout: Layout) -> None:
         if not shutil.which(qemu.command[0]):
             raise Error(f"running this code needs {qemu.command[0]} on the PATH; Debian has it in qemu-user")
-        self._qemu, self._results, self._counts, self.instructions = qemu, signature.results, False, 0
-        sizes = [type.count * type.dtype.itemsize for type in (*signature.inputs, *signature.results)] + [arena]
-        self._start = rounded(len(image), _PAGE)
-        bottom = self._start + 2 * _PAGE  # with a gap below it, so that a stack that is too deep faults
-        self._top = bottom + rounded(_STACK_ROOM * stack + 1, _PAGE)
-        self._places, self._end = [], self._top + rounded(4 * len(sizes), _ALIGNMENT)
-        for size in sizes:
-            self._places.append(self._end)
-            self._end += rounded(size, _ALIGNMENT)
-        if self._end > min(mapped, default=ADDRESSES) - _PAGE:
-            raise Error(f"the program needs {self._end:,} bytes of memory, which 32-bit addresses do not reach")
-        check_room(self._end, "its emulator")
-        self._outputs = range(self._places[len(signature.inputs)], self._places[-1])
-        start = qemu.start(entry, self._top, self._places[: qemu.argument_registers], self._outputs)
+        self._qemu, self._results, self._counts, self.instructions = qemu, layout.signature.results, False, 0
+        self._start, bottom = layout.after_image, layout.stack_bottom
+        self._top = bottom + rounded(_STACK_ROOM * layout.stack_bytes + 1, PAGE)
+        self._places, self._end = layout.arguments(self._top)
+        self._outputs = range(self._places[len(layout.signature.inputs)], self._places[-1])
+        start = qemu.start(layout.entry, self._top, self._places[: qemu.argument_registers], self._outputs)
         self._segments = [
-            (0, image.ljust(self._start, b"\0") + start, self._start + len(start), _READS | _RUNS),
+            (0, layout.image.ljust(self._start, b"\0") + start, self._start + len(start), _READS | _RUNS),
             (bottom, b"\0", self._top - bottom, _READS | _WRITES),
         ]
-        self._weights = [(at, bytes(data), len(data), _READS) for at, data in sorted(mapped.items())]
+        self._weights = [(at, bytes(data), len(data), _READS) for at, data in sorted(layout.mapped.items())]
 
     def start_counting(self) -> None:
         """From now on, read qemu's log of each run of instructions, which takes most of the time."""
@@ -131,8 +113,8 @@ def _executable(machine: int, entry: int, segments: Sequence[tuple[int, bytes, i
     """An ELF file. Each segment has its address, which starts a page, its first bytes, its size and its flags."""
     identity = b"\x7fELF\x01\x01\x01"
     head = struct.pack("<16sHH5I6H", identity, 2, machine, 1, entry, 52, 0, 0, 52, 32, len(segments), 0, 0, 0)
-    first, contents = rounded(52 + 32 * len(segments), _PAGE), bytearray()
+    first, contents = rounded(52 + 32 * len(segments), PAGE), bytearray()
     for address, data, size, flags in segments:
-        head += struct.pack("<8I", 1, first + len(contents), address, address, len(data), size, flags, _PAGE)
-        contents += data.ljust(rounded(len(data), _PAGE), b"\0")
+        head += struct.pack("<8I", 1, first + len(contents), address, address, len(data), size, flags, PAGE)
+        contents += data.ljust(rounded(len(data), PAGE), b"\0")
     return head.ljust(first, b"\0") + contents

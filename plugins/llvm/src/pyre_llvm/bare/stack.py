@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Collection
 from functools import cache
 
+from pyre_llvm.memory import rounded
+
 ATTRIBUTE = '"warn-stack-size"="0"'  # llvmlite has no other way to ask for the size of a frame
 VECTOR_FLAG = "-pass-remarks-analysis=stack-frame-layout"  # that size leaves out the spills of scalable vectors
 _LAYOUT = re.compile(r"^Function: (.*)((?:\n(?:Offset|    ).*)*)", re.MULTILINE)
@@ -23,7 +25,7 @@ def stack_bytes(text: str, log: str, helpers: Collection[str], *, vscale: int, s
     """
     frames = Counter({name: int(size) + slack for size, name in _FRAME.findall(log)})
     for name, slots in _LAYOUT.findall(log):
-        frames[name] += -(-sum(map(int, _SCALABLE.findall(slots))) // _PADDED) * _PADDED * vscale
+        frames[name] += rounded(sum(map(int, _SCALABLE.findall(slots))), _PADDED) * vscale
     callees = {name: set(re.findall(r"@([\w.]+)\(", body)) for name, body in _FUNCTION.findall(text)}
 
     @cache

@@ -20,7 +20,8 @@ from pyre_codegen.machine import Dot, Machine, VectorUnit
 from pyre_codegen.pipeline import pipeline_for
 from pyre_codegen.soft import define
 from pyre_llvm.bare import stack
-from pyre_llvm.bare.emulator import ADDRESSES, Core, Emulator, require_unicorn
+from pyre_llvm.bare.emulator import Core, Emulator, require_unicorn
+from pyre_llvm.bare.layout import ADDRESSES, Layout
 from pyre_llvm.bare.qemu import Qemu, QemuEmulator
 from pyre_llvm.c.interface import Interface
 from pyre_llvm.objects import workers
@@ -191,10 +192,11 @@ class Emulated(Program):
             )
         mapped = {address: self._artifact.sections[name] for name, address in metadata.get("mapped", {}).items()}
         entry, arena, depth = metadata["entries"][function]
+        layout = Layout(image, entry, signature, arena, depth, mapped)
         if qemu := self._target.qemu(metadata["requires"]):
-            return QemuEmulator(qemu, image, entry, signature, arena, depth, mapped)
+            return QemuEmulator(qemu, layout)
         require_unicorn()
-        return Emulator(self._target.core(metadata["requires"]), image, entry, signature, arena, depth, mapped)
+        return Emulator(self._target.core(metadata["requires"]), layout)
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
         counts = self._target.options.count_instructions

@@ -23,9 +23,19 @@ def header(interface: Interface, needs: str, labels: Mapping[str, Sequence[Seque
     lines += ["", "#ifdef __cplusplus", 'extern "C" {', "#endif"]
     parts = [_assertions(interface), _state(interface), *interface.declarations()]
     parts += [_function(interface, f, labels.get(f, ())) for f in interface.unit.entries]
-    parts += [_external(interface.prefix, function) for function in interface.externals.values()]
+    taken = {f"{interface.symbol(f)}_shapes" for f in interface.unit.entries if interface.takes_shapes(f)}
+    taken.update(*map(_macros, parts))
+    for name, function in interface.externals.items():
+        parts += [_external(interface.prefix, function)]
+        if both := taken & (own := {name, *_macros(parts[-1])}):
+            raise function.error(f"@{name} needs another name: the header would have {min(both)} twice")
+        taken |= own
     lines += [line for part in parts if part for line in ("", *part)]
     return "\n".join([*lines, "", "#ifdef __cplusplus", "}", "#endif", ""])
+
+
+def _macros(lines: Sequence[str]) -> set[str]:
+    return {line.split()[1] for line in lines if line.startswith("#define ")}
 
 
 def _assertions(interface: Interface) -> list[str]:

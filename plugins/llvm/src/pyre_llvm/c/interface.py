@@ -12,10 +12,12 @@ from pyre.target import c_identifier
 from pyre.target.convention import Hidden, bounds_of
 from pyre_codegen.kernel import Group
 from pyre_llvm.c.externals import declaration, externals_of
+from pyre_llvm.c.reserved import meaning_in_c
 from pyre_llvm.c.shapes import Shapes
 from pyre_llvm.ir import syntax
 from pyre_llvm.ir.subtarget import Subtarget
 from pyre_llvm.ir.unit import Unit
+from pyre_llvm.memory import rounded
 from pyre_std.dialects.size import Bind
 
 ALIGNMENT = 16  # of the arena and the state that a caller provides
@@ -40,10 +42,6 @@ end:
 }}"""
 
 
-def _aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
-
-
 class Interface:
     """A call writes the next state to the start of its arena, and copies that to the caller's only if it succeeds."""
 
@@ -54,7 +52,7 @@ class Interface:
         self.target_machine: Mapping[str, str] = subtarget.target_machine
         self._word = f"i{subtarget.machine.index_bits}"
         self._types = {function.sym_name: function.function_type for function in module.entry_points}
-        sizes = (_aligned(max(value.array.nbytes, 1)) for value in hidden.state)
+        sizes = (rounded(max(value.array.nbytes, 1), ALIGNMENT) for value in hidden.state)
         *self._state_places, self.state_bytes = accumulate(sizes, initial=0)
         self._check_names(module)
         self.externals = externals_of(module, self.symbols)
@@ -86,6 +84,8 @@ class Interface:
             name, written = function.sym_name, c_identifier(function.sym_name)
             if (first := seen.setdefault(written.upper(), name)) != name:
                 raise function.error(f"@{name} and @{first} would have the same name in C")
+            if meaning := meaning_in_c(self.symbol(name)):
+                raise function.error(f"@{name} needs another name, or another --name: {self.symbol(name)} is {meaning}")
             if written in own:
                 raise function.error(f"@{name} needs another name: in C, {self.symbol(name)} {own[written]}")
 

@@ -14,8 +14,9 @@ from pyre_codegen.analysis import Analysis, typical_bytes
 from pyre_codegen.derived import is_constant
 from pyre_codegen.indexing import linearize, substitute
 from pyre_codegen.kernel import Index, Load, Store, Tiling, contents
-from pyre_codegen.schedule.body import LANE, Body, Vector
+from pyre_codegen.schedule.body import Body
 from pyre_codegen.schedule.emitter import Register
+from pyre_codegen.schedule.places import LANE, Vector
 from pyre_codegen.schedule.tile import StepHook
 
 _MOST_LINES, _MOST_ROWS = 3, 2  # that a step asks for: of one run of memory, and runs of one window

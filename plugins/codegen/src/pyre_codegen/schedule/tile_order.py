@@ -11,7 +11,7 @@ from pyre_codegen.analysis import Analysis, typical_bytes
 from pyre_codegen.contractions.products import moving_loads
 from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Load, Store, Tiling
-from pyre_codegen.schedule.streams import rows_bytes
+from pyre_codegen.schedule.step_prefetches import rows_bytes
 from pyre_codegen.schedule.traffic import can_stream, expected_bytes
 
 _CYCLES_PER_BYTE = 0.3  # that a tile waits for lines which nothing has asked for

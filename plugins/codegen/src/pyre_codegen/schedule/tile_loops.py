@@ -10,12 +10,13 @@ from pyre.ir.sizes import at_most, is_symbolic, typical
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.kernel import Load, Map
 from pyre_codegen.machine import Machine
-from pyre_codegen.schedule.body import Body, Place, Vector
+from pyre_codegen.schedule.body import Body
 from pyre_codegen.schedule.edges import Edges, below
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
-from pyre_codegen.schedule.orders import Axis, Loop, Order
-from pyre_codegen.schedule.streams import further_on, is_fixed, next_panel, next_rows
+from pyre_codegen.schedule.places import Place, Vector
+from pyre_codegen.schedule.step_prefetches import further_on, is_fixed, next_panel, next_rows
 from pyre_codegen.schedule.tile import Tile
+from pyre_codegen.schedule.tile_order import Axis, Loop, Order
 from pyre_codegen.schedule.traffic import Traffic
 
 WORTH_THREADS = 8000  # cycles; handing work to the pool and waiting for it takes about a tenth of that

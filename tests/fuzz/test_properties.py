@@ -63,6 +63,7 @@ WORK = [
     ("", softmax(sizes, sizes), "linalg-to-core"),
     (f"{LINALG},linalg-core", anything(), "kernel-fuse"),
     (KERNELS, anything(), "kernel-bufferize"),
+    (KERNELS, softmax(st.just(8), st.integers(8192, 8200)), "kernel-spread-reductions"),
     (BUFFERS, anything(), "spirv-outline"),
     (BUFFERS, softmax(st.integers(2, 9), st.integers(2, 9)), "kernel-tile kernel-plan"),
     (BUFFERS, softmax(st.sampled_from([64, 128]), st.integers(32, 48)), "kernel-group"),

@@ -34,6 +34,11 @@ def pyre_passes() -> list[Entry | Pipeline]:
             "pyre_codegen.contractions.packing:pack",
             "Lay out contractions' operands for their register tiles",
         ),
+        Entry(
+            "kernel-spread-reductions",
+            "pyre_codegen.contractions.spreading:spread_reductions",
+            "Cut long reductions into parts for a GPU",
+        ),
         Entry("kernel-peel", "pyre_codegen.padding.peel:peel", "Let windows read large images without a padded copy"),
         Entry("kernel-bufferize", "pyre_codegen.buffers.bufferize:bufferize", "Give tensors buffers, updated in place"),
         Entry("kernel-group", "pyre_codegen.grouping.chains:group", "Run chains of kernels a few rows at a time"),

@@ -35,7 +35,6 @@ LOWERINGS = {
     "contractions:lower_dot_general": "dot_general",
     "contractions:lower_convolution": "convolution",
     "reductions:lower_reduce": "reduce",
-    "reductions:lower_reduce_window": "reduce_window",
     "reductions:lower_select_and_scatter": "select_and_scatter",
     "indexing:lower_gather": "gather",
     "control_flow:lower_while": "while",
@@ -48,6 +47,8 @@ LOWERINGS = {
     "dynamic:lower_dynamic_pad": "dynamic_pad",
     "dynamic:lower_dynamic_conv": "dynamic_conv",
 }
+# A wide target tries these first.
+_WIDE = {"wide.scattering:lower_scatter": "scatter", "wide.scattering:lower_select_and_scatter": "select_and_scatter"}
 
 _first = Patterns()
 _first(Derived)(expand_derived)
@@ -71,9 +72,13 @@ def _without_elements(op: Op, build: Builder) -> list[Value] | None:
 
 def to_linalg(module: Module, target: Target | None) -> None:
     is_scalar, has_fast_f64 = (target.is_scalar, target.has_fast_f64) if target else (False, False)
-    early, late = Patterns(), Patterns(_first, patterns_of(__name__, LOWERINGS))
+    is_wide = bool(target and target.is_wide)
+    early, late = Patterns(), Patterns(_first, patterns_of(__name__, (_WIDE if is_wide else {}) | LOWERINGS))
     early("stablehlo.reduce")(imported(__name__, "searches:lower_search"))  # these look at their neighbours
-    early("stablehlo.sort")(partial(imported(__name__, "sorting:lower_sort"), is_scalar=is_scalar))
+    early("stablehlo.sort")(partial(imported(__name__, "sorting:lower_sort"), is_scalar=is_scalar, is_wide=is_wide))
+    if is_wide:
+        early("stablehlo.while")(imported(__name__, "wide.counting:lower_counted"))
+    late("stablehlo.reduce_window")(partial(imported(__name__, "reductions:lower_reduce_window"), is_wide=is_wide))
     late("stablehlo.scatter")(partial(imported(__name__, "indexing:lower_scatter"), has_fast_f64=has_fast_f64))
     flatten_tuples(module)
     with named_sizes(module) as named:

@@ -58,9 +58,9 @@ def _sliding(window: Window, places: Sequence[int], sizes: Sequence[int]) -> tup
     return extents, position
 
 
-def lower_reduce_window(op: ReduceWindow, build: Builder) -> list[Value]:
+def lower_reduce_window(op: ReduceWindow, build: Builder, *, is_wide: bool) -> list[Value]:
     if scan := op.scan(op.inputs[0].type.sizes):
-        return lower_scan(op, scan, build)
+        return lower_scan(op, scan, build, is_wide=is_wide)
     places = op.results[0].type.sizes
     extents, position = _sliding(op.window, places, op.sizes)
     reads = [(padded(build, input, init, *op.window.pads), position) for input, init in zip(op.inputs, op.inits)]
@@ -80,14 +80,14 @@ def lower_select_and_scatter(op: SelectAndScatter, build: Builder) -> Value:
         return [structured.insert(build, (place < 0).select(*pair), x, [place]) for *pair, x in zip(olds, news, state)]
 
     def scatter_all(build: Builder) -> list[Value]:
-        each, state = partial(scatter, _chosen(op, build)), totals.start(build, [start])
+        each, state = partial(scatter, selected(op, build)), totals.start(build, [start])
         return totals.finish(build, structured.for_each(build, op.source.type.sizes, state, each))
 
     (result,) = unless_empty(build, op.source.type.count and type.count, scatter_all, lambda _: [start])
     return structured.reshape(build, result, type.sizes)
 
 
-def _chosen(op: SelectAndScatter, build: Builder) -> Value:
+def selected(op: SelectAndScatter, build: Builder) -> Value:
     """For each window, the row-major number of the element that it selects, or -1 if it holds only padding."""
     operand, places = op.operand, op.source.type.sizes
     counter = counter_type(operand.type.count)

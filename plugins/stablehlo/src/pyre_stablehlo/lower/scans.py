@@ -13,28 +13,33 @@ from pyre.ir.sizes import at_most, typical
 from pyre_stablehlo.lower.loop_nests import nest, unless_empty
 from pyre_stablehlo.lower.scalars import call, element
 from pyre_stablehlo.lower.sums import SHORT_SUM, drifts, excess
+from pyre_stablehlo.lower.wide import are_countable, regroups
+from pyre_stablehlo.lower.wide.trees import Tree
 from pyre_stablehlo.ops.reductions import ReduceWindow, applying
-from pyre_stablehlo.ops.regions import accumulator, combiners, is_pointwise
+from pyre_stablehlo.ops.regions import accumulator, combiners, is_float_sum, is_pointwise
 from pyre_stablehlo.ops.scans import Scan, is_log_sum
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 
 _MANY_LINES = 8
+_LONGEST_LANE = 1 << 13  # of the lines that one lane of a wide target takes whole
 
 Scalars = Sequence[Scalar]
 Read = Callable[[Builder, Any], Scalars]  # the elements at a step
 Place = Callable[[Any], list[Any]]  # where a step is in the tensors
 
 
-def lower_scan(op: ReduceWindow, scan: Scan, build: Builder) -> list[Value]:
+def lower_scan(op: ReduceWindow, scan: Scan, build: Builder, *, is_wide: bool) -> list[Value]:
     inputs = [structured.pad(build, x, init, scan.low, scan.high) for x, init in zip(op.inputs, op.inits)]
-    types = [type.element for type in op.result_types]
+    types, is_wide = [type.element for type in op.result_types], is_wide and are_countable(*inputs)
     if not (ops := combiners(op.body)):
-        return (_LogSum if is_log_sum(op.body) else _Chain)(scan, op.body).lower(build, inputs, op.inits, types)
+        chain = (_LogSum if is_log_sum(op.body) else _Chain)(scan, op.body, is_wide)
+        return chain.lower(build, inputs, op.inits, types)
     results = []
     for each, input, init, result in zip(ops, inputs, op.inits, types):
         kind = _Sum if drifts(each) and not at_most(scan.size, SHORT_SUM) else _Chain
-        results += kind(scan, applying(type(each), accumulator(each), op.loc)).lower(build, [input], [init], [result])
+        chain = kind(scan, applying(type(each), accumulator(each), op.loc), is_wide)
+        results += chain.lower(build, [input], [init], [result])
     return results
 
 
@@ -51,8 +56,9 @@ class _Chain:
 
     goes_abreast = True
 
-    def __init__(self, scan: Scan, body: Region) -> None:
+    def __init__(self, scan: Scan, body: Region, is_wide: bool) -> None:
         self.scan, self.body, self.types = scan, body, [value.type.element for value in body.yielded]
+        self.is_wide = is_wide
 
     def combine(self, totals: Scalars, elements: Scalars) -> list[Scalar]:
         return call(self.body, [*elements, *totals] if self.scan.reverse else [*totals, *elements])
@@ -92,9 +98,20 @@ class _Chain:
         lines = partial(
             structured.for_each, shape=shape[:axis] + shape[axis + 1 :], inits=empties, body=line, independent=True
         )
-        if self.goes_abreast and is_pointwise(self.body) and typical(math.prod(shape[axis + 1 :])) >= _MANY_LINES:
+        has_own_lanes = self.is_wide and shape[axis] <= _LONGEST_LANE
+        if (
+            self.goes_abreast
+            and is_pointwise(self.body)
+            and typical(math.prod(shape[axis + 1 :])) >= _MANY_LINES
+            and not has_own_lanes
+        ):
             lines = partial(self._abreast, inputs, types, begin)
-        totals = unless_empty(build, shape[axis], lines, lambda _: empties)
+        if self.is_wide and (regroups(self.body) or is_log_sum(self.body)):
+            rounds = self.types[0].is_float and any(map(is_float_sum, combiners(self.body)))
+            tree = Tree(lambda a, b: self.combine([a], [b])[0], self.types[0], rounds)
+            totals = [tree.along(build, inputs[0], axis, self.scan.reverse, lambda x: begin([x])[0], types[0])]
+        else:
+            totals = unless_empty(build, shape[axis], lines, lambda _: empties)
         return structured.if_else(build, is_idle, lambda _: totals, partial(self._with_padding, starts, totals))
 
     def _abreast(
@@ -211,8 +228,8 @@ class _LogSum(_Blocks):
     block, nothing = 8192, -math.inf  # each step rounds at the size of the total, so neither loop may be very long
     goes_abreast = False
 
-    def __init__(self, scan: Scan, body: Region) -> None:
-        super().__init__(scan, body)
+    def __init__(self, scan: Scan, body: Region, is_wide: bool) -> None:
+        super().__init__(scan, body, is_wide)
         self.types = [f32 if type.bits < 32 else type for type in self.types]
 
     def combine(self, totals: Scalars, elements: Scalars) -> list[Scalar]:

@@ -14,11 +14,15 @@ from itertools import dropwhile
 from pyre.ir import Builder, Op, Size, Value, i1, i64
 from pyre.ir.sizes import at_most, is_symbolic, largest, natural, symbols, typical
 from pyre_stablehlo.lower.counters import counts_along
+from pyre_stablehlo.lower.scalars import call
 from pyre_stablehlo.lower.sorting.keys import Order, order_of
 from pyre_stablehlo.lower.sorting.merging import merge_sort
 from pyre_stablehlo.lower.sorting.runs import sort_words
 from pyre_stablehlo.lower.sorting.selection import Rows, least
+from pyre_stablehlo.lower.wide import are_countable
+from pyre_stablehlo.lower.wide.merging import merge_at_once
 from pyre_stablehlo.ops.constraints import is_quantized
+from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_stablehlo.ops.slicing import Slice
 from pyre_stablehlo.ops.sorting import Sort
 from pyre_std import structured
@@ -29,7 +33,7 @@ _FEW = 32  # results, up to which a scalar core finds them one by one faster tha
 _LONGEST = (1 << 31) - (1 << 14)  # of the rows whose positions are i32, with room for padding
 
 
-def lower_sort(op: Sort, build: Builder, *, is_scalar: bool) -> list[Value] | None:
+def lower_sort(op: Sort, build: Builder, *, is_scalar: bool, is_wide: bool) -> list[Value] | None:
     if any(is_quantized(x.type) or not x.type.sized for x in op.inputs):
         return None
     shape = op.inputs[0].type.sizes
@@ -43,7 +47,10 @@ def lower_sort(op: Sort, build: Builder, *, is_scalar: bool) -> list[Value] | No
         for x in op.inputs
     ]
     merged, order = partial(_merged, op, rows, keep), order_of(op)
-    if not order or (is_scalar and not (at_most(keep, _FEW) and keep != shape[axis] and order.allows_nans)):
+    if is_wide and are_countable(*rows) and is_pointwise(op.comparator):
+        in_turn = None if order and order.allows_nans else merged
+        ordered = merge_at_once(build, rows, keep, partial(_is_before, op), in_turn)
+    elif not order or (is_scalar and not (at_most(keep, _FEW) and keep != shape[axis] and order.allows_nans)):
         ordered = merged(build)
     elif keep == shape[axis] and order.is_of_integers and not any(result.uses for result in op.results[1:]):
         ordered = [_integers(build, order, rows[0]), *rows[1:]]
@@ -71,6 +78,10 @@ def _are_bound_later(sizes: Sequence[Size], op: Op) -> bool:
     names = {symbol.name for symbol in symbols(*sizes)}
     later = dropwhile(lambda each: each is not op, op.parent.walk()) if names and op.parent else ()
     return any(isinstance(each, Bind) and each.symbol in names for each in later)
+
+
+def _is_before(op: Sort, a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:
+    return call(op.comparator, [x for pair in zip(a, b) for x in pair])[0]
 
 
 def _merged(op: Sort, rows: list[Value], keep: Size, build: Builder) -> list[Value]:

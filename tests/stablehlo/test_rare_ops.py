@@ -40,7 +40,7 @@ def test_the_tables_name_real_functions_and_every_op():
             covered.update(mnemonics.split())
     assert covered <= set(stablehlo.ops)
     others = {name for name, kind in stablehlo.ops.items() if name not in covered and not issubclass(kind, Derived)}
-    by_target, with_their_partners = {"scatter", "sort"}, {"async_done", "return"}
+    by_target, with_their_partners = {"scatter", "sort", "reduce_window"}, {"async_done", "return"}
     with_their_types = {"get_tuple_element", "tuple", "uniform_dequantize", "uniform_quantize"}
     assert others == by_target | with_their_partners | with_their_types
 

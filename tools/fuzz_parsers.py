@@ -44,7 +44,7 @@ with atheris.instrument_imports(include=INSTRUMENTED):
     from pyre.passes.manager import parse_pipeline
     from pyre.plugin import Pipeline
     from pyre.registry import registry
-    from pyre.runtime.artifact import MAGIC, VERSION, decode_artifact
+    from pyre.storage.artifact import MAGIC, VERSION, decode_artifact
     from pyre.text import Printer, print_op
     from pyre_spirv.binary import deserialize, serialize
     from pyre_spirv.grammar import OPCODES

@@ -15,8 +15,8 @@ import pytest
 
 import pyre
 from core.programs import DOUBLE, SUBTRACT, refusal
-from pyre.runtime import cache, files
-from pyre.runtime.artifact import Artifact, decode_artifact, encode_artifact
+from pyre.storage import cache, files
+from pyre.storage.artifact import Artifact, decode_artifact, encode_artifact
 
 A = np.float32([1, 2, 3, 4])
 

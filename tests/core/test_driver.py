@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pyre
-from pyre.runtime import cache
+from pyre.storage import cache
 from pyre.testing import run_command
 from pyre.text import set_names
 

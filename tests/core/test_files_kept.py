@@ -12,7 +12,7 @@ import pytest
 
 import pyre
 from core.programs import SUBTRACT, refusal
-from pyre.runtime import cache
+from pyre.storage import cache
 from pyre.testing import run_command
 
 A = np.float32([1, 2, 3, 4])

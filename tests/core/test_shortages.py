@@ -14,7 +14,7 @@ import pytest
 import pyre
 from core.programs import SUBTRACT, identity, refusal
 from fuzz.guards import in_child
-from pyre.runtime import files
+from pyre.storage import files
 from pyre.testing import run_command
 
 

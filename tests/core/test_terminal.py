@@ -45,7 +45,7 @@ def test_a_terminal_is_told_of_a_long_step_and_left_clean():
         while chunk := os.read(screen, 4096):
             shown += chunk
     os.close(screen)
-    assert b" s  linger" in shown and shown.endswith(b"\r\x1b[K")
+    assert b" s  linger" in shown and shown.endswith(b"\x1b[2K")
 
 
 def test_a_pipe_gets_no_progress():

@@ -10,7 +10,7 @@ import pytest
 import pyre
 from pyre.plugin import Entry, Extension, hookimpl
 from pyre.registry import registry
-from pyre.runtime import cache
+from pyre.storage import cache
 from pyre.testing import run_command
 from pyre_stablehlo import tensors
 

@@ -20,8 +20,8 @@ import pytest
 import pyre
 from core.programs import SUBTRACT, refusal
 from llvm.test_native_runtime import CUBE, SPIN_IN_KERNEL, cubes_rightly
-from pyre import system, trial
-from pyre.target import create_target
+from pyre import system
+from pyre.target import create_target, trial
 from pyre.testing import run_command
 from pyre_llvm.objects import workers
 

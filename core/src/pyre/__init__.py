@@ -10,8 +10,8 @@ from pyre.diagnostics import Error, InternalError
 
 if TYPE_CHECKING:
     from pyre.api import compile, load, parse
+    from pyre.driver.executable import Executable
     from pyre.ir import Module
-    from pyre.runtime.executable import Executable
 
 __all__ = ["Error", "Executable", "InternalError", "Module", "compile", "load", "parse"]
 __version__ = "0.1.0"

@@ -9,20 +9,18 @@ from typing import Any
 
 from pyre import progress
 from pyre.collector import collector_paused
-from pyre.debug.reproducer import reproducing
 from pyre.diagnostics import Error, blame
 from pyre.driver.building import build
-from pyre.driver.caching import cached
-from pyre.driver.loading import Loader
-from pyre.importing import Imported, read
+from pyre.driver.caching import cached, key_for
+from pyre.driver.donation import read_donated
+from pyre.driver.executable import Executable, loader_of
+from pyre.driver.importing import Imported, read
+from pyre.driver.reproducer import reproducing
 from pyre.ir import Module, verify
 from pyre.isolation import isolated
-from pyre.options import convert, spelled
-from pyre.runtime import cache
-from pyre.runtime.artifact import decode_artifact
-from pyre.runtime.donation import read_donated
-from pyre.runtime.executable import Executable
-from pyre.runtime.files import aligned_copy, read_file
+from pyre.options import convert_one, spelled
+from pyre.storage import cache
+from pyre.storage.files import read_file
 from pyre.target import Target, create_target
 from pyre.text import parse_module
 
@@ -53,11 +51,12 @@ def compile(source: object, target: str = "host", *, donate: Sequence[int | str]
     flags = _flags(chosen, options | {"donate": donated or None})
     with reproducing(program, "compile", flags, save=save, file=file), blame("the compiler"):
         imported = program if isinstance(program, Imported) else None
-        return cached(
-            lambda: (cache.key_for(imported.identity() if imported else program, chosen), donated),
+        compiled = cached(
+            lambda: (key_for(imported.identity() if imported else program, chosen), donated),
             chosen,
             lambda: build(parse(program), chosen, donated, imported.fresh if imported else None),
         )
+    return Executable(compiled)
 
 
 def _flags(target: Target, options: dict[str, Any]) -> list[str]:
@@ -74,15 +73,6 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False, **options: Any) ->
     """
     if not isinstance(path, str | os.PathLike):
         raise Error(f"pyre.load takes the path of a .pyre file, not {type(path).__name__}")
-    name, share = os.fspath(path), convert(load, "pyre.load", {"mmap": mmap})["mmap"]
+    name, share = os.fspath(path), convert_one("mmap", "pyre.load", mmap, bool)
     with blame("pyre.load"):
-        return Loader(*decode_artifact(read_file(Path(path), share=share), name), name, options).executable()
-
-
-@isolated
-def restore(data: bytes, options: dict[str, Any]) -> Executable:
-    """Unpickle an executable. Pickles refer to this function by its name."""
-    name = "the pickled executable"
-    loader = Loader(*decode_artifact(aligned_copy(data), name), name, options)
-    loader.open_target({})
-    return loader.executable()
+        return Executable(loader_of(read_file(Path(path), share=share), name, options).compiled())

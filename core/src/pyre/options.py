@@ -37,11 +37,15 @@ def convert(owner: Callable[..., Any], what: str, given: Mapping[str, Any]) -> d
             names = sorted(name.replace("_", "-") for name in known)
             listing = f"its options are {', '.join(names)}" if names else "it has none"
             raise Error(f"unknown option '{key}' of {what}: {listing}{suggest(key, names)}")
-        try:
-            options[name] = _convert(value, known[name])
-        except (TypeError, ValueError, KeyError):
-            raise Error(f"the option '{key}' of {what} must be {describe(known[name])}, not {value!r}") from None
+        options[name] = convert_one(key, what, value, known[name])
     return options
+
+
+def convert_one(key: str, what: str, value: Any, kind: Any) -> Any:
+    try:
+        return _convert(value, kind)
+    except (TypeError, ValueError, KeyError):
+        raise Error(f"the option '{key}' of {what} must be {describe(kind)}, not {value!r}") from None
 
 
 def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:

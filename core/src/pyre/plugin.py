@@ -9,15 +9,12 @@ from __future__ import annotations
 import importlib.util
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pluggy
 
 from pyre.collector import collector_paused
 from pyre.isolation import isolated
-
-if TYPE_CHECKING:
-    from pyre.ir import Module
 
 __all__ = [
     "API_VERSION",
@@ -85,7 +82,7 @@ class Deferred:
     `build` makes a new module each time. `key` gives a text that changes whenever that would, or else None.
     """
 
-    build: Callable[[], Module]
+    build: Callable[[], Any]
     key: Callable[[], str | None]
 
 

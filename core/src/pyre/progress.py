@@ -2,71 +2,56 @@
 
 from __future__ import annotations
 
-import logging
-import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
-_PATIENCE, _INTERVAL = 1.0, 0.1  # seconds before the line first appears, and between its updates
-_ERASE = "\r\x1b[K"
-_WIDTH = 60  # a line that wrapped could not be erased
+_PATIENCE, _SHORT_STEP = 1.0, 0.1  # seconds that a command, and any one step, may take without a word
 
-
-class _Line:
-    """The last line of the terminal. It is drawn only inside a step, so results never mix with it."""
-
-    def __init__(self) -> None:
-        self.steps: list[str] = []
-        self.lock, self.done = threading.RLock(), threading.Event()
-        self._drawn = False
-
-    def keep_drawing(self) -> None:
-        start = time.monotonic()
-        self.done.wait(_PATIENCE)
-        while not self.done.wait(_INTERVAL):
-            with self.lock:
-                if self.steps:
-                    text = f"{time.monotonic() - start:5.1f} s  {self.steps[-1]}"
-                    print(_ERASE + text[:_WIDTH], end="", file=sys.stderr, flush=True)
-                    self._drawn = True
-
-    def erase(self, record: object = None) -> bool:
-        """It also serves as a filter of the log, which makes room for each message."""
-        with self.lock:
-            if self._drawn:
-                print(_ERASE, end="", file=sys.stderr, flush=True)
-            self._drawn = False
-        return True
-
-
-_line: _Line | None = None
+_start: float | None = None  # of the command, while progress is shown
+_steps: list[str] = []
 
 
 @contextmanager
 def shown() -> Iterator[None]:
-    global _line
-    _line = line = _Line()
-    logging.getLogger("pyre").addFilter(line.erase)
-    threading.Thread(target=line.keep_drawing, daemon=True).start()
+    global _start
+    _start = time.monotonic()
     try:
         yield
     finally:
-        _line = None
-        line.done.set()
-        logging.getLogger("pyre").removeFilter(line.erase)
+        _start = None
 
 
 @contextmanager
 def step(text: str) -> Iterator[None]:
-    if not (line := _line):
+    """The line is there only inside a step, so results never mix with it."""
+    if _start is None:
         yield
         return
-    line.steps.append(text)
-    try:
+    with ExitStack() as stack:
+        _steps.append(text)
+        stack.callback(_steps.pop)
+        if len(_steps) == 1:
+            wait = max(_start + _PATIENCE - time.monotonic(), _SHORT_STEP)
+            timer = threading.Timer(wait, _show, (stack.enter_context(ExitStack()), _start))
+            timer.start()
+            stack.callback(timer.join)
+            stack.callback(timer.cancel)
         yield
-    finally:
-        with line.lock:
-            line.steps.pop()
-            line.erase()
+
+
+def _show(until: ExitStack, start: float) -> None:
+    """Importing rich takes as long as a small compile, so only a long one does."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    def line() -> Text:
+        return Text(f"{time.monotonic() - start:5.1f} s  {_steps[-1]}", no_wrap=True, overflow="ellipsis")
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    until.enter_context(
+        Live(console=console, get_renderable=line, refresh_per_second=10, transient=True, redirect_stdout=False)
+    )
+    console.show_cursor()  # a killed process could not bring it back

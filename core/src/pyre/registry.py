@@ -161,10 +161,15 @@ class Registry:
         if (kind, name) not in self._loaded:
             plugin, entry = self.find(kind, name)
             assert isinstance(entry, Entry)
-            module, _, attribute = entry.reference.partition(":")
             with blame(f"loading {entry.reference} of {plugin.name}"):
-                self._loaded[kind, name] = getattr(importlib.import_module(module), attribute)
+                self._loaded[kind, name] = resolve(entry.reference)
         return self._loaded[kind, name]
+
+
+def resolve(reference: str) -> Any:
+    """What "module:attribute" stands for."""
+    module, _, attribute = reference.partition(":")
+    return getattr(importlib.import_module(module), attribute)
 
 
 @cache

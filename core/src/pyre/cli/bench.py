@@ -13,7 +13,7 @@ from pyre.cli import common
 from pyre.diagnostics import Error, plural
 
 if TYPE_CHECKING:
-    from pyre.runtime.timing import Row, Spread
+    from pyre.debug.timing import Row, Spread
 
 _NUMBERS = 6  # the first columns of the table, which are aligned to the right
 
@@ -36,8 +36,8 @@ def bench(
 ) -> None:
     """Time a program or a .pyre file, and each of its kernels."""
     from pyre.cli import values
+    from pyre.debug import timing
     from pyre.passes.shapes import isolate
-    from pyre.runtime import timing
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
     if common.is_compiled(file):
@@ -71,7 +71,7 @@ def bench(
 
 
 def _summary(spread: Spread) -> str:
-    from pyre.runtime.timing import duration
+    from pyre.debug.timing import duration
 
     return (
         f"median {duration(spread.median)} of {spread.calls} calls\n"
@@ -81,16 +81,9 @@ def _summary(spread: Spread) -> str:
 
 
 def _table(rows: list[Row], top: int) -> list[str]:
-    from pyre.runtime.timing import duration, table
+    from pyre.debug.timing import duration, table
 
-    cells = table(rows)[: 1 + top]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    lines = [
-        "  ".join(cell.rjust(n) if i < _NUMBERS else cell.ljust(n) for i, (cell, n) in enumerate(zip(row, widths)))
-        for row in cells
-    ]
+    lines = common.columns(table(rows)[: 1 + top], _NUMBERS)
     if rest := rows[top:]:
-        lines.append(
-            f"{duration(sum(row.seconds for row in rest)):>{widths[0]}}  in {plural(len(rest), 'more kernel')}"
-        )
-    return ["", *map(str.rstrip, lines), ""] if rows else []
+        lines.append(f"{duration(sum(row.seconds for row in rest))}  in {plural(len(rest), 'more kernel')}")
+    return ["", *lines, ""] if rows else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -41,14 +41,14 @@ Atol = Annotated[float | None, typer.Option(metavar="X", help="Absolute toleranc
 
 
 def read_source(file: str) -> Source:
-    from pyre.importing import read_bytes, read_program
+    from pyre.driver.importing import read_bytes, read_program
 
     return read_bytes(sys.stdin.buffer.read(), "<stdin>") if file == "-" else read_program(Path(file))
 
 
 def is_compiled(file: str) -> bool:
-    from pyre.runtime.artifact import MAGIC
-    from pyre.runtime.files import first_bytes
+    from pyre.storage.artifact import MAGIC
+    from pyre.storage.files import first_bytes
 
     return file.lower().endswith(".pyre") or (os.path.isfile(file) and first_bytes(Path(file), len(MAGIC)) == MAGIC)
 
@@ -56,8 +56,8 @@ def is_compiled(file: str) -> bool:
 @contextmanager
 def reading(context: typer.Context, file: str) -> Iterator[Source]:
     """The text of `file`, which is saved with this command line if the block meets an internal error."""
-    from pyre.debug.reproducer import reproducing
-    from pyre.runtime.cache import is_declined
+    from pyre.driver.reproducer import reproducing
+    from pyre.storage.cache import is_declined
 
     source, (command, *arguments) = read_source(file), context.obj
     arguments = [word for before, word in pairwise(["", *arguments]) if word != file or before == "-o"]
@@ -84,7 +84,7 @@ def parse_for(source: Source, pipeline: str | None, allow_unregistered: bool = F
 
 
 def write_output(output: str, data: bytes | str) -> None:
-    from pyre.runtime.files import replacing
+    from pyre.storage.files import replacing
 
     data = data.encode(errors="surrogateescape") if isinstance(data, str) else data
     if output == "-":
@@ -104,6 +104,19 @@ def write_json(data: object) -> None:
     import json
 
     write_output("-", json.dumps(data, allow_nan=False) + "\n")
+
+
+def columns(rows: Iterable[Sequence[str]], numbers: int = 0) -> list[str]:
+    """The lines of a table, whose first `numbers` columns are aligned to the right. No cell is cut or wrapped."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table.grid(*(Column(justify="right") for _ in range(numbers)), padding=(0, 2))
+    for row in rows:
+        table.add_row(*map(Text, row))
+    lines = Console(width=1 << 20).render_lines(table, pad=False)
+    return ["".join(piece.text for piece in line).rstrip() for line in lines]
 
 
 def key_values(flag: str, pairs: list[str] | None, *, odd_keys: bool = False) -> dict[str, str]:

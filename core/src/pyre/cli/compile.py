@@ -48,8 +48,8 @@ def compile(
     from pyre.claims.report import shortened
     from pyre.cli.outputs import check_companions, check_not_read, check_output, files_read
     from pyre.driver import stages
-    from pyre.runtime.files import replace_all
-    from pyre.runtime.suffixes import suffix_of
+    from pyre.storage.files import replace_all
+    from pyre.storage.suffixes import suffix_of
     from pyre.target import create_target
 
     options = common.target_options(option, cpu=cpu, features=features, triple=triple, abi=abi, threads=threads)
@@ -98,7 +98,7 @@ def _check_functions(public: Collection[object], source: Source) -> None:
 
 
 def _path(output: str, suffix: str) -> Path:
-    from pyre.runtime.suffixes import unversioned
+    from pyre.storage.suffixes import unversioned
 
     if suffix.startswith("/"):
         return _directory(output) / suffix[1:]
@@ -106,7 +106,7 @@ def _path(output: str, suffix: str) -> Path:
 
 
 def _directory(output: str) -> Path:
-    from pyre.runtime.files import reporting
+    from pyre.diagnostics import reporting
 
     if output == "-":
         raise typer.BadParameter("this writes several files, so it needs a directory", param_hint="-o")
@@ -116,7 +116,7 @@ def _directory(output: str) -> Path:
 
 
 def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
-    from pyre.ir.types import leaves
+    from pyre.ir import leaves
     from pyre.passes.shapes import specialize
 
     for argument, text in shapes.items():
@@ -142,7 +142,7 @@ def _with_shapes(module: Module, shapes: dict[str, str]) -> Module:
 
 
 def _positions(function: FunctionLike) -> dict[str, int]:
-    from pyre.ir.types import leaves
+    from pyre.ir import leaves
     from pyre.text.names import names_of, spellings
 
     return spellings(names_of(function)["inputs"], len(leaves(function.function_type.inputs)))

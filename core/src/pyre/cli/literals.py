@@ -9,9 +9,9 @@ import numpy as np
 
 from pyre.diagnostics import Error, Source, plural
 from pyre.ir import Array, ComplexType, Type
+from pyre.ir.spelling.elements import read_numbers
 from pyre.runtime.arrays import describe, fitted
 from pyre.text import AttributeParser
-from pyre.text.elements import read_numbers
 
 _SHOWN = 64  # elements of a result that are printed
 _WORD = re.compile(r"[^][(),\s]+")

@@ -33,8 +33,7 @@ def plugins(json: common.Json = False) -> None:
         listed.append({"name": plugin.name, "version": plugin.version, "adds": adds})
         if not json:
             print(f"{plugin.name} {plugin.version}")
-            for kind, name, summary in rows:
-                print(f"  {kind:9}{name:33} {summary}".rstrip())
+            print("".join(f"  {line}\n" for line in common.columns(rows)), end="")
     if json:
         common.write_json(listed)
 

@@ -76,10 +76,10 @@ def reduce(
 def _read_case(source: Source, function: str | None, inputs: list[str] | None) -> Case:
     from pyre.cli.values import read_arrays
     from pyre.debug.shrink import Case
-    from pyre.ir.types import leaves
+    from pyre.driver.executable import choose_function
+    from pyre.ir import leaves
     from pyre.passes.shapes import isolate
     from pyre.runtime.arrays import conform, random_inputs
-    from pyre.runtime.executable import choose_function
     from pyre.text.names import names_of
 
     module = pyre.parse(source, allow_unregistered=True)

@@ -106,7 +106,7 @@ def run(
 def _check_outputs(outputs: list[Path], file: str, inputs: list[str] | None, expects: list[str]) -> bool:
     """Whether one archive takes all results."""
     from pyre.cli.outputs import check_distinct, check_output, files_read
-    from pyre.runtime.suffixes import suffix_of
+    from pyre.storage.suffixes import suffix_of
 
     read = [*files_read(file, inputs), *((value, "expected") for value in expects)]
     kinds = ["npz" if suffix_of(path) == ".npz" else "npy" for path in outputs]

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from pyre.cli.literals import read_literal
-from pyre.diagnostics import Error, plural, suggest
+from pyre.diagnostics import Error, plural, reporting, suggest
+from pyre.driver.executable import Executable, choose_function
 from pyre.ir import Array, FunctionType, Module, Type, type_of
-from pyre.runtime.arrays import Refusal, conform, random_array, random_inputs
-from pyre.runtime.executable import Executable, choose_function
-from pyre.runtime.files import replacing, reporting
-from pyre.runtime.hidden import outer_signature
-from pyre.runtime.suffixes import suffix_of
+from pyre.runtime.arrays import conform, random_array, random_inputs
+from pyre.storage.files import replacing
+from pyre.storage.suffixes import suffix_of
+from pyre.target import Refusal
+from pyre.target.convention import outer_signature
 from pyre.text.names import Names, label, names_of, spellings
 
 _UNNAMED = re.compile(r"arr_\d+")  # what np.savez calls an array that it gets without a name

@@ -27,8 +27,8 @@ def view(
     """Write a web page with the graph, each pass's changes, the kernels' times and the arena."""
     from pyre.cli import values
     from pyre.cli.outputs import check_output, check_own, files_read
+    from pyre.debug import timing
     from pyre.passes.shapes import isolate
-    from pyre.runtime import timing
     from pyre.target import create_target
     from pyre.view.page import draw_page
 

@@ -1,1 +1,1 @@
-"""Finds the step that changes a result, shrinks a program that fails, and saves one that crashes."""
+"""Finds where a program goes wrong, and where its time goes."""

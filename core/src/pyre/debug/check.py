@@ -15,13 +15,14 @@ from pyre.driver.building import build_for_call
 from pyre.interpreter import Frame
 from pyre.ir import Array, CallLike, ConstantLike, Elementwise, FunctionLike, Module, Op
 from pyre.ir.graph import NoSemantics
+from pyre.ir.verifier import check_sizes
 from pyre.passes.cse import structure
 from pyre.passes.manager import PassManager, Step
 from pyre.passes.shapes import isolate
-from pyre.runtime.arrays import check_sizes, difference, random_inputs
-from pyre.runtime.hidden import outer_signature
+from pyre.runtime.arrays import difference, random_inputs
 from pyre.runtime.stateful import first_call
 from pyre.target import Target
+from pyre.target.convention import outer_signature
 
 _log = logging.getLogger("pyre")
 _TRACED_RUNS = 16  # of each op, since a loop may run it any number of times

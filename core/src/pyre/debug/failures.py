@@ -13,15 +13,13 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import pyre
 from pyre import system
+from pyre.api import parse
 from pyre.debug.check import Miscompile, run_checked
 from pyre.debug.shrink import Case
-from pyre.diagnostics import Error, InternalError
-from pyre.ir import Array
-from pyre.ir.types import leaves
+from pyre.diagnostics import Error, InternalError, reporting
+from pyre.ir import Array, leaves
 from pyre.runtime.arrays import conform, random_array
-from pyre.runtime.files import reporting
 from pyre.target import Target, create_target
 
 
@@ -99,7 +97,7 @@ class Judge:
 
     def _judge(self, text: str, inputs: Sequence[Array | None]) -> str | None:
         try:
-            case = Case(pyre.parse(text, allow_unregistered=True), list(inputs))
+            case = Case(parse(text, allow_unregistered=True), list(inputs))
             name, arguments = case.function.sym_name, arguments_of(case)
             run_checked(case.module, name, arguments, self.pipeline, self.target, self.rtol, self.atol)
         except Miscompile as error:

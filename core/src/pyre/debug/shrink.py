@@ -10,11 +10,10 @@ import numpy as np
 
 from pyre.diagnostics import Error, blame
 from pyre.interpreter import Frame, unpacked
-from pyre.ir import Array, FunctionLike, Module, Op, Terminator, Type, Value, compatible_shapes, tensor, verify
-from pyre.ir.types import leaves
+from pyre.ir import Array, FunctionLike, Module, Op, Terminator, Type, Value, compatible_shapes, leaves, tensor, verify
+from pyre.ir.verifier import check_sizes
 from pyre.passes.dce import remove_unused_functions
 from pyre.passes.inline import inline
-from pyre.runtime.arrays import check_sizes
 
 Inputs = list[Array | None]
 

@@ -7,18 +7,16 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from pyre.diagnostics import Error, Undecided
-from pyre.driver.stages import generate
-from pyre.driver.variants import Specializing, compile_variant
-from pyre.driver.weights import copy_weights
-from pyre.ir import Array, FunctionType, Module, Type
-from pyre.ir.types import leaves
+from pyre.driver.donation import donate
+from pyre.driver.executable import Executable
+from pyre.driver.stages import generate, prepare
+from pyre.ir import Array, Constant, FunctionType, Module, Type, compact, leaves
 from pyre.passes import PassManager
 from pyre.passes.shapes import is_static, isolate, name_sizes, specialize
 from pyre.registry import registry
-from pyre.runtime.donation import donate
-from pyre.runtime.executable import Executable
-from pyre.runtime.hidden import outer_signature
-from pyre.target import OBJECT, Target
+from pyre.runtime.compiled import Compiled
+from pyre.target import Target
+from pyre.target.convention import OBJECT, outer_signature
 from pyre.text.names import names_in
 
 _log = logging.getLogger("pyre")
@@ -27,7 +25,7 @@ _TRIAL_SIZES = 1, 2, 60
 
 def build(
     module: Module, target: Target, donated: Sequence[str] = (), again: Callable[[], Module] | None = None
-) -> Executable:
+) -> Compiled:
     """`donated` has positions and names of arguments. The module is used up.
 
     `again` makes an imported module anew, so that no spare copy keeps its weights alive beside the compiled ones.
@@ -38,13 +36,15 @@ def build(
         donate(module, donated, target)
         return module
 
-    def at_the_call(whole: Module) -> Executable:
+    def at_the_call(whole: Module) -> Compiled:
+        from pyre.driver.variants import Specializing  # few compiles need it
+
         if again and target.copies_weights:
-            copy_weights(whole)
-        return Executable(target, Specializing.of(whole, target), _signatures(whole), names_in(whole))
+            _copy_weights(whole)
+        return Compiled(target, Specializing.of(whole, target), _signatures(whole), names_in(whole))
 
     if again and not target.copies_weights:
-        copy_weights(module)
+        _copy_weights(module)
     return _build(donating(module), target, None, at_the_call, (lambda: donating(again())) if again else None)
 
 
@@ -52,24 +52,28 @@ def build_for_call(
     module: Module, name: str, inputs: Sequence[Array], target: Target, passes: PassManager | None = None
 ) -> Executable:
     """One function, with the code that `build` would run on these inputs. `passes` runs all that leads to it."""
+    from pyre.driver.variants import compile_variant
+
     isolate(module, name)
     donate(module, (), target)
     shapes = [array.shape for array in inputs]
-    return _build(module, target, passes, lambda whole: compile_variant(whole, name, shapes, target, passes))
+    return Executable(
+        _build(module, target, passes, lambda whole: compile_variant(whole, name, shapes, target, passes))
+    )
 
 
 def _build(
     module: Module,
     target: Target,
     passes: PassManager | None,
-    at_the_call: Callable[[Module], Executable],
+    at_the_call: Callable[[Module], Compiled],
     again: Callable[[], Module] | None = None,
-) -> Executable:
+) -> Compiled:
     module.attrs.pop(OBJECT, None)
     functions, names = _signatures(module), names_in(module)
     if target.dynamic_shapes or all(map(is_static, functions.values())):
-        target.prepare(module, passes)
-        return Executable(target, generate(module, target), functions, names)
+        prepare(module, target, passes)
+        return Compiled(target, generate(module, target), functions, names)
     # An observer of the passes follows the values of the module that it was shown, so that is the one to compile.
     named = module if target.symbolic_sizes else module.clone()
     whole: Callable[[], Module] = cache(again or module.clone().clone) if target.symbolic_sizes else lambda: module
@@ -78,9 +82,9 @@ def _build(
         name_sizes(named, passes if target.symbolic_sizes else None)
         is_named = True
         if target.symbolic_sizes:
-            target.prepare(named, passes)
+            prepare(named, target, passes)
             static = {name: signature for name, signature in _signatures(named).items() if is_static(signature)}
-            return Executable(target, generate(named, target), functions | static, names)
+            return Compiled(target, generate(named, target), functions | static, names)
     except Error as error:
         if type(error) not in (Error, Undecided) or _holds_for_all_shapes(error, whole(), target, is_named):
             raise
@@ -113,7 +117,7 @@ def _holds_for_all_shapes(error: Error, module: Module, target: Target, is_named
         try:
             specialize(trial, {name: [_filled(type, size) for type in types] for name, types in inputs.items()})
             if is_named:
-                target.prepare(trial)
+                prepare(trial, target)
             return False
         except Error as again:
             is_same_op = error.loc is not None and str(again.loc) == str(error.loc)
@@ -124,3 +128,15 @@ def _holds_for_all_shapes(error: Error, module: Module, target: Target, is_named
 
 def _filled(type: Type, size: int) -> list[int]:
     return [n if isinstance(n, int) else size for n in type.shape]
+
+
+def _copy_weights(module: Module) -> None:
+    """Or the program would go on reading its caller's arrays. Constants that share their elements still do."""
+    copies: dict[object, tuple[Array, Array]] = {}  # each with its original, whose address must not be used again
+    for op in module.walk():
+        for name, value in op.attrs.items():
+            if isinstance(value, Constant):
+                array = compact(value.array)
+                if (key := (array.ctypes.data, array.dtype, array.shape, array.strides)) not in copies:
+                    copies[key] = array, array.copy("K")
+                op.attrs[name] = Constant(copies[key][1], value.type)

@@ -1,20 +1,34 @@
-"""The last stages of a compile, for a module whose shapes suit its target."""
+"""The stages of a compile, for a module whose shapes suit its target: the passes, and then a program or files."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pyre import progress
 from pyre.diagnostics import Error, Undecided, blame
-from pyre.ir import Constant, Module, compact
-from pyre.ir.types import leaves
-from pyre.passes.shapes import BOUNDS, bounds_in, name_sizes, take_own_shapes
-from pyre.runtime.donation import DONATED, has_donations
-from pyre.runtime.hidden import Hidden
+from pyre.ir import Constant, Module, compact, leaves
+from pyre.ir.verifier import check_sizes
+from pyre.passes import PassManager
+from pyre.passes.shapes import bounds_in, name_sizes, take_own_shapes
 from pyre.runtime.stateful import State, Stateful
-from pyre.target import OBJECT, Program, Target
-from pyre.text.names import LABELS, labels_in
+from pyre.target import Program, Target
+from pyre.target.convention import BOUNDS, DONATED, LABELS, OBJECT, Hidden, has_donations
+from pyre.text.names import labels_in
+
+if TYPE_CHECKING:
+    from pyre.claims.splitter import Splitter
+
+
+def prepare(module: Module, target: Target, passes: PassManager | None = None) -> None:
+    """Run all passes that come before `generate`."""
+    check_sizes(module)
+    passes = passes or PassManager(target, verify_each=False)
+    if target.sides:
+        _splitter(target).prepare(module, passes, prepare)
+        return
+    target.prepare(module, passes)
 
 
 def generate(module: Module, target: Target) -> Program:
@@ -25,7 +39,7 @@ def generate(module: Module, target: Target) -> Program:
     for name in hidden.attrs:  # to the target they are arguments and results like any other
         del module.attrs[name]
     with progress.step("generating code"), blame(f"the target {target.name}"):
-        program = target.compile(module)
+        program = _splitter(target).compile(module, generate) if target.sides else target.compile(module)
     return Stateful(program, hidden, State(target.options.seed)) if hidden.attrs or donates else program
 
 
@@ -46,9 +60,19 @@ def emit(module: Module, target: Target, kind: str, name: str) -> Mapping[str, b
         if is_dynamic:
             module.attrs[BOUNDS] = bounds_in(module)
             name_sizes(module)
-        target.prepare(module)
+        prepare(module, target)
     except Undecided as error:
         raise Error(f"{error.message}; give the shapes with --shape", error.loc) from None
     module.attrs[LABELS] = labels
     with progress.step("generating code"), blame(f"the target {target.name}"):
-        return target.emit(module, kind, name)
+        return _files(module, target, kind, name)
+
+
+def _files(module: Module, target: Target, kind: str, name: str) -> Mapping[str, bytes]:
+    return _splitter(target).emit(module, kind, name, _files) if target.sides else target.emit(module, kind, name)
+
+
+def _splitter(target: Target) -> Splitter:
+    from pyre.claims.splitter import Splitter  # few compiles need it
+
+    return Splitter(target)

@@ -5,35 +5,30 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING
 
 from pyre.collector import collector_paused
 from pyre.diagnostics import Error, blame
-from pyre.driver.stages import generate
+from pyre.driver.caching import cached_variant, key_for
+from pyre.driver.stages import generate, prepare
 from pyre.ir import Array, FunctionType, Module
 from pyre.isolation import isolated
 from pyre.passes import PassManager
 from pyre.passes.shapes import Shapes, is_static, isolate, specialize
-from pyre.runtime import cache
-from pyre.runtime.arrays import Refusal
-from pyre.runtime.executable import Executable
-from pyre.runtime.forms import check_form, check_keys
-from pyre.runtime.hidden import SHARED, outer_signature
+from pyre.runtime.compiled import Compiled
 from pyre.runtime.interpreted import load_text, store_text
+from pyre.runtime.loading import Loader, Wrapper
 from pyre.runtime.stateful import State
-from pyre.runtime.wrappers import Wrapper
-from pyre.target import Artifact, KernelTime, Program, Runner, Target
+from pyre.storage.headers import check_form, check_keys
+from pyre.target import Artifact, KernelTime, Program, Refusal, Runner, Target
+from pyre.target.convention import SHARED, outer_signature
 from pyre.text.names import names_in
-
-if TYPE_CHECKING:
-    from pyre.driver.loading import Loader
 
 _KEPT = 16  # variants of each function, in memory
 
 
 def compile_variant(
     module: Module, name: str, shapes: Shapes, target: Target, passes: PassManager | None = None
-) -> Executable:
+) -> Compiled:
     """One function, for arguments of these shapes. The module is used up."""
     declared, names = outer_signature(isolate(module, name)), names_in(module)
     if not is_static(declared):
@@ -47,8 +42,8 @@ def compile_variant(
     (entry,) = module.entry_points
     if not is_static(signature := outer_signature(entry)) and not target.symbolic_sizes:
         raise entry.error(f"@{name} has the type {signature}: its inputs' shapes do not settle those of its results")
-    target.prepare(module, passes)
-    return Executable(target, generate(module, target), {name: signature}, names)
+    prepare(module, target, passes)
+    return Compiled(target, generate(module, target), {name: signature}, names)
 
 
 class _Variants:
@@ -60,14 +55,12 @@ class _Variants:
 
     @cached_property
     def _key(self) -> str:
-        return cache.key_for(self.module, self.target)
+        return key_for(self.module, self.target)
 
     @isolated
     @collector_paused()
-    def _find(self, function: str, *shapes: tuple[int, ...]) -> Executable:
-        from pyre.driver.caching import cached_variant  # which imports this module, to load files
-
-        def compile() -> Executable:
+    def _find(self, function: str, *shapes: tuple[int, ...]) -> Compiled:
+        def compile() -> Compiled:
             module = self.module.clone()
             module.attrs[SHARED] = True
             return compile_variant(module, function, shapes, self.target)

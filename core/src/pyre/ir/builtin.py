@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pyre.ir.attributes import Array
 from pyre.ir.dialect import Dialect
 from pyre.ir.fields import Attr, Bodies, Body, Operands, OptionalAttr, Schema
-from pyre.ir.graph import Block, Elementwise, Isolated, NoTerminator, Op, Pure, Region, SymbolTable, Value
+from pyre.ir.graph import (
+    Block,
+    Draft,
+    Elementwise,
+    Frame,
+    Isolated,
+    NoTerminator,
+    Op,
+    Parser,
+    Printer,
+    Pure,
+    Region,
+    SymbolTable,
+    Value,
+)
 from pyre.ir.kinds import Instance, String, Symbol
 from pyre.ir.types import FunctionType, compatible, compatible_shapes
-
-if TYPE_CHECKING:
-    from pyre.interpreter import Frame
-    from pyre.text import Draft, Parser, Printer
 
 builtin = Dialect("builtin")
 

@@ -15,7 +15,7 @@ from pyre.registry import registry
 
 if TYPE_CHECKING:
     from pyre.ir.builder import Builder
-    from pyre.text import AttributeParser
+    from pyre.ir.spelling.parser import AttributeParser
 
 Rewrite = Callable[[Any, "Builder"], Any]
 Matched: TypeAlias = "type[Op] | str | Dialect"

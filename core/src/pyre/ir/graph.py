@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar
 
 from pyre.diagnostics import Error, Location, Undecided
 from pyre.ir.attributes import Array
 from pyre.ir.types import Type
+from pyre.registry import resolve
 
 if TYPE_CHECKING:
-    from pyre.interpreter import Frame
     from pyre.ir.builder import Builder
     from pyre.ir.dialect import Dialect
     from pyre.ir.fields import Schema
-    from pyre.text import Draft, Parser, Printer
 
+# `pyre.text` and `pyre.interpreter` are built on the IR, and hand their objects to an op's methods.
+Draft: TypeAlias = Any
+Frame: TypeAlias = Any
+Parser: TypeAlias = Any
+Printer: TypeAlias = Any
 OpT = TypeVar("OpT", bound="Op")
 
 
@@ -186,9 +190,7 @@ class Op:
         return f"<{self.name}>"
 
     def __str__(self) -> str:
-        from pyre.text import print_op
-
-        return print_op(self)
+        return resolve("pyre.text:print_op")(self)
 
     def error(self, message: str, note: Value | None = None) -> Error:
         """A diagnostic that begins with the op's name, with a note on where `note` comes from."""

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pyre.diagnostics import Error, Source, suggest
 from pyre.ir.affine import AffineMap
 from pyre.ir.attributes import UNIT, Attribute, Constant, DenseArray, DialectAttr, Dictionary, SymbolRef
 from pyre.ir.sizes import Size, Symbolic
+from pyre.ir.spelling.parser import AttributeParser
+from pyre.ir.spelling.printer import AttributePrinter
 from pyre.ir.types import Type, f32, f64, i1, i32, i64
-
-if TYPE_CHECKING:
-    from pyre.text import AttributeParser, AttributePrinter
 
 T = TypeVar("T")
 
@@ -47,8 +46,6 @@ class Kind(Generic[T]):
 
     def reader(self, attribute: Attribute, name: str) -> AttributeParser:
         """A parser over the body of the dialect attribute `#name<...>`."""
-        from pyre.text import AttributeParser
-
         if not isinstance(attribute, DialectAttr) or attribute.name != name or attribute.body is None:
             raise self.mismatch()
         return AttributeParser(Source(attribute.body))
@@ -279,8 +276,6 @@ class Record(Kind[T]):
         return self.of(**values)
 
     def encode(self, value: T) -> Attribute:
-        from pyre.text import AttributePrinter
-
         printer = AttributePrinter()
         shown = [key for key in self.kinds if getattr(value, key) != self.defaults[key]]
         return DialectAttr(

@@ -22,6 +22,8 @@ from pyre.ir.graph import (
 )
 from pyre.ir.types import TensorType, Type, compatible
 
+_LARGEST_TENSOR = 256 << 30  # bytes
+
 
 def verify(root: Op) -> None:
     """Raise `pyre.Error` at the first invalid op."""
@@ -223,3 +225,19 @@ def _postorder(root: Block, successors: Callable[[Block], Iterable[Block]]) -> l
         else:
             order.append(stack.pop()[0])
     return order
+
+
+def check_sizes(module: Op) -> None:
+    """Refuse a tensor that no machine holds, before anything tries to compute it."""
+    seen: set[Type] = set()
+    for op in module.walk():
+        for value in (*op.operands, *op.results):
+            if (type := value.type) not in seen and isinstance(type, TensorType) and type.static:
+                seen.add(type)
+                try:
+                    size = type.count * type.dtype.itemsize
+                except Error as error:
+                    raise op.locate(error) from None
+                if size > _LARGEST_TENSOR:
+                    limit = f"{_LARGEST_TENSOR >> 30} GiB"
+                    raise op.error(f"needs {size >> 30:,} GiB of memory for {type}; a tensor may take {limit}")

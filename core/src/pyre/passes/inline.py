@@ -7,8 +7,8 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from pyre.ir import Builder, CallLike, FunctionLike, Module, Op, refined
+from pyre.ir.spelling.scanner import MAX_NESTING
 from pyre.passes.dce import modules_of, remove_unused_functions
-from pyre.text.scanner import MAX_NESTING
 
 _MOST_OPS = 2_000_000  # nested calls multiply, so a short program can ask for any number
 

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from pyre import options, progress
 from pyre.collector import collector_paused
@@ -17,9 +17,7 @@ from pyre.ir.verifier import has_wrong_constant
 from pyre.isolation import isolated
 from pyre.plugin import Lowering, Pipeline
 from pyre.registry import registry
-
-if TYPE_CHECKING:
-    from pyre.target import Target
+from pyre.target import Target, create_target
 
 PassT = TypeVar("PassT", bound=Callable[..., None])
 
@@ -116,8 +114,6 @@ class PassManager:
     def _apply(self, step: Step, module: Module) -> None:
         arguments = dict(step.options)
         if parameter := inspect.signature(step.function).parameters.get("target"):
-            from pyre.target import create_target
-
             if not self.target and not str(parameter.annotation).endswith("| None"):
                 self.target = create_target("host")
             arguments["target"] = self.target

@@ -17,18 +17,17 @@ from pyre.ir import (
     Type,
     compatible,
     i64,
+    leaves,
     sizes,
     tensor,
     verify,
 )
+from pyre.ir.spelling.parser import is_within_bounds, upper_bounds
 from pyre.ir.symbolic import axis_name, resize, symbol_places
-from pyre.ir.types import leaves
 from pyre.passes.dce import remove_unused_functions
 from pyre.passes.manager import PassManager
-from pyre.text.attribute_parser import is_within_bounds, upper_bounds
 
 Shapes = Sequence[Sequence[int] | None]
-BOUNDS = "pyre.bounds"  # for `Target.emit`, the module's attribute with what `bounds_in` gave
 _LARGE_SAMPLE = 1 << 13  # elements, of which a leading dimension typically has few
 
 

@@ -1,1 +1,1 @@
-"""Compiled programs: calling them, storing them and caching them."""
+"""Programs at run time: their arguments, their state, and loading them."""

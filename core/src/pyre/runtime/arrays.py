@@ -4,38 +4,22 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import starmap, zip_longest
 from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error, Location, Note, plural
-from pyre.ir import Array, ComplexType, Module, Size, TensorType, Type, compatible_shapes, finfo, sizes, tensor, type_of
+from pyre.diagnostics import Error, plural
+from pyre.ir import Array, ComplexType, Size, Type, compatible_shapes, finfo, sizes, tensor, type_of
+from pyre.ir.spelling.parser import is_within_bounds, upper_bounds
 from pyre.isolation import in_default_float_mode
 from pyre.runtime.dlpack import to_numpy
-from pyre.text.attribute_parser import is_within_bounds, upper_bounds
-from pyre.text.names import label
+from pyre.target import Refusal
 
 _DYNAMIC_SIZE = 3
 _MOST_RANDOM = 1 << 30  # elements; each is drawn in 64 bits
-_LARGEST_TENSOR = 256 << 30  # bytes
 _TOLERANCES = {64: 1e-9, 32: 1e-4}  # by bits; a narrower float gets 4 of its epsilons
-
-
-class Refusal(Error):
-    """The arrays of a call do not suit its function. `inputs` has the positions of those at fault."""
-
-    def __init__(
-        self, message: str, loc: Location | None = None, notes: Sequence[Note] = (), *, inputs: Iterable[int] = ()
-    ) -> None:
-        super().__init__(message, loc, notes)
-        self.inputs = sorted(set(inputs))
-
-    def named(self, names: Mapping[str, int]) -> Error:
-        """The error for a user, who may know the inputs by their names."""
-        told = ", ".join(f"input {i} is '{name}'" for i in self.inputs if (name := label(names, i)))
-        return Error(f"{self.message} ({told})" if told else self.message, self.loc, self.notes)
 
 
 def describe(array: Array) -> str:
@@ -45,22 +29,6 @@ def describe(array: Array) -> str:
     except Error:
         element = str(array.dtype)
     return "".join(f"{n}x" for n in array.shape) + element
-
-
-def check_sizes(module: Module) -> None:
-    """Refuse a tensor that no machine holds, before anything tries to compute it."""
-    seen: set[Type] = set()
-    for op in module.walk():
-        for value in (*op.operands, *op.results):
-            if (type := value.type) not in seen and isinstance(type, TensorType) and type.static:
-                seen.add(type)
-                try:
-                    size = type.count * type.dtype.itemsize
-                except Error as error:
-                    raise op.locate(error) from None
-                if size > _LARGEST_TENSOR:
-                    limit = f"{_LARGEST_TENSOR >> 30} GiB"
-                    raise op.error(f"needs {size >> 30:,} GiB of memory for {type}; a tensor may take {limit}")
 
 
 @in_default_float_mode

@@ -8,7 +8,8 @@ from typing import Any
 
 from pyre.diagnostics import Error
 from pyre.options import convert, declared, spelled
-from pyre.target import Target, create_target, target_class
+from pyre.target import Target, create_target
+from pyre.target.lookup import target_class
 
 # These are chosen anew at each load, even where a fingerprint has them.
 _WHILE_RUNNING = {"cache", "device", "openmp", "seed", "threads"}

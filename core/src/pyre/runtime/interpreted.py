@@ -11,8 +11,8 @@ import numpy as np
 from pyre.diagnostics import Source, blame
 from pyre.interpreter import Frame
 from pyre.ir import FunctionLike, FunctionType, Module, verify
-from pyre.runtime.forms import check_keys, damaged
 from pyre.runtime.stateful import State
+from pyre.storage.headers import check_keys, damaged
 from pyre.target import Artifact, Program, Runner, Target, TargetOptions
 from pyre.text import parse_module
 from pyre.text.blobs import separated

@@ -9,22 +9,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pyre.diagnostics import Error, InternalError, Source
 from pyre.interpreter import Frame
 from pyre.ir import Array, Constant, FunctionLike, FunctionType
-from pyre.runtime.donation import exclusive
-from pyre.runtime.forms import check_keys, damaged
-from pyre.runtime.hidden import Hidden
-from pyre.runtime.wrappers import Wrapper
+from pyre.runtime.loading import Loader, Wrapper
+from pyre.storage.headers import check_keys, damaged
 from pyre.target import Artifact, DeviceState, KernelTime, Program, Runner
+from pyre.target.convention import Hidden
 from pyre.text import AttributeParser, AttributePrinter
-
-if TYPE_CHECKING:
-    from pyre.driver.loading import Loader
 
 _LINE = 64  # bytes
 
@@ -132,7 +127,7 @@ class Stateful(Wrapper):
 
         def arguments_for(inputs: Sequence[Array]) -> list[Array]:
             seed = [state.next_seed(function)] if hidden.seeded else []
-            return [*(exclusive(inputs, donated) if donated else inputs), *state.values, *seed]
+            return [*(_exclusive(inputs, donated) if donated else inputs), *state.values, *seed]
 
         def take_turn(inputs: Sequence[Array]) -> list[Array]:
             with state.lock:
@@ -153,7 +148,7 @@ class Stateful(Wrapper):
                 return results
 
         if not hidden.attrs:
-            return (lambda inputs: inner(exclusive(inputs, donated))) if donated else inner
+            return (lambda inputs: inner(_exclusive(inputs, donated))) if donated else inner
         return take_turn if hidden.state else lambda inputs: hidden.split(inner(arguments_for(inputs)))[0]
 
     def _on_device(self, function: str, inner: Runner) -> Runner:
@@ -203,3 +198,18 @@ class Stateful(Wrapper):
             return cls(inner, Hidden.read(attrs), State(loader.target.options.seed))
         except Error as error:
             raise damaged(f"it {error.message}") from None
+
+
+def _exclusive(inputs: Sequence[Array], donated: Sequence[int]) -> list[Array]:
+    """`inputs`, with a copy of each donated one that is read-only or shares memory with another."""
+    arrays, shared = list(inputs), set[int]()
+    if len({id(array) for array in arrays if array.flags.owndata}) < len(arrays):
+        reach, farthest = 0, 0
+        for start, i in sorted((array.ctypes.data, i) for i, array in enumerate(arrays) if array.size):
+            if start < reach:
+                shared |= {i, farthest}
+            reach, farthest = max((reach, farthest), (start + arrays[i].nbytes, i))
+    for i in donated:
+        if i in shared or not arrays[i].flags.writeable:
+            arrays[i] = arrays[i].copy()
+    return arrays

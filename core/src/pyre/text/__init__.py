@@ -1,11 +1,11 @@
 """MLIR's text format, read and printed."""
 
-from pyre.text.attribute_parser import AttributeParser
-from pyre.text.attribute_printer import AttributePrinter
+from pyre.ir.spelling.parser import AttributeParser
+from pyre.ir.spelling.printer import AttributePrinter
+from pyre.ir.spelling.scanner import token
 from pyre.text.names import input_names, set_names
 from pyre.text.parser import Argument, Draft, Parser, parse_module
 from pyre.text.printer import Printer, print_op
-from pyre.text.scanner import token
 
 __all__ = [
     "Argument",

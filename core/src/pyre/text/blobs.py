@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pyre.ir import Array, Attribute, Constant, Module
-from pyre.text.elements import storage_type
+from pyre.ir.spelling.elements import storage_type
 from pyre.text.printer import Printer
 
 _LARGE = 1 << 16  # bytes

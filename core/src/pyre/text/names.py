@@ -9,12 +9,12 @@ from math import isfinite
 from typing import Any, NotRequired, TypedDict
 
 from pyre.diagnostics import Error, Location, Source, plural
-from pyre.ir import Constant, Dictionary, FunctionLike, Module, TupleType, Type, f32, i64
-from pyre.ir.types import leaves
-from pyre.text.scanner import Scanner
+from pyre.ir import Constant, Dictionary, FunctionLike, Module, TupleType, Type, f32, i64, leaves
+from pyre.ir.spelling.scanner import Scanner
+
+LABELS = "pyre.labels"  # until the plugins have moved
 
 _OWN, _WRITTEN = "pyre.name", "pyre.written"
-LABELS = "pyre.labels"  # for `Target.emit`, the module's attribute with what `labels_in` gave before the passes
 _ATTRIBUTES = "jax.arg_info", "jax.result_info", "tf_saved_model.index_path", "ml_program.identifier"
 _NUMBERED = re.compile(r"(?:arg|%)\d+")
 _LAST_KEY = re.compile(r"(?:\['([^']+)'\]|\.(\w+))$")  # of a path in a JAX tree, such as params['dense'].bias

@@ -16,14 +16,14 @@ from pyre.ir.dialect import op_class
 from pyre.ir.fields import SEGMENTS, Attr
 from pyre.ir.graph import Block, Isolated, Op, Region, Value
 from pyre.ir.kinds import I32Array
+from pyre.ir.spelling.parser import AttributeParser, checker
+from pyre.ir.spelling.scanner import token
 from pyre.ir.types import OpaqueType, Type
 from pyre.ir.verifier import check_inputs, inferred_types
 from pyre.registry import registry
-from pyre.text.attribute_parser import AttributeParser, checker
 from pyre.text.format import Format
 from pyre.text.names import FunctionLocation
 from pyre.text.repeats import LONGEST_LINE, MOST_LINES, split_at_values, stands_for
-from pyre.text.scanner import token
 
 _NAME = token(r"%[\w$.-]++")
 # One result or none, the rest of the line, and the start of the next, at which an op's form may have looked.

@@ -9,9 +9,9 @@ from pyre.ir.attributes import Attribute
 from pyre.ir.fields import SEGMENTS
 from pyre.ir.graph import Block, Elementwise, Isolated, Op, Region, Value
 from pyre.ir.kinds import I32Array
+from pyre.ir.spelling.printer import AttributePrinter
 from pyre.ir.types import FunctionType
 from pyre.isolation import isolated
-from pyre.text.attribute_printer import AttributePrinter
 from pyre.text.format import Format
 from pyre.text.names import FunctionLocation
 from pyre.text.repeats import LONGEST_LINE, MOST_LINES, split_at_values, stands_for

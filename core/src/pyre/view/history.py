@@ -10,9 +10,9 @@ from itertools import groupby
 
 from pyre import progress
 from pyre.claims.parts import parts_in
+from pyre.debug import timing
 from pyre.ir import Module
 from pyre.passes import Step
-from pyre.runtime import timing
 from pyre.text import Printer
 
 _CONTEXT = 3  # unchanged lines around a change

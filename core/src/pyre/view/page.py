@@ -12,13 +12,13 @@ import typer
 from pyre import progress
 from pyre.claims.parts import parts_in
 from pyre.claims.report import REPORT
+from pyre.debug import timing
 from pyre.diagnostics import Error
 from pyre.driver.building import build_for_call
+from pyre.driver.executable import Executable
 from pyre.ir import Array, Module
 from pyre.passes import PassManager
 from pyre.registry import registry
-from pyre.runtime import timing
-from pyre.runtime.executable import Executable
 from pyre.target import Target
 from pyre.view.graph import draw_graphs
 from pyre.view.history import History

@@ -7,8 +7,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-import pyre
 from pyre import progress
+from pyre.driver.executable import Executable
 from pyre.ir import Array
 from pyre.target import KernelTime, Target
 
@@ -46,7 +46,7 @@ def can_profile(target: Target) -> bool:
     return any(field.name == "profile" for field in fields(target.options))
 
 
-def time_calls(executable: pyre.Executable, name: str, inputs: Sequence[Array], seconds: float) -> Spread:
+def time_calls(executable: Executable, name: str, inputs: Sequence[Array], seconds: float) -> Spread:
     with progress.step("timing"):
         executable.run(name, inputs)  # the first call maps memory and starts threads
         times, stop = list[float](), time.perf_counter() + seconds
@@ -57,7 +57,7 @@ def time_calls(executable: pyre.Executable, name: str, inputs: Sequence[Array], 
     return Spread(len(times), median, min(times), lower, upper, max(times))
 
 
-def time_kernels(executable: pyre.Executable, name: str, inputs: Sequence[Array], seconds: float) -> list[Row]:
+def time_kernels(executable: Executable, name: str, inputs: Sequence[Array], seconds: float) -> list[Row]:
     """Each kernel's median, the slowest first, if the program was compiled with the option `profile`."""
     executable.run(name, inputs)
     if not executable.program.profile(name):

@@ -15,7 +15,7 @@ from pyre.diagnostics import Error, Location, Source, blame
 from pyre.ir import Module, verify
 from pyre.plugin import Deferred
 from pyre.registry import registry
-from pyre.runtime.files import decode, first_bytes, read_file
+from pyre.storage.files import decode, first_bytes, read_file
 
 _NO_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates that do not stand for a byte
 _HEAD = 16  # bytes

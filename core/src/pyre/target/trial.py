@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import platform
+import subprocess
 import sys
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
-import pyre
-from pyre import system
+from pyre.registry import registry
+from pyre.storage import cache
 
 _PATIENCE = 60  # seconds
 # It has constants, vectors, an arena, and enough work for threads.
@@ -28,13 +30,8 @@ if (pyre.compile({_CUBE!r}, sys.argv[1], cache=False)(x) != (x @ x + 0.5) @ x + 
 
 def fault(target: str, options: Mapping[str, Any]) -> str:
     """What goes wrong, or nothing. The disk cache remembers a success."""
-    if system.HERE.has_been_run:
-        return ""
-    import platform
-
-    from pyre.runtime import cache
-
-    entry = cache.entry_for(("trial", target, pyre.__version__, sys.executable, sys.version, platform.release()))
+    versions = [plugin.version for plugin in registry().plugins]
+    entry = cache.entry_for(("trial", target, versions, sys.executable, sys.version, platform.release()))
     uses_disk = not cache.is_declined(options)
     if uses_disk and os.path.exists(entry):
         return ""
@@ -43,10 +40,8 @@ def fault(target: str, options: Mapping[str, Any]) -> str:
     return found
 
 
-@cache
+@functools.cache
 def _attempt(target: str) -> str:
-    import subprocess
-
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "PYRE_THREADS": "2"}
     command = [sys.executable, "-P", "-c", _SCRIPT, target]
     try:

@@ -15,14 +15,16 @@ from numpy import ndarray
 from pyre.diagnostics import Error, blame, plural, suggest
 from pyre.ir import Array, FunctionType, Type
 from pyre.isolation import isolated
-from pyre.runtime.arrays import Refusal, conform, describe, has_spare_bits, size_ranges
-from pyre.runtime.artifact import encode_artifact
-from pyre.runtime.baked import baked_options
+from pyre.runtime.arrays import conform, describe, has_spare_bits, size_ranges
+from pyre.runtime.chained import Chained
+from pyre.runtime.compiled import Compiled
 from pyre.runtime.dlpack import is_writable, to_numpy
-from pyre.runtime.files import replacing
-from pyre.runtime.suffixes import check_suffix
-from pyre.target import Program, Target
-from pyre.text.names import Names, label, spellings
+from pyre.runtime.loading import Loader
+from pyre.runtime.stateful import Stateful
+from pyre.storage.artifact import decode_artifact
+from pyre.storage.files import aligned_copy, replacing
+from pyre.target import Refusal
+from pyre.text.names import label, spellings
 
 
 def choose_function(public: Collection[str], name: str | None = None) -> str:
@@ -50,18 +52,11 @@ class TensorInfo:
     zero_point: int | None = None
 
 
-class Executable:
-    """What `pyre.compile` and `pyre.load` return. `functions` has the signature of each public function."""
+class Executable(Compiled):
+    """What `pyre.compile` and `pyre.load` return."""
 
-    def __init__(
-        self,
-        target: Target,
-        program: Program,
-        functions: Mapping[str, FunctionType],
-        names: Mapping[str, Names] | None = None,
-    ) -> None:
-        self.target, self.program, self.functions = target, program, dict(functions)
-        self.names = dict(names or {})
+    def __init__(self, compiled: Compiled) -> None:
+        super().__init__(compiled.target, compiled.program, compiled.functions, compiled.names)
         self._written = {name: own["written"] for name, own in self.names.items() if "written" in own}
         self._calls: dict[str, Callable[[Any], list[Array]]] = {}
         self._attempts: dict[str, Callable[[Any], list[Array] | None]] = {}
@@ -136,7 +131,7 @@ class Executable:
     @isolated
     def copy(self) -> Executable:
         """The same code and weights, with a state of its own that starts as this one is now."""
-        return Executable(self.target, self.program.copy(), self.functions, self.names)
+        return Executable(Compiled(self.target, self.program.copy(), self.functions, self.names))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Executable:
         return self.copy()  # by way of a pickle, it would lose its state
@@ -146,6 +141,8 @@ class Executable:
     @isolated
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pyre` file, which `pyre.load` reads."""
+        from pyre.storage.suffixes import check_suffix
+
         if not isinstance(path, str | os.PathLike):
             raise Error(f"save takes the path of a .pyre file, not {type(path).__name__}")
         check_suffix(path, "artifact")
@@ -156,23 +153,7 @@ class Executable:
     @isolated
     def __reduce__(self) -> tuple[Any, ...]:
         """It pickles as its `.pyre` file and its options, so another process need not compile it again."""
-        from pyre.api import restore
-
-        return restore, (b"".join(self.encoded()), dataclasses.asdict(self.target.options))
-
-    def encoded(self) -> list[memoryview]:
-        """The pieces of its `.pyre` file."""
-        return encode_artifact(self.header(), self.program.store())
-
-    def header(self) -> dict[str, Any]:
-        header: dict[str, Any] = {
-            "target": self.target.name,
-            "functions": {n: str(t) for n, t in self.functions.items()},
-            "names": self.names,
-        }
-        if self.program.is_finished:
-            header["options"] = baked_options(self.target)
-        return header
+        return _unpickled, (b"".join(self.encoded()), dataclasses.asdict(self.target.options))
 
     def _kept(self, function: str) -> int:
         """How many of its results are not the new values of inputs."""
@@ -256,3 +237,17 @@ class Executable:
         if plain and name not in self._written and hasattr(runner, "attempt"):
             self._attempts[name] = runner.attempt
         return call
+
+
+def loader_of(data: memoryview, name: str, options: Mapping[str, Any]) -> Loader:
+    """What opens the bytes of any `.pyre` file."""
+    from pyre.driver.variants import Specializing  # few compiles need it
+
+    return Loader(*decode_artifact(data, name), name, options, (Stateful, Chained, Specializing))
+
+
+@isolated
+def _unpickled(data: bytes, options: dict[str, Any]) -> Executable:
+    loader = loader_of(aligned_copy(data), "the pickled executable", options)
+    loader.open_target({})
+    return Executable(loader.compiled())

@@ -1,75 +1,49 @@
-"""A target that names a `rest` and that other target, as one."""
+"""Divides a module between the two sides of a target, and takes each part through the stages of a compile."""
 
 from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, make_dataclass
-from functools import cache
+from collections.abc import Callable, Collection, Mapping
 from itertools import groupby
-from typing import Any, ClassVar
 
 from pyre.claims.parts import Part, is_copied, note_change, outline, part_for
-from pyre.claims.program import Chained
 from pyre.claims.regions import gather, is_work, refusal
 from pyre.claims.report import REPORT, Report, shortened
 from pyre.diagnostics import Error, blame
-from pyre.driver.stages import generate
 from pyre.interpreter import PART
 from pyre.ir import UNIT, Builder, CallLike, FunctionLike, FunctionType, Module, Op, Value, i8, tensor
 from pyre.passes import PassManager, Step
 from pyre.registry import registry
-from pyre.runtime.arrays import check_sizes
-from pyre.runtime.forms import damaged
-from pyre.runtime.hidden import SHARED, Hidden
-from pyre.target import OBJECT, SCRATCH, Artifact, Program, Target, c_identifier
+from pyre.runtime.chained import Chained
+from pyre.target import Program, Target, c_identifier
+from pyre.target.convention import OBJECT, SCRATCH, SHARED, Hidden
+
+Prepare = Callable[[Module, Target, PassManager], None]
+Files = Mapping[str, bytes]
 
 _log = logging.getLogger("pyre")
 
 
-@cache
-def joined(own: type[Target], rest: type[Target]) -> type[Target]:
-    """It has the name of `own`, and the options of both."""
-    bases = [a for a, b in ((own.Options, rest.Options), (rest.Options, own.Options)) if not issubclass(b, a)]
-    options = make_dataclass("Options", [], bases=tuple(bases or [own.Options]), frozen=True)
-    members = {"name": own.name, "Options": options, "kinds": (own, rest), "emits": rest.emits, "calls_c": rest.calls_c}
-    return type(own.__name__, (Split,), members)
+class Splitter:
+    """The stages of a compile for a target with `sides`. Each gets that stage for a side, which may have sides too."""
 
+    def __init__(self, target: Target) -> None:
+        self._target, self._own, self._rest = target, target.sides["claimed"], target.sides["rest"]
 
-class Split(Target):
-    kinds: ClassVar[tuple[type[Target], type[Target]]]
-
-    def __init__(self, options: Any) -> None:
-        super().__init__(options)
-        defaults = asdict(self.Options())
-        given = {key: value for key, value in vars(options).items() if value != defaults[key]}
-        self._own, self._rest = (
-            kind(kind.Options(**{key: given[key] for key in given.keys() & asdict(kind.Options())}))
-            for kind in self.kinds
-        )
-        self.sides = {"claimed": self._own, "rest": self._rest}
-        self.is_scalar, self.is_wide = self._rest.is_scalar, self._rest.is_wide
-        self.has_fast_f64 = self._rest.has_fast_f64
-
-    def fingerprint(self) -> str:
-        return repr((self._own.fingerprint(), self._rest.name, self._rest.fingerprint()))
-
-    def prepare(self, module: Module, passes: PassManager | None = None) -> None:
+    def prepare(self, module: Module, passes: PassManager, prepare: Prepare) -> None:
         """In an object, the rest calls the regions. In a process, each function is left with nothing but calls."""
-        check_sizes(module)
-        passes = passes or PassManager(self, verify_each=False)
-        whole, regions = _passes(self._rest, passes), part_for(self.name)
+        whole, regions = _passes(self._rest, passes), part_for(self._target.name)
         whole.run(module, "@specialize")
         whole.lower(module, _not_leading_to(self._own.accepts or ()))
         whole.run(module, f"@specialize,canonicalize,{self._own.before_claims}")
         start = time.perf_counter()
         self._outline_regions(module, regions)
         _notify(passes, "outline-regions", module, start)
-        self._prepare_part(self._own, regions, module, passes)
+        self._prepare_part(self._own, regions, module, passes, prepare)
         if OBJECT in module.attrs:
             self._leave_to_c(module, regions.module)
-            self._rest.prepare(module, whole)
+            prepare(module, self._rest, whole)
             return
         # State and assertions become plain values first, so that a call that fails in a late step changes nothing.
         variables = {op.dialect.name for op in module.body.block if not isinstance(op, FunctionLike)}
@@ -78,11 +52,11 @@ class Split(Target):
         start, rest = time.perf_counter(), part_for(self._rest.name)
         self._outline_rest(module, rest)
         _notify(passes, "outline-rest", module, start)
-        self._prepare_part(self._rest, rest, module, passes)
+        self._prepare_part(self._rest, rest, module, passes, prepare)
 
     def _outline_regions(self, module: Module, part: Part) -> None:
-        report = Report(self.name, self._rest.name)
-        stem = c_identifier("_".join(filter(None, (module.attrs.get(OBJECT), self.name))))
+        report = Report(self._target.name, self._rest.name)
+        stem = c_identifier("_".join(filter(None, (module.attrs.get(OBJECT), self._target.name))))
         for function in module.entry_points:
             claimed = set()
             for op in (op for block in function.body.blocks for op in block if is_work(op)):
@@ -117,7 +91,7 @@ class Split(Target):
             if function.visibility != "public" and PART not in function.attrs:
                 part.module.body.block.insert(function.clone())
 
-    def _prepare_part(self, target: Target, part: Part, whole: Module, passes: PassManager) -> None:
+    def _prepare_part(self, target: Target, part: Part, whole: Module, passes: PassManager, prepare: Prepare) -> None:
         """Those who watch the passes are shown the whole program."""
 
         def forward(step: Step, changed: Module, seconds: float) -> None:
@@ -129,17 +103,17 @@ class Split(Target):
             part.module.attrs |= {SHARED: True} if SHARED in whole.attrs else {}
             inner = PassManager(target, verify_each=passes.verify_each)
             inner.observers.append(forward)
-            target.prepare(part.module, inner)
+            prepare(part.module, target, inner)
 
     def _leave_to_c(self, module: Module, regions: Module) -> None:
         """A region's scratch memory is one more result, which nothing reads."""
         if Hidden.of(regions).attrs:
-            raise Error(f"an object cannot give {self.name} a region that has assertions or random numbers")
+            raise Error(f"an object cannot give {self._target.name} a region that has assertions or random numbers")
         for call in module.walk():
             if isinstance(call, CallLike) and (part := _part_of(call)) and part.module is regions:
                 declaration, region = call.function, regions.symbol(call.callee)
                 assert region
-                with blame(f"the target {self.name}"):
+                with blame(f"the target {self._target.name}"):
                     scratch = tensor([self._own.scratch_bytes(region)], i8)
                 call.results += (Value(scratch, call, len(call.results)),)
                 declaration.function_type = FunctionType(tuple(call.operand_types), tuple(call.result_types))
@@ -147,9 +121,11 @@ class Split(Target):
 
     def _modules(self, module: Module) -> dict[str, Module]:
         parts = {part.body: part.module for f in module.functions if isinstance(part := f.attrs.get(PART), Part)}
-        return {side: parts[key] for side, each in self.sides.items() if (key := part_for(each.name).body) in parts}
+        return {
+            side: parts[key] for side, each in self._target.sides.items() if (key := part_for(each.name).body) in parts
+        }
 
-    def compile(self, module: Module) -> Program:
+    def compile(self, module: Module, generate: Callable[[Module, Target], Program]) -> Program:
         modules, functions = self._modules(module), {}
         sides = {f.sym_name: side for side, each in modules.items() for f in each.entry_points}
         for function in module.entry_points:
@@ -162,33 +138,27 @@ class Split(Target):
                     steps.append(step | {"type": str(call.function.function_type), "inputs": inputs})
                     numbers |= {value: len(numbers) + value.index for value in call.results}
             functions[function.sym_name] = {"steps": steps, "results": [numbers[x] for x in function.body.yielded]}
-        programs = {side: generate(each, self.sides[side]) for side, each in modules.items()}
+        programs = {side: generate(each, self._target.sides[side]) for side, each in modules.items()}
         report = [*module.attrs[REPORT], *(line for program in programs.values() for line in program.claims)]
-        return Chained(self, {"report": report, "functions": functions}, programs)
+        return Chained(self._target, {"report": report, "functions": functions}, programs)
 
-    def load(self, artifact: Artifact) -> Program:
-        raise damaged(f"it is not split, as a program for {self.name} must be")
-
-    def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
+    def emit(
+        self, module: Module, kind: str, name: str, files_of: Callable[[Module, Target, str, str], Files]
+    ) -> Files:
         """The rest's files, and those that define the regions."""
-        if kind not in self.emits or not self.calls_c:
-            raise Error(f"the target {self.name} cannot emit '{kind}', since {self._rest.name} writes no such object")
+        if kind not in self._target.emits or not self._target.calls_c:
+            raise Error(
+                f"the target {self._target.name} cannot emit '{kind}', since {self._rest.name} writes no such object"
+            )
         regions = self._modules(module).get("claimed") or Module.empty()
         if report := module.attrs.pop(REPORT, ()):
             _log.warning("%s", shortened(report))
-        own, files = self._own.emit(regions, kind, name), self._rest.emit(module, kind, name)
+        own, files = self._own.emit(regions, kind, name), files_of(module, self._rest, kind, name)
         if both := sorted(own.keys() & files):
-            raise Error(f"{self.name} and {self._rest.name} would both write the file with the suffix '{both[0]}'")
+            raise Error(
+                f"{self._target.name} and {self._rest.name} would both write the file with the suffix '{both[0]}'"
+            )
         return {**files, **own}
-
-    def link(self, code: bytes, name: str) -> bytes:
-        return self._rest.link(code, name)
-
-    def measure_peak(self) -> float | None:
-        return self._rest.measure_peak()
-
-    def measure_bandwidth(self, size: int) -> float | None:
-        return self._rest.measure_bandwidth(size)
 
 
 def _passes(target: Target, like: PassManager) -> PassManager:

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pyre.ir.affine import AffineMap
 from pyre.ir.attributes import UNIT, Attribute, Constant, DenseArray, DialectAttr, OpaqueAttr, SymbolRef
 from pyre.ir.sizes import Symbolic
+from pyre.ir.spelling.elements import constant_text, number_text
 from pyre.ir.types import Type, i1
-from pyre.text.elements import constant_text, number_text
 
 _BARE = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII).fullmatch
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pyre.diagnostics import Error
-from pyre.runtime.forms import check_form, damaged
+from pyre.storage.headers import check_form, damaged
 
 MAGIC = b"\x89PYRE\r\n\x1a"
 VERSION = 1

@@ -5,17 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pyre.diagnostics import blame
 from pyre.ir import Array, FunctionType
-from pyre.runtime.forms import check_form, check_keys, damaged
-from pyre.runtime.wrappers import Wrapper
-from pyre.target import Artifact, KernelTime, Program, Runner
-
-if TYPE_CHECKING:
-    from pyre.claims.target import Split
-    from pyre.driver.loading import Loader
+from pyre.runtime.loading import Loader, Wrapper, stored_signature
+from pyre.storage.headers import check_form, check_keys, damaged
+from pyre.target import Artifact, KernelTime, Program, Runner, Target
 
 # A function's values are numbered: its arguments, and then the results of each step in turn.
 _STEP = {"side": str, "function": str, "type": str, "place": str, "inputs": [int]}
@@ -27,14 +23,12 @@ class Chained(Wrapper):
 
     kind = "split"
 
-    def __init__(self, target: Split, plan: dict[str, Any], programs: Mapping[str, Program]) -> None:
+    def __init__(self, target: Target, plan: dict[str, Any], programs: Mapping[str, Program]) -> None:
         self._target, self._plan, self._programs = target, plan, dict(programs)
         self._times: dict[str, KernelTime] = {}  # of each step, for a target that does not time its own kernels
         self._instructions: int | None = None
 
     def runner(self, function: str, signature: FunctionType) -> Runner:
-        from pyre.driver.loading import stored_signature  # which imports this module
-
         check_keys(self._plan["functions"], "functions", function)
         plan, count = self._plan["functions"][function], len(signature.inputs)
         results, types, steps = plan["results"], list(signature.inputs), []
@@ -120,10 +114,8 @@ class Chained(Wrapper):
 
     @classmethod
     def load(cls, own: Artifact, parts: Mapping[str, Artifact], loader: Loader) -> Chained:
-        from pyre.claims.target import Split  # which imports this module
-
         check_form(own.metadata, _FORM, "metadata")
-        if not isinstance(target := loader.target, Split):
+        if not (target := loader.target).sides:
             raise damaged(f"it is split between two targets, but {target.name} takes whole programs")
         programs = {side: loader.on(each).program(parts[side]) for side, each in target.sides.items() if side in parts}
         return cls(target, own.metadata, programs)

@@ -12,7 +12,9 @@ from pyre.diagnostics import Error, Source
 from pyre.ir import sizes, types
 from pyre.ir.affine import Affine, AffineMap, Compound
 from pyre.ir.attributes import UNIT, Attribute, Constant, DenseArray, DialectAttr, Dictionary, OpaqueAttr, SymbolRef
-from pyre.ir.kinds import I64
+from pyre.ir.spelling import elements
+from pyre.ir.spelling.printer import AttributePrinter
+from pyre.ir.spelling.scanner import Scanner, token
 from pyre.ir.types import (
     MAX_RANK,
     TOO_MANY_ELEMENTS,
@@ -27,9 +29,6 @@ from pyre.ir.types import (
     Type,
 )
 from pyre.registry import registry
-from pyre.text import elements
-from pyre.text.attribute_printer import AttributePrinter
-from pyre.text.scanner import Scanner, token
 
 T = TypeVar("T")
 
@@ -267,7 +266,7 @@ class AttributeParser(Scanner):
         if word == "size" and self.accept("<"):
             size = self._polynomial()
             self.expect(">")
-            return size if sizes.is_symbolic(size) else self.placed(start, lambda: I64.encode(I64.coerce(size)))
+            return size if sizes.is_symbolic(size) else self.placed(start, lambda: _i64(size))
         if word == "affine_map":
             return self.placed(start, self._affine_map)
         if word in _CARRIED:
@@ -433,6 +432,12 @@ def checker(attribute: Attribute, table: str) -> Callable[[Any], Any] | None:
     dialect, _, mnemonic = attribute.name.partition(".")
     installed = dialect in registry().names("dialects")
     return getattr(registry().load("dialects", dialect).whole(), table).get(mnemonic) if installed else None
+
+
+def _i64(number: int) -> Constant:
+    if not -(1 << 63) <= number < 1 << 63:
+        raise Error(f"{number} does not fit in i64")
+    return Constant(number, types.i64)
 
 
 def _depth(expression: Affine) -> int:

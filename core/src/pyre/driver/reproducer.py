@@ -9,10 +9,9 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from pyre.diagnostics import InternalError, Source
-from pyre.importing import Imported
-from pyre.runtime import cache
-from pyre.runtime.files import replacing
-from pyre.text.blobs import in_pieces
+from pyre.driver.importing import Imported
+from pyre.storage import cache
+from pyre.storage.files import replacing
 
 _KEPT = 10
 _inside = ContextVar("inside", default=False)
@@ -43,6 +42,8 @@ def reproducing(
 
 
 def _save(program: Source) -> str:
+    from pyre.text.blobs import in_pieces
+
     def pieces() -> Iterator[bytes]:
         texts = in_pieces(program.module) if isinstance(program, Imported) else [program.text]
         return (text.encode(errors="surrogateescape") for text in texts)

@@ -1,0 +1,1 @@
+"""How types and attributes are written. Their kinds need that, so it lies below the text of ops."""

@@ -1,0 +1,1 @@
+"""What Pyre keeps on disk: files in general, `.pyre` files, and the cache."""

@@ -30,8 +30,9 @@ from pyre.ir import (
     index,
     tensor,
 )
+from pyre.ir.spelling import elements
 from pyre.ir.types import FLOAT_DTYPES
-from pyre.text import AttributeParser, AttributePrinter, elements
+from pyre.text import AttributeParser, AttributePrinter
 
 INTEGERS = [i1, index, *(IntegerType(width, sign) for width in (2, 4, 8, 16, 32, 48, 64) for sign in ("", "u"))]
 FLOATS = [FloatType(name) for name in FLOAT_DTYPES]

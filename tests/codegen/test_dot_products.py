@@ -8,6 +8,7 @@ import pytest
 
 import pyre
 from common import symbolic_executable, tensor
+from pyre.driver.stages import prepare
 from pyre.ir import IntegerType, bf16, f32, i8, i16, i32
 from pyre.passes import PassManager
 from pyre.target import create_target
@@ -63,7 +64,7 @@ def test_a_new_machine_brings_its_instructions_as_rows(lhs, rhs, name):
     assert f"kernel.dot [{rhs}, {rhs}]" in str(packed)
     got = pyre.compile(str(packed), "interpreter")(x, *[weights] * (lhs == "bf16"))
     np.testing.assert_array_equal(got, x.astype(np.int32) @ weights.astype(np.int32))
-    target.prepare(module)
+    prepare(module, target)
     assert f"\t{name}\t" in target.emit(module, "asm", "model")[""].decode()
 
 
@@ -102,7 +103,7 @@ def test_pairs_of_bytes_are_taken_only_where_they_cannot_saturate(cpu, lhs, most
     weights, x = numbers((43, 37), "i8") // 2, numbers((9, 43), lhs)
     weights[:, 5], weights[:, 6], x[3] = most, -64, np.iinfo(x.dtype).max
     program, target = dense(9, weights, lhs, "i8"), create_target("x86", cpu=cpu)
-    target.prepare(module := pyre.parse(program))
+    prepare(module := pyre.parse(program), target)
     assert ("pmaddubsw" in target.emit(module, "asm", "model")[""].decode()) == (most == 64)
     if target.is_host() and cpus.CPUS[cpu].features <= cpus.host().features:
         np.testing.assert_array_equal(pyre.compile(program, cpu=cpu)(x), x.astype(np.int32) @ weights)

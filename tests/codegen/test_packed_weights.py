@@ -8,8 +8,8 @@ import pytest
 import pyre
 from common import symbolic_executable, tensor
 from fuzz.trials import cramped_machine
-from pyre.driver.shapes import name_sizes
-from pyre.passes import PassManager
+from pyre.driver.stages import prepare
+from pyre.passes import PassManager, name_sizes
 from pyre.target import create_target
 from pyre_codegen.buffers import WeightStore
 from pyre_stablehlo import tensors
@@ -38,7 +38,7 @@ def layers(weights, element, rows, *, axis=0, first=False):
 
 
 def stored(module, cpu):
-    create_target("x86", cpu=cpu).prepare(module)
+    prepare(module, create_target("x86", cpu=cpu))
     store = WeightStore(64)
     for op in module.walk():
         if isinstance(op, arith.Constant) and op.result.type.rank:
@@ -102,7 +102,7 @@ def product(lhs, rhs, result):
 
 def test_few_rows_have_a_version_that_packs_nothing():
     name_sizes(module := pyre.parse(product(["?", 200], [200, 200], ["?", 200])))
-    create_target("x86", cpu="haswell").prepare(module)
+    prepare(module, create_target("x86", cpu="haswell"))
     (branch,) = (op for op in module.walk() if op.name == "scf.if")
     few, many = ([op for op in region.block if op.name == "kernel.map"] for region in branch.regions)
     assert len(few) == 1
@@ -127,7 +127,7 @@ def test_products_with_the_same_rows_share_a_branch():
       %2 = stablehlo.dot_general %1, %v, batching_dims = [0] x [0], contracting_dims = [2] x [1] : ({s}, {v}) -> {q}
       return %2, %1 : {q}, {s} }}"""
     name_sizes(module := pyre.parse(text))
-    create_target("x86", cpu="haswell").prepare(module)
+    prepare(module, create_target("x86", cpu="haswell"))
     (branch,) = (op for op in module.walk() if op.name == "scf.if")
     assert sum(op.name == "kernel.reduce" for op in branch.walk()) == 4
     executable, keys, values = symbolic_executable(text), numbers((3, 150, 40)), numbers((3, 150, 40))[::-1].copy()
@@ -146,7 +146,7 @@ def test_queries_that_share_their_keys_have_a_version_for_one_step():
     main.returns([scores @ cache])
     text = str(builder.finish())
     name_sizes(module := pyre.parse(text))
-    create_target("x86", cpu="haswell").prepare(module)
+    prepare(module, create_target("x86", cpu="haswell"))
     (branch,) = (op for op in module.walk() if op.name == "scf.if")
     step = [op for outer in branch.then.block for op in outer.walk() if op.name == "kernel.map"]
     assert [bool(op.reduction) for op in step] == [True, True]  # and no copy
@@ -165,7 +165,7 @@ def test_a_few_vectors_share_the_transposes_of_short_rows(rows, depth, count):
       %y = stablehlo.dot_general %a, %b, batching_dims = [0] x [0], contracting_dims = [2] x [2] : ({a}, {b}) -> {y}
       return %y : {y} }}"""
     name_sizes(module := pyre.parse(text))
-    create_target("x86", cpu="cascadelake").prepare(module)
+    prepare(module, create_target("x86", cpu="cascadelake"))
     if count == "?":
         assert [(op.tiling.along, op.tiling.across) for op in module.walk() if op.name == "kernel.map"][-1] == (2, 1)
     executable = symbolic_executable(text)
@@ -180,7 +180,7 @@ def test_one_row_is_not_left_to_fill_the_lanes():
       %y = stablehlo.dot_general %a, %b, contracting_dims = [1] x [1] : ({a}, {b}) -> {y}
       return %y : {y} }}"""
     name_sizes(module := pyre.parse(text))
-    create_target("x86", cpu="cascadelake").prepare(module)
+    prepare(module, create_target("x86", cpu="cascadelake"))
     (branch,) = (op for op in module.walk() if op.name == "scf.if")
     assert [op.tiling.along for op in branch.then.block if op.name == "kernel.map"] == [2]
 

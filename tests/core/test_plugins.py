@@ -1,6 +1,7 @@
 """Finding plugins through entry points, in processes of their own."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -67,7 +68,7 @@ for command in ("--help", "plugins"):
 
 
 def test_a_plugin_is_listed_and_used_while_it_is_registered(toy):
-    assert "toy-plugin \n  dialect  toy " in run_command("plugins").stdout
+    assert re.search(r"toy-plugin \n  dialect +toy\b", run_command("plugins").stdout)
     assert pyre.compile(DOUBLE, "toy")([[1, 2], [3, 4]]).tolist() == [[2, 4], [6, 8]]
 
 

@@ -145,8 +145,8 @@ def test_the_examples_and_the_docs_use_only_what_is_offered():
 @pytest.mark.parametrize(
     "code",
     [
-        "from pyre.runtime.cache import keep",
-        "import pyre.runtime.cache",
+        "from pyre.storage.cache import keep",
+        "import pyre.storage.cache",
         "from pyre import system\nsystem.libc",
         "import pyre\npyre.options.convert",
         "def late():\n    from pyre.ir import SymbolTable as table",
@@ -159,7 +159,7 @@ def test_each_way_to_a_private_name_is_noticed(code):
 
 @pytest.mark.parametrize(
     "package",
-    [p for p in PACKAGES[1:] if p.name in ("pyre_onnx", "pyre_torch", "pyre_tflite", "pyre_arm")],
+    [p for p in PACKAGES[1:] if p.name != "pyre_spirv"],
     ids=lambda package: package.name,
 )
 def test_a_plugin_uses_only_what_is_offered(package):

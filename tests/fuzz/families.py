@@ -9,7 +9,7 @@ from fuzz import contractions, structured  # noqa: F401  (they add their recipes
 from fuzz.builder import Program
 from fuzz.recipes import grow
 from pyre.runtime.arrays import random_array
-from pyre.runtime.hidden import outer_signature
+from pyre.target.convention import outer_signature
 from tosa import programs as tosa
 
 seeds, sizes = st.integers(0, 2**32), st.integers(2, 6)

@@ -10,8 +10,8 @@ from common import symbolic_executable
 from llvm.data_programs import PROGRAMS, M, V, floats, main
 from pyre import system
 from pyre.debug.check import Checker
-from pyre.driver.shapes import name_sizes
-from pyre.passes import PassManager
+from pyre.driver.stages import prepare
+from pyre.passes import PassManager, name_sizes
 from pyre.target import create_target
 from pyre_llvm import memory
 from pyre_llvm.host import cells
@@ -43,7 +43,7 @@ def test_every_stage_reads_back_and_runs(name):
     passes, checker = PassManager(target), Checker(module, inputs={"main": taken})
     passes.observers.append(lambda step, module, seconds: checker(step, pyre.parse(str(module)), seconds))
     name_sizes(module, passes)
-    target.prepare(module, passes)
+    prepare(module, target, passes)
 
 
 ONES = main(
@@ -126,7 +126,7 @@ SOFTMAX = main(
 def test_groups_have_scratch_memory_in_calls_that_overlap():
     module, x = pyre.parse(SOFTMAX), floats(300, 5000)
     name_sizes(module)
-    create_target("x86").prepare(module)
+    prepare(module, create_target("x86"))
     assert [op.cell for op in module.walk() if op.name == "kernel.group"] not in ([], [None])
     executable = symbolic_executable(SOFTMAX, threads=3)
 
@@ -217,7 +217,7 @@ def test_an_operand_is_not_packed_before_its_size_is_checked():
     )
     module = pyre.parse(text)
     name_sizes(module)
-    create_target("x86").prepare(module)
+    prepare(module, create_target("x86"))
     readers = module.entry_points[0].body.arguments[1].uses
     (loop,) = [op for op in module.walk() if op.name == "scf.for"]
     assert readers and set(readers) <= set(loop.walk())
@@ -226,8 +226,8 @@ def test_an_operand_is_not_packed_before_its_size_is_checked():
 def test_other_targets_and_objects_say_why_they_cannot():
     text, _ = PROGRAMS["slice_put_back-tensor<12xf32>"]
     with pytest.raises(pyre.Error, match="does not follow from those of the inputs"):
-        create_target("riscv32").prepare(pyre.parse(text))
-    (target := create_target("x86")).prepare(module := pyre.parse(text))
+        prepare(pyre.parse(text), create_target("riscv32"))
+    prepare(module := pyre.parse(text), target := create_target("x86"))
     with pytest.raises(pyre.Error, match="this size comes from data"):
         target.emit(module, "obj", "model")
 
@@ -242,4 +242,4 @@ def test_a_symbol_must_have_a_value_where_it_is_used():
         return %any : {V}""",
     )
     with pytest.raises(pyre.Error, match="uses the size n where it has no value"):
-        create_target("x86").prepare(pyre.parse(text))
+        prepare(pyre.parse(text), create_target("x86"))

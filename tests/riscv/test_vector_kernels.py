@@ -10,6 +10,7 @@ import pytest
 import pyre
 from fuzz.trials import assert_right, draw_trial
 from pyre.debug.check import run_checked
+from pyre.driver.stages import prepare
 from pyre.runtime.arrays import random_inputs
 from pyre.target import create_target
 from pyre.testing import assert_matches_interpreter, run_command
@@ -44,7 +45,7 @@ def test_the_pieces_of_a_window_share_one_transposed_weight():
     network = Network(1, 9, 9, 3).convolve(40, shifts=(20, 31)).convolve(12, 3, pad=SAME, shifts=(30, 44))
     assert measure(str(network), "+m,+zve32x")[0] < network.multiplies
     module = pyre.parse(str(network))
-    create_target("riscv32", features="+m,+zve32x").prepare(module)
+    prepare(module, create_target("riscv32", features="+m,+zve32x"))
     assert str(module).count("kernel.reduce") == 10
     assert re.findall(r"arith.constant .* : tensor<(12x3x3x40|360x12)xi8>", str(module)) == ["360x12"]
 
@@ -85,7 +86,7 @@ SMOOTH = """func.func @main(%x: tensor<70xf32>) -> tensor<70xf32> {
 def test_floats_take_vectors_where_those_have_them(features, has_floats):
     assert_matches_interpreter(SMOOTH, target="riscv32", features=features)
     module = pyre.parse(SMOOTH)
-    create_target("riscv32", features=features).prepare(module)
+    prepare(module, create_target("riscv32", features=features))
     assert ("lanes = 8" in str(module)) == has_floats
 
 

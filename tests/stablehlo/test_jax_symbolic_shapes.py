@@ -7,8 +7,7 @@ import pytest
 
 import pyre
 from common import symbolic_executable
-from pyre.driver.shapes import name_sizes
-from pyre.passes import PassManager
+from pyre.passes import PassManager, name_sizes
 from stablehlo.compound import normal
 
 if not os.environ.get("CI"):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import pyre
-from pyre.driver.shapes import specialize
 from pyre.passes import PassManager
+from pyre.passes.shapes import specialize
 from pyre_std.passes.refine import refine
 
 ALIASES = """

@@ -8,8 +8,7 @@ import pytest
 
 import pyre
 from common import symbolic_executable
-from pyre.driver.shapes import name_sizes
-from pyre.passes import PassManager
+from pyre.passes import PassManager, name_sizes
 from pyre.runtime.arrays import random_inputs
 from std.any_shape import assert_agrees, variants
 from std.test_named_ops import contractions, elementwise, windows

@@ -7,8 +7,7 @@ import pytest
 
 import pyre
 from common import symbolic_executable, transformed
-from pyre.driver.shapes import name_sizes
-from pyre.passes import PassManager
+from pyre.passes import PassManager, name_sizes
 from pyre.runtime.arrays import difference
 from std.any_shape import assert_agrees, assert_lowered_agrees, variants
 from tosa.programs import CASES, F0, inputs_for, interpret, program

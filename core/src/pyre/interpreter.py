@@ -30,7 +30,6 @@ from pyre.isolation import isolated
 __all__ = ["Frame", "Jump", "run_op"]
 
 PART = "pyre.part"  # of a function whose body has been split off for another target: what runs that
-_SEED = "pyre.seeded"
 _DEEPEST_CALL = 100
 Watcher = Callable[[Op, "Frame"], None]
 
@@ -63,11 +62,11 @@ class Frame:
     @property
     def seed(self) -> Array:
         """The i64 from which the next random numbers of this run follow. An op that draws some sets another."""
-        return self.run_state.get(_SEED, np.array(0, np.int64))
+        return self.run_state.get("seed", np.array(0, np.int64))
 
     @seed.setter
     def seed(self, value: Array) -> None:
-        self.run_state[_SEED] = value
+        self.run_state["seed"] = value
 
     def enter(self, function: FunctionLike, inputs: Sequence[Array]) -> list[Array]:
         """`call`, for a caller outside the program. It passes and gets the members of a tuple one by one."""

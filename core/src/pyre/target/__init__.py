@@ -3,7 +3,6 @@
 from pyre.storage.artifact import Artifact
 from pyre.storage.files import aligned
 from pyre.storage.headers import check_form, check_keys, damaged
-from pyre.target.convention import OBJECT, SCRATCH  # until the plugins have moved
 from pyre.target.interface import (
     DeviceState,
     InPlace,

@@ -12,8 +12,6 @@ from pyre.diagnostics import Error, Location, Source, plural
 from pyre.ir import Constant, Dictionary, FunctionLike, Module, TupleType, Type, f32, i64, leaves
 from pyre.ir.spelling.scanner import Scanner
 
-LABELS = "pyre.labels"  # until the plugins have moved
-
 _OWN, _WRITTEN = "pyre.name", "pyre.written"
 _ATTRIBUTES = "jax.arg_info", "jax.result_info", "tf_saved_model.index_path", "ml_program.identifier"
 _NUMBERED = re.compile(r"(?:arg|%)\d+")

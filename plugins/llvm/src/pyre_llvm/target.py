@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyre.ir import Module
-from pyre.passes import PassManager
 from pyre.target import Target, TargetOptions
 from pyre.target.convention import Hidden, labels_of
 from pyre_codegen.machine import Machine
@@ -58,9 +57,8 @@ class LLVMTarget(Target):
         machine = {key: sorted(x) if isinstance(x, frozenset) else x for key, x in vars(self.machine).items()}
         return repr((self.pipeline, machine, self.target_machine, self.attributes))
 
-    def prepare(self, module: Module, passes: PassManager | None = None) -> None:
+    def before_passes(self) -> None:
         workers.warm_up(self.flags)
-        super().prepare(module, passes)
 
     def emit(self, module: Module, kind: str, name: str) -> Mapping[str, bytes]:
         """One object, in one form or another, and its C header."""

@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 from pyre import Error
 from pyre.ir import Array, FunctionType, Module, Type
-from pyre.passes import PassManager
 from pyre.target import Artifact, Program, Runner, check_form, check_keys
 from pyre.target.convention import Hidden
 from pyre_codegen.analysis import rough_instructions
@@ -110,8 +109,7 @@ class BareMetalTarget(LLVMTarget):
         """What runs such code in the place of `core`, if unicorn cannot."""
         return None
 
-    def prepare(self, module: Module, passes: PassManager | None = None) -> None:
-        super().prepare(module, passes)
+    def after_passes(self, module: Module) -> None:
         for function in module.entry_points:
             signature = function.function_type
             tensors = sum(type.count * type.dtype.itemsize for type in (*signature.inputs, *signature.results))

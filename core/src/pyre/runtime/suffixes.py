@@ -1,1 +1,0 @@
-from pyre.storage.suffixes import suffix_of as suffix_of

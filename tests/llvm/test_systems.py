@@ -233,6 +233,7 @@ def test_without_llvmlite_the_missing_targets_are_named(monkeypatch, caplog):
 def test_macos_has_all_that_pyre_asks_of_a_system_and_reads_sysctl(monkeypatch):
     macos, flushed = importlib.import_module("pyre.system.macos"), []
     shared = {"ABIS", "Abi", "HERE", "MOST_THREADS", "Feature", "Platform", "default_threads", "runs_here"}
+    shared |= {"run_stoppably", "start_thread"}
     assert names_in_use() - set(dir(macos)) <= shared | set(dir(system.threads))
     m1 = {"logicalcpu": 4, "cpusperl2": 4, "l1dcachesize": 128 << 10, "l2cachesize": 12 << 20}
     values = {f"hw.perflevel0.{name}".encode(): value for name, value in m1.items()} | {b"has": 1, b"lacks": 0}
@@ -244,7 +245,7 @@ def test_macos_has_all_that_pyre_asks_of_a_system_and_reads_sysctl(monkeypatch):
     libc = SimpleNamespace(sysctlbyname=sysctlbyname, sys_icache_invalidate=lambda *given: flushed.extend(given))
     monkeypatch.setattr(macos, "libc", libc)
     assert (macos.cores(), macos.cache_sizes()) == (4, (128 << 10, 3 << 20))
-    assert [macos.has_feature(system.Feature(0, name, 0)) for name in ("has", "lacks", "unknown")] == [1, 0, 0]
+    assert [macos.has_feature(name) for name in ("has", "lacks", "unknown")] == [1, 0, 0]
     pages = macos.executable_pages(b"code")
     assert [each.value for each in flushed] == [np.frombuffer(pages, np.uint8).ctypes.data, len(pages)]
 

@@ -28,7 +28,7 @@ __all__ = [
     "isolated",
 ]
 
-API_VERSION = 1  # a plugin that needs a later one says so with `REQUIRES_API = 2` in its module
+API_VERSION = 2  # a plugin that needs a later one says so with `REQUIRES_API = 3` in its module
 
 hookimpl = pluggy.HookimplMarker("pyre")
 _hookspec = pluggy.HookspecMarker("pyre")

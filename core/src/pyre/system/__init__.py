@@ -8,10 +8,12 @@ the same few functions on each: locks, threads, the clock, pages, the floating-p
 import os
 import re
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from pyre.diagnostics import Error
-from pyre.system.abis import ABIS, HERE, Abi, Feature, Platform, runs_here
-from pyre.system.threads import run_stoppably, signal_handlers, start_thread
+from pyre.system.abis import ABIS, HERE, Abi, Platform, runs_here
+from pyre.system.threads import signal_handlers, spawn, wait_stoppably
 
 if sys.platform == "win32":
     from pyre.system.windows import *
@@ -56,3 +58,28 @@ def default_threads() -> int:
     if not re.fullmatch("[0-9]{1,9}", text) or not 1 <= int(text) <= MOST_THREADS:
         raise Error(f"PYRE_THREADS must be a number from 1 to {MOST_THREADS}, not '{text}'")
     return int(text)
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A bit of AT_HWCAP or, from 64 on, of AT_HWCAP2; a name for sysctl; a number for IsProcessorFeaturePresent."""
+
+    linux: int
+    macos: str
+    windows: int
+
+    def is_present(self) -> bool:
+        return has_feature(getattr(self, HERE.system, self.linux))
+
+
+def start_thread(function: Callable[[], object]) -> None:
+    spawn(_in_default_float_mode(function))
+
+
+def run_stoppably(function: Callable[[], object], stop: Callable[[], object]) -> None:
+    wait_stoppably(_in_default_float_mode(function), stop)
+
+
+def _in_default_float_mode(function: Callable[[], object]) -> Callable[[], object]:
+    """A new thread may have the mode of the one that started it."""
+    return lambda: (set_float_mode(DEFAULT_FLOAT_MODE), function())

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from pyre import system
-
 NAME = {"win32": "windows", "darwin": "macos"}.get(sys.platform, sys.platform)
 _ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
 
@@ -131,15 +129,3 @@ HERE = Platform(NAME, ARCHITECTURE)
 def runs_here(architecture: str) -> bool:
     """Whether this process can run code for an architecture."""
     return architecture == HERE.architecture and HERE.system in ABIS
-
-
-@dataclass(frozen=True)
-class Feature:
-    """A bit of AT_HWCAP or, from 64 on, of AT_HWCAP2; a name for sysctl; a number for IsProcessorFeaturePresent."""
-
-    linux: int
-    macos: str
-    windows: int
-
-    def is_present(self) -> bool:
-        return system.has_feature(self)

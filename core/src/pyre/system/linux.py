@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from pyre.system import posix
-from pyre.system.abis import HERE, Feature
+from pyre.system.abis import HERE
 from pyre.system.posix import *
 from pyre.system.posix import libc
 
@@ -101,8 +101,8 @@ def _fastest_core() -> Path:
     return max(folders, key=lambda folder: int(_read(folder / "cpu_capacity") or 0))
 
 
-def has_feature(feature: Feature) -> bool:
-    word, bit = divmod(feature.linux, 64)
+def has_feature(number: int) -> bool:
+    word, bit = divmod(number, 64)
     return bool(ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", libc))(_HWCAPS[word]) >> bit & 1)
 
 

@@ -9,7 +9,6 @@ import os
 from pathlib import Path
 
 from pyre.system import posix
-from pyre.system.abis import Feature
 from pyre.system.posix import *
 from pyre.system.posix import libc
 
@@ -39,8 +38,8 @@ def core_id() -> tuple[int, int]:
     return _APPLE, 0
 
 
-def has_feature(feature: Feature) -> bool:
-    return bool(_number(feature.macos))
+def has_feature(name: str) -> bool:
+    return bool(_number(name))
 
 
 def executable_pages(code: bytes | memoryview) -> memoryview:

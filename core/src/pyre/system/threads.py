@@ -9,8 +9,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from pyre import system
-
 _SIGNALS = sorted(map(int, signal.valid_signals()))
 
 
@@ -23,12 +21,12 @@ def unpatched(name: str) -> Any:
     return module
 
 
-def start_thread(function: Callable[[], object]) -> None:
-    """Run `function` on a thread of the system's, in the default floating-point mode. An exit does not wait for it."""
-    unpatched("_thread").start_new_thread(lambda: (system.set_float_mode(system.DEFAULT_FLOAT_MODE), function()), ())
+def spawn(function: Callable[[], object]) -> None:
+    """Run `function` on a thread of the system's. An exit does not wait for it."""
+    unpatched("_thread").start_new_thread(function, ())
 
 
-def run_stoppably(function: Callable[[], object], stop: Callable[[], object]) -> None:
+def wait_stoppably(function: Callable[[], object], stop: Callable[[], object]) -> None:
     """Run native code on another thread, so that this one can handle signals. If a handler raises, `stop` ends it."""
     lock = unpatched("_thread").allocate_lock
     unfinished, turn, wanted = lock(), lock(), True
@@ -43,7 +41,7 @@ def run_stoppably(function: Callable[[], object], stop: Callable[[], object]) ->
 
     unfinished.acquire()
     try:
-        start_thread(run)
+        spawn(run)
         while not unfinished.acquire(timeout=0.1):  # a signal that went to another thread does not wake this one
             pass
     except BaseException:

@@ -25,8 +25,7 @@ from ctypes import c_size_t, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from pyre.system.abis import Feature
-from pyre.system.threads import run_stoppably
+from pyre.system.threads import wait_stoppably
 
 _T = TypeVar("_T")
 _kernel, _crt = ctypes.WinDLL("kernel32", use_last_error=True), ctypes.PyDLL("ucrtbase")
@@ -78,8 +77,8 @@ def core_id() -> tuple[int, int]:
     return register >> 24 & 0xFF, register >> 4 & 0xFFF
 
 
-def has_feature(feature: Feature) -> bool:
-    return bool(_kernel.IsProcessorFeaturePresent(feature.windows))
+def has_feature(number: int) -> bool:
+    return bool(_kernel.IsProcessorFeaturePresent(number))
 
 
 # Memory
@@ -144,7 +143,7 @@ def wait_for(read: Callable[[], _T], stop: Callable[[], object]) -> _T:
         except Exception as error:
             outcome.set_exception(error)
 
-    run_stoppably(run, stop)
+    wait_stoppably(run, stop)
     return outcome.result()
 
 

@@ -78,7 +78,7 @@ def test_a_target_needs_to_know_nothing_of_them():
         def compile(self, module):
             return pyre.compile(str(module)).program
 
-    lookup = build(pyre.parse(LOOKUP.replace("N", "1")), Printing(Printing.Options()))
+    lookup = pyre.Executable(build(pyre.parse(LOOKUP.replace("N", "1")), Printing(Printing.Options())))
     assert np.array_equal(lookup(TABLE, np.array([2])), TABLE[[2]])
     with pytest.raises(pyre.Error, match="too large"):
         lookup(TABLE, np.array([5]))

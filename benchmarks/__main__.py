@@ -48,7 +48,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, default=0.15, help="of one engine's turn in a round")
     add("--timeout", type=float, default=900, help="seconds for one compile or turn")
     add("--cold", action="store_true", help="IREE and Inductor compile again, and use no cache")
-    add("--language-model", default="HuggingFaceTB/SmolLM2-135M-Instruct", metavar="NAME", help="for generation")
     add("--gigabytes", type=float, default=3, help="for weights, whose limits need about %(default)s")
     add("--json", type=Path, default=Path("build/benchmarks.json"), metavar="FILE", help="by default %(default)s")
     group = parser.add_argument_group("bars, on the geometric mean of all the workloads that ran")

@@ -39,6 +39,7 @@ class Run:
     cold: bool
     versions: dict[str, str]
     rows: dict[str, Row]
+    rounds: int | None = None  # where it is not the suite's own number
 
     @property
     def name(self) -> str:

@@ -66,4 +66,4 @@ def run(suite: Suite, settings: Settings) -> Run:
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         rows = process.submit(_measure, suite, settings).result()
     how = settings.threads, settings.options, settings.pattern, settings.cold
-    return Run(suite.name, date.today().isoformat(), cpu, *how, _versions(), rows)
+    return Run(suite.name, date.today().isoformat(), cpu, *how, _versions(), rows, settings.rounds)

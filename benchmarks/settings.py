@@ -17,7 +17,6 @@ class Settings:
     timeout: float
     cold: bool
     retry_below: float  # a workload with a smaller lead is measured again
-    language_model: str
     gigabytes: float
 
     def wants(self, workload: str) -> bool:

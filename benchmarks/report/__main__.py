@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks import results
 from benchmarks.report import chart
+from benchmarks.report.labels import whole_models
 from benchmarks.report.tables import SECTIONS
-from benchmarks.suites import WHOLE_MODELS
 
 ROOT = Path(__file__).parents[2]
 PUBLISHED = ROOT / "docs/performance.json"
@@ -18,7 +18,7 @@ MARKED = re.compile(r"(<!-- figures: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def texts(runs: dict[str, results.Run]) -> dict[Path, str]:
-    found = {ROOT / "docs/performance.svg": chart.draw([runs[name] for name in WHOLE_MODELS if name in runs])}
+    found = {ROOT / "docs/performance.svg": chart.draw(whole_models(runs))}
     for page in (ROOT / "README.md", ROOT / "docs/performance.md"):
         text = page.read_text(encoding="utf-8")
         found[page] = MARKED.sub(lambda marked: f"{marked[1]}{SECTIONS[marked[2]](runs)}\n\n{marked[3]}", text)

@@ -1,10 +1,12 @@
-"""How the chart and the tables name things and write numbers."""
+"""What the chart and the tables show of a run, and how they name things and write numbers."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from benchmarks.results import Run
+from benchmarks.suites import WHOLE_MODELS
 
 _ENGINES = {
     "pyre": "Pyre",
@@ -30,8 +32,8 @@ _MODELS = {
     "model_gpt2_prefill": "DistilGPT2, prompt",
     "model_gpt2_decode": "DistilGPT2, decoding",
     **{
-        f"{kind}_{phase}": f"{kind} weights, {words}"
-        for kind in ("exact", "bf16", "int8", "int4")
+        f"{kind}_{phase}": f"SmolLM2 {kind}, {words}"
+        for kind in ("bf16", "int8", "int4")
         for phase, words in (("prompt", "prompt"), ("decode", "decoding"))
     },
 }
@@ -40,6 +42,14 @@ SUITES = {
     "generation": "Text generation",
     "models": "JAX models at fixed shapes",
 }
+
+
+def whole_models(runs: dict[str, Run]) -> list[Run]:
+    """Less the language model's exact weights, of which Pyre reads half as many bytes as llama.cpp."""
+    return [
+        replace(run, rows={name: row for name, row in run.rows.items() if not name.startswith("exact_")})
+        for run in (runs[suite] for suite in WHOLE_MODELS if suite in runs)
+    ]
 
 
 def engine(name: str) -> str:

@@ -10,8 +10,7 @@ from statistics import geometric_mean
 
 from benchmarks.report import labels
 from benchmarks.report.labels import number
-from benchmarks.results import Result, Row, Run, fastest_peer, lead
-from benchmarks.suites import WHOLE_MODELS
+from benchmarks.results import Result, Row, Run, fastest_peer, lead, passing
 
 Table = list[Sequence[str]]  # the heading, then the rows
 
@@ -112,7 +111,11 @@ def weights(run: Run) -> Table:
 
 def _source(run: Run) -> str:
     words = [run.suite] if run.suite != "tflite" else [f"{name}.tflite" for name in run.rows]
-    words += ["-k", run.pattern] * bool(run.pattern) + ["--cold"] * run.cold
+    words += (
+        ["-k", run.pattern] * bool(run.pattern)
+        + ["--cold"] * run.cold
+        + ["--rounds", str(run.rounds)] * bool(run.rounds)
+    )
     words += [word for key, value in run.options.items() for word in ("--option", f"{key}={value}")]
     return f"`python -m benchmarks {shlex.join(words)}`: {run.cpu}, {labels.threads(run)}, {run.date}."
 
@@ -132,20 +135,25 @@ def _versions(runs: dict[str, Run]) -> str:
 
 
 def _headline(runs: dict[str, Run]) -> str:
-    chosen, parts = [runs[name] for name in WHOLE_MODELS if name in runs], []
+    chosen, points = labels.whole_models(runs), []
     for run in chosen:
         if leads := [ratio for row in run.rows.values() if (ratio := lead(row))]:
             spread = f"from {min(leads):.2f} to {max(leads):.2f}"
             spread += f"; {len(run.rows) - len(leads)} with no result" * (len(leads) < len(run.rows))
-            title = labels.SUITES[run.suite]
-            title = title if title[:2].isupper() else title.lower()
-            parts.append(f"{geometric_mean(leads):.1f} times on {title} ({spread})")
+            points.append(f"- {labels.SUITES[run.suite]}: {geometric_mean(leads):.1f} times ({spread}).")
     cpus = " and ".join(dict.fromkeys(run.cpu for run in chosen))
-    return (
-        f"On {cpus}, Pyre's speed over that of the fastest peer on each whole model is, in the geometric mean,\n"
-        + ",\n".join(parts)
-        + ".\n\n![Pyre's speed over that of the fastest peer, on each whole model](docs/performance.svg)"
-    )
+    parts = [
+        f"Pyre's speed on whole models, over the fastest peer's on each, in the geometric mean. The CPU is {cpus}."
+    ]
+    parts.append("\n".join(points))
+    if rows := [row for row in runs["requests"].rows.values() if lead(row)] if "requests" in runs else []:
+        ours = [row["pyre"].compile_s for row in rows]
+        quickest = [min(peer.compile_s for engine, peer in passing(row).items() if engine != "pyre") for row in rows]
+        parts.append(
+            f"For those requests Pyre first compiles once, in {min(ours):.0f} to {max(ours):.0f} seconds."
+            f" The quickest peer to start needs at most {max(quickest):.1f}."
+        )
+    return "\n\n".join([*parts, "![Pyre's speed over the fastest peer's, on each whole model](docs/performance.svg)"])
 
 
 # By the name in a marker.

@@ -26,6 +26,7 @@ from benchmarks.results import Result, Row, passing
 from benchmarks.settings import Settings
 
 Step = Callable[[np.ndarray, np.ndarray], np.ndarray]  # new ids and the mask so far, to the next token's logits
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT, NEW = 128, 64
 PHASES = ("prompt", "decode")
 # Pyre's option `weights`, and llama.cpp's type.
@@ -64,7 +65,7 @@ def divergence(want: np.ndarray, got: np.ndarray) -> float:
 
 def start_pyre(kind: str, file: Path, settings: Settings) -> Step:
     options: dict[str, Any] = {**({} if kind == "exact" else {"weights": kind}), **settings.options}
-    program = Llama(settings.language_model).exported()
+    program = Llama(MODEL).exported()
     pyre.compile(program, threads=settings.threads, cache=False, **options).save(file)
     return pyre.load(file, threads=settings.threads)
 
@@ -72,7 +73,7 @@ def start_pyre(kind: str, file: Path, settings: Settings) -> Step:
 def start_llama_cpp(kind: str, file: Path, settings: Settings) -> Step:
     import llama_cpp as c
 
-    Llama(settings.language_model).write_gguf(file, KINDS[kind])
+    Llama(MODEL).write_gguf(file, KINDS[kind])
     c.llama_backend_init()
     model = c.llama_model_load_from_file(bytes(file), c.llama_model_default_params())
     options = c.llama_context_default_params()
@@ -130,9 +131,9 @@ def measure(settings: Settings) -> Iterator[tuple[str, Row]]:
     if not (kinds := [kind for kind in KINDS if any(settings.wants(f"{kind}_{phase}") for phase in PHASES)]):
         return
     torch.set_grad_enabled(False)
-    tokenizer = Tokenizer.from_file(hf_hub_download(settings.language_model, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
     ids = np.array([tokenizer.encode(TEXT.replace("\n", " ")).ids[: PROMPT + NEW]])
-    want = generate(eager(Llama(settings.language_model)), ids)[0]
+    want = generate(eager(Llama(MODEL)), ids)[0]
     for kind in kinds:
         with tempfile.TemporaryDirectory() as folder:
             rows = compare(kind, ids, want, Path(folder), settings)

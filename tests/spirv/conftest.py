@@ -6,6 +6,7 @@ import pytest
 import pyre
 from pyre_spirv.codegen import plan
 from pyre_spirv.vulkan.device import find_device
+from spirv.drivers import Watched
 
 os.environ.setdefault("LP_NUM_THREADS", "1")  # lavapipe would start a thread for each core, in each test process
 
@@ -34,3 +35,8 @@ def device(validate, monkeypatch):
         return find_device()
     except pyre.Error as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(error.message)
+
+
+@pytest.fixture
+def driver(device, monkeypatch):
+    return Watched(monkeypatch)

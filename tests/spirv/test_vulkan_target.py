@@ -1,19 +1,24 @@
 """Devices, artifacts and emitted shaders."""
 
+import ctypes
 import json
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import pyre
 from pyre.testing import run_command
-from pyre_spirv.vulkan import api, resources
+from pyre_spirv.limits import Limits
+from pyre_spirv.vulkan import api
+from pyre_spirv.vulkan.device import _float_controls
 from spirv.kernels import counting, matmul, reduction
 
 SCALED = """func.func @main(%x: tensor<3xf64>) -> tensor<3xf64> {
@@ -24,7 +29,9 @@ SCALED = """func.func @main(%x: tensor<3xf64>) -> tensor<3xf64> {
 
 
 def python(*arguments, text="", **environment):
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])} | environment
+    environment = (
+        os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])} | environment
+    )
     return subprocess.run([sys.executable, *arguments], input=text, text=True, capture_output=True, env=environment)
 
 
@@ -40,13 +47,13 @@ def test_a_saved_program_names_what_another_device_lacks(device, tmp_path, monke
         pyre.load(tmp_path / "scaled.pyre")(np.ones(3))
 
 
-def test_later_calls_only_submit(device, monkeypatch):
-    monkeypatch.setattr(resources, "_UPLOAD_BYTES", 16)
-    exe, calls, do = pyre.compile(SCALED, "spirv"), [], api.do
+def test_later_calls_only_submit(driver):
+    exe = pyre.compile(SCALED, "spirv")
     first = exe(np.ones(3))
-    monkeypatch.setattr(api, "do", lambda name, *arguments: calls.append(name) or do(name, *arguments))
+    driver.forget()
     assert list(exe(np.full(3, 2.0))) == [4, 6, 8] and list(first) == [2, 3, 4]
-    assert [name for name in calls if not name.startswith(("Destroy", "Free"))] == ["QueueSubmit", "QueueWaitIdle"]
+    made = [name for name, *_ in driver.calls if not name.startswith(("Destroy", "Free", "Flush", "Invalidate"))]
+    assert made == ["QueueSubmit", "QueueWaitIdle"]
 
 
 def test_threads_may_share_a_program(device):
@@ -79,10 +86,75 @@ def test_too_many_elements_are_a_diagnostic(device):
         pyre.compile(reduction("addi", [1 << 33], 0, "i8"), "spirv")
 
 
-def test_without_a_loader_a_message_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(api, "_LIBRARIES", ("libvulkan-that-is-not-there.so",))
-    with pytest.raises(pyre.Error, match=r"no Vulkan loader; .*apt install libvulkan1"):
+@pytest.mark.parametrize(
+    ("system", "names", "advice"),
+    [
+        ("linux", ["libvulkan.so.1"], "apt install libvulkan1"),
+        ("win32", ["vulkan-1.dll"], "the maker of your GPU"),
+        ("darwin", ["/sdk/lib/libvulkan.1.dylib", "/opt/homebrew/lib/libvulkan.1.dylib", "libMoltenVK.dylib"], "brew"),
+    ],
+)
+def test_without_a_loader_a_message_says_what_to_install(monkeypatch, system, names, advice):
+    def refuse(name):
+        tried.append(name)
+        raise OSError
+
+    tried = []
+    monkeypatch.setenv("VULKAN_SDK", "/sdk")
+    monkeypatch.setattr(api, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(api, "ctypes", SimpleNamespace(CDLL=refuse))
+    with pytest.raises(pyre.Error, match=f"no Vulkan loader; .*{advice}"):
         api._loader.__wrapped__()
+    assert [name for name in tried if name in names] == names
+
+
+@pytest.mark.linux
+def test_a_portability_driver_is_found(device, tmp_path):
+    """The loader treats it as it does MoltenVK."""
+    if not (found := next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"), None)):
+        pytest.skip("lavapipe is not installed")
+    manifest, path = json.loads(found.read_text()), tmp_path / "portable.json"
+    manifest["file_format_version"], manifest["ICD"]["is_portability_driver"] = "1.0.1", True
+    path.write_text(json.dumps(manifest))
+    drivers = {"VK_ICD_FILENAMES": str(path), "VK_DRIVER_FILES": str(path)}
+    script = "import sys, numpy, pyre; print(pyre.compile(sys.stdin.read(), 'spirv')(numpy.ones(3)))"
+    assert python("-c", script, text=SCALED, **drivers).stdout == "[2. 3. 4.]\n"
+    unasked = "from pyre_spirv.vulkan import device; device._PORTABILITY_ENUMERATION = b''; device.find_device()"
+    assert "there is no device" in python("-c", unasked, **drivers).stderr
+
+
+def test_the_portability_subset_is_enabled_where_it_is_offered(device, driver, monkeypatch):
+    monkeypatch.setattr(device, "_extensions", device._extensions | {b"VK_KHR_portability_subset"})
+    driver.fail("CreateDevice", -3)
+    with pytest.raises(pyre.Error):
+        device._open()
+    ((_, info, _, _),) = driver.of("CreateDevice")
+    assert b"VK_KHR_portability_subset" in (ctypes.c_char_p * info.extensionCount).from_address(info.extensions)
+
+
+@pytest.mark.parametrize(
+    ("independence", "has", "modes"),
+    [
+        (1, (1, 0, 0), [16]),
+        (0, (1, 0, 1), [16, 64]),
+        (0, (1, 1, 0), []),
+        (2, (1, 1, 1), [16, 32, 64]),
+        (2, (1, 0, 1), []),
+    ],
+)
+def test_float_modes_are_set_together_where_the_device_ties_them(independence, has, modes):
+    controls = _float_controls(api.FloatControlsProperties(denormIndependence=independence, denormPreserve=has))
+    limits = Limits(float_controls=controls)
+    assert limits.float_modes([16]) == [("DenormPreserve", width) for width in modes]
+    assert not limits.without("-float-controls").float_modes([16])
+
+
+def test_a_saved_program_names_the_float_mode_that_another_device_lacks(device, monkeypatch):
+    monkeypatch.setattr(device, "limits", replace(device.limits, float_controls=(("float-controls", (32, 64)),)))
+    stored = pickle.dumps(pyre.compile(SCALED, "spirv"))
+    monkeypatch.setattr(device, "limits", replace(device.limits, float_controls=(("float-controls", (32,)),)))
+    with pytest.raises(pyre.Error, match="needs SignedZeroInfNanPreserve for f64, which"):
+        pickle.loads(stored)(np.ones(3))
 
 
 def test_without_a_device_shaders_can_be_emitted_but_not_run(tmp_path, validate):
@@ -115,13 +187,25 @@ def test_emitted_shaders_can_be_read_back(text, tmp_path, validate):
 @pytest.mark.linux
 def test_the_validation_layers_find_nothing(device):
     script = """
-import gc, numpy as np
+import gc, numpy as np, pyre
+from dataclasses import replace
+from pyre_spirv.vulkan.device import find_device
 from pyre.testing import assert_matches_interpreter as check
 from spirv.kernels import *
 check(matmul(20, 20, 20, "f16", "f16"), target="spirv")
 check(reduction("maxsi", [2, 300], 1, "i8"), target="spirv")
 check(counting(500), [np.arange(500, dtype=np.int32), np.array(3, np.int32)], "spirv")
 check(stepping(500, "%fixed"), target="spirv")
+from spirv.test_vulkan_runtime import CACHES, ONES
+stateful = pyre.compile(CACHES, "spirv")
+stateful(ONES, 0)
+stateful.copy().run("swap", [])
+device = find_device()
+device.connect().is_lost = True
+device.limits = replace(device.limits, binding_bytes=4096, buffer_bytes=4096)
+device.work_at_once = 10_000
+check(matmul(100, 20, 100), target="spirv")
+del stateful
 gc.collect()
 print(sum("libVkLayer_khronos_validation" in line for line in open("/proc/self/maps")) > 0)
 """

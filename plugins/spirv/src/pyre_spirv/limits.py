@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from pyre.diagnostics import Error, suggest
+from pyre import Error
+from pyre.diagnostics import suggest
 
 ALIGNMENT = 256  # bytes: the most that any device asks of a binding's offset
 FLOAT_WIDTHS = (16, 32, 64)
@@ -25,6 +26,10 @@ FEATURES = {
 }
 
 
+def aligned(size: int, alignment: int = ALIGNMENT) -> int:
+    return -(-size // alignment) * alignment
+
+
 @dataclass(frozen=True)
 class Limits:
     """The default sizes are those that every Vulkan device has."""
@@ -33,6 +38,7 @@ class Limits:
     shared_bytes: int = 16384
     bindings: int = 4
     binding_bytes: int = 1 << 27
+    buffer_bytes: int = 1 << 30  # a power of two, as is `binding_bytes`
     features: frozenset[str] = frozenset(FEATURES)
     # Each row has a feature, and widths for which the device can set its execution mode only together.
     float_controls: tuple[tuple[str, tuple[int, ...]], ...] = (

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from pyre.diagnostics import Error
-from pyre.ir import FunctionType, Module
-from pyre.runtime.forms import check_form, check_keys
-from pyre.target import Artifact, Program, Runner, Target, TargetOptions
+from pyre import Error
+from pyre.ir import Constant, FunctionType, Module
+from pyre.target import Artifact, DeviceState, Program, Runner, Target, TargetOptions, check_form, check_keys
 from pyre_codegen.machine import Machine
-from pyre_codegen.narrow import Weights
-from pyre_codegen.pipeline import narrowing
-from pyre_codegen.schedule.weights import is_variant
+from pyre_codegen.pipeline import WeightFormat, narrowing
 from pyre_spirv.codegen.plan import Plan
 from pyre_spirv.limits import ALIGNMENT, Limits
 from pyre_spirv.vulkan.device import Device, find_device
-from pyre_spirv.vulkan.runner import FunctionRunner, Loaded
+from pyre_spirv.vulkan.program import DeviceProgram
+from pyre_spirv.vulkan.runner import FunctionRunner
+from pyre_spirv.vulkan.state import VulkanState
 
 _PORTS = [{"offset": int, "bytes": int}]
 _KERNEL = {"place": (int, int), "invocations": int, "shared_bytes": int, "bindings": int, "capabilities": [str]}
@@ -33,7 +32,7 @@ _MANIFEST = {"binding_bytes": int, "kernels": {str: _KERNEL}, "functions": {str:
 class SpirvOptions(TargetOptions):
     device: str = ""  # a number, or part of a name
     features: str = ""  # the device's features to do without, such as "-int64,-subgroups"
-    weights: Weights = "exact"  # round large weights
+    weights: WeightFormat = "exact"  # round large weights
 
 
 class Spirv(Target):
@@ -74,9 +73,8 @@ class Spirv(Target):
         return _Program(self, Artifact(plan.manifest, sections))
 
     def _plan(self, module: Module) -> Plan:
-        with suppress(Error):  # weights that are apart take a binding each, which one kernel may have too few of
-            if is_variant(module):
-                return Plan(module, self.limits, apart=True)
+        with suppress(Error):  # memories that are apart take a binding each, which one kernel may have too few of
+            return Plan(module, self.limits, apart=True)
         return Plan(module, self.limits)
 
     def load(self, artifact: Artifact) -> Program:
@@ -100,12 +98,19 @@ class _Program(Program):
         self._target, self._artifact = target, artifact
 
     @cached_property
-    def _loaded(self) -> Loaded:
-        return Loaded(self._target.device, self._artifact.metadata, self._artifact.sections)
+    def _on_device(self) -> DeviceProgram:
+        return DeviceProgram(self._target.device, self._artifact.metadata, self._artifact.sections)
 
-    def runner(self, function: str, signature: FunctionType) -> Runner:
+    def runner(self, function: str, signature: FunctionType, state: VulkanState | None = None) -> Runner:
         check_keys(self._artifact.metadata["functions"], "functions", function)
-        return FunctionRunner(self._loaded, function, signature.results)
+        return FunctionRunner(self._on_device, function, signature, state)
+
+    def device_state(self, first: Sequence[Constant]) -> DeviceState:
+        return VulkanState(self._target.device, first, self._on_device.buffer_bytes)
+
+    def device_runner(self, function: str, signature: FunctionType, state: DeviceState) -> Runner:
+        assert isinstance(state, VulkanState)
+        return self.runner(function, signature, state)
 
     def store(self) -> Artifact:
         return self._artifact

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from itertools import count
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import FunctionType, IntegerType, Op, Type, VectorType, bf16, i1, i32
 from pyre_spirv.binary import decorations
 from pyre_spirv.binary.needs import Needs

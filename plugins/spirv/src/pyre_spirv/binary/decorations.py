@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import I32, UNIT, Attribute, Dictionary, Op, Record, String
 from pyre_spirv.binary.words import Words, signed, string_words
 from pyre_spirv.dialect.base import Enum, snake_case

@@ -7,8 +7,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import (
+    Attr,
     Block,
     Builder,
     Constant,
@@ -21,9 +22,9 @@ from pyre.ir import (
     Type,
     TypeAttr,
     Value,
+    check_inputs,
 )
-from pyre.ir.fields import Attr, OperandField
-from pyre.ir.verifier import check_inputs
+from pyre.ir.fields import OperandField
 from pyre_spirv.binary.decorations import as_argument_attributes, as_attributes, is_imported
 from pyre_spirv.binary.structuring import Header, Structurer
 from pyre_spirv.binary.words import Words, signed

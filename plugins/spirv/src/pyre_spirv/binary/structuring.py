@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Block, Builder, Op, Region, Value
 from pyre_spirv.dialect.control_flow import Branch, Loop, Merge, Selection, SelectionMerge
 

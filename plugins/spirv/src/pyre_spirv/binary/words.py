@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre_spirv.grammar import OPCODES
 
 MAGIC = 0x07230203

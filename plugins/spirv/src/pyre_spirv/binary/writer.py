@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from pyre.diagnostics import Error
-from pyre.ir import Block, Op, Region, Symbol, TypeAttr, Value, VectorType, i1
-from pyre.ir.fields import Attr, OperandField
+from pyre import Error
+from pyre.ir import Attr, Block, Op, Region, Symbol, TypeAttr, Value, VectorType, i1
+from pyre.ir.fields import OperandField
 from pyre_spirv.binary import decorations
 from pyre_spirv.binary.declarations import Declarations, literal_words
 from pyre_spirv.binary.needs import Needs

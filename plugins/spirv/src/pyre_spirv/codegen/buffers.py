@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import IntegerType, Type, Value, VectorType, i1, i32, index
 from pyre_spirv.codegen.scalars import held, wrapped, zero_extended
 from pyre_spirv.codegen.shader import Shader, Values
@@ -15,7 +15,7 @@ from pyre_spirv.limits import Limits
 
 
 class Extent(NamedTuple):
-    """Bytes in the weights or in the arena, whose elements take `unit` each."""
+    """Bytes in a memory such as the arena, whose elements take `unit` each."""
 
     memory: str
     unit: int
@@ -29,34 +29,52 @@ class View:
     """How a shader reaches a memory: from the element `start` on, of one binding or of several in a row."""
 
     bindings: range
+    lengths: tuple[int, ...]  # in elements, of all its bindings but the last
     start: int
     written: bool
 
 
 def bind(extents: Sequence[Extent], limits: Limits) -> tuple[list[Extent], list[View]]:
     """The bindings, and a view for each extent. Each has its own if there are enough, so that kernels repeat."""
-    most = limits.binding_bytes
     windows, owners = list(extents), list(range(len(extents)))
-    if sum(-(-extent.size // most) for extent in extents) > limits.bindings:
+    if sum(len(_cut(extent, limits)) for extent in extents) > limits.bindings:
         windows = []
         for i, extent in sorted(enumerate(extents), key=lambda pair: pair[1]):
-            last = windows[-1] if windows else None
-            if last and last[:2] == extent[:2] and (size := extent.offset + extent.size - last.offset) <= most:
-                windows[-1] = last._replace(size=max(size, last.size), written=last.written or extent.written)
+            if windows and (joined := _joined(windows[-1], extent)) and len(_cut(joined, limits)) == 1:
+                windows[-1] = joined
             else:
                 windows.append(extent)
             owners[i] = len(windows) - 1
-    bindings, numbers = list[Extent](), []
+    bindings, wholes = list[Extent](), []
     for window in windows:
-        starts = range(0, window.size, most)
-        numbers.append(range(len(bindings), len(bindings) + len(starts)))
-        bindings += [window._replace(offset=window.offset + at, size=min(most, window.size - at)) for at in starts]
+        pieces = _cut(window, limits)
+        lengths = tuple(piece.size // piece.unit for piece in pieces[:-1])
+        wholes.append(View(range(len(bindings), len(bindings) + len(pieces)), lengths, 0, window.written))
+        bindings += pieces
     if len(bindings) > limits.bindings:
+        most = limits.binding_bytes
         raise Error(f"needs {len(bindings)} bindings of up to {most:,} bytes, and the device has {limits.bindings}")
     return bindings, [
-        View(numbers[owner], (extent.offset - windows[owner].offset) // extent.unit, windows[owner].written)
+        replace(wholes[owner], start=(extent.offset - windows[owner].offset) // extent.unit)
         for extent, owner in zip(extents, owners)
     ]
+
+
+def _joined(first: Extent, second: Extent) -> Extent | None:
+    if (first.memory, first.unit) != (second.memory, second.unit):
+        return None
+    size = max(first.size, second.offset + second.size - first.offset)
+    return first._replace(size=size, written=first.written or second.written)
+
+
+def _cut(extent: Extent, limits: Limits) -> list[Extent]:
+    """Pieces that each fit a binding, and lie within one of their memory's buffers."""
+    pieces, at, end = [], extent.offset, extent.offset + extent.size
+    while at < end:
+        size = min(end - at, limits.binding_bytes, limits.buffer_bytes - at % limits.buffer_bytes)
+        pieces.append(extent._replace(offset=at, size=size))
+        at += size
+    return pieces
 
 
 class Buffer:
@@ -71,11 +89,11 @@ class Buffer:
     def _at(self, offset: Value, access: Callable[[Value, Value], Values]) -> Values:
         """Call `access` with the address of an element, and with its first bit there."""
         s, view = self._shader, self._view
-        length = s.limits.binding_bytes // self._unit
         block = StructType((Member(ArrayType(None, self._stored, 4 if self._packed else self._unit), 0),))
 
         def within(bindings: range, at: Value) -> Values:
             if len(bindings) > 1:
+                length = view.lengths[bindings[0] - view.bindings[0]]
                 rest = s.op("ISub", at, length)
                 return s.branch(
                     s.op("ULessThan", at, length), lambda: within(bindings[:1], at), lambda: within(bindings[1:], rest)

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Block, FunctionLike, Module, Op, TensorType, Value, i32
-from pyre.passes.cse import structure
-from pyre.runtime.hidden import Hidden
-from pyre_codegen.buffers.arena import arena_bytes
-from pyre_codegen.kernel import Alloc, BufferType, Group, Load, Loops, Map, Output, Store, contents, size_in_bytes
-from pyre_codegen.schedule.weights import RUN, Weights
+from pyre.passes import structure
+from pyre.target.convention import Hidden, is_variant
+from pyre_codegen.buffers import WeightStore, arena_bytes
+from pyre_codegen.kernel import Alloc, BufferType, Group, Loops, Map, Output, Store, contents, size_in_bytes
 from pyre_spirv.binary.writer import write
 from pyre_spirv.codegen.body import Body
 from pyre_spirv.codegen.buffers import Buffer, Extent, View, bind
@@ -19,25 +18,31 @@ from pyre_spirv.codegen.contraction import Tiled
 from pyre_spirv.codegen.schedules import Cooperative, Pointwise, Schedule, Serial, when
 from pyre_spirv.codegen.shader import Shader
 from pyre_spirv.codegen.trips import counted, may_overrun
-from pyre_spirv.limits import ALIGNMENT, Limits
+from pyre_spirv.codegen.updates import FAILS_LATE, is_reused
+from pyre_spirv.codegen.work import operations
+from pyre_spirv.dialect.structure import Mode
+from pyre_spirv.limits import ALIGNMENT, Limits, aligned
 from pyre_std.dialects import arith, scf
 
 Json = dict[str, Any]
+Place = tuple[str, int]  # a memory's name, and an offset there
+_ARENA = "arena"
 _MOST_ELEMENTS = (1 << 31) - (1 << 24)  # indices are i32, and may run a little past the end
 
 
-def aligned(size: int, alignment: int = ALIGNMENT) -> int:
-    return -(-size // alignment) * alignment
-
-
 class Plan:
-    """The functions of a module share their weights, and the shaders of equal kernels."""
+    """The functions of a module share their weights, and the shaders of equal kernels.
+
+    With `apart`, what other programs share is a memory of its own: a variant's large weights, and a reused argument.
+    """
 
     def __init__(self, module: Module, limits: Limits, *, apart: bool = False) -> None:
-        self.limits, self.weights = limits, Weights(ALIGNMENT, apart=apart)
+        self.limits, self.weights = limits, WeightStore(ALIGNMENT, apart=apart and is_variant(module))
+        self.apart = apart
         self.shaders: dict[str, bytes] = {}
         self.status = Value(BufferType(1, i32))  # in each arena, a word that a kernel sets if it was cut short
         self.binding_bytes = 0  # of the largest binding
+        self.long_loops = False  # whether any kernel has a schedule that it would not get without that feature
         self._kernels: Json = {}
         self._names: dict[Hashable, str] = {}
         functions = {function.sym_name: _Function(self, function).describe() for function in module.entry_points}
@@ -46,6 +51,8 @@ class Plan:
             "weights_bytes": self.weights.size,
             "weights": [{"name": w.name, "offset": w.offset, "bytes": w.size} for w in self.weights.stored.values()],
             "binding_bytes": self.binding_bytes,
+            "buffer_bytes": limits.buffer_bytes,
+            "long_loops": self.long_loops,
             "kernels": self._kernels,
             "functions": functions,
             "state": [str(value.type) for value in hidden.state],
@@ -70,13 +77,16 @@ class Plan:
             schedule.emit(body, [body.buffers[value] for value in carried])
             if self.status in views:
                 _report_overrun(body.buffers[self.status], shader)
-            self.shaders[name], needs = write(shader.finish(schedule.invocations))
+            finished = shader.finish(schedule.invocations)
+            self.shaders[name], needs = write(finished)
+            modes = [each for each in finished.walk() if isinstance(each, Mode) and len(each.values) == 1]
             self._kernels[name] = {
                 "invocations": schedule.invocations,
                 "shared_bytes": shader.shared_bytes,
                 "bindings": bindings,
                 "capabilities": list(needs.capabilities),
                 "extensions": list(needs.extensions),
+                "float_modes": [[mode.execution_mode, *mode.values] for mode in modes],
             }
         return self._names[key]
 
@@ -85,40 +95,52 @@ class _Function:
     """Its arena has the temporaries, the status, the inputs, the outputs, and what long reductions carry."""
 
     def __init__(self, plan: Plan, function: FunctionLike) -> None:
-        self._plan, self._body = plan, function.body.block
+        self._plan, self._function, self._body = plan, function, function.body.block
         self._size = aligned(arena_bytes(function))
-        outputs = [op.buffer for op in self._body if isinstance(op, Output)]
-        self._places = {value: self._reserve(value) for value in (plan.status, *self._body.arguments, *outputs)}
+        self._reused = {op.operands[0]: op.result for op in self._body if any(map(is_reused, op.results))}
+        self._places = {plan.status: self._reserve(plan.status)}
+        for i, argument in enumerate(self._body.arguments):
+            is_apart = plan.apart and argument in self._reused
+            self._places[argument] = (f"input{i}", 0) if is_apart else self._reserve(argument)
+        outputs = [op.buffer for op in self._body if isinstance(op, Output) and not is_reused(op.buffer)]
+        self._places |= {value: self._reserve(value) for value in outputs}
 
-    def _reserve(self, memory: Value) -> int:
-        self._size += aligned(size_in_bytes(memory))
-        return self._size - aligned(size_in_bytes(memory))
+    def _reserve(self, memory: Value) -> Place:
+        start, self._size = self._size, self._size + aligned(size_in_bytes(memory))
+        return _ARENA, start
 
     def describe(self) -> Json:
-        def port(value: Value) -> Json:
-            return {"type": str(value.type), "offset": self._offset(value), "bytes": size_in_bytes(value)}
-
         steps = self._steps(self._body)
-        inputs, outputs = list(map(port, self._body.arguments)), list(map(port, self._body.terminator.operands))
         return {
             "arena_bytes": self._size,
-            "inputs": inputs,
-            "outputs": outputs,
+            "inputs": list(map(self._port, self._body.arguments)),
+            "outputs": list(map(self._port, self._body.terminator.operands)),
             "status": self._offset(self._plan.status),
             "steps": steps,
-        }
+        } | ({"fails_late": True} if FAILS_LATE in self._function.attrs else {})
 
-    def _offset(self, value: Value) -> int:
+    def _port(self, value: Value) -> Json:
+        memory, offset = self._place(value)
+        port = {"type": str(value.type), "offset": offset, "bytes": size_in_bytes(value)}
+        if memory == _ARENA:
+            return port
+        written = value in self._reused and any(isinstance(user, Store) for user in self._reused[value].uses)
+        return port | {"memory": memory, "written": written}
+
+    def _place(self, value: Value) -> Place:
         match op := value.owner:
             case _ if value in self._places:
                 return self._places[value]
             case arith.Constant():
                 weight = self._plan.weights.place(op)
-                return weight.offset if weight.section == RUN else 0
+                return weight.section, 0 if weight.is_apart else weight.offset
             case Alloc():
-                return op.place or 0
-        assert isinstance(op, Load | Output)
-        return self._offset(op.operands[0])
+                return _ARENA, op.place or 0
+        assert isinstance(op, Op)  # a load by the host, a result, or a reused argument
+        return self._place(op.operands[0])
+
+    def _offset(self, value: Value) -> int:
+        return self._place(value)[1]
 
     def _steps(self, block: Block) -> list[Json]:
         steps: list[Json] = []
@@ -142,8 +164,11 @@ class _Function:
     def _dispatches(self, op: Map | Group) -> list[Json]:
         limits, carried = self._plan.limits, []
         schedule = _schedule(op, limits)
+        if "long-loops" in limits.features and not self._plan.long_loops:
+            short = _schedule(op, limits.without("-long-loops"))
+            self._plan.long_loops = (type(short), short.passes) != (type(schedule), schedule.passes)
         if isinstance(op, Map) and op.reduction and schedule.passes > 1:
-            carried = [Value(BufferType(op.points, type)) for type in op.reduction.result_types]
+            carried = [Value(BufferType(op.points, each)) for each in op.reduction.result_types]
             self._places |= {value: self._reserve(value) for value in carried}
         own = carried + [self._plan.status] * may_overrun(op)
         written = {each.memory for each in op.walk() if isinstance(each, Store)} | set(own)
@@ -156,14 +181,15 @@ class _Function:
         dispatch = {
             "dispatch": self._plan.kernel(op, schedule, dict(zip(memories, views)), carried, len(bindings)),
             "groups": schedule.grid,
+            "work": -(-operations(op) // (schedule.groups * schedule.invocations * schedule.passes)),
             "bindings": [{"memory": each.memory, "offset": each.offset, "bytes": each.size} for each in bindings],
         }
         return [dispatch | {"pass": number} for number in range(schedule.passes)]
 
     def _extent(self, memory: Value, written: bool) -> Extent:
-        where = self._plan.weights.place(op).section if (op := memory.producer(arith.Constant)) else "arena"
+        where, offset = self._place(memory)
         size = aligned(max(size_in_bytes(memory), 1), 16)
-        return Extent(where, contents(memory).of.dtype.itemsize, self._offset(memory), size, written)
+        return Extent(where, contents(memory).of.dtype.itemsize, offset, size, written)
 
 
 def _report_overrun(status: Buffer, s: Shader) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import (
     I32,
     Attr,

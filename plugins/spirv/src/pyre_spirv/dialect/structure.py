@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from pyre.diagnostics import Error, plural
+from pyre import Error
+from pyre.diagnostics import plural
 from pyre.ir import (
     I32,
     Attr,

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Constraint, IntegerType, Type, VectorType, bf16, f16, f32, f64, i1
-from pyre.text import AttributeParser, AttributePrinter
-from pyre.text.scanner import token
+from pyre.text import AttributeParser, AttributePrinter, token
 from pyre_spirv.grammar import DECORATIONS, GRAMMAR
 
 Decoration = tuple[str, int | None]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import I32, Attribute, Builder, FunctionType, Kind, ListOf, Module, Record, Type, Value, VectorType, i32
 from pyre_spirv.binary.writer import interface_of
 from pyre_spirv.dialect.base import StorageClass

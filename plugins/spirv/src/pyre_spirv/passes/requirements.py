@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Module, Op
 from pyre_spirv.binary.needs import with_implied
 from pyre_spirv.binary.writer import least_requirements

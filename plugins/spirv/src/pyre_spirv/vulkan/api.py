@@ -3,29 +3,51 @@
 from __future__ import annotations
 
 import ctypes
+import os
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from typing import Any, ClassVar
 
-from pyre.diagnostics import Error
+from pyre import Error
 
-_LIBRARIES = ("libvulkan.so.1", "vulkan-1.dll", "libvulkan.1.dylib")
-ADVICE = (
-    "install the Vulkan loader and a driver: on Debian and Ubuntu, `apt install libvulkan1 mesa-vulkan-drivers`,"
-    " which includes a device that runs on the CPU"
-)
+# For each system, the names of the loader, and how to get it. macOS does not search the SDK's folder or Homebrew's,
+# and MoltenVK can do without a loader.
+_LIBRARIES = {
+    "linux": ("libvulkan.so.1", "libvulkan.so"),
+    "win32": ("vulkan-1.dll",),
+    "darwin": tuple(
+        folder + name
+        for name in ("libvulkan.1.dylib", "libMoltenVK.dylib")
+        for folder in ("", "$VULKAN_SDK/lib/", "/opt/homebrew/lib/", "/usr/local/lib/")
+    ),
+}
+_ADVICE = {
+    "linux": "install the Vulkan loader and a driver: on Debian and Ubuntu,"
+    " `apt install libvulkan1 mesa-vulkan-drivers`, which includes a device that runs on the CPU",
+    "win32": "install the driver from the maker of your GPU, which includes Vulkan",
+    "darwin": "install the Vulkan SDK, or `brew install vulkan-loader molten-vk`",
+}
+_DEVICE_LOST = -4
 _RESULTS = {
     -1: "the host is out of memory",
     -2: "the device is out of memory",
     -3: "initialization failed",
-    -4: "the device was lost",
+    -5: "memory cannot be mapped",
     -6: "a layer is missing",
     -9: "there is no driver",
+    -10: "there are too many objects",
 }
 _TYPES: dict[str, Any] = {"": ctypes.c_uint32, "64": ctypes.c_uint64, "*": ctypes.c_void_p, "size": ctypes.c_size_t}
 
 Handle = ctypes.c_uint64  # of anything but an instance, a device, a queue or a command buffer, which are pointers
 Pointer = ctypes.c_void_p
+
+
+class DeviceLost(Error):
+    """Nothing that was made on the device can be used any more."""
 
 
 class Struct(ctypes.Structure):
@@ -35,9 +57,12 @@ class Struct(ctypes.Structure):
 
     def __init__(self, **fields: Any) -> None:
         super().__init__()
-        self._kept = []
+        self._kept: list[Any] = []
         if self.structure_type is not None:
             self.sType = self.structure_type
+        self.assign(**fields)
+
+    def assign(self, **fields: Any) -> None:
         for name, value in fields.items():
             kind = dict(field[:2] for field in self._fields_)[name]
             value = ctypes.create_string_buffer(value) if isinstance(value, bytes) else value
@@ -59,12 +84,20 @@ def array(kind: Any, items: Sequence[Any]) -> Any:
     return (kind * len(items))(*items)
 
 
+def chain(*structs: Struct) -> Struct:
+    """The first, with the others behind it."""
+    for struct, following in pairwise(structs):
+        struct.assign(pNext=following)
+    return structs[0]
+
+
 ApplicationInfo = _struct(0, "name:* version engineName:* engineVersion apiVersion")
 InstanceCreateInfo = _struct(1, "flags application:* layerCount layers:* extensionCount extensions:*")
 QueueCreateInfo = _struct(2, "flags family count priorities:*")
 DeviceCreateInfo = _struct(3, "flags queueCount queues:* layerCount layers:* extensionCount extensions:* features:*")
 SubmitInfo = _struct(4, "waitCount waits:* stages:* count commands:* signalCount signals:*")
 MemoryAllocateInfo = _struct(5, "size:64 type")
+MappedMemoryRange = _struct(6, "memory:64 offset:64 size:64")
 BufferCreateInfo = _struct(12, "flags size:64 usage sharingMode familyCount families:*")
 ShaderModuleCreateInfo = _struct(16, "flags size:size code:*")
 StageCreateInfo = _struct(18, "flags stage module:64 name:* specialization:*")
@@ -100,37 +133,45 @@ Float16Features = _struct(1000082000, "shaderFloat16 _a")
 Storage8Features = _struct(1000177000, "storageBuffer _a::2")
 Properties = _struct(
     1000059001,
-    "apiVersion _a::3 deviceType deviceName:char:256 _b::12 maxStorageBufferRange _c::11"
-    " maxPerStageDescriptorStorageBuffers _d::34 maxComputeSharedMemorySize _e::3 maxComputeWorkGroupInvocations"
-    " maxComputeWorkGroupSizeX _f::72",
+    "apiVersion _a::3 deviceType deviceName:char:256 _b::12 maxStorageBufferRange _c maxMemoryAllocationCount _d::9"
+    " maxPerStageDescriptorStorageBuffers _e::34 maxComputeSharedMemorySize _f::3 maxComputeWorkGroupInvocations"
+    " maxComputeWorkGroupSizeX _g::72",
     char=ctypes.c_char,
 )
+Maintenance3Properties = _struct(1000168000, "_a maxMemoryAllocationSize:64")
+Maintenance4Properties = _struct(1000413001, "maxBufferSize:64")
 SubgroupProperties = _struct(1000094000, "size stages operations quad")
 FloatControlsProperties = _struct(
     1000197000, "denormIndependence roundingIndependence signedZeroInfNan::3 denormPreserve::3 _a::3 rte::3 _b::3"
 )
 
 VERSION_1_1 = 1 << 22 | 1 << 12
+ENUMERATE_PORTABILITY = 0x1
 QUEUE_COMPUTE = 0x2
 SHADER_COMPUTE = 0x20
 SUBGROUP_ARITHMETIC = 0x1 | 0x4  # with the basic operations
-DEVICE_LOCAL, HOST_VISIBLE, HOST_CACHED = 0x1, 0x2 | 0x4, 0x8  # what is visible is coherent too
+DEVICE_LOCAL, HOST_VISIBLE, HOST_COHERENT, HOST_CACHED = 0x1, 0x2, 0x4, 0x8
+WHOLE_SIZE = (1 << 64) - 1
 USAGE_TRANSFER_AND_STORAGE = 0x1 | 0x2 | 0x20
 STORAGE_BUFFER = 7
 BIND_COMPUTE = 1
+DISPATCH_BASE = 0x10
 SIMULTANEOUS_USE = 0x4
 STAGES_DEVICE, STAGE_HOST = 0x800 | 0x1000, 0x4000  # shaders and transfers
 ACCESS_WRITES, ACCESS_READS = 0x40 | 0x1000, 0x20 | 0x800 | 0x2000  # the host reads too
 
 
+def missing(what: str) -> Error:
+    return Error(f"there is no {what}; {_ADVICE.get(sys.platform, _ADVICE['linux'])}")
+
+
 @cache
 def _loader() -> ctypes.CDLL:
-    for name in _LIBRARIES:
-        try:
-            return ctypes.CDLL(name)
-        except OSError:
-            continue
-    raise Error(f"there is no Vulkan loader; {ADVICE}")
+    for name in map(os.path.expandvars, _LIBRARIES.get(sys.platform, _LIBRARIES["linux"])):
+        if not name.startswith("$"):
+            with suppress(OSError):
+                return ctypes.CDLL(name)
+    raise missing("Vulkan loader")
 
 
 def do(name: str, *arguments: Any) -> int:
@@ -141,14 +182,10 @@ def do(name: str, *arguments: Any) -> int:
 
 def check(name: str, *arguments: Any) -> None:
     """Call a function that can fail."""
-    if (result := do(name, *arguments)) < 0:
+    if (result := do(name, *arguments)) == _DEVICE_LOST:
+        raise DeviceLost("the Vulkan device was lost, as when its driver resets it; the next call opens it again")
+    if result < 0:
         raise Error(f"Vulkan failed in vk{name}: {_RESULTS.get(result, f'error {result}')}")
-
-
-def make(name: str, *arguments: Any, kind: Any = Handle) -> Any:
-    """Call a function whose last argument receives a handle."""
-    check(name, *arguments, ctypes.byref(made := kind()))
-    return made
 
 
 def listed(name: str, kind: Any, *arguments: Any) -> list[Any]:

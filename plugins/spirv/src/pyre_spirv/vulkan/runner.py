@@ -3,165 +3,184 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, groupby
-from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
-from pyre.diagnostics import Error
-from pyre.ir import Array, Type
-from pyre_spirv.limits import FEATURES
-from pyre_spirv.vulkan.api import Pointer
-from pyre_spirv.vulkan.device import Device
-from pyre_spirv.vulkan.resources import Resources, copy, dispatch
+from pyre import Error
+from pyre.ir import Array, FunctionType, i32
+from pyre_spirv.limits import aligned
+from pyre_spirv.vulkan.commands import Queue, Recorder
+from pyre_spirv.vulkan.connection import Connection
+from pyre_spirv.vulkan.memory import Memory, Span, Staging, clear, copy
+from pyre_spirv.vulkan.pipelines import Dispatcher
+from pyre_spirv.vulkan.program import DeviceProgram, Json
+from pyre_spirv.vulkan.state import VulkanState
 
-Json = dict[str, Any]
-Action = Callable[["FunctionRunner"], object]  # holding no runner lets one be freed as soon as it is dropped
-_LONGEST_QUEUE = 256  # command buffers, so that a long loop can be interrupted
+Action = Callable[[Queue], object]  # holding no `_Recorded` lets one be freed as soon as it is dropped
 _LINE = 64  # bytes
-_STATUS = 4  # the staging buffer's first line has a condition, and then the status
-
-
-class _Weights:
-    """The variants of a program have the very same section, and so upload it once."""
-
-    def __init__(self, device: Device, section: memoryview) -> None:
-        self._section, self._resources = section, Resources(device)
-        self.buffer = self._resources.upload(section, "the weights")
-
-
-_uploaded: WeakValueDictionary[tuple[int, int], _Weights] = WeakValueDictionary()
-
-
-def _upload(device: Device, section: memoryview) -> _Weights:
-    key = id(device), id(section)
-    return _uploaded.get(key) or _uploaded.setdefault(key, _Weights(device, section))
-
-
-class Loaded:
-    """A program's pipelines and weights, on a device."""
-
-    def __init__(self, device: Device, manifest: Json, sections: Mapping[str, memoryview]) -> None:
-        _check(device, manifest)
-        self.manifest, self.resources = manifest, Resources(device)
-        self.weights = {name: _upload(device, data) for name, data in sections.items() if name != "shaders"}
-        self.pipelines = {
-            name: self.resources.pipeline(bytes(sections["shaders"][slice(*kernel["place"])]), kernel["bindings"])
-            for name, kernel in manifest["kernels"].items()
-        }
-
-
-def _check(device: Device, manifest: Json) -> None:
-    """The program may have been compiled for another device."""
-    limits, kernels = device.limits, manifest["kernels"].values()
-    used = {capability for kernel in kernels for capability in kernel["capabilities"]}
-    lacks = [name for name, capability in FEATURES.items() if capability in used and name not in limits.features]
-    needs = {
-        key: max((kernel[key] for kernel in kernels), default=0) for key in ("invocations", "shared_bytes", "bindings")
-    }
-    needs["binding_bytes"] = manifest["binding_bytes"]
-    lacks += [f"{size:,} {key.replace('_', ' ')}" for key, size in needs.items() if size > getattr(limits, key)]
-    if lacks:
-        raise Error(
-            f"this program needs {', '.join(lacks)}, which {device.name} lacks; compile it again on this device"
-        )
 
 
 class FunctionRunner:
-    """One function with its arena. Calls from several threads take turns."""
+    """One function with its arena. Calls from several threads take turns.
 
-    def __init__(self, program: Loaded, name: str, results: Sequence[Type]) -> None:
-        function = program.manifest["functions"][name]
-        self._program, self._results, self._lock = program, results, threading.Lock()
-        self._resources = resources = Resources(program.resources.device)
-        self._queue: list[Pointer] = []
-        ports, count = function["inputs"] + function["outputs"], len(function["inputs"])
-        *starts, size = accumulate((-(-port["bytes"] // _LINE) * _LINE for port in ports), initial=_LINE)
-        self._arena = resources.buffer(function["arena_bytes"], "the arena")
-        self._staging, self._mapped = resources.staging(size, "the inputs and results")
-        views = [self._mapped[start : start + port["bytes"]] for start, port in zip(starts, ports)]
-        self._inputs, self._outputs = views[:count], views[count:]
-        pieces = [(start, port["offset"], port["bytes"]) for start, port in zip(starts, ports)]
-        with resources.recording() as self._first:
-            copy(self._first, self._staging, self._arena, [(_STATUS, function["status"], 4), *pieces[:count]])
-        with resources.recording() as self._last:
-            results_back = [(b, a, size) for a, b, size in pieces[count:]]
-            copy(self._last, self._arena, self._staging, [(function["status"], _STATUS, 4), *results_back])
-        self._body = self._sequence(function["steps"])
+    With a `state`, that has the inputs and outputs right after those of `signature`, and a status may follow.
+    """
+
+    def __init__(
+        self, program: DeviceProgram, name: str, signature: FunctionType, state: VulkanState | None = None
+    ) -> None:
+        self._program, self._name, self._state, self._lock = program, name, state, threading.Lock()
+        self._function = function = program.manifest["functions"][name]
+        self._first_input, self._first_output = len(signature.inputs), len(signature.results)
+        count = len(state.first) if state else 0
+        self._has_status = bool(state) and len(function["outputs"]) > self._first_output + count
+        self._types = signature.results + (i32,) * self._has_status
+        self._overwrites = any(port.get("written") for port in function["inputs"][self._first_input :][:count])
+        self._recorded: _Recorded | None = None
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        connection, state = self._program.device.connect(), self._state
         with self._lock:
-            for view, array in zip(self._inputs, inputs):
-                view[:] = array.reshape(-1).view(np.uint8)
-            self._mapped[:_LINE], self._queue = 0, [self._first]
-            self._body(self)
-            self._wait(self._last)
-            if self._mapped[_STATUS]:
-                raise Error(f"the loops for one element run longer than {self._resources.device.name} lets a shader")
-            return [view.view(t.dtype).reshape(t.sizes).copy() for view, t in zip(self._outputs, self._results)]
+            if self._recorded and self._recorded.connection is not connection:
+                self._recorded = None
+            held = state.on(connection) if state else []
+            self._recorded = recorded = self._recorded or _Recorded(
+                connection, self._program, self._function, held, self._first_input, self._first_output
+            )
+            if state and self._overwrites:
+                state.unfinished = self._name
+            results = [np.empty(type.sizes, type.dtype) for type in self._types]
+            recorded.run(inputs, results)
+            if state and not (self._has_status and results[-1]):
+                state.is_changed = True
+                if len(recorded.keeping) > 1:  # an interrupt may come between two submissions
+                    state.unfinished = self._name
+                Queue(connection).finish(recorded.keeping)
+                state.unfinished = ""
+            elif state and not self._function.get("fails_late"):
+                state.unfinished = ""
+            return results
 
-    def _wait(self, last: Pointer) -> None:
-        commands, self._queue = [*self._queue, last], []
-        self._resources.device.run(commands)
 
-    def _enqueue(self, commands: Pointer) -> None:
-        if len(self._queue) < _LONGEST_QUEUE:
-            self._queue.append(commands)
-        else:
-            self._wait(commands)
+class _Recorded:
+    """A function's memory and command buffers, on one connection."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        program: DeviceProgram,
+        function: Json,
+        state: Sequence[Span],
+        first_input: int,
+        first_output: int,
+    ) -> None:
+        self.connection, self._loaded = connection, program.on(connection)
+        self._recorder, self._dispatcher = Recorder(connection), Dispatcher(connection)
+        self._memories = {name: weights.whole for name, weights in self._loaded.weights.items()}
+        held = dict(enumerate(state, first_input))
+        for i, port in enumerate(function["inputs"]):
+            if name := port.get("memory"):
+                own = held.get(i) or Memory(connection, port["bytes"], program.buffer_bytes, "an input").whole
+                self._memories[name] = own
+        self._arena = Memory(connection, function["arena_bytes"], program.buffer_bytes, "the arena").whole
+        self._memories["arena"] = self._arena
+
+        inputs, outputs = ([self._span(port) for port in function[side]] for side in ("inputs", "outputs"))
+        old, new = inputs[first_input:][: len(state)], outputs[first_output:][: len(state)]
+        del inputs[first_input : first_input + len(state)], outputs[first_output : first_output + len(state)]
+        state = [span.part(0, port.size) for span, port in zip(state, old)]
+        sizes = [4, *(span.size for span in inputs + outputs)]
+        *starts, size = accumulate((aligned(size, _LINE) for size in sizes), initial=0)
+        self._staging = Staging(connection, size, "the inputs and results")
+        self._word, *staged = (Span(self._staging, start, size) for start, size in zip(starts, sizes))
+        self._inputs, self._outputs = staged[: len(inputs)], staged[len(inputs) :]
+
+        status, record = self._arena.part(function["status"], 4), self._recorder.record
+        self._first = record(clear(status) + copy([*zip(self._inputs, inputs), *_moves(state, old)]))
+        self._body = self._sequence(function["steps"])
+        self._last = record(copy([(status, self._word), *zip(outputs, self._outputs)]))
+        # What was not computed in place is copied last. One that lies in the place of another is set aside first.
+        safe = [
+            span if span == home or span.memory is self._arena.memory else self._spare(span.size, program.buffer_bytes)
+            for span, home in zip(new, state)
+        ]
+        self.keeping = record(copy(_moves(new, safe)) + copy(_moves(safe, state)))
+
+    def run(self, inputs: Sequence[Array], results: Sequence[Array]) -> None:
+        self._staging.write(zip(inputs, self._inputs))
+        queue, status = Queue(self.connection), np.empty((), np.uint32)
+        queue.add(self._first)
+        self._body(queue)
+        queue.finish(self._last)
+        self._staging.read([(self._word, status), *zip(self._outputs, results)])
+        if status:
+            raise Error(f"the loops for one element run longer than {self.connection.device.name} lets a shader")
+
+    def _span(self, place: Json) -> Span:
+        return self._memories[place.get("memory", "arena")].part(place["offset"], place["bytes"])
+
+    def _spare(self, size: int, buffer_bytes: int) -> Span:
+        memory = Memory(self.connection, size, buffer_bytes, "the state")
+        self._memories[f"spare{len(self._memories)}"] = memory.whole
+        return Span(memory, 0, size)
 
     def _sequence(self, steps: Sequence[Json]) -> Action:
         actions: list[Action] = []
         for straight, group in groupby(steps, lambda step: "dispatch" in step):
             run = list(group)
             actions += [self._stretch(run)] if straight else map(self._control, run)
-        return lambda runner: [action(runner) for action in actions]
+        return lambda queue: [action(queue) for action in actions]
 
     def _stretch(self, steps: Sequence[Json]) -> Action:
-        buffers = {"arena": self._arena} | {name: each.buffer for name, each in self._program.weights.items()}
-        with self._resources.recording() as commands:
-            for step in steps:
-                pipeline = self._program.pipelines[step["dispatch"]]
-                bindings = [(buffers[each["memory"]], each["offset"], each["bytes"]) for each in step["bindings"]]
-                dispatch(
-                    commands, pipeline, self._resources.descriptors(pipeline, bindings), step["groups"], step["pass"]
-                )
-        return lambda runner: runner._enqueue(commands)
+        recordings = self._recorder.record(
+            command
+            for step in steps
+            for command in self._dispatcher.dispatch(
+                self._loaded.pipelines[step["dispatch"]],
+                [self._span(binding) for binding in step["bindings"]],
+                step["groups"],
+                step["pass"],
+                step.get("work", 0),
+            )
+        )
+        return lambda queue: queue.add(recordings)
 
     def _condition(self, offset: int) -> Action:
-        with self._resources.recording() as commands:
-            copy(commands, self._arena, self._staging, [(offset, 0, 4)])
+        staging, byte = self._staging, self._word.part(0, 1)
+        recordings = self._recorder.record(copy([(self._arena.part(offset, 1), byte)]))
 
-        def read(runner: FunctionRunner) -> bool:
-            runner._wait(commands)
-            return bool(runner._mapped[0])
+        def read(queue: Queue) -> bool:
+            queue.finish(recordings)
+            staging.read([(byte, holds := np.empty((), np.uint8))])
+            return bool(holds)
 
         return read
 
     def _control(self, step: Json) -> Action:
         if "if" in step:
-            holds, then, otherwise = (
-                self._condition(step["if"]),
-                self._sequence(step["then"]),
-                self._sequence(step["else"]),
-            )
-            return lambda runner: then(runner) if holds(runner) else otherwise(runner)
+            holds = self._condition(step["if"])
+            then, otherwise = self._sequence(step["then"]), self._sequence(step["else"])
+            return lambda queue: then(queue) if holds(queue) else otherwise(queue)
         body = self._sequence(step["body"])
         if "repeat" in step:
 
-            def repeat(runner: FunctionRunner) -> None:
+            def repeat(queue: Queue) -> None:
                 for _ in range(step["repeat"]):
-                    body(runner)
+                    body(queue)
 
             return repeat
         test, goes_on = self._sequence(step["test"]), self._condition(step["while"])
 
-        def loop(runner: FunctionRunner) -> None:
-            test(runner)
-            while goes_on(runner):
-                body(runner)
-                test(runner)
+        def loop(queue: Queue) -> None:
+            test(queue)
+            while goes_on(queue):
+                body(queue)
+                test(queue)
 
         return loop
+
+
+def _moves(sources: Sequence[Span], destinations: Sequence[Span]) -> list[tuple[Span, Span]]:
+    return [(source, destination) for source, destination in zip(sources, destinations) if source != destination]

@@ -15,7 +15,9 @@ import pyre
 from pyre.passes import PassManager
 from pyre.testing import run_command
 from pyre_spirv.binary import deserialize, serialize
-from pyre_spirv.vulkan.resources import Resources, dispatch
+from pyre_spirv.vulkan.commands import run_once
+from pyre_spirv.vulkan.memory import Staging
+from pyre_spirv.vulkan.pipelines import Dispatcher, Pipelines
 from spirv.shaders import SHADERS, source
 
 ROOT = Path(__file__).parents[2]
@@ -38,14 +40,12 @@ def glslang(tool, tmp_path):
 
 def run(device, binary):
     """What a shader makes of one buffer."""
-    resources = Resources(device)
-    buffer, mapped = resources.staging(64, "a test")
-    mapped.view(np.uint32)[:] = np.arange(1, 17)
-    pipeline = resources.pipeline(binary, 1)
-    with resources.recording() as commands:
-        dispatch(commands, pipeline, resources.descriptors(pipeline, [(buffer, 0, 64)]), [1, 1, 1], 0)
-    device.run([commands])
-    return mapped.view(np.uint32).tolist()
+    connection, words = device.connect(), np.arange(1, 17, dtype=np.uint32)
+    staging, pipelines, dispatcher = Staging(connection, 64, "a test"), Pipelines(connection), Dispatcher(connection)
+    staging.write([(words, span := staging.whole.part(0, 64))])
+    run_once(connection, dispatcher.dispatch(pipelines.compile(binary, 1, 1), [span], [1, 1, 1], 0, 0))
+    staging.read([(span, words)])
+    return words.tolist()
 
 
 @pytest.mark.parametrize("ssa", [False, True], ids=["variables", "phis"])

@@ -10,7 +10,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from importlib.resources import files
 
-from pyre.diagnostics import Error, suggest
+from pyre import Error
+from pyre.diagnostics import suggest
 
 NEVER = 99  # the version of what only an extension has
 

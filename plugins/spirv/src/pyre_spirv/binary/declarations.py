@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import count
 
 from pyre import Error
 from pyre.ir import FunctionType, IntegerType, Op, Type, VectorType, bf16, i1, i32
 from pyre_spirv.binary import decorations
-from pyre_spirv.binary.needs import Needs
-from pyre_spirv.binary.words import instruction, string_words
+from pyre_spirv.binary.instructions import instruction, string_words
+from pyre_spirv.binary.requirements import Needs
 from pyre_spirv.dialect.constants import (
     Data,
     SpecComposite,
@@ -45,6 +46,7 @@ class Declarations:
         self.annotations: list[int] = []
         self.globals: list[int] = []
         self.new_id = count(1).__next__
+        self.sets: dict[str, int] = defaultdict(self.new_id)  # the id of each extended instruction set that is used
         self._ids: dict[Hashable, int] = {}
         self._open: set[str] = set()  # the symbols being declared
 

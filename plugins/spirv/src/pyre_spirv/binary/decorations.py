@@ -8,7 +8,7 @@ from typing import Any
 
 from pyre import Error
 from pyre.ir import I32, UNIT, Attribute, Dictionary, Op, Record, String
-from pyre_spirv.binary.words import Words, signed, string_words
+from pyre_spirv.binary.instructions import Words, signed, string_words
 from pyre_spirv.dialect.base import Enum, snake_case
 from pyre_spirv.grammar import DECORATIONS, GRAMMAR, Entry
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 from pyre import Error
@@ -12,11 +10,12 @@ from pyre.ir import (
     Attr,
     Block,
     Builder,
-    Constant,
     Dictionary,
     FunctionType,
     Op,
+    Operand,
     Operands,
+    OptionalOperand,
     Region,
     Terminator,
     Type,
@@ -24,13 +23,13 @@ from pyre.ir import (
     Value,
     check_inputs,
 )
-from pyre.ir.fields import OperandField
 from pyre_spirv.binary.decorations import as_argument_attributes, as_attributes, is_imported
-from pyre_spirv.binary.structuring import Header, Structurer
-from pyre_spirv.binary.words import Words, signed
+from pyre_spirv.binary.instructions import Words, signed
+from pyre_spirv.binary.structuring import Header, Structurer, plain_hints
+from pyre_spirv.binary.tables import Declared, Tables
 from pyre_spirv.dialect.base import Enum, Instruction, spirv
 from pyre_spirv.dialect.composites import Literals
-from pyre_spirv.dialect.constants import ConstantOp, Data, ReferenceOf, SpecOperation
+from pyre_spirv.dialect.constants import ConstantOp, ReferenceOf, SpecOperation
 from pyre_spirv.dialect.control_flow import Branch, BranchConditional, Switch
 from pyre_spirv.dialect.memory import Access
 from pyre_spirv.dialect.structure import AddressOf, Call, Func
@@ -43,76 +42,6 @@ _KINDS: dict[str, type[Instruction]] = {
     if issubclass(kind, Instruction)
 }
 _PREFIXES = {name: prefix for prefix, name in EXTENDED.items()}
-
-
-@dataclass
-class Declared:
-    """A value from outside the functions: a constant, a symbol, an op on those, or else an undefined value."""
-
-    type: Type
-    data: Data | None = None
-    symbol: str = ""
-    operation: tuple[str, list[int], list[int]] | None = None  # its name, its operands and its literals
-    depth: int = 0  # of the ops behind it
-    is_variable: bool = False
-    null: bool = False
-
-
-class Tables:
-    """What the ids of a binary stand for."""
-
-    def __init__(self) -> None:
-        self.names: dict[int, str] = {}
-        self.decorations: dict[int, dict[str, list[int]]] = defaultdict(dict)
-        self.imports: dict[int, str] = {}
-        self.types: dict[int, Type | None] = {}  # None is void
-        self.globals: dict[int, Declared] = {}
-        self.symbols: dict[Hashable, str] = {}
-        self._defined: set[int] = {0}
-        self._taken: set[str] = set()
-
-    def define(self, id: int) -> int:
-        if id in self._defined:
-            raise Error(f"defines %{id}, which is taken")
-        self._defined.add(id)
-        return id
-
-    def symbol(self, key: Any, wish: str = "") -> str:
-        """The name for an id, or for anything else that needs one of its own."""
-        if key not in self.symbols:
-            name = wish or self.names.get(key) or f"spirv_{key}"
-            while name in self._taken:
-                name += f"_{len(self._taken)}"
-            self._taken.add(self.symbols.setdefault(key, name))
-        return self.symbols[key]
-
-    def undefined_symbols(self) -> list[str]:
-        return [name for key, name in self.symbols.items() if isinstance(key, int) and key not in self._defined]
-
-    def results(self, id: int) -> tuple[Type, ...]:
-        return () if id in self.types and self.types[id] is None else (self.type(id),)
-
-    def type(self, id: int) -> Type:
-        found = self.types.get(id)
-        if found is None or isinstance(found, FunctionType):
-            raise Error(f"%{id} is not the type of a value")
-        return found
-
-    def declared(self, id: int) -> Declared:
-        if id not in self.globals:
-            raise Error(f"%{id} is not a value that is defined here")
-        return self.globals[id]
-
-    def integer(self, id: int) -> int:
-        data = self.declared(id).data
-        if not isinstance(data, Constant) or not Integer.accepts(data.type):
-            raise Error(f"%{id} is not a constant integer")
-        return int(data.item()) % (1 << data.type.bits)
-
-    def skip_nonsemantic(self, words: Words) -> None:
-        operands = words.rest()
-        if len(operands) < 3 or not self.imports.get(operands[2], "").startswith("NonSemantic."):
-            raise Error("Pyre cannot read it here")
 
 
 class FunctionReader:
@@ -172,8 +101,7 @@ class FunctionReader:
         elif name in ("SelectionMerge", "LoopMerge"):
             blocks = [self._blocks[words.take()] for _ in range(1 + (name == "LoopMerge"))]
             hints = GRAMMAR[name.replace("Merge", "Control")]
-            kept = sum(entry.number for entry in hints.entries(hints.text(words.take())) if not entry.parameters)
-            self._headers[block] = Header(hints.text(kept), *blocks)
+            self._headers[block] = Header(hints.text(plain_hints(hints, hints.text(words.take()))), *blocks)
             words.rest()
         elif name == "Phi" and block is not self._entry:
             type, id, pairs = tables.type(words.take()), tables.define(words.take()), words.rest()
@@ -221,7 +149,7 @@ class FunctionReader:
             words.take()  # the storage class, which its type has too
         op.attrs |= as_attributes(type(op), tables.decorations[id] if id else {})
         if op.results:
-            self._values[id] = self._settled(op, build)
+            self._values[id] = self._in_mlir_form(op, build)
         if Terminator in op.traits:
             self._open = None
 
@@ -229,9 +157,9 @@ class FunctionReader:
         operands: list[Value] = []
         attrs: dict[str, Any] = {}
         for field in kind.schema.fields.values():
-            if isinstance(field, OperandField):
-                ids = words.rest() if isinstance(field, Operands) else [words.take()] if words or field.least else []
-                operands += map(self._value, ids)
+            if isinstance(field, Operand | OptionalOperand | Operands):
+                if words or isinstance(field, Operand):
+                    operands += map(self._value, words.rest() if isinstance(field, Operands) else [words.take()])
             elif isinstance(field, Attr) and (words or field.key in kind.schema.required):
                 if issubclass(kind, Access) and not kind.takes(attrs, field.key):
                     continue
@@ -248,7 +176,7 @@ class FunctionReader:
             raise Error("needs a result that is not void")
         return kind(operands, types, attrs)
 
-    def _settled(self, op: Op, build: Builder) -> Value:
+    def _in_mlir_form(self, op: Op, build: Builder) -> Value:
         """The op's result, with the op in the form that MLIR has for it."""
         declared = op.result.type
         copies = op.name == "spirv.CopyLogical" or (op.name.endswith("AccessChain") and len(op.operands) == 1)

@@ -27,8 +27,9 @@ from pyre.ir import (
     verify,
 )
 from pyre_spirv.binary.decorations import as_attributes
-from pyre_spirv.binary.function_reader import Declared, FunctionReader, Tables
-from pyre_spirv.binary.words import Words, signed, split
+from pyre_spirv.binary.function_reader import FunctionReader
+from pyre_spirv.binary.instructions import Words, signed, split
+from pyre_spirv.binary.tables import Declared, Tables
 from pyre_spirv.dialect.base import spirv
 from pyre_spirv.dialect.constants import (
     LARGEST_CONSTANT,

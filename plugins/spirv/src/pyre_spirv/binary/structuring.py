@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pyre import Error
 from pyre.ir import Block, Builder, Op, Region, Value
 from pyre_spirv.dialect.control_flow import Branch, Loop, Merge, Selection, SelectionMerge
+from pyre_spirv.grammar import Enumeration
 
 _DEEPEST = 40  # regions, since text may nest only so far
 
@@ -24,6 +25,11 @@ class Header:
     @property
     def blocks(self) -> list[Block]:
         return [self.merge, self.continues] if self.continues else [self.merge]
+
+
+def plain_hints(kind: Enumeration, control: str) -> int:
+    """The bits of a selection's or a loop's hints. Those that take a number, which text cannot say, are left out."""
+    return sum(entry.number for entry in kind.entries(control) if not entry.parameters)
 
 
 def in_order(entry: Block, successors: Callable[[Block], Iterable[Block]]) -> list[Block]:

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from pyre import Error
-from pyre.ir import Attr, Block, Op, Region, Symbol, TypeAttr, Value, VectorType, i1
-from pyre.ir.fields import OperandField
+from pyre.ir import Attr, Block, Op, Operand, Operands, OptionalOperand, Region, Symbol, TypeAttr, Value, VectorType, i1
 from pyre_spirv.binary import decorations
 from pyre_spirv.binary.declarations import Declarations, literal_words
-from pyre_spirv.binary.needs import Needs
-from pyre_spirv.binary.structuring import in_order, targets
-from pyre_spirv.binary.words import instruction, join, string_words
+from pyre_spirv.binary.instructions import instruction, join, string_words
+from pyre_spirv.binary.requirements import Needs
+from pyre_spirv.binary.structuring import in_order, plain_hints, targets
 from pyre_spirv.dialect.base import Enum, Instruction
 from pyre_spirv.dialect.constants import ConstantOp, ReferenceOf, Replicate, SpecOperation
 from pyre_spirv.dialect.control_flow import BranchConditional, Branching, Construct, Loop, Merge, SelectionMerge, Switch
@@ -32,9 +30,8 @@ from pyre_spirv.dialect.structure import (
 )
 from pyre_spirv.grammar import CAPABILITIES, EXTENDED, GRAMMAR, OPCODES
 
-_GLOBAL = (
-    ConstantOp | Replicate | AddressOf | ReferenceOf | SpecOperation
-)  # their values are declared outside functions
+# Their values are declared outside functions.
+_GLOBAL = ConstantOp | Replicate | AddressOf | ReferenceOf | SpecOperation
 
 
 def serialize(program: Op) -> bytes:
@@ -47,11 +44,11 @@ def serialize(program: Op) -> bytes:
 
 def least_requirements(module: ShaderModule, offered: Requirements | None) -> Requirements:
     """What the ops of a module need, whatever it declares."""
-    _contents(shared := _Module(module, Needs(Requirements(), offered)))
+    _contents(shared := Declarations(module, Needs(Requirements(), offered)))
     return shared.needs.settle()
 
 
-def _contents(shared: _Module) -> tuple[list[int], list[int], list[int]]:
+def _contents(shared: Declarations) -> tuple[list[int], list[int], list[int]]:
     """The words of the module's models, of its execution modes and of its functions. `shared` collects the rest."""
     module = shared.module
     models = [
@@ -77,7 +74,7 @@ def _contents(shared: _Module) -> tuple[list[int], list[int], list[int]]:
 
 def write(module: ShaderModule) -> tuple[bytes, Requirements]:
     """The binary, and all that it needs of a device."""
-    shared = _Module(module, Needs(module.requires or Requirements()))
+    shared = Declarations(module, Needs(module.requires or Requirements()))
     models, modes, functions = _contents(shared)
     entries = [op for op in module.body.block if isinstance(op, EntryPoint)]
     if not entries:
@@ -112,13 +109,6 @@ def interface_of(entry: EntryPoint, version: int) -> list[str]:
     return [name for name in names if version >= 4 or storage[name] in ("Input", "Output")]
 
 
-class _Module(Declarations):
-    @cached_property
-    def sets(self) -> dict[str, int]:
-        """The id of each extended instruction set, once it is used."""
-        return defaultdict(self.new_id)
-
-
 @dataclass
 class _Run:
     """A block of the binary. If it starts a block of the text, its phis are that one's arguments."""
@@ -129,7 +119,7 @@ class _Run:
 
 
 class _Function:
-    def __init__(self, shared: _Module, function: Func) -> None:
+    def __init__(self, shared: Declarations, function: Func) -> None:
         self._shared, self._function = shared, function
         self._ids: dict[Value | Block, int] = defaultdict(shared.new_id)
         self._runs: list[_Run] = []
@@ -247,18 +237,19 @@ class _Function:
                 self._loop_merge(owner)
             elif isinstance(end, BranchConditional | Switch) and not isinstance(end.previous, SelectionMerge):
                 if isinstance(owner, Construct) and block is blocks[0]:
-                    self._emit("SelectionMerge", self._ids[blocks[-1]], self._control("SelectionControl", owner))
+                    self._selection_merge(blocks[-1], owner.control)
                 elif isinstance(end, Switch) or (len(set(end.successors)) > 1 and not self._exits & {*end.successors}):
                     raise end.error("must start a spirv.mlir.selection, or leave a loop")
             self._op(end)
 
-    def _control(self, enumeration: str, op: Any) -> int:
-        """Hints that take a number are left out, since the text has no place for that."""
-        return sum(entry.number for entry in GRAMMAR[enumeration].entries(op.control) if not entry.parameters)
+    def _selection_merge(self, merge: Block, control: str) -> None:
+        self._emit("SelectionMerge", self._ids[merge], plain_hints(GRAMMAR["SelectionControl"], control))
 
     def _loop_merge(self, loop: Any) -> None:
         continues, merge = loop.body.blocks[-2:]
-        self._emit("LoopMerge", self._ids[merge], self._ids[continues], self._control("LoopControl", loop))
+        self._emit(
+            "LoopMerge", self._ids[merge], self._ids[continues], plain_hints(GRAMMAR["LoopControl"], loop.control)
+        )
 
     def _op(self, op: Op) -> None:
         try:
@@ -270,7 +261,7 @@ class _Function:
             elif isinstance(op, Branching):
                 self._branch(op)
             elif isinstance(op, SelectionMerge):
-                self._emit("SelectionMerge", self._ids[op.successors[0]], self._control("SelectionControl", op))
+                self._selection_merge(op.successors[0], op.control)
             elif not isinstance(op, _GLOBAL | Merge):
                 raise op.error("cannot be part of a SPIR-V function")
         except Error as error:
@@ -291,7 +282,7 @@ class _Function:
     def _fields(self, op: Op) -> list[int]:
         words: list[int] = []
         for declared in op.schema.fields.values():
-            if isinstance(declared, OperandField):
+            if isinstance(declared, Operand | OptionalOperand | Operands):
                 words += map(self._id, declared.values(op))
             elif isinstance(declared, Attr) and (value := op.attrs.get(declared.key)) is not None:
                 words += self._attribute(declared.kind, value)

@@ -24,7 +24,6 @@ from pyre.ir import (
     Type,
     Value,
 )
-from pyre.ir.fields import SEGMENTS
 from pyre.text import AttributeParser, AttributePrinter, Printer
 from pyre_spirv.dialect.types import PARSERS, AnySpirv, signless
 from pyre_spirv.grammar import EXTENDED, GRAMMAR, OPCODES, Entry
@@ -42,7 +41,7 @@ def snake_case(name: str) -> str:
 
 def has_foreign_attributes(op: Op) -> bool:
     """Whether it has attributes besides its own. Where MLIR's custom form has no dictionary, it would lose them."""
-    return any(key not in op.schema.attrs and key != SEGMENTS for key in op.attrs)
+    return any(key not in op.schema.attrs and key != "operandSegmentSizes" for key in op.attrs)
 
 
 class Enum(Kind[str]):

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pyre.ir import Array, Block, Builder, Commutative, Op, Type, Value, VectorType
-from pyre.ir.dialect import RewriteT
 from pyre_spirv.dialect import arithmetic, glsl  # noqa: F401 (their ops are folded here)
 from pyre_spirv.dialect.base import Instruction, spirv
 from pyre_spirv.dialect.composites import Construct, Extract, Insert, Shuffle
@@ -41,6 +40,7 @@ _IDENTITIES: dict[str, dict[int, int]] = {
 }
 _OPPOSITES = {"IEqual": "INotEqual", "LogicalEqual": "LogicalNotEqual"}
 _OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}
+RewriteT = TypeVar("RewriteT", bound=Callable[..., Any])
 
 
 def _on(*names: str) -> Callable[[RewriteT], RewriteT]:

@@ -12,6 +12,7 @@ from pyre_spirv.dialect.constants import constant
 from pyre_spirv.dialect.memory import AccessChain, Chain, Load
 from pyre_spirv.dialect.structure import AddressOf, EntryPoint, Func, GlobalVariable, Mode, ShaderModule
 from pyre_spirv.dialect.types import ArrayType, Member, Numbers, PointerType, StructType, lanes, scalar_of
+from pyre_spirv.limits import aligned
 
 _ENTRY, _VARIABLE = "spirv.entry_point_abi", "spirv.interface_var_abi"
 
@@ -125,18 +126,14 @@ def _laid_out(type: Type, least: int) -> tuple[Type, int, int]:
         )
     if isinstance(type, ArrayType) and not isinstance(type.length, str):
         of, size, alignment = _laid_out(type.of, least)
-        stride = type.stride or _aligned(size, max(alignment, least))
+        stride = type.stride or aligned(size, max(alignment, least))
         return ArrayType(type.length, of, stride), stride * (type.length or 0), max(alignment, least)
     if not isinstance(type, StructType):
         raise Error(f"Pyre has no layout for {type}")
     members, end, widest = [], 0, least
     for member in type.members:
         of, size, alignment = _laid_out(member.type, least)
-        offset = _aligned(end, alignment) if member.offset is None else member.offset
+        offset = aligned(end, alignment) if member.offset is None else member.offset
         members.append(member._replace(type=of, offset=offset))
         end, widest = max(end, offset + size), max(widest, alignment)
-    return StructType(tuple(members), type.name, type.decorations), _aligned(end, widest), widest
-
-
-def _aligned(offset: int, alignment: int) -> int:
-    return -(-offset // alignment) * alignment
+    return StructType(tuple(members), type.name, type.decorations), aligned(end, widest), widest

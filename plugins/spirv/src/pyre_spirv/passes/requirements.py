@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyre import Error
 from pyre.ir import Module, Op
-from pyre_spirv.binary.needs import with_implied
+from pyre_spirv.binary.requirements import with_implied
 from pyre_spirv.binary.writer import least_requirements
 from pyre_spirv.dialect.structure import Requirements, RequirementsAttr, ShaderModule
 

@@ -25,7 +25,8 @@ from pyre.ir import (
     Value,
 )
 from pyre.text import AttributeParser, AttributePrinter, Printer
-from pyre_spirv.dialect.types import PARSERS, AnySpirv, signless
+from pyre_spirv.dialect.type_syntax import PARSERS
+from pyre_spirv.dialect.types import AnySpirv, signless
 from pyre_spirv.grammar import EXTENDED, GRAMMAR, OPCODES, Entry
 
 spirv = Dialect("spirv")

@@ -17,26 +17,25 @@ from pyre_spirv.dialect.control_flow import Branch, BranchConditional, Selection
 from pyre_spirv.dialect.memory import AccessChain, Chain, Load, Store, Variable
 from pyre_spirv.dialect.types import Cooperative, Simple, StructType, lanes, member_count, member_type, scalar_of
 
-rewrites = spirv.canonicalization
 _SIGNED = re.compile(r"spirv\.((GL\.)?S[A-Z]|ConvertSToF|ShiftRightArithmetic)").match
-SAME: Any = object()  # in the table below: the first operand
+_SAME: Any = object()  # in the table below: the first operand
 
 # What `op(x, y)` is, by `y`. All ones is -1.
 _IDENTITIES: dict[str, dict[int, int]] = {
-    "IAdd": {0: SAME},
-    "ISub": {0: SAME, SAME: 0},
-    "IMul": {0: 0, 1: SAME},
-    **{name: {1: SAME} for name in ("SDiv", "UDiv")},
+    "IAdd": {0: _SAME},
+    "ISub": {0: _SAME, _SAME: 0},
+    "IMul": {0: 0, 1: _SAME},
+    **{name: {1: _SAME} for name in ("SDiv", "UDiv")},
     **{name: {1: 0} for name in ("SMod", "SRem", "UMod")},
-    **{name: {0: SAME} for name in ("ShiftLeftLogical", "ShiftRightLogical", "ShiftRightArithmetic")},
-    **{name: {0: 0, -1: SAME, SAME: SAME} for name in ("BitwiseAnd", "LogicalAnd")},
-    **{name: {0: SAME, -1: -1, SAME: SAME} for name in ("BitwiseOr", "LogicalOr")},
-    **{name: {0: SAME, SAME: 0} for name in ("BitwiseXor", "LogicalNotEqual")},
-    "LogicalEqual": {-1: SAME, SAME: -1},
-    "IEqual": {SAME: -1},
-    "INotEqual": {SAME: 0},
-    **{f"{sign}{order}Than": {SAME: 0} for sign in "SU" for order in ("Less", "Greater")},
-    **{f"{sign}{order}ThanEqual": {SAME: -1} for sign in "SU" for order in ("Less", "Greater")},
+    **{name: {0: _SAME} for name in ("ShiftLeftLogical", "ShiftRightLogical", "ShiftRightArithmetic")},
+    **{name: {0: 0, -1: _SAME, _SAME: _SAME} for name in ("BitwiseAnd", "LogicalAnd")},
+    **{name: {0: _SAME, -1: -1, _SAME: _SAME} for name in ("BitwiseOr", "LogicalOr")},
+    **{name: {0: _SAME, _SAME: 0} for name in ("BitwiseXor", "LogicalNotEqual")},
+    "LogicalEqual": {-1: _SAME, _SAME: -1},
+    "IEqual": {_SAME: -1},
+    "INotEqual": {_SAME: 0},
+    **{f"{sign}{order}Than": {_SAME: 0} for sign in "SU" for order in ("Less", "Greater")},
+    **{f"{sign}{order}ThanEqual": {_SAME: -1} for sign in "SU" for order in ("Less", "Greater")},
 }
 _OPPOSITES = {"IEqual": "INotEqual", "LogicalEqual": "LogicalNotEqual"}
 _OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}
@@ -51,10 +50,10 @@ def _on(*names: str) -> Callable[[RewriteT], RewriteT]:
 
     def add(rewrite: RewriteT) -> RewriteT:
         def guarded(op: Op, build: Builder) -> Any:
-            shared = any(map(Cooperative.accepts, (*op.operand_types, *op.result_types)))
-            return None if shared or isinstance(op.parent, SpecOperation) else rewrite(op, build)
+            is_cooperative = any(map(Cooperative.accepts, (*op.operand_types, *op.result_types)))
+            return None if is_cooperative or isinstance(op.parent, SpecOperation) else rewrite(op, build)
 
-        rewrites(*(f"spirv.{name}" for name in names))(guarded)
+        spirv.canonicalization(*(f"spirv.{name}" for name in names))(guarded)
         return rewrite
 
     return add
@@ -64,7 +63,7 @@ def _number(build: Builder, number: Any, type: Type) -> Value:
     return constant(build, np.asarray(number).astype(scalar_of(type).dtype), type)
 
 
-def _data(build: Builder, data: Data, type: Type) -> Value:
+def _composite(build: Builder, data: Data, type: Type) -> Value:
     return build(ConstantOp, value=data, type=type)
 
 
@@ -98,8 +97,8 @@ def apply_identity(op: Op, build: Builder) -> Value | None:
     """x + 0 -> x, x - x -> 0, and so on"""
     for x, y in (op.operands, op.operands[::-1])[: 1 + (Commutative in op.traits)]:
         for other, outcome in _IDENTITIES[op.name.removeprefix("spirv.")].items():
-            if x is y if other is SAME else _is_all(y, other):
-                if outcome is not SAME:
+            if x is y if other is _SAME else _is_all(y, other):
+                if outcome is not _SAME:
                     return _number(build, outcome, op.result.type)
                 return x if x.type is op.result.type else None
     return None
@@ -130,7 +129,7 @@ def invert_comparison(op: Op, build: Builder) -> Value | None:
 
 
 @_on("Select")
-def settle_select(op: Op, build: Builder) -> Value | None:
+def fold_select(op: Op, build: Builder) -> Value | None:
     condition, a, b = op.operands
     return a if a is b or _is_all(condition, 1) else b if _is_all(condition, 0) else None
 
@@ -162,7 +161,7 @@ def fold_extended(op: Op, build: Builder) -> Value | None:
 
 
 @_on("CompositeExtract")
-def look_through(op: Extract, build: Builder) -> Value | None:
+def fold_extract(op: Extract, build: Builder) -> Value | None:
     """Take a part from where it came from: a constant, an insert or a construct."""
 
     def part(whole: Value, indices: tuple[int, ...]) -> Value:
@@ -171,7 +170,7 @@ def look_through(op: Extract, build: Builder) -> Value | None:
     if (data := data_of(op.composite)) is not None:
         for index in op.indices:
             data = member_data(data, index)
-        return _data(build, data, op.result.type)
+        return _composite(build, data, op.result.type)
     if insert := op.composite.producer(Insert):
         if any(a != b for a, b in zip(op.indices, insert.indices)):
             return part(insert.composite, op.indices)
@@ -188,7 +187,7 @@ def fold_construct(op: Construct, build: Builder) -> Value | None:
     members = [data for value in op.operands if (data := data_of(value)) is not None]
     if len(members) < len(op.operands) or isinstance(op.result.type, StructType):
         return None
-    return _data(build, composite_data(members, op.result.type), op.result.type)
+    return _composite(build, composite_data(members, op.result.type), op.result.type)
 
 
 @_on("CompositeInsert")
@@ -201,7 +200,7 @@ def fold_insert(op: Insert, build: Builder) -> Value | None:
         return composite_data(members, type)
 
     whole, part, type = data_of(op.composite), data_of(op.part), op.result.type
-    return None if whole is None or part is None else _data(build, replaced(whole, type, op.indices, part), type)
+    return None if whole is None or part is None else _composite(build, replaced(whole, type, op.indices, part), type)
 
 
 @_on("VectorShuffle")

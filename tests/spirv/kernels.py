@@ -23,10 +23,11 @@ CONVOLUTION = """func.func @main(%x: tensor<2x9x11x5xf32>, %w: tensor<3x3x5x12xf
 
 
 def reduction(name, shape, axis, element="f32"):
-    """`acc = name(acc, x)` along one axis, starting from an argument."""
-    x, y = tensor(shape, element), tensor([n for i, n in enumerate(shape) if i != axis], element)
+    """`acc = name(acc, x)` along one axis or a list of them, starting from an argument."""
+    axes = axis if isinstance(axis, list) else [axis]
+    x, y = tensor(shape, element), tensor([n for i, n in enumerate(shape) if i not in axes], element)
     return f"""func.func @main(%x: {x}, %start: {y}) -> {y} {{
-      %0 = linalg.reduce ins(%x : {x}) outs(%start : {y}) dimensions = [{axis}] (%a: {element}, %total: {element}) {{
+      %0 = linalg.reduce ins(%x : {x}) outs(%start : {y}) dimensions = {axes} (%a: {element}, %total: {element}) {{
         %1 = arith.{name} %total, %a : {element}
         linalg.yield %1 : {element}
       }}

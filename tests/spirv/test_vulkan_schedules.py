@@ -72,18 +72,82 @@ def test_columns_get_an_invocation_each():
     check(reduction("addf", [70, 300], 0), "pointwise")
 
 
+def passes(text, **options):
+    steps = pyre.compile(text, "spirv", **options).program.store().metadata["functions"]["main"]["steps"]
+    return [step["pass"] for step in steps]
+
+
 def test_a_long_ordered_reduction_takes_several_passes():
-    x, exe = (
-        np.arange(200_000, dtype=np.int32).reshape(2, -1),
-        pyre.compile(reduction("subi", [2, 100_000], 1, "i32"), "spirv"),
-    )
-    assert [step["pass"] for step in exe.program.store().metadata["functions"]["main"]["steps"]] == [0, 1, 2, 3]
-    np.testing.assert_array_equal(exe(x, x[:, 1]), x[:, 1] - x.sum(axis=1, dtype=np.int32))
+    x, text = np.arange(200_000, dtype=np.int32).reshape(2, -1), reduction("subi", [2, 100_000], 1, "i32")
+    assert passes(text, features="-long-loops") == [0, 1, 2, 3]
+    got = pyre.compile(text, "spirv", features="-long-loops")(x, x[:, 1])
+    np.testing.assert_array_equal(got, x[:, 1] - x.sum(axis=1, dtype=np.int32))
+
+
+def test_only_a_device_that_cuts_loops_short_needs_those_passes(device, monkeypatch):
+    monkeypatch.setattr(device, "limits", replace(device.limits, features=device.limits.features | {"long-loops"}))
+    assert passes(reduction("subi", [2, 100_000], 1, "i32")) == [0]
 
 
 def test_a_workgroup_takes_several_passes_too(monkeypatch):
-    monkeypatch.setattr("pyre_spirv.codegen.schedules.BUDGET", 3)
-    assert len(check(reduction("addi", [2, 2000], 1, "i32"), "cooperative")) == 3
+    monkeypatch.setattr("pyre_spirv.codegen.trips.BUDGET", 3)
+    assert len(check(reduction("addi", [2, 2000], 1, "i32"), "cooperative", features="-long-loops")) == 3
+
+
+@pytest.mark.parametrize("element", ["f32", "complex<f32>"])
+def test_a_tile_takes_several_passes_too(element, monkeypatch):
+    monkeypatch.setattr("pyre_spirv.codegen.trips.BUDGET", 40)
+    assert len(check(matmul(35, 70, 20, element, element, [2]), "tiled", features="-long-loops")) == 3
+
+
+def test_a_tile_gets_through_more_steps_than_lavapipe_allows_at_once():
+    """The order of this sum is not free, so it is not cut into parts."""
+    a, b, c = tensor([8, 70_000], "i32"), tensor([70_000, 8], "i32"), tensor([8, 8], "i32")
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({each})>" for each in ("m, k", "k, n", "m, n"))
+    text = f"""func.func @main(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
+      %0 = linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel", "parallel", "reduction"]}}
+        ins(%a, %b : {a}, {b}) outs(%c : {c}) {{
+      ^bb0(%x: i32, %y: i32, %total: i32):
+        %product = arith.muli %x, %y : i32
+        %less = arith.subi %total, %product : i32
+        linalg.yield %less : i32
+      }} -> {c}
+      return %0 : {c}
+    }}"""
+    x, exe = np.arange(560_000, dtype=np.int32).reshape(8, -1), pyre.compile(text, "spirv")
+    assert list(exe.program.store().metadata["kernels"]) == ["tiled_0"]
+    np.testing.assert_array_equal(exe(x, x.T, x[:, :8]), x[:, :8] - x @ x.T)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "dispatches"),
+    [
+        (reduction("addf", [1 << 17], 0), "cooperative", 2),
+        (reduction("maximumf", [2, 50_021], 1), "cooperative", 3),
+        (reduction("xori", [1009, 70], 0, "i8"), "pointwise", 3),
+        (reduction("addi", [3, 2, 20_011], [0, 2], "i32"), "cooperative", 3),
+        (matmul(9, 2048, 12, "i8", "i32"), "tiled", 2),
+        (matmul(1, 512, 130), "pointwise", 2),
+    ],
+    ids=["whole", "rows", "columns", "two axes", "matmul", "matvec"],
+)
+def test_a_long_reduction_with_few_results_is_cut_into_parts(text, kind, dispatches):
+    steps = check(text, kind)
+    assert len(steps) == dispatches and steps[0]["groups"][0] >= 4
+
+
+@pytest.mark.parametrize(
+    ("shape", "order", "element"),
+    [([64, 96], [1, 0], "f32"), ([3, 45, 9], [0, 2, 1], "i1"), ([33, 2, 20], [2, 1, 0], "complex<f64>")],
+)
+def test_transposes_go_through_workgroup_memory(shape, order, element):
+    x, y = tensor(shape, element), tensor([shape[i] for i in order], element)
+    text = f"""func.func @main(%x: {x}, %y: {y}) -> {y} {{
+      %0 = stablehlo.transpose %x, dims = {order} : ({x}) -> {y}
+      %1 = stablehlo.add %0, %y : {y}
+      return %1 : {y}
+    }}"""
+    check(text, "transposed")
 
 
 def test_many_workgroups_make_a_grid(monkeypatch):

@@ -39,7 +39,7 @@ class Spirv(Target):
     name = "spirv"
     Options = SpirvOptions
     accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf"})
-    copies_weights = True
+    copies_weights = is_wide = True
     emits = ("spv",)
     # GLSL's fma may round twice, its functions are rough, and lavapipe rounds f64 to integers wrongly.
     machine = Machine(index_bits=32, line_bytes=ALIGNMENT, native=frozenset({"sqrt"}))
@@ -47,7 +47,8 @@ class Spirv(Target):
     def __init__(self, options: SpirvOptions) -> None:
         super().__init__(options)
         self.pipeline = (
-            f"linalg-to-kernels,complex-to-real,{narrowing(self.machine, options.weights)},kernel-bufferize,"
+            f"linalg-to-kernels,complex-to-real,{narrowing(self.machine, options.weights)},"
+            "kernel-spread-reductions,kernel-bufferize,"
             "math-polynomial-approximation{native=sqrt},arith-emulate-unsupported-floats,"
             "spirv-extended-products,spirv-outline,kernel-plan"
         )

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pyre.diagnostics import Error
 from pyre.ir import Affine, Block, Op, Type, Value, Variable, i32, index
-from pyre_codegen.contractions.products import Contraction
+from pyre_codegen.analysis import Contraction
 from pyre_codegen.control import Control
-from pyre_codegen.indexing import bounds, delinearize, substitute
-from pyre_codegen.kernel import Access, Index, Load, Loops, Reduce, Store
+from pyre_codegen.kernel import Access, Index, Load, Loops, Reduce, Store, bounds, delinearize, substitute
 from pyre_spirv.codegen.buffers import Buffer
 from pyre_spirv.codegen.scalars import compare, compute, held, literal
 from pyre_spirv.codegen.shader import Shader, Values

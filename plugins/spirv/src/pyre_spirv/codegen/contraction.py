@@ -12,16 +12,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from pyre.ir import Affine, Op, Value
-from pyre_codegen.contractions.products import decoded_factor, moving_loads
-from pyre_codegen.indexing import stride
-from pyre_codegen.kernel import Access, Load, Map, Reduce, needed
-from pyre_codegen.sums import BLOCK, float_sums
+from pyre_codegen.analysis import BLOCK, decoded_factor, float_sums, moving_loads
+from pyre_codegen.kernel import Access, Load, Map, Reduce, needed, stride
 from pyre_spirv.codegen.body import Body, Point
 from pyre_spirv.codegen.scalars import held
 from pyre_spirv.codegen.schedules import Schedule, around, below, power_of_two, when
 from pyre_spirv.codegen.shader import Values
 from pyre_spirv.codegen.sums import compensated
-from pyre_spirv.codegen.trips import BUDGET, trips
+from pyre_spirv.codegen.trips import budget, trips
 from pyre_spirv.limits import Limits
 
 _DEPTH = 16  # steps that are staged at a time
@@ -75,6 +73,10 @@ class Tiled(Schedule):
             _DEPTH, power_of_two(reduction.points), power_of_two(limits.shared_bytes // step_bytes + 1) // 2
         )
         self.groups = rows.tiles * columns.tiles * math.prod(op.extents[dim] for dim in self.batch)
+        self.slabs = -(-reduction.points // self.depth)
+        cost = (self.depth + 2) * (1 + len(self._cells) * trips(reduction.body.block))
+        self.reach = max(1, int(budget(limits) // cost))  # slabs in one pass
+        self.passes = -(-self.slabs // self.reach)
 
     @staticmethod
     def of(op: Map, limits: Limits) -> Tiled | None:
@@ -95,8 +97,9 @@ class Tiled(Schedule):
         for ops, other in (operands, operands[::-1]):
             dims = sorted(dim for dim in _dims(*ops) - _dims(*other) if dim < len(op.extents))
             sides.append(_Side(ops, dims, math.prod(op.extents[dim] for dim in dims)))
-        cost = 2 * reduction.points * (1 + _REGISTERS**2 * trips(reduction.body.block))
-        if min(side.length for side in sides) < _LEAST or cost > BUDGET:
+        outside = [each for each in op.body.block if each is not reduction]
+        cost = _REGISTERS**2 * (_DEPTH * trips(reduction.body.block) + trips(outside))  # that no pass can leave out
+        if min(side.length for side in sides) < _LEAST or cost > budget(limits):
             return None
         return Tiled(op, reduction, sorted(sides, key=lambda side: side.dims[-1]), limits)  # so that stores coalesce
 
@@ -110,15 +113,33 @@ class Tiled(Schedule):
         self._lanes = body.point(self._invocation, [rows.lanes, columns.lanes])
         prologue, _ = around(self.reduction)
         body.run(needed(prologue, self.reduction.captures()), ())
-        inits = []
-        for i, j in self._cells:
-            body.run(needed(prologue, self.reduction.inits), self._point(self._own(0, i), self._own(1, j)))
-            inits += body.of(self.reduction.inits)
-        steps, width = self.reduction.points, len(self.reduction.inits)
-        each = float_sums(self.reduction) if steps > BLOCK else []
-        sums = [start + i for start in range(0, len(inits), width) for i in each]
-        totals = compensated(s, sums, inits, self._slab, partial(s.loop, 0, -(-steps // self.depth)))
+        slabs: tuple[Value | int, Value | int] = 0, self.slabs
+        if self.passes > 1:
+            first = s.op("IMul", s.push_constant(), self.reach)
+            slabs = first, s.op("GL.UMin", s.op("IAdd", first, self.reach), self.slabs)
+            inits = s.branch(s.op("IEqual", s.push_constant(), 0), self._inits, self._resumed)
+        else:
+            inits = self._inits()
+        each = float_sums(self.reduction) if self.reduction.points > BLOCK else []
+        sums = [start + i for start in range(0, len(inits), len(self.reduction.inits)) for i in each]
+        totals = compensated(s, sums, inits, self._slab, partial(s.loop, *slabs))
         s.loop(0, len(self._cells), (), lambda cell, _: self._epilogue(cell, totals))
+
+    def _inits(self) -> Values:
+        inits, ops = [], needed(around(self.reduction)[0], self.reduction.inits)
+        for i, j in self._cells:
+            self._body.run(ops, self._point(self._own(0, i), self._own(1, j)))
+            inits += self._body.of(self.reduction.inits)
+        return inits
+
+    def _resumed(self) -> Values:
+        """The totals that the pass before has left."""
+        places = [self._place(self._point(self._own(0, i), self._own(1, j))) for i, j in self._cells]
+        return [buffer.load(place) for place in places for buffer in self.carried]
+
+    def _place(self, point: Point) -> Value:
+        strides = [math.prod(self.op.extents[dim + 1 :]) for dim in range(len(point))]
+        return self._body.evaluate(sum((at * stride for at, stride in zip(point, strides)), Affine()))
 
     @property
     def _cells(self) -> list[tuple[int, int]]:
@@ -147,7 +168,7 @@ class Tiled(Schedule):
     def _slab(self, slab: Value, totals: Values) -> Values:
         """Stage some steps of both operands, and take them."""
         body, s, steps = self._body, self._body.shader, self.reduction.points
-        first = body.counter(slab, -(-steps // self.depth)) * self.depth
+        first = body.counter(slab, self.slabs) * self.depth
         tiles = [self._stage(axis, first) for axis in range(2)]
         s.barrier()
         count = s.op("GL.UMin", body.evaluate(steps - first), self.depth) if steps % self.depth else self.depth
@@ -166,7 +187,7 @@ class Tiled(Schedule):
                 at, k = body.point(position, [side.size, self.depth])
             else:
                 k, at = body.point(position, [self.depth, side.size])
-            step = self._clamped(first + k, -(-steps // self.depth) * self.depth, steps)
+            step = self._clamped(first + k, self.slabs * self.depth, steps)
             positions = [corner + at * (i == axis) for i, corner in enumerate(self._corner)]
             body.run(side.ops, self._point(*positions) + body.point(step, self.reduction.extents))
             (value,) = body.of([side.value])
@@ -206,5 +227,15 @@ class Tiled(Schedule):
         inside = [s.op("ULessThan", body.evaluate(at), side.length) for at, side in zip(positions, self.sides)]
         body.values.update(zip(results, chosen))
         prologue, epilogue = around(self.reduction)
-        when(s, s.op("LogicalAnd", *inside), lambda: body.run(prologue + epilogue, self._point(*positions)))
+
+        def finish() -> None:
+            point = self._point(*positions)
+            if self.passes == 1:
+                body.run(prologue + epilogue, point)
+                return
+            for buffer, total in zip(self.carried, chosen):
+                buffer.store(self._place(point), total)
+            when(s, s.op("IEqual", s.push_constant(), self.passes - 1), lambda: body.run(prologue + epilogue, point))
+
+        when(s, s.op("LogicalAnd", *inside), finish)
         return ()

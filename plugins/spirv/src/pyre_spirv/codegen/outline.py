@@ -1,6 +1,6 @@
 """`spirv-outline`: moves all of a function's scalar work to the device, and leaves the host only decisions.
 
-Afterwards the function holds allocations, constants, maps, groups of one run, and control flow that carries
+Afterwards the function holds allocations, constants, maps, groups, and control flow that carries
 nothing. Scalars pass between kernels in buffers of one element, and the host loads only conditions and results.
 """
 
@@ -67,7 +67,19 @@ def _blocks(op: Op) -> list[Block]:
 
 
 def _is_small(op: Op) -> bool:
-    return all(math.prod(each.all_extents) <= _SMALL for each in op.walk() if isinstance(each, Map))
+    maps = [each for each in op.walk() if isinstance(each, Map)]
+    return all(math.prod(each.all_extents) <= _SMALL for each in maps) and not any(map(_is_spread, op.walk()))
+
+
+def _is_spread(op: Op) -> bool:
+    return isinstance(op, Group) and op.count > 1
+
+
+def _is_counted(op: Op) -> bool:
+    """Whether its loops can be cut into pieces that one invocation gets through, without a look at any value."""
+    if not isinstance(op, Control) or fits([op]):
+        return True
+    return isinstance(op, scf.For) and counted(op) is not None and all(map(_is_counted, op.body.block))
 
 
 def _hoist(op: Op, *, constants: bool) -> None:
@@ -84,12 +96,74 @@ def _move(ops: Sequence[Op], build: Builder) -> None:
         build.insert(op)
 
 
-def _group(build: Builder, fill: Callable[[Builder], object]) -> Group:
-    """A kernel of one invocation."""
+def _group(build: Builder, fill: Callable[[Builder], object], count: int = 1) -> Group:
+    """A kernel of so many invocations."""
     block = Block([index])
-    group = build.op(Group, count=1, body=Region(block))
+    group = build.op(Group, count=count, body=Region(block))
     fill(Builder(block, Builder(block, None, build.loc).op(Yield, ()), build.loc))
     return group
+
+
+def _spread(block: Block) -> None:
+    """Give each turn of a nest of independent loops an invocation."""
+    for op in (op for op in block if isinstance(op, Control)):
+        nest = _independent_nest(op)
+        counts = [counted(loop) or 0 for loop in nest]
+        if math.prod(counts) > 1 and trips([op]) > _SMALL and fits(nest[-1].body.block):
+            _hoist(op, constants=True)
+            _group(Builder.before(op), partial(_turn, nest, counts), math.prod(counts))
+            op.erase()
+        else:
+            for inner in _blocks(op):
+                _spread(inner)
+
+
+def _independent_nest(op: Op) -> list[scf.For]:
+    """Their lowering has promised that no turn needs another's results. That must not have changed with the buffers."""
+    if not isinstance(op, scf.For) or not op.independent or op.results:
+        return []
+    stored = {each.memory for each in op.walk() if isinstance(each, Store)}
+    if any(isinstance(each, Alloc) or (isinstance(each, Load) and each.memory in stored) for each in op.walk()):
+        return []
+    *work, _ = (each for each in op.body.block if not isinstance(each, arith.Constant))
+    return [op, *(_independent_nest(work[0]) if len(work) == 1 else ())]
+
+
+def _turn(nest: Sequence[scf.For], counts: Sequence[int], build: Builder) -> None:
+    number = Scalar(build, build.block.arguments[0]).convert(i32)
+    for loop, count in zip(reversed(nest), reversed(counts)):
+        loop.body.arguments[0].replace_uses(_counter(loop, number.apply("arith.remui", count)).value)
+        number = number.apply("arith.divui", count)
+    _move(list(nest[-1].body.block)[:-1], build)
+
+
+def _counter(loop: scf.For, turn: Scalar) -> Scalar:
+    start, _, step = loop.operands[:3]
+    return turn.convert(step.type) * step + start
+
+
+def _in_pieces(op: scf.For) -> scf.For:
+    """A loop of loops, each of which one invocation gets through."""
+    count, size = counted(op) or 0, int(BUDGET // (1 + trips(op.body.block))) - 1
+    if size < 2:
+        return op
+
+    def turn(piece: Scalar, build: Builder, i: Scalar, *state: Scalar) -> Sequence[Scalar]:
+        number = i + piece * size
+
+        def run(inner: Builder) -> Sequence[Value]:
+            return inner.inline(op.body, [_counter(op, number).value, *(x.value for x in state)])
+
+        return structured.if_else(build, number < count, run, lambda _: state)
+
+    def turns(build: Builder, piece: Scalar, *state: Scalar) -> Sequence[Scalar]:
+        return structured.for_loop(build, 0, size, state, partial(turn, piece))
+
+    results = structured.for_loop(Builder.before(op), 0, -(-count // size), op.operands[3:], turns)
+    outer = op.previous
+    assert isinstance(outer, scf.For)
+    op.replace([result.value for result in results])
+    return outer
 
 
 class _Outliner:
@@ -104,7 +178,8 @@ class _Outliner:
         _send(build, scalars, slots)  # all before the first load, or the arena would give two of them one place
         read = {value: self._host(build, slot) for value, slot in zip(scalars, slots)}
         end.set_operands([read.get(value, value) for value in end.operands])
-        self._lower(self._body)
+        _spread(self._body)
+        self._lower(self._body, resumed=False)
         for group in self._gather(self._body, small=False):
             self._spill(group)
         self._resume(self._body)
@@ -124,18 +199,22 @@ class _Outliner:
 
     # Control flow that carries nothing
 
-    def _lower(self, block: Block) -> None:
+    def _lower(self, block: Block, *, resumed: bool) -> None:
+        """`resumed` tells that the block is in small control flow whose length is not known."""
         for op in block:
             if isinstance(op, Control) and not (_is_small(op) and fits([op])):
+                resumes = resumed or (_is_small(op) and not _is_counted(op))
                 if isinstance(op, scf.For):
-                    op = self._for(op)
+                    op = self._for(
+                        _in_pieces(op) if _is_small(op) and not resumes and fits(op.body.block) else op, resumes
+                    )
                 elif isinstance(op, scf.While):
                     op = self._while(op)
                 else:
                     op = self._if(op)
                 self._hosted.add(op)
                 for inner in _blocks(op):
-                    self._lower(inner)
+                    self._lower(inner, resumed=resumes)
 
     def _pass(self, sources: Sequence[Op], targets: Sequence[Block | Op], skipped: int = 0) -> list[Value]:
         """Let the operands of `sources` reach the arguments or results of `targets` through slots."""
@@ -164,16 +243,24 @@ class _Outliner:
         before.terminator.set_operands([self._read(before.terminator, before.terminator.operands[0])])
         return op
 
-    def _for(self, op: scf.For) -> Op:
+    def _for(self, op: scf.For, resumes: bool) -> Op:
         """It stays a `for` only where the host can queue all its trips without looking."""
         (lower, upper, step, *inits), body = op.operands, op.body.block
-        count, end = None if _is_small(op) else counted(op), body.terminator
+        count, end = None if resumes else counted(op), body.terminator
+        is_queued = count is not None and count < 1 << 63
+        if (
+            is_queued
+            and not body.arguments[0].uses
+            and all(value.constant is not None for value in op.operands)
+            and not inits
+        ):
+            return op  # it needs no counter on the device
         i = Scalar(Builder.before(end), body.arguments[0])
         following = (i.like(upper) - i).compare("ugt", step).select(i + step, upper)  # `i + step` may overflow
         end.set_operands([following.value, *end.operands])
         op.set_operands([lower, *inits])
         counter, *_ = self._pass([op, end], [body, op])
-        if count is not None and count < 1 << 63:
+        if is_queued:
             op.set_operands([Scalar.constant(Builder.before(op), n, index).value for n in (0, count, 1)])
             body.add_argument(index)
             return op
@@ -196,7 +283,7 @@ class _Outliner:
         for op in block:
             if isinstance(op, Alloc | arith.Constant):
                 continue
-            serial = op not in self._hosted and not isinstance(op, Output) and op is not block.terminator
+            serial = op not in self._hosted and not isinstance(op, Output | Group) and op is not block.terminator
             if isinstance(op, Map):
                 serial = (small or not op.all_extents) and fits([op])
             more, longer = (len(op.walk()), trips([op])) if serial else (0, 0)
@@ -234,7 +321,11 @@ class _Outliner:
             parts = _parts(op)
             loops = any(isinstance(part, scf.While) for part in (op, *parts))
             cost = 1 + trips(part for part in parts if isinstance(part, Group))
-            if loops and cost <= BUDGET and not any(isinstance(part, Map | scf.For) for part in (op, *parts)):
+            if (
+                loops
+                and cost <= BUDGET
+                and not any(isinstance(part, Map | scf.For) or _is_spread(part) for part in (op, *parts))
+            ):
                 self._machine(op, int(BUDGET // cost))
             else:
                 for inner in _blocks(op):

@@ -15,8 +15,9 @@ from pyre_spirv.binary.writer import write
 from pyre_spirv.codegen.body import Body
 from pyre_spirv.codegen.buffers import Buffer, Extent, View, bind
 from pyre_spirv.codegen.contraction import Tiled
-from pyre_spirv.codegen.schedules import Cooperative, Pointwise, Schedule, Serial, when
+from pyre_spirv.codegen.schedules import Cooperative, Pointwise, Schedule, Serial, Turns, when
 from pyre_spirv.codegen.shader import Shader
+from pyre_spirv.codegen.transposition import Transposed
 from pyre_spirv.codegen.trips import counted, may_overrun
 from pyre_spirv.codegen.updates import FAILS_LATE, is_reused
 from pyre_spirv.codegen.work import operations
@@ -201,5 +202,6 @@ def _report_overrun(status: Buffer, s: Shader) -> None:
 
 def _schedule(op: Map | Group, limits: Limits) -> Schedule:
     if isinstance(op, Group):
-        return Serial(op)
-    return Tiled.of(op, limits) or (Cooperative if Cooperative.suits(op) else Pointwise)(op, limits)
+        return Serial(op) if op.count == 1 else Turns(op, limits)
+    tiled = Tiled.of(op, limits) or Transposed.of(op, limits)
+    return tiled or (Cooperative if Cooperative.suits(op) else Pointwise)(op, limits)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyre.ir import Builder, Module, Op, Patterns, UnrealizedCast, Value, i32
+from pyre.ir import Builder, Module, Op, Patterns, Value, i32
 from pyre.passes import rewrite
 
 _patterns = Patterns()
@@ -13,7 +13,7 @@ def extended_products(module: Module) -> None:
 
 
 def _bare(value: Value) -> Value:
-    while cast := value.producer(UnrealizedCast):
+    while cast := value.made_by("builtin.unrealized_conversion_cast"):
         value = cast.operands[0]
     return value
 

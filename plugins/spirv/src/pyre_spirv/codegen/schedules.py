@@ -8,20 +8,19 @@ from functools import partial
 
 import numpy as np
 
-from pyre.ir import Array, Op, Type, Value, f32, i1, i32
-from pyre_codegen.indexing import stride
-from pyre_codegen.kernel import Group, Load, Map, Reduce, neutral
-from pyre_codegen.sums import BLOCK, float_sums
+from pyre.ir import Array, Op, Type, Value, f32, i1, i32, index
+from pyre_codegen.analysis import BLOCK, float_sums
+from pyre_codegen.kernel import Group, Load, Map, Reduce, neutral, stride
 from pyre_spirv.codegen.body import Body, Point
 from pyre_spirv.codegen.buffers import Buffer
-from pyre_spirv.codegen.scalars import as_integer, compute, literal, wrapped
+from pyre_spirv.codegen.scalars import as_integer, compute, held, literal, wrapped
 from pyre_spirv.codegen.shader import Shader, Values
 from pyre_spirv.codegen.sums import compensated
-from pyre_spirv.codegen.trips import BUDGET, trips
+from pyre_spirv.codegen.trips import budget, trips
 from pyre_spirv.limits import Limits
 
 _WIDEST_GRID = 65535  # workgroups along one axis
-_INVOCATIONS = 256
+INVOCATIONS = 256
 
 # Floats are compared as integers that have their order.
 _SUBGROUP_OPS = {"addf": "FAdd", "mulf": "FMul", "addi": "IAdd", "muli": "IMul", "maxui": "UMax", "minui": "UMin"}
@@ -85,14 +84,28 @@ class Serial(Schedule):
         body.block(self.op.body.block, ())
 
 
+class Turns(Schedule):
+    """An invocation for each turn of a loop whose turns are independent."""
+
+    def __init__(self, op: Group, limits: Limits) -> None:
+        self.op, self.invocations = op, min(power_of_two(op.count), limits.invocations, INVOCATIONS)
+        self.groups = -(-op.count // self.invocations)
+
+    def workgroup(self, body: Body, group: Value, invocation: Value) -> None:
+        s, op = body.shader, self.op
+        turn = s.op("IAdd", s.op("IMul", group, self.invocations), invocation)
+        run = partial(body.block, op.body.block, (), [s.cast("SConvert", turn, held(s, index))])
+        below(s, turn, self.groups * self.invocations, op.count, run)
+
+
 class Pointwise(Schedule):
     """An invocation for each point. Neighbours take neighbouring points, so that their accesses coalesce."""
 
     def __init__(self, op: Map, limits: Limits) -> None:
-        self.op, self.invocations = op, min(power_of_two(op.points), limits.invocations, _INVOCATIONS)
+        self.op, self.invocations = op, min(power_of_two(op.points), limits.invocations, INVOCATIONS)
         self.groups = -(-op.points // self.invocations)
-        if (reduction := op.reduction) and trips([reduction]) > BUDGET:
-            self.reach = max(1, int(BUDGET // (1 + trips(reduction.body.block))))  # steps in one pass
+        if (reduction := op.reduction) and trips([reduction]) > budget(limits):
+            self.reach = max(1, int(budget(limits) // (1 + trips(reduction.body.block))))  # steps in one pass
             self.passes = -(-reduction.points // self.reach)
         else:
             self.reach = 0
@@ -164,8 +177,8 @@ class Cooperative(Pointwise):
     def __init__(self, op: Map, limits: Limits) -> None:
         self.op, self.groups = op, op.points
         steps, room = self.reduction.points, limits.shared_bytes // (8 * len(self.reduction.results))
-        self.invocations = min(max(power_of_two(steps / 8), 32), limits.invocations, _INVOCATIONS, room)
-        self.reach = self.invocations * max(1, int(BUDGET // (1 + trips(self.reduction.body.block))))
+        self.invocations = min(max(power_of_two(steps / 8), 32), limits.invocations, INVOCATIONS, room)
+        self.reach = self.invocations * max(1, int(budget(limits) // (1 + trips(self.reduction.body.block))))
         self.passes = -(-steps // self.reach)
 
     @staticmethod

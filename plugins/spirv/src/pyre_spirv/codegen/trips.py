@@ -9,12 +9,18 @@ import math
 from collections.abc import Iterable
 
 from pyre.ir import Op
-from pyre_codegen.clamping import interval
+from pyre_codegen.analysis import interval
 from pyre_codegen.kernel import Loops, Map
+from pyre_spirv.limits import Limits
 from pyre_std.dialects import scf
 
-BUDGET = 30_000  # trips of all loops in one invocation
+BUDGET = 30_000  # trips of all loops in one invocation, on any device
+_LONG_BUDGET = 500_000  # where only the watchdog counts: well under a second, even if each trip waits for memory
 _GUESS = 64  # trips of a loop within one element's computation, where the data decides
+
+
+def budget(limits: Limits) -> int:
+    return _LONG_BUDGET if "long-loops" in limits.features else BUDGET
 
 
 def counted(op: scf.For) -> int | None:

@@ -5,6 +5,9 @@ import pytest
 
 import pyre
 from pyre.ir import ComplexType, FloatType, IntegerType, bf16, f16, f32, f64, i1, i8, i16, i32, i64, index, tensor
+from pyre_spirv.codegen.scalars import compute
+from pyre_spirv.codegen.shader import Shader
+from pyre_spirv.limits import Limits
 from std.scalar_programs import (
     assert_same,
     awkward_integers,
@@ -18,6 +21,7 @@ from std.scalar_programs import (
 pytestmark = pytest.mark.usefixtures("device")
 
 INTEGERS = [i1, IntegerType(4), i8, i16, i32, IntegerType(48), i64]
+MODES = ("SignedZeroInfNanPreserve", "RoundingModeRTE")
 BINARY = "addi subi muli divsi divui remsi remui andi ori xori shli shrsi shrui maxsi minsi maxui minui floordivsi"
 
 
@@ -85,6 +89,11 @@ def test_narrow_floats_round_exactly(type):
     check([one_op("arith.addf"), unary("arith.extf", f32)], type, values, values[::-1].copy())
 
 
+@pytest.mark.parametrize("type", [f16, bf16, f32], ids=str)
+def test_a_constant_zero_does_not_swallow_nan(type):
+    check([lambda x: [y.value for y in (x * 0, 0 / x, x.math("fma", 0, 1))]], type, normal(special_floats(type)))
+
+
 @pytest.mark.parametrize("type", [ComplexType(f32), ComplexType(f64)], ids=str)
 def test_complex_numbers(type):
     values = np.array([1 + 2j, -0.5j, 3, np.inf], type.dtype)
@@ -114,6 +123,26 @@ def test_narrow_elements_share_words_where_the_device_cannot_store_them(type):
 def test_a_type_that_the_device_lacks_is_refused(type, feature):
     with pytest.raises(pyre.Error, match=f"needs {type}, and the device lacks the feature {feature}"):
         check([lambda x: [(x + x).value]], type, np.ones(3, type.dtype), features=f"-{feature}")
+
+
+@pytest.mark.parametrize(
+    ("type", "features", "expected"),
+    [
+        (i32, "", set()),
+        (f32, "", {(mode, 32) for mode in MODES}),
+        (f64, "", {(mode, bits) for mode in MODES for bits in (32, 64)}),
+        (f32, "-round-to-even", {("SignedZeroInfNanPreserve", 32)}),
+        (f64, "-float-controls", set()),
+    ],
+    ids=str,
+)
+def test_each_float_width_in_a_shader_gets_its_modes(type, features, expected):
+    controls = tuple((feature, (bits,)) for feature in ("float-controls", "round-to-even") for bits in (16, 32, 64))
+    s = Shader(Limits(float_controls=controls).without(features))
+    x = s.cast("ConvertUToF", s.push_constant(), type)
+    compute(s, "arith.divf" if type.is_float else "arith.divsi", type, type, x, x)
+    modes = [op for op in s.finish(1).walk() if op.name == "spirv.ExecutionMode" and op.execution_mode != "LocalSize"]
+    assert {(op.execution_mode, *op.values) for op in modes} == expected
 
 
 def test_an_odd_power_of_a_narrow_float_keeps_its_sign():

@@ -33,6 +33,8 @@ def emulate_floats(module: Module, native: str = "") -> None:
     def convert(op: Op, build: Builder) -> Value | None:
         x, target = Scalar(build, op.operands[0]), op.result.type.element
         source = x.type.element
+        if _is_narrow(source) and target is f32 and x.type is source and x.value.constant is not None:
+            return Scalar.constant(build, x.value.constant, f32).value
         if not (_is_narrow(source) or _is_narrow(target)) or {source, target} in kept:
             return None
         if source.is_integer:

@@ -11,7 +11,7 @@ from math import frexp, nan
 
 import numpy as np
 
-from pyre.ir import Value, f64, i32, i64
+from pyre.ir import Value, f32, f64, i32, i64
 from pyre_spirv.codegen.shader import Shader
 
 _SLACK = 16  # units in the last place that an estimate may be off by; the worst that Vulkan allows comes to 6
@@ -70,12 +70,10 @@ def quotient(s: Shader, a: Value, b: Value) -> Value:
     top, bottom = (op("BitwiseOr", op("BitwiseAnd", f.bits(x), f.unit - 1), f.unit) for x in (a, b))
     top = s.select(op("SLessThan", top, bottom), op("IAdd", top, top), top)
 
-    # One reciprocal serves both a normal divisor, whose exponent is set aside, and a zero, an infinity or a NaN.
-    bare = f.number(op("BitwiseOr", op("BitwiseAnd", f.bits(b), f.sign | f.unit - 1), f.bias * f.unit))
-    rough = op("FDiv", 1.0, s.select(f.is_normal(f.size(b)), bare, b))
-    inverse = op("GL.FAbs", rough)
+    bare = f.number(op("IAdd", bottom, (f.bias - 1) * f.unit))  # from 1 to 2
+    inverse = s.cast("FConvert", op("FDiv", 1.0, s.cast("FConvert", bare, f32)), f.type)
     for _ in f.refinements:
-        inverse = op("FAdd", inverse, op("FMul", inverse, op("FSub", 1.0, op("FMul", inverse, op("GL.FAbs", bare)))))
+        inverse = op("FAdd", inverse, op("FMul", inverse, op("FSub", 1.0, op("FMul", inverse, bare))))
 
     def left(digits: Value) -> Value:
         return op("ISub", op("ShiftLeftLogical", top, f.mantissa), op("IMul", digits, bottom))
@@ -93,7 +91,11 @@ def quotient(s: Shader, a: Value, b: Value) -> Value:
     second = op("ShiftLeftLogical", op("IAdd", op("ISub", power, half), f.bias), f.mantissa)
     sign = op("BitwiseAnd", op("BitwiseXor", f.bits(a), f.bits(b)), f.sign)
     result = op("FMul", f.number(first), f.number(op("BitwiseOr", second, sign)))
-    return s.select(op("LogicalAnd", f.is_normal(f.size(a)), f.is_normal(f.size(b))), result, op("FMul", a, rough))
+
+    # A zero, an infinity or a NaN makes the quotient a product, once a divisor's zero and infinity change places.
+    swapped = s.select(op("IEqual", bottom, f.unit), f.number(op("BitwiseXor", f.bits(b), f.sign - f.unit)), b)
+    special = op("FMul", a, s.select(f.is_normal(f.size(b)), b, swapped))
+    return s.select(op("LogicalAnd", f.is_normal(f.size(a)), f.is_normal(f.size(b))), result, special)
 
 
 def square_root(s: Shader, x: Value) -> Value:
@@ -104,7 +106,7 @@ def square_root(s: Shader, x: Value) -> Value:
     x = s.select(is_tiny, op("FMul", x, 4.0**lift), x)
     power = op("BitwiseAnd", op("ISub", f.bits(x), f.bias * f.unit), -2 * f.unit)  # an even one
     square = f.number(op("ISub", f.bits(x), power))  # from 1 to 4
-    inverse = op("GL.InverseSqrt", square)
+    inverse = s.cast("FConvert", op("GL.InverseSqrt", s.cast("FConvert", square, f32)), f.type)
     for _ in f.refinements:
         lack = op("FSub", 1.0, op("FMul", op("FMul", square, inverse), inverse))
         inverse = op("FAdd", inverse, op("FMul", op("FMul", inverse, 0.5), lack))

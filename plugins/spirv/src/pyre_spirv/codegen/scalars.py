@@ -175,8 +175,9 @@ def _to_float(name: str, at: Site, x: Value) -> Value:
 
 def _convert_float(at: Site, x: Value) -> Value:
     s = at.s
-    if at.type is f16:
-        return _half_bits(s, s.op("FConvert", x, type=f16))
+    if at.type is f16:  # AMD's compiler would merge this rounding with the one before it, NoContraction or not
+        apart = s.op("Bitcast", s.op("BitwiseOr", _bits(s, x), s.unseen_zero()), type=f32)
+        return _half_bits(s, s.op("FConvert", apart, type=f16))
     return s.op("FConvert", _half(s, x) if at.bits == f16.bits else x, type=held(s, at.type))
 
 

@@ -19,7 +19,7 @@ from pyre_spirv.limits import Limits
 
 Values = Sequence[Value]
 Item = Value | int | float
-_ROUNDED = ("FAdd", "FSub", "FMul", "FDiv", "FConvert")  # a driver may fuse or reorder these unless told not to
+_ROUNDED = ("FAdd", "FSub", "FMul", "FDiv")  # a driver may fuse or reorder these unless it is told not to
 _VECTOR_BUILT_INS = ("WorkgroupId", "NumWorkgroups")
 _WORDS = VectorType(2, i32)
 

@@ -127,7 +127,7 @@ def test_a_call_that_fails_late_leaves_the_old_state_or_none(target):
     executable.run("unless_negative", [2, 1])
     with pytest.raises(pyre.Error, match="negative"):
         executable.run("unless_negative", [-1, 1])
-    if target != "x86":
+    if target not in ("x86", "spirv"):
         assert total(executable) == 2
         return
     for use in total, pyre.Executable.copy:

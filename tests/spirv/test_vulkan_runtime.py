@@ -246,6 +246,16 @@ def test_a_large_copy_is_submitted_in_parts(driver, monkeypatch):
     assert max(sizes) == 1024 and sum(sizes) >= 16_000
 
 
+def test_long_loops_do_not_reach_a_driver_that_cuts_them_short(device, monkeypatch):
+    limits = device.limits
+    monkeypatch.setattr(device, "limits", replace(limits, features=limits.features | {"long-loops"}))
+    short, long = (pickle.dumps(pyre.compile(matmul(64, k, 64), "spirv")) for k in (1000, 40_000))
+    monkeypatch.setattr(device, "limits", limits.without("-long-loops"))
+    assert pickle.loads(short)(signs(64, 1000), signs(1000, 64), signs(64, 64)).any()
+    with pytest.raises(pyre.Error, match="needs long-loops, which"):
+        pickle.loads(long)(signs(64, 40_000), signs(40_000, 64), signs(64, 64))
+
+
 # A lost device
 
 
@@ -303,6 +313,18 @@ def test_a_lost_state_is_reported_until_a_reset(driver, loser):
 # State
 
 
+@pytest.mark.parametrize("text", [STATIC_CACHES, CACHES], ids=["static", "variants"])
+def test_state_stays_on_the_device_and_is_updated_in_place(driver, text):
+    executable = pyre.compile(text, "spirv")
+    assert executable(ONES, 3) == (6, 0)
+    driver.forget()
+    assert executable(3 * ONES, 0) == (7, 3)
+    assert driver.copied() < 1024 and max(map(workgroups, driver.submissions)) < 8
+    with pytest.raises(pyre.Error, match="no such row"):
+        executable(7 * ONES, 256)
+    assert executable(ONES, 4) == (8, 3) and sums(executable) == [5, 512]
+
+
 @pytest.mark.parametrize("size", [1 << 30, BIG_BYTES * 2, BIG_BYTES // 2])
 def test_functions_and_variants_share_the_state(device, monkeypatch, size):
     shrink(device, monkeypatch, min(size, device.limits.binding_bytes))
@@ -331,3 +353,22 @@ def test_state_goes_through_the_arena_where_bindings_are_too_few(device, monkeyp
     executable(ONES, 0)
     executable.run("swap", [])
     assert executable(ONES, 1) == (7, 2) and sums(executable) == [511, 1]
+
+
+@pytest.mark.parametrize(("text", "inputs"), [(COUNTER, ()), (STATIC_CACHES, (ONES, 0))], ids=["small", "in place"])
+def test_an_interrupt_leaves_the_old_state_or_asks_for_a_reset(driver, text, inputs):
+    def interrupt(real, queue):
+        real(queue)
+        del driver.instead["QueueWaitIdle"]
+        raise KeyboardInterrupt
+
+    executable = pyre.compile(text, "spirv")
+    executable(*inputs)
+    driver.instead["QueueWaitIdle"] = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        executable(*inputs)
+    if text is COUNTER:
+        assert executable() == 2
+    else:
+        with pytest.raises(pyre.Error, match=r"@main stopped while it was updating the state; call reset\(\)"):
+            sums(executable)

@@ -39,7 +39,7 @@ class Spirv(Target):
     name = "spirv"
     Options = SpirvOptions
     accepts = frozenset({"builtin", "func", "arith", "math", "complex", "tensor", "linalg", "scf"})
-    copies_weights = is_wide = True
+    copies_weights = is_wide = updates_in_place = True
     emits = ("spv",)
     # GLSL's fma may round twice, its functions are rough, and lavapipe rounds f64 to integers wrongly.
     machine = Machine(index_bits=32, line_bytes=ALIGNMENT, native=frozenset({"sqrt"}))

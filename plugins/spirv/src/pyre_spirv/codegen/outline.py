@@ -13,6 +13,7 @@ from functools import partial
 from pyre.ir import Affine, Block, Builder, FunctionLike, Module, Op, Region, TensorType, Type, Value, i1, i32, index
 from pyre_codegen.kernel import Alloc, BufferType, Group, Load, Map, Output, Store, Yield
 from pyre_spirv.codegen.trips import BUDGET, counted, fits, trips
+from pyre_spirv.codegen.updates import guard_updates, is_reused
 from pyre_std import structured
 from pyre_std.dialects import arith, scf
 from pyre_std.scalar import Scalar
@@ -25,6 +26,7 @@ Control = scf.For | scf.While | scf.If
 def outline(module: Module) -> None:
     for function in module.functions:
         if function.body.blocks:
+            guard_updates(function)
             _check_form(function)
             _Outliner(function).run()
 
@@ -32,11 +34,16 @@ def outline(module: Module) -> None:
 def _check_form(function: FunctionLike) -> None:
     """Only what `kernel-bufferize` leaves: memories, and scalars that a buffer can hold."""
     for op in function.walk():
-        values = () if isinstance(op, Alloc | Output | arith.Constant) else op.results
+        values = () if _is_given(op) or isinstance(op, Output) else op.results
         if op is function.body.blocks[0].last:
             values = tuple(value for value in op.operands if not isinstance(value.type, TensorType))
         if isinstance(op, Group) or op.successors or not all(_is_scalar(value.type) for value in values):
             raise op.error("cannot be moved to the device; run spirv-outline once, after kernel-bufferize")
+
+
+def _is_given(op: Op) -> bool:
+    """Whether its result is there without any work."""
+    return isinstance(op, Alloc | arith.Constant) or any(map(is_reused, op.results))
 
 
 def _is_scalar(type: Type) -> bool:
@@ -281,7 +288,7 @@ class _Outliner:
         stretch: list[Op] = []
         size, cost = 0, 0.0
         for op in block:
-            if isinstance(op, Alloc | arith.Constant):
+            if _is_given(op):
                 continue
             serial = op not in self._hosted and not isinstance(op, Output | Group) and op is not block.terminator
             if isinstance(op, Map):

@@ -249,11 +249,11 @@ def test_a_large_copy_is_submitted_in_parts(driver, monkeypatch):
 def test_long_loops_do_not_reach_a_driver_that_cuts_them_short(device, monkeypatch):
     limits = device.limits
     monkeypatch.setattr(device, "limits", replace(limits, features=limits.features | {"long-loops"}))
-    short, long = (pickle.dumps(pyre.compile(matmul(64, k, 64), "spirv")) for k in (1000, 40_000))
+    short, long = (pickle.dumps(pyre.compile(matmul(n, k, n), "spirv")) for n, k in [(64, 1000), (1024, 40_000)])
     monkeypatch.setattr(device, "limits", limits.without("-long-loops"))
     assert pickle.loads(short)(signs(64, 1000), signs(1000, 64), signs(64, 64)).any()
     with pytest.raises(pyre.Error, match="needs long-loops, which"):
-        pickle.loads(long)(signs(64, 40_000), signs(40_000, 64), signs(64, 64))
+        pickle.loads(long)(*(np.zeros(shape, np.float32) for shape in [(1024, 40_000), (40_000, 1024), (1024, 1024)]))
 
 
 # A lost device
@@ -347,12 +347,14 @@ def test_a_reset_records_nothing_again(driver):
     assert executable(ONES, 1) == (6, 0) and not driver.of("CmdDispatchBase")
 
 
-def test_state_goes_through_the_arena_where_bindings_are_too_few(device, monkeypatch):
+def test_state_goes_through_the_arena_where_bindings_are_too_few(device, driver, monkeypatch):
     monkeypatch.setattr(device, "limits", replace(device.limits, bindings=3))
     executable = pyre.compile(STATIC_CACHES, "spirv")
     executable(ONES, 0)
     executable.run("swap", [])
-    assert executable(ONES, 1) == (7, 2) and sums(executable) == [511, 1]
+    driver.forget()
+    assert executable(ONES, 1) == (7, 2) and driver.copied() >= 2 * BIG_BYTES
+    assert sums(executable) == [511, 1]
 
 
 @pytest.mark.parametrize(("text", "inputs"), [(COUNTER, ()), (STATIC_CACHES, (ONES, 0))], ids=["small", "in place"])

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyre.ir import Affine
-from pyre_codegen.domains import Domain
-from pyre_codegen.indexing import bounds, delinearize, dims, divide, linearize, stride, strided_view, substitute
+from pyre_codegen.builder.domains import Domain
+from pyre_codegen.kernel.indexing import bounds, delinearize, dims, divide, linearize, stride, strided_view, substitute
 
 RANK = 3
 thorough = settings(max_examples=150)

@@ -32,7 +32,7 @@ from pyre.plugin import Entry
 from pyre.registry import registry
 from pyre.target import create_target
 from pyre.text import print_op
-from pyre_codegen.derived import Derived
+from pyre_codegen.kernel.weights import Derived
 
 OURS = {"pyre-core", *(f"pyre-plugin-{path.name}" for path in (Path(__file__).parents[2] / "plugins").iterdir())}
 PASSES = [

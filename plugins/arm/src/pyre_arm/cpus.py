@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from pyre import Error
+from pyre.diagnostics import suggest
 from pyre_llvm.host import Feature, cache_sizes, core_id, runs_here
 
 # Those beyond Armv8.0 that generated code may use.
@@ -77,5 +78,5 @@ def find(name: str) -> Cpu:
     if name in ("host", "native"):
         return host() if runs_here("aarch64") else CPUS["generic"]
     if name not in CPUS:
-        raise Error(f"unknown Arm CPU '{name}': it is host or one of {', '.join(sorted(CPUS))}")
+        raise Error(f"unknown Arm CPU '{name}': it is host or one of {', '.join(sorted(CPUS))}{suggest(name, CPUS)}")
     return CPUS[name]

@@ -7,6 +7,7 @@ from typing import Any
 
 from pyre import Error
 from pyre.ir import IntegerType, bf16, f32, i8, i32
+from pyre.target import check_form
 from pyre_arm import cpus
 from pyre_arm.relocations import RELOCATIONS
 from pyre_codegen.machine import Dot, Machine
@@ -57,15 +58,12 @@ class AArch64(HostTarget):
         return {"cpu": self.cpu.name, "features": sorted(self.cpu.features)}
 
     def check(self, requirements: Any) -> None:
-        match requirements:
-            case {"cpu": str(name), "features": list(features)}:
-                if missing := sorted(set(map(str, features)) - cpus.host().features):
-                    raise Error(
-                        f"this program is compiled for {name} and needs {', '.join(missing)}, which this CPU lacks;"
-                        " compile it again without --cpu, or for an older one"
-                    )
-            case _:
-                raise Error("the compiled program is damaged: its metadata.requires must name a CPU and its features")
+        check_form(requirements, {"cpu": str, "features": [str]}, "metadata.requires")
+        if missing := sorted(set(requirements["features"]) - cpus.host().features):
+            raise Error(
+                f"this program is compiled for {requirements['cpu']} and needs {', '.join(missing)},"
+                " which this CPU lacks; compile it again without --cpu, or for an older one"
+            )
 
 
 def _machine(cpu: cpus.Cpu) -> Machine:

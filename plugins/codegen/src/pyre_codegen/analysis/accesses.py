@@ -12,9 +12,9 @@ from pyre.ir import Op, Size, Value
 from pyre.ir.sizes import at_most, evaluate, is_symbolic, limits, quotient, symbols, typical
 from pyre.ir.symbolic import symbols_in
 from pyre_codegen.analysis.work import is_work
-from pyre_codegen.derived import is_constant
-from pyre_codegen.indexing import bounds, stride
 from pyre_codegen.kernel import Access, Dot, Load, Map, Store, contents, size_in_bytes
+from pyre_codegen.kernel.indexing import bounds, stride
+from pyre_codegen.kernel.weights import is_constant
 from pyre_codegen.machine import Machine
 from pyre_std.dialects import scf
 

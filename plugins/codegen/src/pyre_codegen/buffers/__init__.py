@@ -2,6 +2,6 @@
 
 from pyre_codegen.buffers.aliases import Aliases, take_aliases
 from pyre_codegen.buffers.arena import arena_bytes
-from pyre_codegen.buffers.weights import Weight, WeightStore, address_slots
+from pyre_codegen.buffers.weight_store import Weight, WeightStore, address_slots
 
 __all__ = ["Aliases", "Weight", "WeightStore", "address_slots", "arena_bytes", "take_aliases"]

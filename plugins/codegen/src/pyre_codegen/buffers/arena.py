@@ -29,16 +29,16 @@ class Life(NamedTuple):
     last: int
 
 
-def plan(module: Module, target: Target) -> None:
+def place_buffers(module: Module, target: Target) -> None:
     alignment = machine_of(target).line_bytes
     for function in module.functions:
         for group in [op for op in function.walk() if isinstance(op, Group)]:
-            _plan_arena(group, alignment)
+            _lay_out_arena(group, alignment)
         _number_cells(function)
-        _plan_arena(function, alignment)
+        _lay_out_arena(function, alignment)
 
 
-def _plan_arena(owner: Op, alignment: int) -> None:
+def _lay_out_arena(owner: Op, alignment: int) -> None:
     lives = lives_of(owner, alignment)
     end = _place([life for life in lives if not is_symbolic(life.size)])
     if varying := [life for life in lives if is_symbolic(life.size)]:

@@ -12,7 +12,7 @@ from pyre_codegen.buffers.arena import comes_from_data
 from pyre_codegen.buffers.donation import Donated, check_first
 from pyre_codegen.buffers.updates import reads_own_elements, write_aside
 from pyre_codegen.builder import is_reshape
-from pyre_codegen.domains import simplify_domain
+from pyre_codegen.builder.domains import simplify_domain
 from pyre_codegen.kernel import Alloc, BufferType, Call, Load, Map, Output, Put, Reuse, Store, Take, Yield, contents
 from pyre_std.dialects import arith, scf, tensor
 

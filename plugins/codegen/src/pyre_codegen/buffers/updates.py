@@ -5,9 +5,9 @@ from __future__ import annotations
 from pyre.ir import Affine, Builder
 from pyre.ir.sizes import typical
 from pyre_codegen.builder import identity
-from pyre_codegen.domains import simplify_domain
-from pyre_codegen.indexing import linearize
+from pyre_codegen.builder.domains import simplify_domain
 from pyre_codegen.kernel import Alloc, BufferType, Load, Map, Store, Yield, contents
+from pyre_codegen.kernel.indexing import linearize
 
 
 def _only_store(op: Map, position: int) -> Store | None:

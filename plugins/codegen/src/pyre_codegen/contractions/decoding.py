@@ -7,13 +7,12 @@ from dataclasses import replace
 
 from pyre.ir import Affine, Op
 from pyre.ir.sizes import is_symbolic
-from pyre_codegen.analysis import Analysis, is_work
+from pyre_codegen.analysis import Analysis, decoded_factor, is_work
+from pyre_codegen.builder.domains import Domain
 from pyre_codegen.contractions.panels import decode_in_panels
-from pyre_codegen.contractions.products import decoded_factor
 from pyre_codegen.contractions.versions import add_version
-from pyre_codegen.domains import Domain
 from pyre_codegen.kernel import Map, Tiling
-from pyre_codegen.tiling import fit_to_panels
+from pyre_codegen.tiling.host import fit_to_panels
 
 _FEW_ROWS = 2  # which take several panels at a time, so that their sums need not wait for each other
 _MANY_ROWS = 48  # from which decoding in registers, once for each tile, takes longer than a copy

@@ -12,18 +12,17 @@ from typing import NamedTuple
 from pyre.ir import Builder, Module, Size, Value
 from pyre.ir.sizes import is_symbolic, typical
 from pyre.target import Target
-from pyre_codegen.analysis import Analysis, typical_bytes
+from pyre_codegen.analysis import Analysis, Contraction, typical_bytes
 from pyre_codegen.contractions.decoding import decode_beforehand
-from pyre_codegen.contractions.pairing import Staged, pair_up
+from pyre_codegen.contractions.dots import Staged, pair_up
 from pyre_codegen.contractions.panels import look_up_in_panels, put_in_panels
-from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.contractions.splitting import count_turns, split_in_turn, split_side_by_side
 from pyre_codegen.contractions.versions import split_by_rows
 from pyre_codegen.contractions.widening import widen_broadcast
-from pyre_codegen.derived import is_constant, weight_of
 from pyre_codegen.kernel import Load, Map, Reduce, Tiling
+from pyre_codegen.kernel.weights import is_constant, weight_of
 from pyre_codegen.machine import Machine, machine_of
-from pyre_codegen.tiling import choose_tiling, fit_to_panels
+from pyre_codegen.tiling.host import choose_tiling, fit_to_panels
 
 _FAR = 256  # bytes between the steps of a broadcast operand, from which it is worth packing
 _WORTH_GATHERING = 96  # uses of each element

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from pyre.ir import Affine, Array, Builder, Constant, Module, Op, Size, Type, Value, tensor
 from pyre.ir.sizes import ceiling, quotient
-from pyre_codegen.analysis import Analysis
+from pyre_codegen.analysis import Analysis, Factor
 from pyre_codegen.builder import Draft, after_definition, empty, erase_unused
-from pyre_codegen.contractions.products import Factor
-from pyre_codegen.derived import Derived, derive, is_constant, weight_of
-from pyre_codegen.indexing import delinearize, dims, linearize, strided_view, substitute
 from pyre_codegen.kernel import Load, domain
+from pyre_codegen.kernel.indexing import delinearize, dims, linearize, strided_view, substitute
+from pyre_codegen.kernel.weights import Derived, derive, is_constant, weight_of
 
 
 class _Piece(NamedTuple):

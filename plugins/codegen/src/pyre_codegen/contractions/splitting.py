@@ -7,13 +7,12 @@ from collections.abc import Sequence
 
 from pyre.ir import Affine, Builder, Size, Value, tensor
 from pyre.ir.sizes import is_symbolic, largest
-from pyre_codegen.analysis import Analysis, if_large
+from pyre_codegen.analysis import Analysis, float_sums, if_large
 from pyre_codegen.builder import Draft, empty, erase_unused
-from pyre_codegen.derived import is_constant
-from pyre_codegen.domains import simplify_domain
-from pyre_codegen.indexing import dims, linearize, stride, substitute
+from pyre_codegen.builder.domains import simplify_domain
 from pyre_codegen.kernel import Access, Load, Map, Reduce, Store, Tiling, Yield, neutral, size_in_bytes
-from pyre_codegen.sums import float_sums
+from pyre_codegen.kernel.indexing import dims, linearize, stride, substitute
+from pyre_codegen.kernel.weights import is_constant
 from pyre_std.scalar import Scalar
 
 _FEWEST_TILES = 3  # that share a panel; with fewer, little is read twice

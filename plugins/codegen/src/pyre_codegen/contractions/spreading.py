@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pyre.ir import Affine, Builder, Module, Value, tensor
 from pyre.ir.sizes import is_symbolic
 from pyre_codegen.builder import Draft, empty, erase_unused
-from pyre_codegen.domains import simplify_domain
-from pyre_codegen.indexing import dims, linearize, stride, substitute
+from pyre_codegen.builder.domains import simplify_domain
 from pyre_codegen.kernel import Load, Map, Reduce, Yield, needed, neutral
+from pyre_codegen.kernel.indexing import dims, linearize, stride, substitute
 from pyre_std.scalar import Scalar
 
 _LANES = 1 << 16  # that a large GPU keeps busy

@@ -11,9 +11,9 @@ from pyre.ir.sizes import Atom, Symbol, is_symbolic, natural, smallest, substitu
 from pyre.ir.symbolic import resized
 from pyre_codegen.analysis import WORTH_PACKING, Analysis, if_large
 from pyre_codegen.builder import empty
-from pyre_codegen.derived import is_constant
-from pyre_codegen.domains import simplify_domain
+from pyre_codegen.builder.domains import simplify_domain
 from pyre_codegen.kernel import BufferType, Load, Map, size_in_bytes
+from pyre_codegen.kernel.weights import is_constant
 from pyre_std.dialects import scf, tensor
 from pyre_std.scalar import Scalar
 

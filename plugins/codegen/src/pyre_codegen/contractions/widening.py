@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from pyre.ir import Affine, Builder, tensor
 from pyre.ir.sizes import typical
-from pyre_codegen.analysis import Analysis
+from pyre_codegen.analysis import Analysis, Contraction
 from pyre_codegen.builder import Draft, after_definition, empty, erase_unused
-from pyre_codegen.contractions.products import Contraction
 from pyre_codegen.kernel import Load, contents
 
 _WORTH_WIDENING = 64  # uses of each element

@@ -17,12 +17,11 @@ import numpy as np
 
 from pyre.ir import Affine, Array, Builder, Module, Op, Value, f32, tensor
 from pyre.target import Target
-from pyre_codegen.analysis import Analysis
+from pyre_codegen.analysis import Analysis, Contraction
 from pyre_codegen.builder import Draft, after_definition, empty, erase_unused
-from pyre_codegen.contractions.products import Contraction
-from pyre_codegen.domains import simplify_domain
-from pyre_codegen.indexing import delinearize, dims, linearize, strided_view, substitute
+from pyre_codegen.builder.domains import simplify_domain
 from pyre_codegen.kernel import Access, Load, Map, Reduce, Yield
+from pyre_codegen.kernel.indexing import delinearize, dims, linearize, strided_view, substitute
 from pyre_codegen.machine import Machine, machine_of
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar

@@ -11,11 +11,11 @@ from functools import partial
 
 from pyre.ir import Builder, ComplexType, IntegerType, Module, Op, Patterns, Value, f64
 from pyre.passes import rewrite
+from pyre_codegen.analysis import float_sums
 from pyre_codegen.expand.complex_functions import IN_F64, PLAIN, Parts
 from pyre_codegen.expand.complex_pairs import IN_PAIRS
 from pyre_codegen.expand.toolkit import Widest
 from pyre_codegen.kernel import Reduce
-from pyre_codegen.sums import float_sums
 from pyre_std.dialects import arith
 from pyre_std.numerics import part_type
 from pyre_std.scalar import Scalar

@@ -15,12 +15,12 @@ from pyre.ir import Affine, Block, Builder, Module, Op, Size, TensorType, Value,
 from pyre.ir.sizes import largest, natural, smallest, typical
 from pyre_codegen.buffers.handover import hand_over_in_cells
 from pyre_codegen.builder import Draft, Point, Scope, empty, erase_unused, identity, is_reshape, lower_extract
-from pyre_codegen.clamping import Indexer
+from pyre_codegen.builder.clamping import Indexer
 from pyre_codegen.fusion.generics import inline_generic, local, loop_point, output_axes, pinned_loops
+from pyre_codegen.fusion.insertions import inserted_together
 from pyre_codegen.fusion.layouts import Layout, minor_dims, minor_for_reader
 from pyre_codegen.fusion.policy import should_inline
-from pyre_codegen.fusion.updates import inserted_together
-from pyre_codegen.indexing import delinearize, linearize
+from pyre_codegen.kernel.indexing import delinearize, linearize
 from pyre_std.dialects import arith, linalg, scf, tensor
 from pyre_std.scalar import Scalar
 

@@ -8,8 +8,8 @@ from typing import Any
 from pyre.ir import Affine, Block, Builder, Op, Region, Value
 from pyre.ir.sizes import agree
 from pyre_codegen.builder import Point, Scope, identity, lower_extract
-from pyre_codegen.indexing import lies_within, substitute
 from pyre_codegen.kernel import COMBINERS, Reduce, Yield
+from pyre_codegen.kernel.indexing import lies_within, substitute
 from pyre_std.dialects import arith, linalg, tensor
 from pyre_std.dialects.size import SizeValue
 

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable
 from pyre.ir import ConstantLike, Op, Terminator, Value
 from pyre.ir.sizes import typical
 from pyre_codegen.builder import Point, Scope
-from pyre_codegen.domains import becomes_linear
+from pyre_codegen.builder.domains import becomes_linear
 from pyre_codegen.fusion.generics import axes
-from pyre_codegen.indexing import compounds
+from pyre_codegen.kernel.indexing import compounds
 from pyre_std.dialects import linalg
 
 _LARGEST_KERNEL = 200  # ops; LLVM's time grows faster than a kernel does

@@ -15,7 +15,7 @@ from pyre_codegen.analysis import Analysis
 from pyre_codegen.buffers.overwriting import overwrite_operands
 from pyre_codegen.grouping.cuts import Chain, Cutter, accesses, stored_by
 from pyre_codegen.grouping.halos import group_in_bands, is_fill
-from pyre_codegen.grouping.loops import is_shareable, share
+from pyre_codegen.grouping.independent_loops import is_shareable, share
 from pyre_codegen.grouping.runs import make_group
 from pyre_codegen.grouping.sizing import best_chain
 from pyre_codegen.kernel import Alloc, Group, Map

@@ -16,8 +16,8 @@ from itertools import accumulate, takewhile
 from pyre.ir import Affine, Size, Value
 from pyre.ir.sizes import ceiling, common_factor, content, is_symbolic, quotient, typical
 from pyre_codegen.analysis import Analysis
-from pyre_codegen.indexing import lies_within, stride
 from pyre_codegen.kernel import Load, Store, contents
+from pyre_codegen.kernel.indexing import lies_within, stride
 
 Cut = tuple[tuple[int, Size], ...]  # dimensions, outermost first, each with the number of parts that it falls into
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 
 from pyre.ir import Affine, Array, Builder, Op, Value
 from pyre_codegen.analysis import Analysis, typical_bytes
-from pyre_codegen.domains import simplify_domain
+from pyre_codegen.builder.domains import simplify_domain
 from pyre_codegen.grouping.cuts import Chain, Cutter, accesses, can_repeat, shared_by, stored_by
 from pyre_codegen.grouping.runs import is_private, make_group
 from pyre_codegen.grouping.sizing import NEXT_CACHE, is_efficient
-from pyre_codegen.indexing import bounds, delinearize, dims, stride, substitute
 from pyre_codegen.kernel import BufferType, Index, Load, Map, Store, Yield, contents
+from pyre_codegen.kernel.indexing import bounds, delinearize, dims, stride, substitute
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 

@@ -8,8 +8,8 @@ from pyre.ir import Affine, Block, Builder, Op, Region, Size, Value, index
 from pyre.ir.sizes import Symbol, ceiling, is_symbolic, typical
 from pyre_codegen.grouping.cuts import Chain, Cut, accesses, shared_by
 from pyre_codegen.grouping.sizing import MOST_ROWS
-from pyre_codegen.indexing import delinearize
 from pyre_codegen.kernel import Access, Alloc, BufferType, Group, Index, Load, Map, Store, Yield, contents
+from pyre_codegen.kernel.indexing import delinearize
 from pyre_std.dialects.size import Bind, known_size
 from pyre_std.scalar import Scalar
 

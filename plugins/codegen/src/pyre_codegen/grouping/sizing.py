@@ -10,8 +10,8 @@ from pyre.ir import Size
 from pyre.ir.sizes import Atom, ceiling, is_symbolic, largest, smallest, substitute, symbols, typical
 from pyre_codegen.analysis import Analysis, if_large, typical_bytes
 from pyre_codegen.grouping.cuts import Chain, Cut, Cutter, accesses, can_repeat, shared_by, stored_by
-from pyre_codegen.indexing import stride
 from pyre_codegen.kernel import Load, size_in_bytes
+from pyre_codegen.kernel.indexing import stride
 
 FEWEST_RUNS, _ENOUGH_RUNS, _MANY_RUNS = 4, 8, 32  # for threads to share
 MOST_ROWS = 4096

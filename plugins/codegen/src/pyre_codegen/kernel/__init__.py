@@ -4,8 +4,8 @@ An index expression may use the dimensions of the `kernel.map` around it, then t
 around it, and the op's `symbols`, which are never negative. Offsets always stay inside their memory.
 """
 
-from pyre_codegen.indexing import bounds, delinearize, stride, substitute
 from pyre_codegen.kernel.buffers import Alloc, Call, Cell, CellType, Leave, Output, Put, Reuse, Take
+from pyre_codegen.kernel.indexing import bounds, delinearize, stride, substitute
 from pyre_codegen.kernel.instructions import Dot, DotPairs, Lookup, Scale
 from pyre_codegen.kernel.loops import (
     COMBINERS,

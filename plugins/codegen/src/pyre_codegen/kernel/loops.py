@@ -39,8 +39,8 @@ from pyre.ir import (
     index,
 )
 from pyre.ir.sizes import at_most, is_symbolic, natural
-from pyre_codegen.indexing import bounds, compounds
 from pyre_codegen.kernel.buffers import Alloc
+from pyre_codegen.kernel.indexing import bounds, compounds
 from pyre_codegen.kernel.memory import Buffer, BufferType, Element, Sized, contents, is_element, kernel
 from pyre_std.defining import IndexValue, Lanewise
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyre.ir import Builder, Constant, FunctionType, Module, Op, Type, Value, i64, index
-from pyre_codegen.constants import known
+from pyre_codegen.analysis.constants import known
 from pyre_codegen.kernel import Access, BufferType, Group, Index
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from pyre.ir import Affine, Array, Builder, Module, Op, Terminator, Type, Value, f32, index, tensor
 from pyre.target import Target
 from pyre_codegen.analysis import Analysis
-from pyre_codegen.derived import derive, is_constant
-from pyre_codegen.indexing import divide, lies_within
 from pyre_codegen.kernel import Load, Map, Store, contents, domain
+from pyre_codegen.kernel.indexing import divide, lies_within
+from pyre_codegen.kernel.weights import derive, is_constant
 from pyre_codegen.machine import VectorUnit, machine_of
 from pyre_codegen.micro import word_pairs
-from pyre_codegen.micro.tiling import ScalarCosts, VectorCosts, is_in_place
+from pyre_codegen.tiling.micro import ScalarCosts, VectorCosts, is_in_place
 
 _FEWEST_LANES = 4
 _DIALECTS = "arith", "math", "builtin"

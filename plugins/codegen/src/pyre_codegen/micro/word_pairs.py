@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pyre.ir import Builder, Op, Value, i32, i64
+from pyre_codegen.analysis.constants import known
 from pyre_codegen.builder import erase_unused
-from pyre_codegen.constants import known
-from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Load, Map
+from pyre_codegen.kernel.weights import is_constant
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 

@@ -7,11 +7,11 @@ from itertools import permutations
 import numpy as np
 
 from pyre.ir import Array, Builder, Module, Op, Value, tensor
+from pyre_codegen.analysis import Contraction
+from pyre_codegen.analysis.constants import known
 from pyre_codegen.builder import element, erase_unused, identity
-from pyre_codegen.constants import known
-from pyre_codegen.contractions.products import Contraction
-from pyre_codegen.indexing import linearize
 from pyre_codegen.kernel import Load, Map, Reduce
+from pyre_codegen.kernel.indexing import linearize
 from pyre_std.dialects import arith
 
 _WORTH_A_TABLE = 16  # uses of each start, where the starts do not take the place of a bias

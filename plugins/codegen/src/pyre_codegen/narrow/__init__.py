@@ -3,4 +3,3 @@
 from typing import Literal
 
 WeightFormat = Literal["exact", "bf16", "int8", "int4"]  # what large weights are rounded to
-Weights = WeightFormat

@@ -7,10 +7,10 @@ from functools import reduce
 from operator import or_
 
 from pyre.ir import Affine, Builder, Op, Size, Type, Value, f32, i32, tensor
+from pyre_codegen.analysis import Factor
 from pyre_codegen.builder import Draft, after_definition, empty
-from pyre_codegen.contractions.products import Factor
-from pyre_codegen.indexing import dims
 from pyre_codegen.kernel import Load, Map, Reduce, Yield, contents
+from pyre_codegen.kernel.indexing import dims
 from pyre_codegen.narrow.instructions import Instruction
 from pyre_codegen.narrow.rounding import BLOCK
 from pyre_std.scalar import Scalar

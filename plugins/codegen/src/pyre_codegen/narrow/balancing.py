@@ -10,11 +10,11 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 
 from pyre.ir import Affine, Array, Builder, Constant, Value, f32, tensor
+from pyre_codegen.analysis import Contraction, Factor
 from pyre_codegen.builder import Draft, after_definition, empty, erase_unused
-from pyre_codegen.contractions.products import Contraction, Factor
-from pyre_codegen.derived import is_constant
-from pyre_codegen.indexing import delinearize, dims
 from pyre_codegen.kernel import Load, Map, contents
+from pyre_codegen.kernel.indexing import delinearize, dims
+from pyre_codegen.kernel.weights import is_constant
 from pyre_codegen.narrow.readers import Run, goes_along_rows
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar

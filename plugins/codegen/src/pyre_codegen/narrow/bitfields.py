@@ -13,9 +13,9 @@ import numpy as np
 
 from pyre.ir import Affine, Array, Builder, Constant, IntegerType, Module, Op, Value, f32, i32, tensor
 from pyre.target import Target
-from pyre_codegen.derived import Derived
-from pyre_codegen.indexing import Extents, delinearize, rejoin
 from pyre_codegen.kernel import Index, Load, Lookup, build_access, domain
+from pyre_codegen.kernel.indexing import Extents, delinearize, rejoin
+from pyre_codegen.kernel.weights import Derived
 from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.narrow.readers import kernel_of, read, readers, retire, summed_runs
 from pyre_std.scalar import Scalar

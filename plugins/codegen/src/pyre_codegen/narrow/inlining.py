@@ -5,9 +5,9 @@ from __future__ import annotations
 from pyre.ir import Builder, Constant, Module, Op, Value
 from pyre.ir.sizes import is_symbolic
 from pyre_codegen.builder import is_reshape
-from pyre_codegen.derived import is_constant
-from pyre_codegen.indexing import delinearize, dims, linearize, rejoin, substitute
 from pyre_codegen.kernel import Access, Load, Map, Store, build_access, domain
+from pyre_codegen.kernel.indexing import delinearize, dims, linearize, rejoin, substitute
+from pyre_codegen.kernel.weights import is_constant
 from pyre_codegen.narrow.readers import read, readers, retire, tidy
 
 _LONGEST_DECODING = 40  # ops

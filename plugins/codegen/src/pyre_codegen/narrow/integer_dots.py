@@ -14,12 +14,11 @@ from operator import mul, sub
 from pyre.ir import Affine, Builder, Module, Op, Value, f32
 from pyre.ir.sizes import typical
 from pyre.target import Target
-from pyre_codegen.analysis import Analysis
+from pyre_codegen.analysis import Analysis, Contraction, Factor
 from pyre_codegen.contractions.panels import put_in_panels
-from pyre_codegen.contractions.products import Contraction, Factor
-from pyre_codegen.derived import is_constant
-from pyre_codegen.indexing import dims, divide, substitute
 from pyre_codegen.kernel import Load, Map, Tiling, contents
+from pyre_codegen.kernel.indexing import dims, divide, substitute
+from pyre_codegen.kernel.weights import is_constant
 from pyre_codegen.machine import Machine, machine_of
 from pyre_codegen.narrow.activations import Rounded
 from pyre_codegen.narrow.bitfields import Fields, read_fields, span_of, widenings

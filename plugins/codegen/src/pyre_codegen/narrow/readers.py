@@ -8,9 +8,9 @@ from typing import NamedTuple
 from pyre.ir import Affine, Builder, Constant, Module, Op
 from pyre.ir.sizes import is_symbolic, quotient
 from pyre_codegen.builder import erase_unused
-from pyre_codegen.derived import weight_of
-from pyre_codegen.domains import simplify_domain
+from pyre_codegen.builder.domains import simplify_domain
 from pyre_codegen.kernel import Load, Map, Reduce, build_access, contents, domain
+from pyre_codegen.kernel.weights import weight_of
 from pyre_std.scalar import Scalar
 
 LARGE = 1 << 12  # elements; a smaller constant is left as it is

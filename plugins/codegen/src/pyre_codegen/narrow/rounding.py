@@ -10,10 +10,10 @@ import numpy as np
 
 from pyre.ir import Array, Constant, Module, bf16, f32, i8, tensor
 from pyre.ir.sizes import is_symbolic
-from pyre_codegen.contractions.products import Contraction
-from pyre_codegen.derived import Derived
-from pyre_codegen.indexing import delinearize, rejoin
+from pyre_codegen.analysis import Contraction
 from pyre_codegen.kernel import Load, Reduce, domain
+from pyre_codegen.kernel.indexing import delinearize, rejoin
+from pyre_codegen.kernel.weights import Derived
 from pyre_codegen.narrow import WeightFormat
 from pyre_codegen.narrow.balancing import balance
 from pyre_codegen.narrow.readers import Run, read, readers, retire, summed_runs

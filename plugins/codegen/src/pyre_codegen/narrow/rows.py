@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pyre.ir import Affine, Builder, Module, tensor
 from pyre.ir.sizes import is_symbolic, typical
+from pyre_codegen.analysis import Contraction
 from pyre_codegen.builder import Draft, empty
-from pyre_codegen.contractions.products import Contraction
-from pyre_codegen.derived import is_constant
-from pyre_codegen.indexing import bounds, dims
 from pyre_codegen.kernel import Load, Map, contents
+from pyre_codegen.kernel.indexing import bounds, dims
+from pyre_codegen.kernel.weights import is_constant
 
 _SHARE = 4  # of a tensor, they are at most one in so many elements
 

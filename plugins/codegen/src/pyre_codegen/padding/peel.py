@@ -12,8 +12,8 @@ from pyre.ir.symbolic import symbols_in
 from pyre.target import Target
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.builder import Draft
-from pyre_codegen.indexing import bounds, dims, linearize, substitute
 from pyre_codegen.kernel import Load, Map, size_in_bytes
+from pyre_codegen.kernel.indexing import bounds, dims, linearize, substitute
 from pyre_codegen.machine import machine_of
 from pyre_codegen.padding.windows import Padded, Piece, Window, as_padded
 

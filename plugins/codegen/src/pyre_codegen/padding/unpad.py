@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, product
 
 from pyre.ir import Array, Builder, Module, Value
+from pyre_codegen.analysis.constants import known
 from pyre_codegen.builder import empty
-from pyre_codegen.constants import known
 from pyre_codegen.kernel import BufferType, Load, Map, Reduce, size_in_bytes
 from pyre_codegen.padding.windows import Padded, Piece, Slide, Window, as_padded, domain_with_indices, restrict
 

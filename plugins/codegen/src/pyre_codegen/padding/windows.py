@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyre.ir import Affine, Array, Builder, Value
-from pyre_codegen.domains import Domain, simplify_domain
-from pyre_codegen.indexing import bounds, delinearize, dims, linearize, substitute
+from pyre_codegen.builder.domains import Domain, simplify_domain
 from pyre_codegen.kernel import Load, Map, Reduce, Store, size_in_bytes
+from pyre_codegen.kernel.indexing import bounds, delinearize, dims, linearize, substitute
 from pyre_std.dialects import tensor
 
 Piece = dict[int, range]  # the part that it takes of some dimensions
@@ -143,11 +143,7 @@ def domain_with_indices(op: Map, access: Load | Store) -> Domain:
 
 def restrict(op: Map, domain: Domain, piece: Piece) -> None:
     spans = [piece.get(dim, range(extent)) for dim, extent in enumerate(domain.extents)]
-    extents = tuple(map(len, spans))
-    point = [dim + span.start for dim, span in zip(dims(len(spans)), spans)]
-    for access, offset in zip(op.accesses, domain.expressions):
-        access.offset = substitute(offset, point, extents)
-    op.extents = extents[: domain.parallel]
-    if reduction := op.reduction:
-        reduction.extents = extents[domain.parallel :]
+    point, extents = [dim + span.start for dim, span in zip(dims(len(spans)), spans)], [*map(len, spans)]
+    offsets = [substitute(offset, point, extents) for offset in domain.expressions[: len(op.accesses)]]
+    Domain(offsets, extents, domain.parallel).give_to(op)
     simplify_domain(op)

@@ -14,8 +14,8 @@ from pyre.ir import Affine, Op, Size, Type, Variable, i1, i8, index
 from pyre.ir.sizes import at_most, is_symbolic, limits, zero
 from pyre_codegen.analysis import DENSE_STRIDE
 from pyre_codegen.control import Control, Step, Test
-from pyre_codegen.indexing import bounds, dims, substitute
 from pyre_codegen.kernel import Access, Load, Loops, Store, contents
+from pyre_codegen.kernel.indexing import bounds, dims, substitute
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.places import LANE, ROW, Place, Vector
 from pyre_codegen.schedule.shuffles import interleave, transpose

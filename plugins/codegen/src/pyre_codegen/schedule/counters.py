@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from pyre.ir import Op, Size, Value, i64, index
 from pyre.ir.sizes import ceiling, is_symbolic, largest, smallest, substitute, symbols, typical
-from pyre_codegen.derived import is_constant
 from pyre_codegen.grouping.runs import RUN_ROWS
 from pyre_codegen.kernel import Access, Dot, Group, Load, Loops, Map, Store, contents
+from pyre_codegen.kernel.weights import is_constant
 from pyre_codegen.schedule.emitter import Emitter, Register
 from pyre_std.dialects import scf
 

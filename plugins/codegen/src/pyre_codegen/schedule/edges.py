@@ -12,7 +12,7 @@ from typing import Any
 
 from pyre.ir import Size, i1
 from pyre.ir.sizes import ceiling, is_symbolic, largest, natural, zero
-from pyre_codegen.indexing import stride
+from pyre_codegen.kernel.indexing import stride
 from pyre_codegen.schedule.emitter import Emitter, Mask, Register, Registers
 from pyre_codegen.schedule.places import Place
 from pyre_codegen.schedule.tile import Tile, mask_of_turn

@@ -11,7 +11,7 @@ from pyre.ir import FunctionLike, Op, Size, TensorType, Value, i1, i8, i32
 from pyre.ir.sizes import at_most, is_symbolic
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.buffers.arena import cell_of, scratch_bytes, scratch_of
-from pyre_codegen.buffers.weights import WeightStore
+from pyre_codegen.buffers.weight_store import WeightStore
 from pyre_codegen.kernel import Alloc, Call, Cell, Group, Leave, Map, Output, Put, Reuse, Take, size_in_bytes
 from pyre_codegen.machine import Machine
 from pyre_codegen.schedule.body import Body

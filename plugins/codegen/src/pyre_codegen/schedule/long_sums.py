@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 
 from pyre.ir import Size, f32, i1
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, natural
+from pyre_codegen.analysis import BLOCK, float_sums
 from pyre_codegen.kernel import Reduce
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
-from pyre_codegen.sums import BLOCK, float_sums
 
 K = TypeVar("K", bound=Hashable)
 Totals = dict[K, Registers]

@@ -14,14 +14,15 @@ from itertools import product
 
 from pyre.ir import Affine, Op, Value, i32, i64
 from pyre_codegen.analysis import Analysis
+from pyre_codegen.analysis.work import rough_size
 from pyre_codegen.kernel import Load, Map, Reduce, needed
 from pyre_codegen.machine import Machine
-from pyre_codegen.micro.tiling import UNROLLED, Point, ScalarCosts, costs_of, rough_size
-from pyre_codegen.micro.word_products import WordProduct
 from pyre_codegen.schedule.body import Body
 from pyre_codegen.schedule.emitter import Emitter, Register, Registers
 from pyre_codegen.schedule.long_sums import Blocks
 from pyre_codegen.schedule.places import LANE, Place, Vector
+from pyre_codegen.tiling.micro import UNROLLED, Point, ScalarCosts, costs_of
+from pyre_codegen.tiling.word_products import WordProduct
 
 _SHORT_EPILOGUE = 8  # ops on vectors; more would find no registers beside the totals
 

@@ -11,9 +11,9 @@ from itertools import product
 from pyre.ir import Affine, Size, i8
 from pyre.ir.sizes import ceiling, is_symbolic, long_division, smallest, typical
 from pyre_codegen.analysis import Analysis, typical_bytes
-from pyre_codegen.derived import is_constant
-from pyre_codegen.indexing import linearize, substitute
 from pyre_codegen.kernel import Index, Load, Store, Tiling, contents
+from pyre_codegen.kernel.indexing import linearize, substitute
+from pyre_codegen.kernel.weights import is_constant
 from pyre_codegen.schedule.body import Body
 from pyre_codegen.schedule.emitter import Register
 from pyre_codegen.schedule.places import LANE, Vector

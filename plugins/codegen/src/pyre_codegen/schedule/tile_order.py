@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from pyre.ir import Size
 from pyre.ir.sizes import at_most, ceiling, is_symbolic, largest, natural, typical
-from pyre_codegen.analysis import Analysis, typical_bytes
-from pyre_codegen.contractions.products import moving_loads
-from pyre_codegen.derived import is_constant
+from pyre_codegen.analysis import Analysis, moving_loads, typical_bytes
 from pyre_codegen.kernel import Load, Store, Tiling
+from pyre_codegen.kernel.weights import is_constant
 from pyre_codegen.schedule.step_prefetches import rows_bytes
 from pyre_codegen.schedule.traffic import can_stream, expected_bytes
 

@@ -10,8 +10,8 @@ from pyre.ir import Size, Value
 from pyre.ir.sizes import at_most, is_symbolic, natural, quotient, typical, zero
 from pyre_codegen.analysis import DENSE_STRIDE, Analysis, if_large, typical_bytes
 from pyre_codegen.buffers.arena import is_output
-from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Alloc, Group, Index, Load, Store, contents, size_in_bytes
+from pyre_codegen.kernel.weights import is_constant
 from pyre_codegen.schedule.run_prefetches import Lookahead
 from pyre_codegen.schedule.ticks import in_usual_run, is_read_cold
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyre.ir import Builder, Module, Value, f32, i32, i64
-from pyre_codegen.contractions.products import Contraction
+from pyre_codegen.analysis import Contraction
 from pyre_codegen.expand.integer import multiply_extended
 from pyre_codegen.kernel import Reduce
 from pyre_codegen.soft import arithmetic

@@ -7,7 +7,7 @@ from html import escape
 
 from pyre.diagnostics import plural
 from pyre.ir import Array, FunctionLike, TensorType
-from pyre_codegen.buffers.weights import name_of
+from pyre_codegen.buffers.weight_store import name_of
 
 _SHOWN = 100
 

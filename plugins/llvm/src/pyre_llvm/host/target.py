@@ -20,15 +20,15 @@ from pyre_codegen.pipeline import pipeline_for
 from pyre_codegen.schedule import Profiler
 from pyre_llvm import memory
 from pyre_llvm.host import probes, runtime
-from pyre_llvm.host.sized import SizedFunction
 from pyre_llvm.ir.unit import Unit
 from pyre_llvm.objects import workers
 from pyre_llvm.objects.linker import link
 from pyre_llvm.target import LLVMOptions, LLVMTarget
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # these are imported on first use, since a small compile's time is mostly imports
     from pyre_llvm.c.compiler import Compiler
     from pyre_llvm.host.library import Library
+    from pyre_llvm.host.sized import SizedFunction
 
 _MEMORY = tensor([None], i8)
 
@@ -175,7 +175,11 @@ class _Native(Program):
         self._threads, metadata = target.options.threads or system.default_threads(), artifact.metadata
         self._profilers = {function: Profiler(metadata) for function in metadata["entries"] if "kernels" in metadata}
         self._aliases = {function: Aliases(function, each) for function, each in metadata.get("aliases", {}).items()}
-        self._sized = {f: SizedFunction(f, each, self._threads) for f, each in metadata.get("sized", {}).items()}
+        self._sized: dict[str, SizedFunction] = {}
+        for function, description in metadata.get("sized", {}).items():
+            from pyre_llvm.host import sized
+
+            self._sized[function] = sized.SizedFunction(function, description, self._threads)
 
     @cached_property
     def _weights(self) -> memoryview:

@@ -13,12 +13,11 @@ import numpy as np
 from pyre.ir import Affine, Array, Builder, IntegerType, Size, Type, Value, i16, i32, tensor
 from pyre.ir.sizes import ceiling, content, is_symbolic, largest, natural, typical
 from pyre_codegen import machine
-from pyre_codegen.analysis import Analysis, interval
+from pyre_codegen.analysis import Analysis, Contraction, Factor, Formula, interval
 from pyre_codegen.builder import Draft, after_definition, empty, erase_unused
-from pyre_codegen.contractions.products import Contraction, Factor, Formula
-from pyre_codegen.derived import derive, is_constant
-from pyre_codegen.indexing import dims, lies_within, linearize, strided_view, substitute
 from pyre_codegen.kernel import Dot, Load, contents
+from pyre_codegen.kernel.indexing import dims, lies_within, linearize, strided_view, substitute
+from pyre_codegen.kernel.weights import derive, is_constant
 from pyre_std.dialects import arith
 from pyre_std.scalar import Scalar
 

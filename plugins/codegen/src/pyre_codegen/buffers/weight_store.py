@@ -8,7 +8,7 @@ import numpy as np
 
 from pyre.ir import Constant, Op
 from pyre.target import aligned
-from pyre_codegen.derived import Derived
+from pyre_codegen.kernel.weights import Derived
 
 _RUN = "weights"  # the section that has all that are not apart
 _APART = "weight@"

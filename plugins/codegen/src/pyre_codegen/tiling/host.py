@@ -1,27 +1,17 @@
-"""`kernel-tile`: chooses how each kernel uses vectors and registers, from a model of the machine.
-
-Where `kernel-pack` has laid out an operand for a tile, its direction and its width stay. The height follows here,
-once grouping has settled the number of rows, and the expansions the number of ops.
-"""
+"""Chooses how a kernel uses a host's vectors and registers, from a model of its cycles."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from pyre.ir import Module, Op
+from pyre.ir import Op
 from pyre.ir.sizes import is_symbolic
-from pyre.passes import structure
-from pyre.target import Target
-from pyre_codegen.analysis import DENSE_STRIDE, Analysis, is_work
-from pyre_codegen.contractions.products import decoded_factor
-from pyre_codegen.derived import is_constant
-from pyre_codegen.kernel import Load, Map, Store, Tiling, contents
-from pyre_codegen.machine import machine_of
-from pyre_codegen.micro.tiling import costs_of
+from pyre_codegen.analysis import DENSE_STRIDE, Analysis, decoded_factor, is_work
+from pyre_codegen.kernel import Load, Store, Tiling, contents
+from pyre_codegen.kernel.weights import is_constant
 
 _GATHER, _SCATTER = 0.7, 1.5  # cycles for each lane
 _TRANSPOSING = 12  # cycles for each vector of a packed copy
@@ -31,32 +21,13 @@ _LONG_CHAIN = 12  # ops
 _STREAMS = 4  # panels that a tile may read side by side
 
 
-def tile(module: Module, target: Target) -> None:
-    machine, chosen = machine_of(target), dict[Hashable, Tiling]()
-    for op in module.walk():
-        if isinstance(op, Map):
-            key = structure(op, {value: (i, value.type) for i, value in enumerate(op.captures())})
-            op.tiling = chosen[key] = chosen.get(key) or _final_tiling(Analysis(op, machine))
-
-
-def _final_tiling(analysis: Analysis) -> Tiling:
-    if (given := analysis.op.tiling) and given.lanes and analysis.machine.vector_unit:
-        return given
-    if given and given.panel and analysis.reduction:
-        vectors = math.ceil(given.width / (analysis.lanes or 1))
-        return replace(_register_tile(analysis, given.along, [vectors]), panel=given.panel)
-    if not analysis.machine.vector_bytes and analysis.is_static:
-        return costs_of(analysis, Tiling()).best_tiling()
-    return choose_tiling(analysis)
-
-
 def fit_to_panels(analysis: Analysis, along: int, panel: int) -> Tiling:
     """The best tile for an operand that is packed for another kernel. With few rows, it spans several panels."""
     if along >= analysis.parallel:
         return _along_reduction(analysis, along)
     lanes, length = analysis.lanes, math.ceil(analysis.room(along) / analysis.lanes)
     least = min(math.lcm(panel, lanes) // lanes, length)
-    return _register_tile(analysis, along, range(least, max(least, min(length, _STREAMS * least)) + 1, least))
+    return register_tile(analysis, along, range(least, max(least, min(length, _STREAMS * least)) + 1, least))
 
 
 def choose_tiling(analysis: Analysis, packing: Collection[Load] = ()) -> Tiling:
@@ -68,7 +39,7 @@ def choose_tiling(analysis: Analysis, packing: Collection[Load] = ()) -> Tiling:
         in_squares = any(
             load not in packing or not analysis.packable(load, along or 0) for load in analysis.crosswise(along)
         )
-        return _crosswise_tile(analysis, along) if in_squares else _register_tile(analysis, along)
+        return _crosswise_tile(analysis, along) if in_squares else register_tile(analysis, along)
     if along is None:
         return Tiling()
     lanes, last = analysis.lanes, analysis.parallel - 1
@@ -186,7 +157,7 @@ class _Step(NamedTuple):
         return self.wide * vectors + self.tall * height + self.both * height * vectors
 
 
-def _register_tile(analysis: Analysis, along: int | None, widths: Sequence[int] = ()) -> Tiling:
+def register_tile(analysis: Analysis, along: int | None, widths: Sequence[int] = ()) -> Tiling:
     """The tile of accumulators that takes the fewest cycles, edges included. `widths` limits its vectors in a row."""
     assert analysis.reduction
     machine, lanes = analysis.machine, analysis.lanes or 1

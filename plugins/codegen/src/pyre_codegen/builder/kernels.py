@@ -10,10 +10,10 @@ import numpy as np
 from pyre.ir import Affine, Block, Builder, Op, Region, Type, Value, index
 from pyre.ir.sizes import is_symbolic, natural, typical
 from pyre.ir.symbolic import symbols_in
-from pyre_codegen.clamping import Indexer
-from pyre_codegen.domains import simplify_domain
-from pyre_codegen.indexing import linearize
+from pyre_codegen.builder.clamping import Indexer
+from pyre_codegen.builder.domains import simplify_domain
 from pyre_codegen.kernel import BufferType, Index, Load, Map, Store, Yield, build_access
+from pyre_codegen.kernel.indexing import linearize
 from pyre_std.dialects import arith, scf, tensor
 from pyre_std.dialects.size import Bind, Require
 from pyre_std.scalar import Scalar

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from pyre.ir import Affine, Variable
 from pyre.ir.sizes import quotient, typical
-from pyre_codegen.indexing import compounds, dims, stride, substitute
 from pyre_codegen.kernel import Map
+from pyre_codegen.kernel.indexing import compounds, dims, stride, substitute
 
 
 @dataclass

@@ -11,8 +11,8 @@ import numpy as np
 from pyre.interpreter import Frame, run_op
 from pyre.ir import Affine, Array, Builder, Op, Value
 from pyre.passes import structure
-from pyre_codegen.derived import is_constant
 from pyre_codegen.kernel import Access, Index, Load, Map, Reduce
+from pyre_codegen.kernel.weights import is_constant
 
 _PRODUCTS = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}  # by the op that adds them
 

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from pyre.ir import Affine, Builder, Size, Value
 from pyre.ir.sizes import at_most, largest, smallest
 from pyre_codegen.analysis.intervals import DEPTH, size_interval
-from pyre_codegen.analysis.intervals import interval as interval
-from pyre_codegen.indexing import Extents, bounds, linearize
 from pyre_codegen.kernel import Index
+from pyre_codegen.kernel.indexing import Extents, bounds, linearize
 from pyre_std.dialects.size import known_size
 from pyre_std.scalar import Scalar
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pyre.ir import i32
-from pyre_codegen.analysis import Analysis
-from pyre_codegen.contractions.products import Contraction, Factor
-from pyre_codegen.derived import is_constant
+from pyre_codegen.analysis import Analysis, Contraction, Factor
 from pyre_codegen.kernel import Alloc, Load, Output
+from pyre_codegen.kernel.weights import is_constant
 from pyre_codegen.machine import Dot
 
 

@@ -1,4 +1,4 @@
-"""Weights in another layout, which take no memory until they are written where they will stay."""
+"""The weights that kernels load. One in another layout takes no memory until it is written where it will stay."""
 
 from __future__ import annotations
 

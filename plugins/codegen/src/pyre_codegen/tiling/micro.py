@@ -10,7 +10,7 @@ from pyre.ir import Op
 from pyre_codegen.analysis import Analysis
 from pyre_codegen.analysis.work import rough_size
 from pyre_codegen.kernel import Load, Store, Tiling
-from pyre_codegen.micro.word_products import WordProduct
+from pyre_codegen.tiling.word_products import WordProduct
 
 UNROLLED = 160  # the most instructions that unrolling may put into one loop or one epilogue
 _WORTH_TILING = 256  # steps of the whole kernel

@@ -98,7 +98,7 @@ int main(void) {
   printf("%s\n", refusal(3, 4, 64));
   printf("%s\n", refusal(3, 3, 63));
   printf("%s\n", refusal(-1, -1, 64));
-  printf("%s\n", refusal(1ll << 40, 1ll << 40, 64));
+  printf("%s\n", refusal(1ll << 56, 1ll << 56, 64)); /* its bytes would wrap around to 0 */
 }
 """.replace("LENGTHS", str(LENGTHS)[1:-1])  # noqa: E501
 DOUBLE = "func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> { %0 = arith.addf %x, %x : tensor<?xf32> return %0 : tensor<?xf32> }"  # noqa: E501

@@ -157,11 +157,7 @@ def test_each_way_to_a_private_name_is_noticed(code):
     assert not all(map(is_offered, dotted_names(code)))
 
 
-@pytest.mark.parametrize(
-    "package",
-    [p for p in PACKAGES[1:] if p.name != "pyre_spirv"],
-    ids=lambda package: package.name,
-)
+@pytest.mark.parametrize("package", PACKAGES[1:], ids=lambda package: package.name)
 def test_a_plugin_uses_only_what_is_offered(package):
     used = {
         (name, file.relative_to(package).as_posix())

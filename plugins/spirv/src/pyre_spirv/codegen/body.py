@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from pyre.diagnostics import Error
+from pyre import Error
 from pyre.ir import Affine, Block, Op, Type, Value, Variable, i32, index
 from pyre_codegen.analysis import Contraction
 from pyre_codegen.control import Control

@@ -1,1 +1,0 @@
-from pyre.ir.spelling.scanner import token as token

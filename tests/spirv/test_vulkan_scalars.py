@@ -113,6 +113,29 @@ def test_math_is_within_four_ulp_without_64_bit_types():
     check(bodies, f32, x, compare=close, features="-int64,-float64")
 
 
+@pytest.mark.parametrize("type", [f16, bf16, f32], ids=str)
+def test_exact_ops_need_no_64_bit_types(type):
+    bodies = [one_op("math.fma"), lambda a, b, _: [(a / b).value, (a % b).value, a.sqrt().value]]
+    bodies += [lambda a, *_: [(a.widened().signed() >> 1).convert(type).value]]
+    inputs = (np.random.default_rng(0).normal(size=(3, 3000)) * 100).astype(type.dtype)
+    check(bodies, type, *inputs, features="-int64,-float64")
+
+
+def test_complex_functions_need_no_64_bit_types():
+    def close(got, want, *_):
+        assert (abs(got - want) <= 4 * np.spacing(abs(want))).all()
+
+    def powers(z, w):
+        n = (w.real * 3).convert(i32)
+        return [z.math("powi", n).value, z.real.math("fpowi", n).value]
+
+    z, w = np.random.default_rng(0).normal(size=(2, 1000)).astype(np.float32).view(np.complex64)
+    binary = [one_op(f"complex.{name}") for name in ("div", "pow", "atan2")]
+    names = ["abs", "angle", "sign", "exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "sin", "cos", "tan", "tanh"]
+    for body in [*binary, powers, *(unary(f"complex.{name}") for name in names)]:
+        check([body], ComplexType(f32), z, w, compare=close, features="-int64,-float64")
+
+
 @pytest.mark.parametrize("type", [i1, IntegerType(4), i8, i16], ids=str)
 def test_narrow_elements_share_words_where_the_device_cannot_store_them(type):
     inputs = combinations(awkward_integers(type))

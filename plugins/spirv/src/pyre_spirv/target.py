@@ -12,10 +12,12 @@ import numpy as np
 
 from pyre import Error
 from pyre.ir import Constant, FunctionType, Module
+from pyre.passes import PassManager
 from pyre.target import Artifact, DeviceState, Program, Runner, Target, TargetOptions, check_form, check_keys
 from pyre_codegen.machine import Machine
 from pyre_codegen.pipeline import WeightFormat, narrowing
 from pyre_spirv.codegen.plan import Plan
+from pyre_spirv.codegen.scalars import computes_f16
 from pyre_spirv.limits import ALIGNMENT, Limits
 from pyre_spirv.vulkan.device import Device, find_device
 from pyre_spirv.vulkan.program import DeviceProgram
@@ -47,9 +49,10 @@ class Spirv(Target):
     def __init__(self, options: SpirvOptions) -> None:
         super().__init__(options)
         self.pipeline = (
-            f"linalg-to-kernels,complex-to-real,{narrowing(self.machine, options.weights)},"
+            f"linalg-to-kernels,complex-to-real{{widest=f32}},{narrowing(self.machine, options.weights)},"
             "kernel-spread-reductions,kernel-bufferize,"
-            "math-polynomial-approximation{native=sqrt},arith-emulate-unsupported-floats,"
+            "math-polynomial-approximation{native=sqrt widest=f32},"
+            "arith-emulate-unsupported-floats{native=f16+addf+subf+mulf},"
             "spirv-extended-products,spirv-outline,kernel-plan"
         )
 
@@ -65,6 +68,7 @@ class Spirv(Target):
         return self.pipeline + repr({**vars(self.limits), "features": sorted(self.limits.features)})
 
     def compile(self, module: Module) -> Program:
+        _emulate_f16(module, self.limits)
         plan, shaders = self._plan(module), bytearray()
         for name, code in plan.shaders.items():
             plan.manifest["kernels"][name]["place"] = [len(shaders), len(shaders) + len(code)]
@@ -87,11 +91,19 @@ class Spirv(Target):
         """A directory of shaders, for any device that has the features that they use, or for the one that is named."""
         if kind != "spv":
             return super().emit(module, kind, name)
-        plan = Plan(module, self.limits if self.options.device else Limits().without(self.options.features))
+        limits = self.limits if self.options.device else Limits().without(self.options.features)
+        _emulate_f16(module, limits)
+        plan = Plan(module, limits)
         files = {f"/{kernel}.spv": code for kernel, code in plan.shaders.items()}
         manifest = json.dumps(plan.manifest, indent=2) + "\n"
         plan.weights.write(run := np.zeros(plan.weights.size, np.uint8).data)
         return files | {"/weights.bin": bytes(run), "/manifest.json": manifest.encode()}
+
+
+def _emulate_f16(module: Module, limits: Limits) -> None:
+    """This is not in the pipeline, which is the same for every device."""
+    if not computes_f16(limits):
+        PassManager(verify_each=False).run(module, "arith-emulate-unsupported-floats")
 
 
 class _Program(Program):

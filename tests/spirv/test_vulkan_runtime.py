@@ -347,14 +347,23 @@ def test_a_reset_records_nothing_again(driver):
     assert executable(ONES, 1) == (6, 0) and not driver.of("CmdDispatchBase")
 
 
-def test_state_goes_through_the_arena_where_bindings_are_too_few(device, driver, monkeypatch):
-    monkeypatch.setattr(device, "limits", replace(device.limits, bindings=3))
-    executable = pyre.compile(STATIC_CACHES, "spirv")
-    executable(ONES, 0)
-    executable.run("swap", [])
+@pytest.mark.parametrize("bindings", [2, 32])
+def test_state_goes_through_the_arena_where_bindings_are_too_few(device, driver, monkeypatch, bindings):
+    monkeypatch.setattr(device, "limits", replace(device.limits, bindings=bindings))
+    text = "".join(f"ml_program.global private mutable @{name}(dense<1.0> : {BIG}) : {BIG}\n" for name in "abc")
+    loads = " ".join(f"%{name} = ml_program.global_load @{name} : {BIG}" for name in "abc")
+    text += f"""func.func @main() -> {BIG} {{ {loads}
+      %ab = arith.addf %a, %b : {BIG}
+      %sum = arith.addf %ab, %c : {BIG}
+      ml_program.global_store @a = %b : {BIG}
+      ml_program.global_store @b = %c : {BIG}
+      ml_program.global_store @c = %sum : {BIG}
+      return %sum : {BIG}
+    }}"""
+    executable = pyre.compile(text, "spirv")
+    assert [executable().mean() for _ in range(3)] == [3, 5, 9]
     driver.forget()
-    assert executable(ONES, 1) == (7, 2) and driver.copied() >= 2 * BIG_BYTES
-    assert sums(executable) == [511, 1]
+    assert executable().mean() == 17 and (bindings > 2 or driver.copied() >= 7 * BIG_BYTES)
 
 
 @pytest.mark.parametrize(("text", "inputs"), [(COUNTER, ()), (STATIC_CACHES, (ONES, 0))], ids=["small", "in place"])

@@ -121,6 +121,14 @@ def test_exact_ops_need_no_64_bit_types(type):
     check(bodies, type, *inputs, features="-int64,-float64")
 
 
+def test_extended_products_need_no_64_bit_types():
+    def mixed(a, b):
+        return [(a.convert(i64) * b.unsigned().convert(i64) >> 32).convert(i32).value]
+
+    bodies = [one_op("arith.mulsi_extended"), one_op("arith.mului_extended"), mixed]
+    check(bodies, i32, *combinations(awkward_integers(i32)), features="-int64")
+
+
 def test_complex_functions_need_no_64_bit_types():
     def close(got, want, *_):
         assert (abs(got - want) <= 4 * np.spacing(abs(want))).all()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Builder, Module, Op, Patterns, Value, i32
 from pyre.passes import rewrite
+from pyre_std.scalar import Scalar
 
 _patterns = Patterns()
 
@@ -20,7 +21,7 @@ def _bare(value: Value) -> Value:
 
 @_patterns("arith.trunci")
 def half_of_product(op: Op, build: Builder) -> Value | None:
-    """trunci(extui(a) * extui(b) >> 32) -> mului_extended(a, b).high, and likewise for the low half"""
+    """trunci(extui(a) * extui(b) >> 32) -> mului_extended(a, b).high, and likewise for signs and the low half"""
     whole = _bare(op.operands[0])
     shift = whole.made_by("arith.shrui", "arith.shrsi")
     product = (_bare(shift.operands[0]) if shift else whole).made_by("arith.muli")
@@ -31,6 +32,13 @@ def half_of_product(op: Op, build: Builder) -> Value | None:
         or (shift and shift.operands[1].constant != 32)
     ):
         return None
-    extensions = [_bare(factor).made_by("arith.extui") for factor in product.operands]
-    factors = [extension.operands[0] for extension in extensions if extension and extension.operands[0].type is i32]
-    return build.op("arith.mului_extended", *factors).results[bool(shift)] if len(factors) == 2 else None
+    extensions = [_bare(factor).made_by("arith.extui", "arith.extsi") for factor in product.operands]
+    kept = [extension for extension in extensions if extension and extension.operands[0].type is i32]
+    if len(kept) != 2:
+        return None
+    a, b = (Scalar(build, extension.operands[0]) for extension in kept)
+    half = Scalar(build, build.op("arith.mului_extended", a.value, b.value).results[bool(shift)])
+    for extension, factor, other in zip(kept, (a, b), (b, a)):
+        if shift and extension.name == "arith.extsi":  # without its sign, a negative factor is 2^32 too large
+            half -= factor >> 31 & other
+    return half.value

@@ -17,6 +17,7 @@ from pyre.testing import run_command
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/dialects/*.md"))]
+PACKAGES = [ROOT / "core/src/pyre", *sorted(path.parent for path in ROOT.glob("plugins/*/src/*/plugin.py"))]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 # What a page calls model.mlir, and so on.
@@ -91,6 +92,22 @@ def test_links(page):
 
 def test_the_readme_leads_to_each_page():
     assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in prose(PAGES[0])] == []
+
+
+@pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
+def test_the_architecture_names_each_module(package):
+    page = prose(ROOT / "docs/architecture.md")
+    section = re.search(rf"(?ms)^### [^\n]*\b{package.name}\b(.*?)(?=^#|\Z)", page)[1]
+    folders = [f"{path.parent.name}/" for path in package.glob("*/__init__.py")]
+    modules = [path.name for path in package.glob("[a-z]*.py") if path.name != "plugin.py"]
+    assert [name for name in folders + modules if f"`{name}`" not in section] == []
+
+
+def test_the_architecture_names_only_what_is_there():
+    paths = [path for package in PACKAGES for path in package.rglob("*")]
+    there = "".join(f"{path.as_posix()}{'/' * path.is_dir()}\n" for path in paths)
+    named = re.findall(r"`((?!core/|plugins/)[\w/]+(?:/|\.py|\.ll))`", prose(ROOT / "docs/architecture.md"))
+    assert named and [name for name in named if f"/{name}\n" not in there] == []
 
 
 def test_the_reference_is_current():

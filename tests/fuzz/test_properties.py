@@ -25,6 +25,7 @@ from fuzz.families import (
     tosa_op,
 )
 from pyre.debug.check import Checker
+from pyre.driver.stages import prepare
 from pyre.ir import Constant
 from pyre.passes import PassManager
 from pyre.passes.cse import structure
@@ -138,7 +139,7 @@ def test_each_stage_of_a_target_has_the_same_results_and_reads_back(target, prog
     module = pyre.parse(program[0])
     assert_reads_back(module)
     passes = checked(module, program[1], target)
-    passes.target.prepare(module, passes)
+    prepare(module, passes.target, passes)
     assert_reads_back(module)
 
 

@@ -28,7 +28,11 @@ def prepare(module: Module, target: Target, passes: PassManager | None = None) -
     if target.sides:
         _splitter(target).prepare(module, passes, prepare)
         return
-    target.prepare(module, passes)
+    target.before_passes()
+    if target.accepts is not None:
+        passes.lower(module, {"builtin", *target.accepts})
+    passes.run(module, target.pipeline)
+    target.after_passes(module)
 
 
 def generate(module: Module, target: Target) -> Program:

@@ -10,8 +10,6 @@ from typing import Any, ClassVar
 
 from pyre.diagnostics import Error, Location, Note, suggest
 from pyre.ir import Array, Constant, FunctionType, Module, Op
-from pyre.ir.verifier import check_sizes
-from pyre.registry import resolve
 from pyre.storage.artifact import Artifact
 from pyre.text.names import label
 
@@ -175,15 +173,6 @@ class Target(ABC):
     def scratch_bytes(self, region: Op) -> int:
         """The memory that an object lends to the C function for a prepared region."""
         return 0
-
-    def prepare(self, module: Module, passes: Any = None) -> None:
-        check_sizes(module)
-        passes = passes or resolve("pyre.passes:PassManager")(self, verify_each=False)
-        self.before_passes()
-        if self.accepts is not None:
-            passes.lower(module, {"builtin", *self.accepts})
-        passes.run(module, self.pipeline)
-        self.after_passes(module)
 
     def before_passes(self) -> None:  # noqa: B027
         """Start what `compile` will need, so that it gets ready while the passes run."""

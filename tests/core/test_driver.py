@@ -139,7 +139,7 @@ def test_variants_share_their_weights(runnable):
         executable = pyre.compile(text, "spirv")
         assert all(np.array_equal(executable(w[:rows]), w[:rows] @ w) for rows in (1, 2, 3))
         variants = [executable.program._variants.compiled["main"]((rows, 256)).program for rows in (1, 2, 3)]
-        assert len({id(variant._on_device.weights["weight@0"]) for variant in variants}) == 1
+        assert len({id(variant._on_device._loaded.weights["weight@0"]) for variant in variants}) == 1
         (large,) = (file for file in cache.directory().glob("*.pyre") if file.stat().st_size > w.nbytes)
         if turn == "compiled":
             large.write_bytes(b"")

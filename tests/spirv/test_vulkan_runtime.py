@@ -71,8 +71,9 @@ func.func @main() -> tensor<i32> {
 }"""
 
 
-def weight(number, width):
-    return np.random.default_rng(number).integers(-7, 8, (width, width))
+def weight(number, width, element):
+    most = 100 if element == "i8" else 7
+    return np.random.default_rng(number).integers(-most, most + 1, (width, width))
 
 
 def layers(count, width, rows, element="f32"):
@@ -80,7 +81,7 @@ def layers(count, width, rows, element="f32"):
     x, stored, w = tensor([rows, width], "f32"), tensor([width, width], element), tensor([width, width], "f32")
     lines = []
     for i in range(count):
-        bits = weight(i, width).astype(DTYPES[element]).tobytes().hex()
+        bits = weight(i, width, element).astype(DTYPES[element]).tobytes().hex()
         lines += [
             f'%s{i} = stablehlo.constant dense<"0x{bits}"> : {stored}',
             f"%w{i} = stablehlo.convert %s{i} : ({stored}) -> {w}",
@@ -204,9 +205,10 @@ def test_transfers_suit_a_discrete_gpu(device, driver, monkeypatch):
     ],
 )
 def test_narrow_weights_stay_narrow_and_variants_share_them(driver, element, weights, bits, features):
+    gc.collect()  # an earlier program may have the same weights on the device
     executable = pyre.compile(layers(1, 512, "?", element), "spirv", weights=weights, features=features)
     for x in signs(1, 512), signs(16, 512):
-        np.testing.assert_allclose(executable(x), x @ weight(0, 512), atol=30 if "int" in weights else 0)
+        np.testing.assert_allclose(executable(x), x @ weight(0, 512, element), atol=30 if "int" in weights else 0)
     inputs_and_results, scales = 2 * (1 + 16) * 512 * 4, 2 * 512 * 16 * 2 if "int" in weights else 0
     assert 0 <= driver.copied() - inputs_and_results - scales - 512 * 512 * bits // 8 < 8192
 

@@ -33,7 +33,8 @@ def _unknown() -> Undecided:
 
 
 def _each(function: Callable[..., Size], *arrays: Array | int) -> Array:
-    return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
+    with np.errstate(all="ignore"):  # the infinite ends of a size's range raise the flags that numpy reports
+        return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
 
 
 def _exactly(a: Size, b: Size) -> Size:

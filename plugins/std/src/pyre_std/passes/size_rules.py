@@ -60,7 +60,8 @@ def _result(op: Op) -> Any:
     if len(arrays) < len(op.operands):
         return None
     try:
-        return RULES[op.name](op, *((a.astype(int) if a.dtype == bool else a).astype(object) for a in arrays))
+        with np.errstate(all="ignore"):  # the infinite ends of a size's range raise the flags that numpy reports
+            return RULES[op.name](op, *((a.astype(int) if a.dtype == bool else a).astype(object) for a in arrays))
     except Undecided:
         return None
 

@@ -51,12 +51,31 @@ DYNAMIC = """func.func @main(%x: tensor<?x4xf32>) -> tensor<?x4xf32> {
   return %y : tensor<?x4xf32>
 }"""
 
+# It has a named argument, an assertion, and a narrow weight that is large enough for a section of its own.
+NARROW = """func.func @main(%x: tensor<?x256xf32> {pyre.name = "features"}) -> tensor<?x256xf32> {
+  %bits = stablehlo.constant dense<"0xWEIGHTS"> : tensor<256x256xi8>
+  %w = stablehlo.convert %bits : (tensor<256x256xi8>) -> tensor<256x256xf32>
+  %zero = arith.constant 0 : index
+  %first = tensor.extract %x[%zero, %zero] : tensor<?x256xf32>
+  %ordered = arith.cmpf ord, %first, %first : f32
+  cf.assert %ordered, "the first feature is NaN"
+  %y = stablehlo.dot %x, %w : (tensor<?x256xf32>, tensor<256x256xf32>) -> tensor<?x256xf32>
+  return %y : tensor<?x256xf32>
+}""".replace("WEIGHTS", (np.arange(256 * 256) % 67 == 0).astype(np.int8).tobytes().hex())
+
+PROGRAMS = {"loop": LOOP, "variable": VARIABLE, "dynamic": DYNAMIC, "narrow": NARROW}
 PRINTED = {
     "custom": [],
     "generic": ["--mlir-print-op-generic", "--mlir-print-debuginfo"],
     "lowered": ["--pipeline", "stablehlo-to-linalg,tosa-to-linalg"],
 }
-TARGETS: dict[str, dict[str, Any]] = {"interpreter": {}, "x86": {"cpu": "x86-64"}, "riscv32": {}, "spirv": {}}
+TARGETS: dict[str, dict[str, Any]] = {
+    "interpreter": {},
+    "x86": {"cpu": "x86-64"},
+    "aarch64": {"cpu": "cortex-a72"},
+    "riscv32": {},
+    "spirv": {},
+}
 
 
 def write_files(text: str, folder: Path) -> None:
@@ -74,7 +93,7 @@ def write_files(text: str, folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for name, text in {"loop": LOOP, "variable": VARIABLE, "dynamic": DYNAMIC}.items():
+        for name, text in PROGRAMS.items():
             write_files(text, Path(scratch, name))
         path = Path(__file__).parents[1] / f"tests/releases/{pyre.__version__}.zip"
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:

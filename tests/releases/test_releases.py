@@ -11,6 +11,7 @@ from pyre import system
 from pyre.runtime.arrays import difference
 
 HERE = Path(__file__).parent
+HOSTS = {"x86": "x86_64", "aarch64": "aarch64"}  # their files are for Linux
 
 
 def stored(suffix):
@@ -56,7 +57,9 @@ def test_a_file_that_records_no_options_promises_none(options, unzipped):
 @pytest.mark.parametrize("file", stored(".pyre"))
 def test_compiled_programs(file, unzipped, runnable):
     path = unzipped / file
-    if path.stem == "x86" and system.HERE.system != "linux":
-        pytest.skip("it is compiled for Linux")
+    if path.stem in HOSTS and not (system.HERE.system == "linux" and system.runs_here(HOSTS[path.stem])):
+        with pytest.raises(pyre.Error, match=f"this is {system.HERE}"):
+            pyre.load(path)()
+        return
     runnable(path.stem)
-    assert_results(pyre.load(path, **{"threads": 2} if path.stem == "x86" else {}), path.parent)
+    assert_results(pyre.load(path, **{"threads": 2} if path.stem in HOSTS else {}), path.parent)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pyre.ir import Module
 
 __all__ = ["Error", "Executable", "InternalError", "Module", "compile", "load", "parse"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -33,7 +33,7 @@ def flattened(steps, times=1):
 
 def check(function, *inputs, dispatches, widest, waits=False, edit=str, **options):
     """It takes at most so many `dispatches`, of which one has at least `widest` invocations."""
-    text = edit(jax.jit(function).lower(*inputs).as_text())
+    text = function if isinstance(function, str) else edit(jax.jit(function).lower(*inputs).as_text())
     manifest = pyre.compile(text, "spirv", **options).program.store().metadata
     steps = list(flattened(manifest["functions"]["main"]["steps"]))
     launches = [(step, times) for step, times in steps if "dispatch" in step]
@@ -125,10 +125,23 @@ def test_a_crowded_histogram_is_a_tree():
     check(lambda bins: jnp.bincount(bins, length=3), bins, dispatches=28, widest=80_000)
 
 
-def test_unique_indices_need_no_sort():
+@pytest.mark.parametrize("are_unique", [True, False])
+def test_a_false_promise_of_unique_indices_changes_nothing(are_unique):
     rows, columns = np.random.default_rng(0).permutation(50)[:20].astype(np.int32), numbers(20, dtype=np.int32, low=0)
-    inputs = numbers(3, 45, 9), rows, columns, numbers(3, 20)
-    check(lambda x, i, j, y: x.at[:, i, j].add(y, unique_indices=True), *inputs, dispatches=8, widest=60)
+    inputs = numbers(3, 45, 9), rows * are_unique, columns, numbers(3, 20)
+    check(lambda x, i, j, y: x.at[:, i, j].add(y, unique_indices=True), *inputs, dispatches=13, widest=60)
+
+
+@pytest.mark.parametrize(("element", "dtype", "channels"), [("f32", np.float32, 7), ("i8", np.int8, 1)])
+def test_the_last_row_for_each_place_of_a_tosa_scatter_is_written_at_once(element, dtype, channels):
+    x, y = (f"tensor<2x{rows}x{channels}x{element}>" for rows in (90, 70))
+    text = f"""func.func @main(%x: {x}, %i: tensor<2x70xi32>, %y: {y}) -> {x} {{
+      %r = tosa.scatter %x, %i, %y : ({x}, tensor<2x70xi32>, {y}) -> {x}
+      return %r : {x}
+    }}"""
+    values, updates = (numbers(2, rows, channels, dtype=dtype) for rows in (90, 70))
+    indices = numbers(2, 70, dtype=np.int32, high=99)
+    check(text, values, indices, updates, dispatches=5, widest=updates.size, features="-int64,-storage8")
 
 
 def test_a_scatter_may_have_batches():
@@ -185,3 +198,56 @@ def test_a_loop_is_counted_unless_its_counter_wraps_around(start, goes_on, follo
         return lax.while_loop(lambda c: goes_on(c[0]), lambda c: (following(c[0]), c[1][::-1] + c[0]), (start, x))
 
     check(loop, numbers(100), dispatches=100, widest=1, waits=waits)
+
+
+@pytest.mark.parametrize(
+    ("type", "start", "step", "test", "waits"),
+    [
+        ("index", 0, 2, "slt, %i, %stop", False),
+        ("i32", 30, -7, "slt, %stop, %next", False),
+        ("i64", 9, 1, "sle, %i, %stop", False),
+        ("i8", -56, -60, "ugt, %i, %stop", True),
+        ("i8", -56, -65, "uge, %next, %stop", False),
+        ("i8", -56, -50, "sgt, %i, %stop", False),
+        ("i16", 8, 1, "eq, %i, %stop", True),
+    ],
+)
+def test_a_while_of_scalars_is_counted_too(type, start, step, test, waits):
+    """Its first region does the work, so that runs once more than the second."""
+    text = f"""func.func @main(%x: tensor<99xf32>) -> (tensor<99xf32>, {type}) {{
+      %start = arith.constant {start} : {type}
+      %step = arith.constant {step} : {type}
+      %stop = arith.constant 9 : {type}
+      %r:2 = scf.while (%i = %start, %t = %x) : ({type}, tensor<99xf32>) -> (tensor<99xf32>, {type}) {{
+        %next = arith.addi %step, %i : {type}
+        %more = arith.cmpi {test} : {type}
+        %u = arith.addf %t, %x : tensor<99xf32>
+        scf.condition(%more) %u, %next : tensor<99xf32>, {type}
+      }} do {{
+      ^bb0(%t: tensor<99xf32>, %i: {type}):
+        scf.yield %i, %t : {type}, tensor<99xf32>
+      }}
+      return %r#0, %r#1 : tensor<99xf32>, {type}
+    }}"""
+    check(text, numbers(99), dispatches=30, widest=1, waits=waits)
+
+
+def test_a_tosa_loop_is_counted_too():
+    one, x = "tensor<1xi32>", "tensor<99xf32>"
+    text = f"""func.func @main(%x: {x}) -> ({one}, {x}) {{
+      %two = "tosa.const"() {{values = dense<2> : {one}}} : () -> {one}
+      %stop = "tosa.const"() {{values = dense<11> : {one}}} : () -> {one}
+      %r:3 = "tosa.while_loop"(%two, %x, %stop) ({{
+      ^bb0(%i: {one}, %y: {x}, %n: {one}):
+        %done = tosa.greater_equal %i, %n : ({one}, {one}) -> tensor<1xi1>
+        %more = tosa.logical_not %done : (tensor<1xi1>) -> tensor<1xi1>
+        tosa.yield %more : tensor<1xi1>
+      }}, {{
+      ^bb0(%i: {one}, %y: {x}, %n: {one}):
+        %next = tosa.add %i, %two : ({one}, {one}) -> {one}
+        %z = tosa.add %y, %x : ({x}, {x}) -> {x}
+        tosa.yield %next, %z, %n : {one}, {x}, {one}
+      }}) : ({one}, {x}, {one}) -> ({one}, {x}, {one})
+      return %r#0, %r#1 : {one}, {x}
+    }}"""
+    check(text, numbers(99), dispatches=30, widest=99)

@@ -19,6 +19,7 @@ def pyre_commands() -> list[Entry]:
 @hookimpl
 def pyre_passes() -> list[Entry]:
     return [
+        Entry("spirv-count-loops", "pyre_spirv.codegen.counting:count_loops", "Make a for of a while that counts"),
         Entry("spirv-extended-products", "pyre_spirv.codegen.products:extended_products", "Multiply without i64"),
         Entry("spirv-outline", "pyre_spirv.codegen.outline:outline", "Move scalar work and small loops into kernels"),
         Entry(

@@ -49,6 +49,7 @@ class Spirv(Target):
     def __init__(self, options: SpirvOptions) -> None:
         super().__init__(options)
         self.pipeline = (
+            "spirv-count-loops,"
             f"linalg-to-kernels,complex-to-real{{widest=f32}},{narrowing(self.machine, options.weights)},"
             "kernel-spread-reductions,kernel-bufferize,"
             "math-polynomial-approximation{native=sqrt widest=f32},"

@@ -76,8 +76,6 @@ def to_linalg(module: Module, target: Target | None) -> None:
     early, late = Patterns(), Patterns(_first, patterns_of(__name__, (_WIDE if is_wide else {}) | LOWERINGS))
     early("stablehlo.reduce")(imported(__name__, "searches:lower_search"))  # these look at their neighbours
     early("stablehlo.sort")(partial(imported(__name__, "sorting:lower_sort"), is_scalar=is_scalar, is_wide=is_wide))
-    if is_wide:
-        early("stablehlo.while")(imported(__name__, "wide.counting:lower_counted"))
     late("stablehlo.reduce_window")(partial(imported(__name__, "reductions:lower_reduce_window"), is_wide=is_wide))
     late("stablehlo.scatter")(partial(imported(__name__, "indexing:lower_scatter"), has_fast_f64=has_fast_f64))
     flatten_tuples(module)

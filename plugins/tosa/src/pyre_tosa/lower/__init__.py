@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pyre.ir import Module, Op, Patterns, TensorType, Type
 from pyre.passes import rewrite
+from pyre.target import Target
 from pyre_std import external
 from pyre_std.lowering import named_sizes, retype
-from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions, variables
+from pyre_tosa.lower import contractions, control_flow, elementwise, fourier, layout, reductions, variables, wide
 from pyre_tosa.ops.base import tosa
 from pyre_tosa.ops.control_flow import ControlFlow, Yield
 from pyre_tosa.ops.data import Custom
@@ -20,27 +21,30 @@ _PATTERNS = Patterns(
 
 
 def to_linalg(
-    module: Module, aggressive_reduce_constant: bool = False, disable_tosa_decompositions: bool = False
+    module: Module,
+    target: Target | None,
+    aggressive_reduce_constant: bool = False,
+    disable_tosa_decompositions: bool = False,
 ) -> None:
     """Both options are MLIR's. The second changes nothing, since every op is lowered as it stands."""
     if aggressive_reduce_constant:
         layerwise_constant_fold(module, aggressive_reduce_constant)
     if _tosa_ops(module):
         with named_sizes(module):
-            _lower(module)
+            _lower(module, is_wide=bool(target and target.is_wide))
 
 
 def to_arith(module: Module, include_apply_rescale: bool = False, use_32_bit: bool = False) -> None:
     """MLIR's options change nothing: tosa.apply_scale is always lowered, and exactly, with a product of 64 bits."""
-    to_linalg(module)
+    to_linalg(module, None)
 
 
 def to_linalg_named(module: Module, prefer_conv2d_kernel_layout_hwcf: bool = False) -> None:
     """MLIR's option changes nothing, since a convolution becomes a linalg.generic, which reads any layout."""
-    to_linalg(module)
+    to_linalg(module, None)
 
 
-def _lower(module: Module) -> None:
+def _lower(module: Module, *, is_wide: bool) -> None:
     if not all(type.sized for op in _tosa_ops(module) for type in op.result_types):
         infer_shapes(module)
     ops = _tosa_ops(module)
@@ -52,7 +56,7 @@ def _lower(module: Module) -> None:
         if isinstance(op, Custom):
             name = "_".join(filter(None, (op.domain_name, op.operator_name)))
             op.replace(external.call(op, name, op.inputs, op.implementation_attrs))
-    rewrite(module, _PATTERNS)
+    rewrite(module, Patterns(wide.patterns, _PATTERNS) if is_wide else _PATTERNS)
     for op in _tosa_ops(module):
         raise op.error("cannot be lowered, since an op outside TOSA uses its result")
 

@@ -62,7 +62,7 @@ def lower_scatter(op: Scatter, build: Builder) -> list[Value] | None:
     updates = [structured.reshape(build, structured.transpose(build, x, outer + inner), rows) for x in op.updates]
     inputs = [structured.convert(build, x, type.element) for x, type in zip(op.inputs, op.result_types)]
     steps = [(extent[axis], strides[window[axis]]) for axis in inner]
-    return _scatter_rows(build, op.body, inputs, places, updates, steps, is_unique=is_unique)
+    return _scatter_rows(build, op.body, inputs, places, updates, steps, is_unique=False)  # a false promise would race
 
 
 def lower_select_and_scatter(op: SelectAndScatter, build: Builder) -> list[Value] | None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import inspect
 import tomllib
 from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
 from pathlib import Path
+from typing import get_type_hints
 
 from pyre import options
-from pyre.ir import Attr, Dialect, Op, Operands, OptionalOperand
+from pyre.ir import Attr, Dialect, Op, Operands, OptionalOperand, Record
 from pyre.ir.fields import REQUIRED, Field, OperandField
 from pyre.plugin import Entry, Pipeline
 from pyre.registry import Plugin, registry
@@ -101,6 +103,9 @@ def _field(field: Field) -> str:
     if not isinstance(field, Attr):
         return f"Region `{field.name}`"
     text = f"`{field.key}`: {field.kind.description}"
+    value = field.kind.of if isinstance(field.kind, Record) else get_type_hints(field.kind.decode).get("return")
+    if field.kind.description.startswith("#") and isinstance(value, type) and is_dataclass(value):
+        text += " with the members " + ", ".join(f"`{member.name}`" for member in fields(value))
     if field.default is REQUIRED:
         return f"Attribute {text}"
     shown = isinstance(field.default, int | float | str)

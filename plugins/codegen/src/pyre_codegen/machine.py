@@ -104,5 +104,5 @@ class Machine:
 def machine_of(target: Target) -> Machine:
     machine = getattr(target, "machine", None)
     if not isinstance(machine, Machine):
-        raise Error(f"this pass needs a target that describes its machine, and {target.name} does not")
+        raise Error(f"for this pass, {target.name} needs the member `machine`, a pyre_codegen.machine.Machine")
     return machine

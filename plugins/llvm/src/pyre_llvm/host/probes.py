@@ -64,7 +64,7 @@ def bandwidth_probe(size: int) -> str:
 
 def best_rates(probe: pyre.Executable) -> tuple[float, float]:
     """The operations and the bytes for each second of its fastest call."""
-    (type,) = probe.signature("main").inputs
+    (type,) = probe.functions["main"].inputs
     data = np.frombuffer(memory.allocate(type.count * 4, "a measurement"), type.dtype, type.count).reshape(type.sizes)
     data[...] = 1  # pages that were never written would all be one
     calls, stop = list[list[KernelTime]](), time.perf_counter() + _PROBE_SECONDS

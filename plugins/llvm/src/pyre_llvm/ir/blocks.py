@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from pyre.ir import Size, Type, i1, index
-from pyre.ir.sizes import Symbolic
+from pyre.ir.sizes import Symbolic, symbols
 from pyre_codegen.schedule import Emitter, Register, Registers
 from pyre_llvm.ir import syntax
 from pyre_llvm.ir.sizes import compute_size
@@ -97,7 +97,7 @@ class Blocks(Emitter):
     def index(self, value: Size) -> Register:
         if not isinstance(value, Symbolic):
             return self.constant(int(value), index)
-        binding = max((self._bindings[symbol.name] for symbol in value.symbols), key=lambda each: each.order)
+        binding = max((self._bindings[symbol.name] for symbol in symbols(value)), key=lambda each: each.order)
         if value not in binding.sizes:
             with self._elsewhere(binding.lines, binding.known):
                 binding.sizes[value] = compute_size(self, value, self._symbols)

@@ -59,7 +59,8 @@ class QuantizedType(Type):
     def bits(self) -> int:
         return self.storage.bits
 
-    def _dtype(self) -> np.dtype[Any]:
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
         return self.storage.dtype
 
     @cached_property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -52,7 +53,8 @@ class WitnessType(Type):
     def __str__(self) -> str:
         return "!shape.witness"
 
-    def _dtype(self) -> np.dtype[Any]:
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
         return np.dtype(bool)
 
 

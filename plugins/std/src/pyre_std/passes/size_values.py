@@ -66,8 +66,8 @@ def _require_argument_types(build: Builder, types: Sequence[Type]) -> None:
     places = symbol_places(types)
     for i, type in enumerate(types):
         for axis, size in enumerate(type.shape if type.ranked else ()):
-            if isinstance(size, Symbolic) and places.get(size.text) != (i, axis):
-                message = f"dimension {axis} of argument {i} must be {size.text}"
+            if isinstance(size, Symbolic) and places.get(sizes.text(size)) != (i, axis):
+                message = f"dimension {axis} of argument {i} must be {sizes.text(size)}"
                 build.op(Require, condition=sizes.zero(Symbol(axis_name(i, axis)).size - size), message=message)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pyre.ir import Builder, Value, i32, index
-from pyre_stablehlo.lower.sorting.words import before
+from pyre_stablehlo.lower.sorting.integer_keys import before
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from pyre.ir import Builder, Size, Value, index
 from pyre.ir.sizes import ceiling, is_symbolic, largest, typical
+from pyre_stablehlo.lower.sorting.integer_keys import before, greatest, in_blocks
 from pyre_stablehlo.lower.sorting.network import passes, sort_runs
-from pyre_stablehlo.lower.sorting.words import before, greatest, in_blocks
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 

@@ -13,8 +13,8 @@ from functools import cache, partial, reduce
 
 from pyre.ir import Builder, Size, Type, Value, index
 from pyre.ir.sizes import at_most, is_symbolic, largest, smallest, typical
+from pyre_stablehlo.lower.sorting.integer_keys import before, greatest, in_blocks
 from pyre_stablehlo.lower.sorting.runs import sort_words, sorting_cycles
-from pyre_stablehlo.lower.sorting.words import before, greatest, in_blocks
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 

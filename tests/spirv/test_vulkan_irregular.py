@@ -94,6 +94,21 @@ def test_running_totals_are_a_tree(scan, shape, axis, reverse, dtype):
     check(lambda x: scan(x, axis, reverse), x, dispatches=8, widest=x.size)
 
 
+@pytest.mark.parametrize(("extreme", "dtype"), [(jnp.max, np.float16), (jnp.min, jnp.bfloat16)])
+@pytest.mark.parametrize(("shape", "widest"), [((70_001,), 4096), ((3, 1000), 256)])
+def test_the_extremes_of_narrow_floats_are_found_together(extreme, dtype, shape, widest):
+    x = numbers(*shape, dtype=dtype, low=-200, high=200)
+    x.reshape(-1, shape[-1])[1:2, 7] = np.nan
+    check(lambda x: extreme(x, -1), x, dispatches=3, widest=widest)
+
+
+def test_a_narrow_maximum_may_have_a_sum_beside_it():
+    def both(x):
+        return lax.reduce((x, x), (np.float16(0), np.float16(1)), lambda a, b: (a[0] + b[0], lax.max(a[1], b[1])), [0])
+
+    check(both, numbers(1000, dtype=np.float16), dispatches=3, widest=128)
+
+
 def test_a_running_sum_rises_only_at_positive_terms():
     random = np.random.default_rng(0)
     x = (random.random(50_000) ** 20 * random.integers(0, 2, 50_000)).astype(np.float32)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from pyre.ir import Affine, Builder, Module, Value, tensor
+from pyre.ir import Affine, Builder, Module, Op, Value, tensor
 from pyre.ir.sizes import is_symbolic
 from pyre_codegen.builder import Draft, empty, erase_unused
 from pyre_codegen.builder.domains import simplify_domain
-from pyre_codegen.kernel import Load, Map, Reduce, Yield, needed, neutral
+from pyre_codegen.kernel import COMBINERS, Load, Map, Reduce, Yield, needed, neutral
 from pyre_codegen.kernel.indexing import dims, linearize, stride, substitute
 from pyre_std.scalar import Scalar
 
@@ -19,12 +19,48 @@ _LEAST_WORK = 1 << 16  # steps of all results together, below which one more ker
 _SHARED = 8  # results that read one element, from which on they are computed as a tile
 # For each way to reduce: the lanes that one result keeps busy, and the fewest steps that are worth a part.
 _TILES, _ROWS, _COLUMNS = (1 / 16, 256), (128, 2048), (1, 64)
+_EXTREMES = ("arith.maximumf", "arith.minimumf", "arith.maxnumf", "arith.minnumf")
 
 
 def spread_reductions(module: Module) -> None:
     for op in module.walk():
+        if isinstance(op, Reduce) and not op.combiners and (steps := _free_steps(op)):
+            _carry_wide(op, steps)
+    for op in module.walk():
         if isinstance(op, Map) and op.reduction and (parts := _parts(op, op.reduction)) >= _FEWEST_PARTS:
             _spread(op, op.reduction, parts)
+
+
+def _free_steps(reduction: Reduce) -> list[Op]:
+    """For each total, the op in `total = op(total, x)`, if only maxima and minima of narrow floats fix the order."""
+    steps = []
+    for total, yielded in zip(reduction.body.arguments, reduction.body.yielded):
+        step = yielded.made_by(*(_EXTREMES if _is_narrow(total) else COMBINERS))
+        if not step or total not in step.operands or any(sum(x.uses.values()) != 1 for x in (total, yielded)):
+            return []
+        steps.append(step)
+    return steps if any(map(_is_narrow, reduction.inits)) else []
+
+
+def _is_narrow(value: Value) -> bool:
+    return value.type.is_float and value.type.bits < 32
+
+
+def _carry_wide(reduction: Reduce, steps: Sequence[Op]) -> None:
+    """Only totals of f32 and wider have a free order. The extremes of narrow floats are the same there."""
+    build, block = Builder.before(reduction), reduction.body.block
+    inits = [Scalar(build, init).widened().value for init in reduction.inits]
+
+    def body(inner: Builder, *totals: Value) -> list[Value]:
+        terms = [next(x for x in step.operands if x is not total) for step, total in zip(steps, block.arguments)]
+        for op in needed(list(block), terms):
+            inner.insert(op)
+        parts = zip(totals, steps, terms)
+        return [Scalar(inner, total).apply(step.name, Scalar(inner, x).widened()).value for total, step, x in parts]
+
+    region, names = build.region([init.type for init in inits], body, Yield), [step.name for step in steps]
+    wide = build.op(Reduce, inits, extents=reduction.extents, body=region, combiners=names)
+    reduction.replace([Scalar(build, x).convert(type).value for x, type in zip(wide.results, reduction.result_types)])
 
 
 def _parts(op: Map, reduction: Reduce) -> int:

@@ -15,8 +15,8 @@ _patterns = Patterns()
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 # Where their result and their first operand have one element, it is the same.
-_WRAPPERS = ("builtin.unrealized_conversion_cast", "linalg.fill", "tensor.extract", "tensor.from_elements")
-_WRAPPERS += ("tensor.splat", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
+_WRAPPERS = ["builtin.unrealized_conversion_cast", "linalg.fill", "tensor.extract", "tensor.from_elements"]
+_WRAPPERS += ["tensor.splat", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape"]
 
 
 class _Sum(NamedTuple):
@@ -86,7 +86,7 @@ class _Loop:
             if known and test.name in ("arith.andi", "arith.xori"):
                 return self.count(a, holds == (test.name == "arith.andi"))
             if test.name == "arith.cmpi" and a.type.bits > 1:
-                predicate = test.predicate
+                predicate = test.attrs["predicate"]
                 relation = _MIRRORED[predicate[-2:]] if is_mirrored else predicate[-2:]
                 is_unsigned = predicate[0] == "u"
                 if count := self._until(a, relation if holds else _NEGATED[relation], known, is_unsigned):

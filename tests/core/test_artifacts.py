@@ -63,6 +63,13 @@ def test_a_cut_file_is_refused(saved):
         assert ("cut short" if size >= 8 else "not a compiled Pyre program") in refusal(pyre.load, saved)
 
 
+def test_a_file_of_another_kind_is_told_apart(saved):
+    saved.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    assert "is a Git LFS pointer" in refusal(pyre.load, saved)
+    (model := saved.with_suffix(".mlir")).write_text(SUBTRACT)
+    assert "a model goes to pyre.compile" in refusal(pyre.load, model)
+
+
 def test_an_altered_file_is_refused(saved):
     data = saved.read_bytes()
     for at in (*range(40), *range(40, len(data), 397)):

@@ -43,6 +43,7 @@ def test_a_call_takes_keywords():
     [
         ([A], {"slef": B}, "@main has no input 'slef': its inputs are left, self; did you mean 'self'?"),
         ([A], {"left": B}, "input 0 of @main is given twice, the second time as 'left'"),
+        ([{"left": A}], {}, "@main takes arrays, and not a dict of them; pass its items as keywords, with **"),
         ([], {"self": B}, "@main lacks 1 input: 'left'"),
         ([A], {"self": B[None]}, "input 1 of @main must be tensor<?xf32>, but is 1x2xf32 (input 1 is 'self')"),
     ],
@@ -57,6 +58,11 @@ def test_bad_keywords(inputs, named, message):
 def test_sizes_that_disagree_name_their_arguments(target, toy):
     with pytest.raises(pyre.Error, match=r"\(input 0 is 'left', input 1 is 'self'\)"):
         pyre.compile(SUBTRACT, target)(A, np.float32([1, 2, 3]))
+
+
+def test_run_takes_no_list_of_outputs():
+    with pytest.raises(pyre.Error, match="run takes the name of a function first, not list"):
+        pyre.compile(SUBTRACT, "interpreter").run(["main"], [A, B])
 
 
 def test_names_that_are_set_on_a_module_outlast_printing():

@@ -186,6 +186,45 @@ def test_other_values_fill_the_places_that_names_leave():
     assert first_result(subtract(), "--input", "in.npz") == "f32=9.0"
 
 
+@pytest.mark.parametrize("value", ["b=f32=1", "1=f32=1", "b=one.npy", "b=x=1.npy", "b=in.npz"])
+def test_a_value_may_have_a_name(value):
+    save(other=1)
+    for file in "one.npy", "x=1.npy":
+        np.save(file, np.float32(1))
+    assert first_result(subtract(), "--input", value, "--input", "f32=10") == "f32=9.0"
+    assert "'b' in b=f32=2 is given already" in first_result(subtract(), "--input", value, "--input", "b=f32=2")
+
+
+def test_a_name_must_be_the_programs_and_take_one_array():
+    save(a=10, b=1)
+    for value in "c=f32=1", "c=in.npz":
+        assert f"'{value}' names 'c', which is not a name" in first_result(subtract(), "--input", value)
+    assert "in.npz has 2 arrays, and 'a' takes one" in first_result(subtract(), "--input", "a=in.npz")
+
+
+def test_what_looks_like_a_name_may_be_a_type_or_part_of_a_path():
+    np.save("b=10.npy", np.float32(10))
+    assert first_result(subtract(), "--input", "b=10.npy", "--input", "f32=1") == "f32=9.0"
+    text = "func.func @main(%f32: f32) -> f32 { return %f32 : f32 }"
+    assert first_result(text, "--input", "f32=3") == first_result(text, "--input", "f32=f32=3") == "f32=3.0"
+
+
+def test_a_named_file_is_not_replaced():
+    np.save("want.npy", np.float32(1))
+    outcome = echo("f32", "--input", "f32=2", "--expect", "0=want.npy", "--output", "want.npy")
+    assert outcome.status == 1 and np.load("want.npy") == 1
+
+
+def test_random_values_of_a_chosen_shape():
+    assert echo("?x?xi64", "--input", "2x5xi64=random").stdout == echo("2x5xi64", "--input", "random").stdout != ""
+    assert "cannot read the value" in echo("?xi64", "--input", "?xi64=random").stderr
+
+
+def test_the_notice_of_random_inputs_shows_how_to_choose_them():
+    example = echo("?x2xi64").stderr.split()[-1]
+    assert echo("?x2xi64", "--input", example).stdout == "3x2xi64=1 1 1 1 1 1\n"
+
+
 def test_foreign_names_go_in_order_and_a_mix_is_refused():
     save(y=10, x=1)
     assert first_result(subtract(), "--input", "in.npz") == "f32=9.0"

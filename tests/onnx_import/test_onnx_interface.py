@@ -110,6 +110,8 @@ def test_a_session_is_like_onnx_runtimes():
         (None, {"a": A}, "nothing is given for the input 'b'"),
         (None, {"a": A, "b": B.astype("f8")}, "input 1 is 'b'"),
         (None, [A, B], "must be a dict"),
+        (None, {}, "nothing is given for the inputs 'a', 'b'"),
+        ("y", {"a": A, "b": B}, "a list of the outputs' names or None first, not str"),
     ],
 )
 def test_a_bad_call_of_a_session(outputs, feed, message):
@@ -122,6 +124,28 @@ def test_one_name_is_one_size_except_in_a_session():
     with pytest.raises(pyre.Error, match="n = 3"):
         pyre.compile(subtraction())(**feed)
     assert InferenceSession(subtraction()).run(None, feed)[0].tolist() == [[4, 5]] * 3
+
+
+def test_a_session_that_refuses_unequal_sizes_of_one_name_says_so():
+    with pytest.raises(pyre.Error) as caught:
+        InferenceSession(subtraction()).run(None, {"a": A.repeat(3, 0), "b": B.repeat(2, 0)})
+    assert str(caught.value).endswith("note: the model's size n is 3 in 'a', but 2 in 'b'")
+
+
+def test_a_session_takes_no_compiled_program():
+    pyre.compile(subtraction(), "interpreter").save("m.pyre")
+    with pytest.raises(pyre.Error, match="is a compiled program"):
+        InferenceSession("m.pyre")
+
+
+def test_a_sequence_that_outruns_a_table_of_positions_is_told_the_limit():
+    model = parsed("""main (float[n] x) => (float[n] y) <float[4] table = {1, 2, 3, 4}, int64[1] start = {0}> {
+        end = Shape(x)
+        positions = Slice(table, start, end)
+        y = Add(x, positions)
+    }""")
+    with pytest.raises(pyre.Error, match=r"needs n <= 4 .*where n = 5"):
+        pyre.compile(model)(np.zeros(5, np.float32))
 
 
 def test_a_session_takes_a_rank_from_the_call():

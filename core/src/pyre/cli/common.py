@@ -30,7 +30,11 @@ Options = Annotated[list[str] | None, typer.Option("--option", metavar="KEY=VALU
 Function = Annotated[str | None, typer.Option(metavar="F", help="[default: the only public one, or main]")]
 Inputs = Annotated[
     list[str] | None,
-    typer.Option("--input", metavar="X", help="An .npy or .npz file, a literal such as '2x2xf32=1 2 3 4', or random."),
+    typer.Option(
+        "--input",
+        metavar="[NAME=]X",
+        help="An .npy or .npz file, a literal such as '2x2xf32=1 2 3 4' or 2x2xf32=random, or random.",
+    ),
 ]
 Output = Annotated[str, typer.Option("-o", metavar="OUT", help="Where to write the program.")]
 CheckEach = Annotated[bool, typer.Option("--check-each", help="Run the program after each step, and compare.")]

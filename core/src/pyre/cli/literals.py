@@ -17,7 +17,8 @@ _SHOWN = 64  # elements of a result that are printed
 _WORD = re.compile(r"[^][(),\s]+")
 
 
-def read_literal(text: str) -> Array:
+def read_literal(text: str) -> Array | Type:
+    """For `2x2xf32=random`, the type of the numbers to draw."""
     head, equals, body = text.partition("=")
     try:
         if not equals:
@@ -26,6 +27,8 @@ def read_literal(text: str) -> Array:
         type, words = parser.type(), _WORD.findall(body.lower())
         if not parser.at_end or type.dtype.kind == "O":
             raise Error(f"'{head}' is not a shape and a numeric type")
+        if words == ["random"] and type.static:
+            return type
         parts = 2 if type.is_complex else 1
         if len(words) not in (counts := sorted({parts, parts * type.count})):
             raise Error(f"it has {plural(len(words), 'number')}, and needs {' or '.join(map(str, counts))}")

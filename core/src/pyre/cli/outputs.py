@@ -23,8 +23,14 @@ Read = Sequence[tuple[str, str]]  # the files that a command reads, each with it
 
 def files_read(program: str, values: Iterable[str] | None = None) -> list[tuple[str, str]]:
     """A command's program, and those of its `--input` values that are files."""
-    arrays = [(value, suffix_of(value)[1:]) for value in values or () if suffix_of(value) in (".npy", ".npz")]
+    arrays = [(file, suffix_of(file)[1:]) for file in array_files(values or ())]
     return [(program, "model" if format_of(Path(program)) else "mlir"), *arrays]
+
+
+def array_files(values: Iterable[str]) -> list[str]:
+    """The files that these values may mean. Any `=` may be the one that ends a name."""
+    parts = [value.split("=") for value in values if suffix_of(value) in (".npy", ".npz")]
+    return ["=".join(words[i:]) for words in parts for i in range(len(words))]
 
 
 def check_output(output: str | Path, kind: str, read: Read, hint: str = "") -> None:

@@ -105,10 +105,10 @@ def run(
 
 def _check_outputs(outputs: list[Path], file: str, inputs: list[str] | None, expects: list[str]) -> bool:
     """Whether one archive takes all results."""
-    from pyre.cli.outputs import check_distinct, check_output, files_read
+    from pyre.cli.outputs import array_files, check_distinct, check_output, files_read
     from pyre.storage.suffixes import suffix_of
 
-    read = [*files_read(file, inputs), *((value, "expected") for value in expects)]
+    read = [*files_read(file, inputs), *((value, "expected") for value in array_files(expects))]
     kinds = ["npz" if suffix_of(path) == ".npz" else "npy" for path in outputs]
     for path, kind in zip(outputs, kinds):
         check_output(path, kind, read)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 import re
+import shlex
 import sys
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -16,7 +18,7 @@ from pyre.cli.literals import read_literal
 from pyre.diagnostics import Error, plural, reporting, suggest
 from pyre.driver.executable import Executable, choose_function
 from pyre.ir import Array, FunctionType, Module, Type, type_of
-from pyre.runtime.arrays import conform, random_array, random_inputs
+from pyre.runtime.arrays import conform, describe, random_array, random_inputs
 from pyre.storage.files import replacing
 from pyre.storage.suffixes import suffix_of
 from pyre.target import Refusal
@@ -24,6 +26,8 @@ from pyre.target.convention import outer_signature
 from pyre.text.names import Names, label, names_of, spellings
 
 _UNNAMED = re.compile(r"arr_\d+")  # what np.savez calls an array that it gets without a name
+_SUFFIXES = ".npy", ".npz"
+_Value = Array | Type | None  # a type stands for random numbers, and None for those of the type that is wanted
 
 
 def choose_call(program: Module | Executable, function: str | None) -> tuple[str, FunctionType, Names]:
@@ -42,28 +46,44 @@ def read_call(
     """The function that `--function` chooses, and the inputs that `--input` gives it, or else random ones."""
     name, signature, names = choose_call(program, function)
     types = signature.inputs
-    if types and not arguments:
-        print(f"note: no --input was given, so @{name} runs on seeded random ones", file=sys.stderr)
     arrays = read_arrays(arguments, types, names["inputs"]) if arguments else random_inputs(types)
+    if types and not arguments:
+        advice = _advice(types, arrays, names["inputs"])
+        print(f"note: no --input was given, so @{name} runs on seeded random ones{advice}", file=sys.stderr)
     try:
         return name, conform(name, types, arrays)
     except Refusal as refusal:
         raise refusal.named(names["inputs"]) from None
 
 
+def _advice(types: Sequence[Type], arrays: Sequence[Array], names: Mapping[str, int]) -> str:
+    """A random integer may be no valid index, and a small size is seldom the one to time."""
+    for i, (type, array) in enumerate(zip(types, arrays)):
+        if not type.static:
+            example = f"{label(names, i) or i}={describe(array)}={'1' if type.is_integer else 'random'}"
+            return f"\nnote: to choose their sizes and values, give each as in --input {shlex.quote(example)}"
+    return ""
+
+
 def read_arrays(arguments: Sequence[str], types: Sequence[Type], names: Mapping[str, int] | None = None) -> list[Array]:
     """The arrays that `arguments` stand for, meant to be of these types.
 
-    Those in an `.npz` file that have one of `names` go to its position. All others fill the remaining ones in order.
+    Those that have one of `names`, in front or in an `.npz` file, go to its position. Others fill the rest in order.
     """
     known = spellings(names or {}, len(types))
-    placed: dict[int, tuple[str, Array | None]] = {}
-    others: list[tuple[str, Array | None]] = []
+    placed: dict[int, tuple[str, _Value]] = {}
+    others: list[tuple[str, _Value]] = []
     for argument in arguments:
-        if suffix_of(argument) not in (".npy", ".npz"):
-            others.append((argument, None if argument.lower() == "random" else read_literal(argument)))
-            continue
-        stored = _load(Path(argument))
+        name, text = _split_name(argument, known)
+        stored: Mapping[str, _Value]
+        if suffix_of(text) in _SUFFIXES:
+            stored = _load(Path(text))
+        else:
+            stored = {"arr_0": None if text.lower() == "random" else read_literal(text)}
+        if name is not None:
+            if len(stored) != 1:
+                raise Error(f"{text} has {plural(len(stored), 'array')}, and '{name}' takes one")
+            stored = dict.fromkeys([name], *stored.values())
         _check_names(argument, [key for key in stored if not _UNNAMED.fullmatch(key)], known)
         for key, array in stored.items():
             if key not in known:
@@ -80,6 +100,21 @@ def read_arrays(arguments: Sequence[str], types: Sequence[Type], names: Mapping[
     return [_typed(*placed[i], i, types) for i in range(len(placed))]
 
 
+def _split_name(argument: str, known: Mapping[str, int]) -> tuple[str | None, str]:
+    """The two parts of `ids=x.npy` or `ids=2xi32=1 2`. A name and a file's path may have an `=` of their own."""
+    if os.path.exists(argument):
+        return None, argument
+    is_file = suffix_of(argument) in _SUFFIXES
+    for name in sorted(known, key=len, reverse=True):
+        rest = argument.removeprefix(f"{name}=")
+        if rest != argument and (is_file or "=" in rest or rest.lower() == "random"):
+            return name, rest
+    name, _, rest = argument.partition("=")
+    if known and (os.path.exists(rest) if is_file else "=" in rest):
+        raise Error(f"'{argument}' names '{name}', which is not a name in the program{suggest(name, known)}")
+    return None, argument
+
+
 def _check_names(file: str, keys: list[str], known: Mapping[str, int]) -> None:
     """A file has the program's names or its own. A mix is most likely a slip, which the order would hide."""
     if (unknown := [key for key in keys if key not in known]) and len(unknown) < len(keys):
@@ -90,8 +125,10 @@ def _check_names(file: str, keys: list[str], known: Mapping[str, int]) -> None:
         print(f"note: the names in {file} are not the program's, so its arrays go in order", file=sys.stderr)
 
 
-def _typed(origin: str, array: Array | None, position: int, types: Sequence[Type]) -> Array:
-    """None stands for `random`. An `.npy` file has no name for bf16, fp8 or i4, and holds those as raw elements."""
+def _typed(origin: str, array: _Value, position: int, types: Sequence[Type]) -> Array:
+    """An `.npy` file has no name for bf16, fp8 or i4, and holds those as raw elements."""
+    if isinstance(array, Type):
+        return random_array(array, position)
     if array is None:
         if position >= len(types):
             raise Error(f"'random' stands for value {position + 1} of {len(types)}")

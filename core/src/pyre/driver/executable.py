@@ -113,6 +113,8 @@ class Executable(Compiled):
         except Refusal as refusal:
             raise refusal.named(self._input_names(choose_function(self.functions, function))) from None
         except Exception:  # entering `blame` for each call would cost more than a small function takes
+            if not isinstance(function, str | None):
+                raise Error(f"run takes the name of a function first, not {type(function).__name__}") from None
             with blame(f"the target {self.target.name}"):
                 raise
 

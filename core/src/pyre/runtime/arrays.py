@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import starmap, zip_longest
 from typing import Any
 
@@ -34,6 +34,8 @@ def describe(array: Array) -> str:
 @in_default_float_mode
 def conform(name: str, types: Sequence[Type], inputs: Sequence[Any]) -> list[Array]:
     """The arguments of function `name` as contiguous, aligned arrays of exactly its types."""
+    if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+        raise Error(f"@{name} takes arrays, and not a dict of them; pass its items as keywords, with **")
     if len(inputs) != len(types):
         raise Error(
             f"@{name} takes {plural(len(types), 'input')} ({', '.join(map(str, types))}), but got {len(inputs)}"

@@ -48,7 +48,10 @@ def encode_artifact(header: dict[str, Any], artifact: Artifact) -> list[memoryvi
 def decode_artifact(data: memoryview, path: str) -> tuple[dict[str, Any], Artifact]:
     start = _PREFIX.size + _SIZES.size
     if data[: len(MAGIC)] != MAGIC:
-        raise Error(f"{path} is not a compiled Pyre program")
+        if bytes(data[:64]).startswith(b"version https://git-lfs"):
+            raise Error(f"{path} is a Git LFS pointer, and not a compiled Pyre program; `git lfs pull` fetches that")
+        hint = "" if path.lower().endswith(".pyre") else "; a model goes to pyre.compile"
+        raise Error(f"{path} is not a compiled Pyre program{hint}")
     if len(data) < start:
         raise Error(f"{path} is cut short: it has {len(data)} bytes")
     _, version, checksum = _PREFIX.unpack_from(data)

@@ -105,6 +105,8 @@ class InferenceSession:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Array]:
         """The outputs of these names, or all."""
+        if isinstance(output_names, str | Mapping):
+            raise Error(f"run takes a list of the outputs' names or None first, not {type(output_names).__name__}")
         for name in output_names or ():
             if name not in self._positions:
                 raise Error(f"the model has no output '{name}': its outputs are {', '.join(self._positions)}")
@@ -153,12 +155,14 @@ class InferenceSession:
         if unknown := [name for name in feed if name not in self._model.declared]:
             raise Error(f"the model has no input '{unknown[0]}': its inputs are {', '.join(self._shapes)}")
         if missing := [name for name in self._shapes if name not in feed]:
-            raise Error(f"nothing is given for the input '{missing[0]}'")
+            listing = ", ".join(f"'{name}'" for name in missing)
+            raise Error(f"nothing is given for the input{'s' * (len(missing) > 1)} {listing}")
         for fixed in (lambda size: False), (lambda size: size == 1):
             try:
                 return self._run_variant(feed, fixed)
             except Error as error:
                 if NEEDS_SIZE not in error.message:
+                    error.notes += [(note, None) for note in self._disagreements(feed)[:1]]
                     raise
         return self._run_variant(feed, lambda size: True)
 
@@ -172,9 +176,17 @@ class InferenceSession:
 
     def _is_as_declared(self, feed: Mapping[str, Any]) -> bool:
         """Whether scalars are scalars, and all dimensions of one name have one size."""
-        shapes = [(shape or (), _shape_of(feed[name])) for name, shape in self._shapes.items()]
-        named = {pair for both in shapes for pair in zip(*both) if isinstance(pair[0], str)}
-        return len(named) == len(dict(named)) and all(declared or not given for declared, given in shapes)
+        scalars = [name for name, shape in self._shapes.items() if not shape]
+        return not self._disagreements(feed) and not any(_shape_of(feed[name]) for name in scalars)
+
+    def _disagreements(self, feed: Mapping[str, Any]) -> list[str]:
+        first: dict[str, tuple[int, str]] = {}
+        found = []
+        for name, shape in self._shapes.items():
+            for symbol, size in zip(shape or (), _shape_of(feed[name])):
+                if isinstance(symbol, str) and (seen := first.setdefault(symbol, (size, name)))[0] != size:
+                    found.append(f"the model's size {symbol} is {seen[0]} in '{seen[1]}', but {size} in '{name}'")
+        return found
 
 
 def _shape_of(given: Any) -> tuple[int, ...]:

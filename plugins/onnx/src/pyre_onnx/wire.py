@@ -28,6 +28,7 @@ _STAND_INS = {  # what people find in a model's place, by a pattern for its firs
 _OTHER_FORMATS = {
     rb"PK\x03\x04": "a zip archive, as PyTorch's checkpoints are, and not an ONNX model",
     rb"\x1f\x8b": "compressed; `gzip -dc FILE` unpacks it",
+    rb"\x89PYRE": "a compiled program, and not an ONNX model; `pyre.load` takes it",
     rb"....ORTM": "in ONNX Runtime's own format; give the .onnx file that it was made from",
     rb"(\xef\xbb\xbf)?\s*[ -~][ -~\t\r\n]*\Z": "text, and not an ONNX model",
 }

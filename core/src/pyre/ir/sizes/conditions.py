@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from pyre.ir.sizes.operations import as_atom, is_one_only_with, zero
-from pyre.ir.sizes.polynomials import Function, Size, Symbolic, is_symbolic, natural, text
+from pyre.ir.sizes.polynomials import Function, Size, Symbolic, is_symbolic, natural, terms_of, text
 
 _assumed: ContextVar[list[Size] | None] = ContextVar("assumed", default=None)
 
@@ -61,5 +61,13 @@ def describe(condition: Size) -> str:
     atom = as_atom(condition)
     if not isinstance(atom, Function) or not atom.is_test or not isinstance(gap := atom.operands[0], Symbolic):
         return f"{text(condition)} = 1"
-    left = sum(math.prod((atom.size for atom in monomial), start=max(f, 0)) for monomial, f in gap.terms.items())
-    return f"{text(left)} {'=' if atom.kind == 'zero' else '>='} {text(left - gap)}"
+    most = as_atom(gap) or as_atom(-gap)
+    if atom.kind == "zero" and isinstance(most, Function) and most.kind == "max" and 0 in most.operands:
+        return " and ".join(_compared(size, "<=") for size in most.operands if size != 0)
+    return _compared(gap, "=" if atom.kind == "zero" else ">=")
+
+
+def _compared(gap: Size, relation: str) -> str:
+    """`gap` against 0, with its negative terms on the other side."""
+    left = sum(math.prod((atom.size for atom in monomial), start=max(f, 0)) for monomial, f in terms_of(gap).items())
+    return f"{text(left)} {relation} {text(left - gap)}"

@@ -90,6 +90,14 @@ def test_the_commands(target, runnable):
     command("bench", "m.onnx", *values, "--seconds", "0")
 
 
+@pytest.mark.parametrize("words", [["bench", "--top", "0"], ["view"]])
+def test_timing_needs_no_inputs_for_a_table_of_two_rows(words):
+    text = "main (int64[9, n] kinds) => (float[9, n] y) <float[2] table = {1, 2}> { y = Gather(table, kinds) }"
+    onnx.save(parsed(text), "m.onnx")
+    command(*words, "m.onnx", "--seconds", "0")
+    assert "out of range" in run_command(*words, "m.onnx", "--input", "random").stderr
+
+
 def test_a_session_is_like_onnx_runtimes():
     onnx.save(model := subtraction(outputs=["y", "a"]), "m.onnx")
     options = pyre_onnx.SessionOptions()

@@ -55,6 +55,7 @@ def bench(
             if top and timing.can_profile(plain.target):
                 options["profile"] = True
                 counting = pyre.compile(module, plain.target.name, **options)
+    arguments = arguments if inputs else timing.suited(plain, name, arguments)
     spread = timing.time_calls(plain, name, arguments, seconds)
     rows = timing.time_kernels(counting, name, arguments, seconds) if top else []
     if top and not rows and common.is_compiled(file) and timing.can_profile(plain.target):

@@ -44,7 +44,7 @@ def view(
         module = pyre.parse(source)
         name, arguments = values.read_call(module, function, inputs)
         isolate(module, name)
-        page = draw_page(module, source.name, name, arguments, chosen, seconds)
+        page = draw_page(module, source.name, name, arguments, chosen, seconds, is_random=not inputs)
     common.write_output(output, page)
     if output != "-":
         typer.echo(f"note: wrote {output}", err=True)

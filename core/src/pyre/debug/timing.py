@@ -7,7 +7,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
+import numpy as np
+import typer
+
 from pyre import progress
+from pyre.diagnostics import Error
 from pyre.driver.executable import Executable
 from pyre.ir import Array
 from pyre.target import KernelTime, Target
@@ -44,6 +48,18 @@ class Row:
 
 def can_profile(target: Target) -> bool:
     return any(field.name == "profile" for field in fields(target.options))
+
+
+def suited(executable: Executable, name: str, random: list[Array]) -> list[Array]:
+    """Random inputs that the function takes: a table may have only two rows, as that of BERT's token types has."""
+    try:
+        executable.run(name, random)
+    except Error as error:
+        if error.message.startswith("cf.assert") and any(x.dtype.kind in "iu" for x in random):
+            typer.echo("note: they fail an assertion, so integers of 0 and 1 are tried", err=True)
+            return [np.asarray(x % 2, x.dtype) if x.dtype.kind in "iu" else x for x in random]
+        raise
+    return random
 
 
 def time_calls(executable: Executable, name: str, inputs: Sequence[Array], seconds: float) -> Spread:

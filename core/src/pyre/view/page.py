@@ -24,18 +24,22 @@ from pyre.view.graph import draw_graphs
 from pyre.view.history import History
 
 
-def draw_page(module: Module, file: str, name: str, arguments: list[Array], target: Target, seconds: float) -> str:
+def draw_page(
+    module: Module, file: str, name: str, arguments: list[Array], target: Target, seconds: float, is_random: bool
+) -> str:
     """`name` is the module's only public function, which is timed for `seconds`. The module is used up."""
     page = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     title = escape(f"{_without_folders(file)}: @{name} on {target.name}")
-    return page.substitute(_parts(module, name, arguments, target, seconds), title=title)
+    return page.substitute(_parts(module, name, arguments, target, seconds, is_random), title=title)
 
 
 def _without_folders(place: str) -> str:
     return re.sub(r"^(<?).*/", r"\1", place)  # a converted file is called <FILE as MLIR>
 
 
-def _parts(module: Module, name: str, arguments: list[Array], target: Target, seconds: float) -> dict[str, str]:
+def _parts(
+    module: Module, name: str, arguments: list[Array], target: Target, seconds: float, is_random: bool
+) -> dict[str, str]:
     with progress.step("drawing"):
         graph, history = draw_graphs(module), History(module)
     passes, parts = PassManager(target, verify_each=False), {"arena": ""}
@@ -46,7 +50,7 @@ def _parts(module: Module, name: str, arguments: list[Array], target: Target, se
         typer.echo(f"{error}\nnote: the page ends with the last pass that succeeded", err=True)
         parts["kernels"] = parts["arena"] = f"<pre>{escape(str(error))}</pre>"
     else:
-        parts["kernels"] = _kernels(executable, arguments, seconds)
+        parts["kernels"] = _kernels(executable, arguments, seconds, is_random)
         parts["arena"] = _arenas(history.modules, arguments)
     if report := history.module.attrs.get(REPORT):
         graph = "<pre>{}</pre>{}".format(escape("\n".join(report)), graph)
@@ -65,9 +69,11 @@ def _arenas(modules: list[Module], arguments: list[Array]) -> str:
     )
 
 
-def _kernels(executable: Executable, arguments: list[Array], seconds: float) -> str:
+def _kernels(executable: Executable, arguments: list[Array], seconds: float, is_random: bool) -> str:
     if not timing.can_profile(executable.target):
         return f"<p>The target {escape(executable.target.name)} does not time its kernels.</p>"
+    if is_random:
+        arguments = timing.suited(executable, executable.default_function, arguments)
     rows = timing.time_kernels(executable, executable.default_function, arguments, seconds)
     if not rows:
         return "<p>It launches no kernel.</p>"

@@ -56,7 +56,7 @@ def suited(executable: Executable, name: str, random: list[Array]) -> list[Array
         executable.run(name, random)
     except Error as error:
         if error.message.startswith("cf.assert") and any(x.dtype.kind in "iu" for x in random):
-            typer.echo("note: they fail an assertion, so integers of 0 and 1 are tried", err=True)
+            typer.echo("note: the random inputs fail an assertion, so integers of 0 and 1 are tried", err=True)
             return [np.asarray(x % 2, x.dtype) if x.dtype.kind in "iu" else x for x in random]
         raise
     return random

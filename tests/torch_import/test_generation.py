@@ -84,13 +84,15 @@ def test_a_long_export_is_traced_call_by_call_unless_a_view_sees_a_write(how, mo
         step(numbers(2, 4))
 
 
-def test_the_example_continues_a_text_as_transformers_does():
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_the_example_continues_a_text_as_transformers_does(family):
     transformers = pytest.importorskip("transformers")
     chat = runpy.run_path(str(Path(__file__).parents[2] / "examples/chat.py"))
     torch.manual_seed(0)
-    sizes = {"vocab_size": 50, "hidden_size": 96, "intermediate_size": 80, "num_hidden_layers": 1}
-    heads = {"num_attention_heads": 6, "num_key_value_heads": 2}
-    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes, **heads, initializer_range=0.2)).eval()
+    sizes = {"vocab_size": 50, "hidden_size": 96, "num_attention_heads": 6, "num_hidden_layers": 1}
+    own = {"llama": {"intermediate_size": 80, "num_key_value_heads": 2}, "gpt2": {"n_positions": 80}}[family]
+    config = transformers.AutoConfig.for_model(family, **sizes, **own, initializer_range=0.2)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
     step, text = pyre.compile(chat["Decoder"](model).exported()), np.random.default_rng(0).integers(50, size=(1, 70))
     want = model(torch.from_numpy(text)).logits[0].detach().numpy()
     for start, stop in (0, 1), (1, 31), (31, 32), (32, 34), (34, 69), (69, 70), (0, 9):

@@ -92,5 +92,14 @@ def test_a_module_of_another_library_is_asked_for_as_text():
     assert "pass str() of it" in refusal(pyre.compile, type("Module", (), {})())
 
 
+def test_example_inputs_are_no_target():
+    assert "a target's name after the program, not tuple" in refusal(pyre.compile, doubling("2xf32"), ([1, 2],))
+
+
+def test_a_checkpoint_is_no_program(tmp_path):
+    (path := tmp_path / "model.pt").write_bytes(b"PK\3\4")
+    assert "torch.export.save writes one to a .pt2 file" in refusal(pyre.compile, path)
+
+
 def test_a_missing_importer_names_its_package():
     assert "it comes with pyre-plugin-tflite" in refusal(Registry().importer, ".tflite")

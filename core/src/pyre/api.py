@@ -46,6 +46,9 @@ def compile(source: object, target: str = "host", *, donate: Sequence[int | str]
     A call may overwrite the arguments that `donate` gives by position or by name, and return them as results.
     """
     donated = read_donated(donate)
+    if not isinstance(target, str | None):  # other compilers take example inputs here
+        read(source)
+        raise Error(f"pyre.compile takes a target's name after the program, not {type(target).__name__}")
     chosen, program = create_target(target, **options), read(source)
     save, file = not cache.is_declined(options), os.fspath(source) if isinstance(source, os.PathLike) else None
     flags = _flags(chosen, options | {"donate": donated or None})

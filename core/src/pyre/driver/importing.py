@@ -18,6 +18,7 @@ from pyre.registry import registry
 from pyre.storage.files import decode, first_bytes, read_file
 
 _NO_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates that do not stand for a byte
+_CHECKPOINTS = ".pt", ".pth", ".safetensors"
 _HEAD = 16  # bytes
 _BY_FIRST_BYTES = {  # these importers take bytes too
     rb"\x08.[\x12\x1a\x22\x28\x32\x3a\x42]": ".onnx",
@@ -75,6 +76,8 @@ def read(source: object) -> Source:
     kind = type(source).__name__
     if importer := registry().importer_of(source):
         return _imported(importer, source, kind, f"the importer of {kind} objects")
+    if any(base.__module__ == "torch.nn.modules.module" for base in type(source).__mro__):
+        raise Error(f"{kind} is a PyTorch module, and not yet a program; pass torch.export.export(module, inputs)")
     hint = "; for another library's, pass str() of it" if kind == "Module" else ""
     classes = ["pyre.Module", *(name for name in registry().names("importers") if not name.startswith("."))]
     wanted = f"MLIR text (str or bytes), a pathlib.Path or an instance of {' or '.join(classes)}"
@@ -108,6 +111,8 @@ def read_program(path: Path) -> Source:
     if suffix := format_of(path):
         first_bytes(path, 0)  # a file that cannot be opened is no fault of the importer's
         return _imported(registry().importer(suffix), path, str(path), f"the importer of {suffix} files")
+    if path.suffix in _CHECKPOINTS:
+        raise Error(f"{path} is named as weights, which are no program; torch.export.save writes one to a .pt2 file")
     return read_bytes(read_file(path), str(path))
 
 

@@ -23,6 +23,31 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+class Scaled(nn.Module):
+    def forward(self, x, y):
+        return x * y.sum()
+
+
+def test_a_size_has_the_name_of_its_dim_or_else_of_its_argument():
+    def typed(source):
+        return str(pyre.compile(source, "interpreter", cache=True).functions["main"].results[0])
+
+    for name in "batch", "rows":  # the cache tells them apart
+        shapes = {0: Dim(name, max=9), 1: Dim.DYNAMIC}, {0: Dim("x_1")}
+        program = export(Scaled(), (torch.ones(2, 3), torch.ones(4)), dynamic_shapes=shapes)
+        assert typed(program) == f"tensor<{{{name}}}x{{x_1}}xf32>"
+    with pytest.raises(pyre.Error, match="rows must be at most 9, not 10"):
+        pyre.compile(program, "interpreter")(torch.ones(10, 3), torch.ones(4))
+    assert pyre.compile(program, "interpreter")(torch.ones(1, 2), torch.ones(5)).tolist() == [[5, 5]]
+    torch.export.save(program, "scaled.pt2")
+    assert typed(Path("scaled.pt2")) == "tensor<{x_0}x{x_1}xf32>"
+
+
+def test_a_module_is_asked_for_as_an_export():
+    with pytest.raises(pyre.Error, match=r"Scaled is a PyTorch module.*torch\.export\.export"):
+        pyre.compile(Scaled(), (torch.ones(2), torch.ones(2)))
+
+
 def test_one_compile_serves_all_sizes(caplog):
     layers = nn.Conv2d(3, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.MaxPool2d(2, ceil_mode=True), nn.Upsample(scale_factor=1.5)
     model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(16, 2)).eval()

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 from pyre_torch.arrays import array_of
 from pyre_torch.locations import place
 from pyre_torch.rules import example
-from pyre_torch.sizes import limits
+from pyre_torch.sizes import dims_of, limits
 from pyre_torch.trees import paths
 
 _LIBRARIES = "aten", "prims", "higher_order"
@@ -33,7 +33,7 @@ def key_of(program: ExportedProgram) -> str | None:
         torch.__version__,
         [module.graph.python_code("self").src for module in modules],
         [(place(node), *map(_described, tree_leaves(example(node)))) for node in nodes],
-        [program.graph_signature, program.module_call_graph, program.range_constraints, program._guards_code],
+        [program.graph_signature, program.module_call_graph, dims_of(program), program._guards_code],
         [*program.state_dict, *program.constants, *paths(program.call_spec.out_spec)],
         [*_contents(held)],
     )

@@ -22,7 +22,7 @@ from pyre_torch.graphs import Value, convert, is_supported, refuse_unsupported
 from pyre_torch.guards import check_guards
 from pyre_torch.ops.scalars import scalar_dtype
 from pyre_torch.rules import example
-from pyre_torch.sizes import argument
+from pyre_torch.sizes import Dims, argument, dims_of
 from pyre_torch.tracing import exported_graph
 from pyre_torch.trees import paths
 
@@ -51,11 +51,11 @@ def module_of(given: ExportedProgram, source: str) -> Module:
     held = {**program.state_dict, **program.constants}
     changed = [spec.target for spec in outputs if spec.kind in _STATE]
     state = {id(held[name]): builder.variable(name, array_of(held[name]).copy()) for name in changed}
-    inputs, arguments = [], {}
+    inputs, arguments, dims = [], {}, dims_of(given)
     for spec, node in zip(signature.input_specs, graph.find_nodes(op="placeholder")):
         with main.node(spec.target or node.name, "input"):
             if spec.kind == InputKind.USER_INPUT:
-                inputs.append(_argument(main, node, given))
+                inputs.append(_argument(main, node, dims))
                 arguments[node.name] = inputs[-1]
             else:
                 inputs.append(_held(main, spec, held, state))
@@ -97,11 +97,11 @@ def _unshared_buffers(program: ExportedProgram) -> dict[str, InputSpec]:
     return {s.arg.name: s for s in specs if s.kind == InputKind.BUFFER and counts[places.get(s.target)] == 1}
 
 
-def _argument(main: FunctionBuilder, node: torch.fx.Node, program: ExportedProgram) -> Value:
+def _argument(main: FunctionBuilder, node: torch.fx.Node, dims: Dims) -> Value:
     """A number, a string or None that the export has fixed is no argument."""
     fake = example(node)
     if isinstance(fake, torch.Tensor):
-        return argument(main, node.name, fake, program.range_constraints)
+        return argument(main, node.name, fake, dims)
     is_symbolic = isinstance(fake, torch.SymInt | torch.SymFloat | torch.SymBool)
     return main.argument(node.name, scalar_dtype(fake), []) if is_symbolic else fake
 

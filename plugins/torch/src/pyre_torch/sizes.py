@@ -6,10 +6,11 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 import torch
+from torch.export import ExportedProgram
 
 from pyre import Error
 from pyre.ir import Builder, Size, i64
@@ -71,27 +72,46 @@ def _number(bound: sympy.Expr) -> float:
     return int(bound) if abs(float(bound)) < _ENDLESS else math.copysign(math.inf, float(bound))
 
 
-def declared(
-    build: FunctionBuilder, size: int | torch.SymInt, ranges: Mapping[Any, Any] | None = None, *, usual: int = 0
-) -> Size:
-    """A size of the arguments. `ranges` overrule what it knows of itself, and `usual` a smaller example."""
+class Dims(NamedTuple):
+    """What an export tells of its symbols."""
+
+    ranges: Mapping[sympy.Expr, Any]
+    names: Mapping[sympy.Symbol, sympy.Symbol]
+
+
+def declared(build: FunctionBuilder, size: int | torch.SymInt, dims: Dims | None = None, *, usual: int = 0) -> Size:
+    """A size of the arguments. An export's range overrules what it knows of itself, and `usual` a smaller example."""
     if (formula := expression(size)).is_Integer:
         return int(formula)
-    given = (ranges or {}).get(formula)
+    given = dims.ranges.get(formula) if dims else None
     least, most = (_number(given.lower), _number(given.upper)) if given else limits(size)
     least = 0 if least == 2 else least  # tracing assumes that much of any size, and no call is held to it
     hint = size.node.hint  # type: ignore[union-attr]
-    return build.size(str(formula), least=int(max(least, 0)), most=most, typical=max(hint or _USUAL, usual))
+    name = str(formula.xreplace(dims.names) if dims else formula)
+    return build.size(name, least=int(max(least, 0)), most=most, typical=max(hint or _USUAL, usual))
 
 
-def argument(
-    build: FunctionBuilder, name: str | None, example: torch.Tensor, ranges: Mapping[Any, Any] | None = None
-) -> Tensor:
+def dims_of(program: ExportedProgram) -> Dims:
+    """PyTorch's `s43` gets the name of its `Dim`. A file has lost that, so there `ids.shape[1]` is `ids_1`."""
+    names: dict[sympy.Symbol, str] = {}
+    taken = {str(symbol) for formula in program.range_constraints for symbol in formula.free_symbols}
+    for node in program.graph.find_nodes(op="placeholder"):
+        for axis, size in enumerate(getattr(node.meta.get("val"), "shape", ())):
+            if isinstance(size, torch.SymInt) and (symbol := size.node.expr).is_Symbol and symbol not in names:
+                known = size.node.shape_env
+                dims = [known.source_name_to_debug_name.get(s.name, "") for s in known.var_to_sources.get(symbol, ())]
+                free = (name for name in (*dims, f"{node.name}_{axis}") if name.isidentifier() and name not in taken)
+                names[symbol] = next(free, str(symbol))
+                taken.add(names[symbol])
+    return Dims(program.range_constraints, {s: sympy.Symbol(name, **s.assumptions0) for s, name in names.items()})
+
+
+def argument(build: FunctionBuilder, name: str | None, example: torch.Tensor, dims: Dims) -> Tensor:
     """The next argument, which is like the fake tensor.
 
-    An export, which has `ranges`, is often traced on a few tokens, so a short example tells only of the batch.
+    An export is often traced on a few tokens, so a short example tells only of the batch.
     """
-    shape = [declared(build, n, ranges, usual=_USUAL * bool(ranges and axis)) for axis, n in enumerate(example.shape)]
+    shape = [declared(build, n, dims, usual=_USUAL * bool(axis)) for axis, n in enumerate(example.shape)]
     return build.argument(name, dtype_of(example.dtype), shape)
 
 

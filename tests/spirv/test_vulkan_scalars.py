@@ -165,7 +165,6 @@ def test_a_type_that_the_device_lacks_is_refused(type, feature):
         (f32, "-round-to-even", {("SignedZeroInfNanPreserve", 32)}),
         (f64, "-float-controls", set()),
     ],
-    ids=str,
 )
 def test_each_float_width_in_a_shader_gets_its_modes(type, features, expected):
     controls = tuple((feature, (bits,)) for feature in ("float-controls", "round-to-even") for bits in (16, 32, 64))

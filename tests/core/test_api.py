@@ -137,12 +137,17 @@ def test_options_are_values_or_strings(toy):
     assert as_values == toy.ToyOptions(cache=False, threads=3, sizes=(1, 2))
 
 
+def test_the_name_of_a_model_on_a_hub_is_not_parsed():
+    assert "nothing is downloaded" in refusal(pyre.compile, "someone/all-MiniLM-L6-v2")
+
+
 def test_bad_options_and_targets(toy):
     assert "its options are cache, fault, seed, sizes, threads" in refusal(pyre.compile, SUBTRACT, "toy", thread=1)
     assert "must be an integer, not 1.5" in refusal(pyre.compile, SUBTRACT, "toy", threads=1.5)
     assert "must be true or false" in refusal(pyre.compile, SUBTRACT, "toy", cache="maybe")
-    start, _, listed = refusal(pyre.compile, SUBTRACT, "gpu").partition(": the installed ones are ")
-    assert start.endswith("unknown target 'gpu'") and {"interpreter", "toy", "x86"} <= set(listed.split(", "))
+    start, _, listed = refusal(pyre.compile, SUBTRACT, "gpu").partition(", and the installed ones are ")
+    assert start.endswith("unknown target 'gpu': 'host' is this machine's CPU")
+    assert {"interpreter", "toy", "x86"} <= set(listed.split(", "))
     assert "unknown target 'None'" in refusal(pyre.compile, SUBTRACT, None)
 
 

@@ -146,7 +146,7 @@ class Registry:
             if package := self.missing_package(name):
                 raise Error(f"the {what} is not installed; it comes with {package}")
             if kind == "targets":
-                known = f"the installed ones are {', '.join(self.names(kind))}"
+                known = f"'host' is this machine's CPU, and the installed ones are {', '.join(self.names(kind))}"
                 raise Error(f"unknown {what}: {known}{suggest(name, ['host', *self.names(kind)])}")
             raise Error(f"unknown {what}{suggest(name, self.names(kind))}")
         return found[0]

@@ -18,6 +18,7 @@ from pyre.registry import registry
 from pyre.storage.files import decode, first_bytes, read_file
 
 _NO_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the surrogates that do not stand for a byte
+_PATH = re.compile(r"[\w.-]+/[\w./-]{1,200}")  # as a hub names a model
 _CHECKPOINTS = ".pt", ".pth", ".safetensors"
 _HEAD = 16  # bytes
 _BY_FIRST_BYTES = {  # these importers take bytes too
@@ -90,6 +91,8 @@ def _written(text: str) -> Source:
         raise Error(f"a str is read as the program's text; for a compiled program, call pyre.load({text!r})")
     if suffix == ".mlir" or registry().is_foreign(suffix):
         raise Error(f"a str is read as the program's text; for a file, pass pathlib.Path({text!r})")
+    if _PATH.fullmatch(text):
+        raise Error("a str is read as the program's text, and nothing is downloaded; pass a model file's pathlib.Path")
     if not text.isascii() and (found := _NO_CHARACTER.search(text)):
         raise Error(f"U+{ord(found[0]):04X} is not a character", Location(Source(text), found.start()))
     return Source(text.removeprefix("\ufeff"))

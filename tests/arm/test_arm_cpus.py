@@ -5,9 +5,9 @@ import pytest
 import pyre
 from arm.programs import elementwise
 from pyre import system
+from pyre.system import Feature
 from pyre.target import create_target
 from pyre_arm import cpus
-from pyre_llvm.host import Feature
 
 
 @pytest.fixture

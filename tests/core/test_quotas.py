@@ -49,7 +49,7 @@ def groups(tmp_path, monkeypatch):
 def test_the_smallest_quota_around_the_process_counts(groups, outer, inner, cores):
     files = {"unified/pod/cpu.max": f"{outer} 100000", "unified/pod/box/cpu.max": inner and f"{inner} 100000"}
     groups("0::/pod/box", V2, files | {"unified/pod/beside/cpu.max": "1 100000"})
-    assert system.default_threads() == cores
+    assert system.thread_count() == cores
 
 
 @pytest.mark.parametrize(("root", "outer", "inner"), [("/", "pod/", "pod/box/"), ("/pod", "", "box/")])

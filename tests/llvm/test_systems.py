@@ -232,7 +232,7 @@ def test_without_llvmlite_the_missing_targets_are_named(monkeypatch, caplog):
 @pytest.mark.posix
 def test_macos_has_all_that_pyre_asks_of_a_system_and_reads_sysctl(monkeypatch):
     macos, flushed = importlib.import_module("pyre.system.macos"), []
-    shared = {"ABIS", "Abi", "HERE", "MOST_THREADS", "Feature", "Platform", "default_threads", "runs_here"}
+    shared = {"ABIS", "Abi", "HERE", "MOST_THREADS", "Feature", "Platform", "thread_count", "runs_here"}
     shared |= {"run_stoppably", "start_thread"}
     assert names_in_use() - set(dir(macos)) <= shared | set(dir(system.threads))
     m1 = {"logicalcpu": 4, "cpusperl2": 4, "l1dcachesize": 128 << 10, "l2cachesize": 12 << 20}

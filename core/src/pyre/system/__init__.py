@@ -25,7 +25,6 @@ else:
 __all__ = [
     "ABIS",
     "HERE",
-    "MOST_THREADS",
     "Abi",
     "Feature",
     "Platform",
@@ -33,7 +32,6 @@ __all__ = [
     "cache_sizes",
     "core_id",
     "cores",
-    "default_threads",
     "executable_pages",
     "free_pages",
     "memory_bytes",
@@ -46,13 +44,18 @@ __all__ = [
     "split_command",
     "start_process",
     "start_thread",
+    "thread_count",
     "wait_for",
 ]
 
 MOST_THREADS = 1024
 
 
-def default_threads() -> int:
+def thread_count(option: int | None = None) -> int:
+    if option is not None:
+        if not 1 <= option <= MOST_THREADS:
+            raise Error(f"the option 'threads' must be from 1 to {MOST_THREADS}, not {option}")
+        return option
     if not (text := os.environ.get("PYRE_THREADS", "").strip()):
         return min(cores(), MOST_THREADS)
     if not re.fullmatch("[0-9]{1,9}", text) or not 1 <= int(text) <= MOST_THREADS:

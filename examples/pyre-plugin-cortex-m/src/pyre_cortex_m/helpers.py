@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyre.ir import IntegerType, Type, i32, i64
-from pyre_llvm.bare import divide
+from pyre_codegen.soft import divide
 from pyre_std.scalar import Scalar
 
 u32, u64 = IntegerType(32, "u"), IntegerType(64, "u")

@@ -7,7 +7,7 @@ from functools import cache
 
 from pyre import Error
 from pyre.diagnostics import suggest
-from pyre_llvm.host import Feature, cache_sizes, core_id, runs_here
+from pyre.system import Feature, cache_sizes, core_id, runs_here
 
 # Those beyond Armv8.0 that generated code may use.
 FEATURES = {

@@ -16,27 +16,7 @@ import numpy as np
 
 from pyre.ir import Array, ComplexType, Type, finfo, op_class, type_of
 
-__all__ = [
-    "convert",
-    "count_leading_zeros",
-    "count_ones",
-    "divide",
-    "integer_power",
-    "like",
-    "make_complex",
-    "maximum",
-    "minimum",
-    "native",
-    "ordered_bits",
-    "part_type",
-    "remainder",
-    "round_to",
-    "shift_left",
-    "shift_right_arithmetic",
-    "shift_right_logical",
-    "unsigned",
-    "widened",
-]
+__all__ = ["convert", "like", "make_complex", "native", "ordered_bits", "part_type", "unsigned", "widened"]
 
 Function = Callable[..., Array]
 
@@ -48,7 +28,7 @@ def _bits(x: Array, bits: int | None) -> int:
 
 
 def like(name: str) -> Function:
-    """What the op `name` of the math or the complex dialect computes on floats. It is looked up when it is called."""
+    """What the op `name` of the arith, math or complex dialect computes. It is looked up when it is called."""
     return lambda *operands: op_class(name).function(*operands)  # type: ignore[attr-defined]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pyre import Error
 from pyre.diagnostics import suggest
-from pyre_llvm.host import cache_sizes, runs_here
+from pyre.system import cache_sizes, runs_here
 from pyre_x86 import cpuid
 
 # The features that generated code may use, each with those that it builds on.

@@ -53,8 +53,8 @@ class HostTarget(LLVMTarget):
 
     def __init__(self, options: Any, machine: Machine) -> None:
         super().__init__(options, machine)
-        if options.threads is not None and not 1 <= options.threads <= system.MOST_THREADS:
-            raise Error(f"the option 'threads' must be from 1 to {system.MOST_THREADS}, not {options.threads}")
+        if options.threads is not None:
+            system.thread_count(options.threads)  # refuses a bad one before any work
         self.pipeline = pipeline_for(
             machine, fast_min_max=options.fast_min_max, winograd=options.winograd, weights=options.weights
         )
@@ -154,7 +154,7 @@ class HostTarget(LLVMTarget):
         return _Native(self, artifact)
 
     def measure_peak(self) -> float:
-        return self._measure(probes.peak_probe(self.machine, self.options.threads or system.default_threads()))[0]
+        return self._measure(probes.peak_probe(self.machine, system.thread_count(self.options.threads)))[0]
 
     def measure_bandwidth(self, size: int) -> float:
         return self._measure(probes.bandwidth_probe(probes.probed_size(size)))[1]
@@ -172,7 +172,7 @@ class _Native(Program):
     def __init__(self, target: HostTarget, artifact: Artifact) -> None:
         self._target, self._artifact = target, artifact
         self._source = runtime.Source(target.pause, target.target_machine["triple"], target.abi)
-        self._threads, metadata = target.options.threads or system.default_threads(), artifact.metadata
+        self._threads, metadata = system.thread_count(target.options.threads), artifact.metadata
         self._profilers = {function: Profiler(metadata) for function in metadata["entries"] if "kernels" in metadata}
         self._aliases = {function: Aliases(function, each) for function, each in metadata.get("aliases", {}).items()}
         self._sized: dict[str, SizedFunction] = {}

@@ -20,7 +20,7 @@ _idle: defaultdict[str, list[_Worker]] = defaultdict(list)  # by their flags
 
 
 def parallelism() -> int:
-    return min(system.default_threads(), system.cores(), _MOST)
+    return min(system.thread_count(), system.cores(), _MOST)
 
 
 def _libraries() -> str:

@@ -1,4 +1,4 @@
-"""Fourier transforms, one dimension at a time. `pyre_std.fourier` takes those of static length."""
+"""Fourier transforms, one dimension at a time. `pyre_std.algorithms` takes those of static length."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pyre_stablehlo import tensors
 from pyre_stablehlo.factor.matrices import divided
 from pyre_stablehlo.ops.fft import Fft
 from pyre_stablehlo.tensors import Tensor, where
-from pyre_std import fourier
+from pyre_std import algorithms
 
 
 def fft(op: Fft, build: Builder) -> Value:
@@ -27,9 +27,8 @@ def fft(op: Fft, build: Builder) -> Value:
 def _transform(x: Tensor, axis: int, sign: int) -> Tensor:
     """The inverse, which has the sign 1, divides by the length."""
     if not is_symbolic(length := x.shape[axis]):
-        return Tensor(
-            x.build, fourier.transform(x.build, x.value, axis, sign=sign, scale=1 / length if sign > 0 else 1)
-        )
+        scale = 1 / length if sign > 0 else 1
+        return Tensor(x.build, algorithms.fourier_transform(x.build, x.value, axis, sign=sign, scale=scale))
     rows = x.moveaxis(axis, -1)
     y = _of_any_length(rows.reshape([math.prod(rows.shape[:-1]), length]), sign).reshape(rows.shape)
     return (divided(y, tensors.constant(x.build, length, y.real.element)) if sign > 0 else y).moveaxis(-1, axis)
@@ -38,14 +37,14 @@ def _transform(x: Tensor, axis: int, sign: int) -> Tensor:
 def _spectrum_of_reals(x: Tensor) -> Tensor:
     *others, length = x.shape
     if not is_symbolic(length):
-        return Tensor(x.build, fourier.real_spectrum(x.build, x.value, x.ndim - 1))
+        return Tensor(x.build, algorithms.real_spectrum(x.build, x.value, x.ndim - 1))
     whole = _transform(tensors.make_complex(x, 0), x.ndim - 1, -1)
     return whole.box([0] * x.ndim, [*others, natural(length - 1) * (length // 2 + 1)])
 
 
 def _reals_of_spectrum(x: Tensor, length: Size) -> Tensor:
     if not is_symbolic(length):
-        return Tensor(x.build, fourier.real_signal(x.build, x.value, x.ndim - 1, length, scale=1 / length))
+        return Tensor(x.build, algorithms.real_signal(x.build, x.value, x.ndim - 1, length, scale=1 / length))
     mirror = tensors.flip(tensors.pad(x, [(-1, length + 1 - 2 * x.shape[-1])]), -1)
     return _transform(tensors.concatenate([x, mirror.conj()], -1), x.ndim - 1, 1).real
 

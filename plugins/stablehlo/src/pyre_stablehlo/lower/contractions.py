@@ -6,7 +6,7 @@ from pyre.ir import Builder, Value
 from pyre_stablehlo.lower.loop_nests import nest
 from pyre_stablehlo.ops.convolution import Convolution
 from pyre_stablehlo.ops.dot import DotGeneral
-from pyre_std import convolution, structured
+from pyre_std import algorithms, structured
 from pyre_std.scalar import Scalar
 from pyre_std.structured import Position
 
@@ -38,11 +38,11 @@ def lower_convolution(op: Convolution, build: Builder) -> Value:
     numbers, window, wide = op.numbers, op.window, op.accumulator
     places = [op.result.type.sizes[axis] for axis in numbers.output[2:]]
     steps = window.strides, window.dilations, window.base_dilations
-    sums = convolution.Convolution(
+    sums = algorithms.Convolution(
         op.lhs,
         op.rhs,
         (numbers.input, numbers.kernel, numbers.output),
-        list(map(convolution.Axis, places, *window.pads[:2], *steps, op.reversal or [False] * len(places))),
+        list(map(algorithms.Axis, places, *window.pads[:2], *steps, op.reversal or [False] * len(places))),
         wide,
         lambda a, b: a.convert(wide) * b.convert(wide),
         feature_groups=op.feature_groups,

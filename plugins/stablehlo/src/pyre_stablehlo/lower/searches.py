@@ -19,8 +19,8 @@ from pyre_stablehlo.ops.elementwise import Compare
 from pyre_stablehlo.ops.reductions import Reduce
 from pyre_stablehlo.ops.regions import is_pointwise
 from pyre_std import structured
+from pyre_std.algorithms import first_extreme
 from pyre_std.numerics import native
-from pyre_std.searching import first_extreme
 
 _CHOICES = {f"stablehlo.{name}" for name in ("compare", "select", "maximum", "minimum")}
 _LOGIC = {f"stablehlo.{name}" for name in ("and", "or", "xor", "not")}

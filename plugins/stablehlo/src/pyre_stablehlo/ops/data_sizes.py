@@ -5,6 +5,8 @@ Offsets and edges stay data, and the symbol is for the size that they give.
 
 from __future__ import annotations
 
+from typing import Any
+
 from pyre.ir import Builder, Size, index
 from pyre.ir.sizes import largest
 from pyre_stablehlo.ops import dynamic
@@ -12,8 +14,7 @@ from pyre_stablehlo.ops.bounds import bounds
 from pyre_stablehlo.ops.custom_call import CustomCall
 from pyre_stablehlo.ops.slicing import padded_size
 from pyre_std.dialects.size import known_sizes
-from pyre_std.passes import data_sizes
-from pyre_std.passes.data_sizes import Binder, Unknown, scalar, set_operand
+from pyre_std.refining import Binder, Unknown, add_data_rules, scalar, set_operand
 from pyre_std.scalar import Scalar
 
 
@@ -98,7 +99,7 @@ def _sizes_of_call(op: CustomCall, binder: Binder) -> None:
         binder.name_operand(op, position)
 
 
-data_sizes.RULES |= {
+_RULES: dict[str, Any] = {
     CustomCall.name: _sizes_of_call,
     **{kind.name: _shape for kind in (dynamic.DynamicIota, dynamic.DynamicReshape, dynamic.DynamicBroadcastInDim)},
     dynamic.SetDimensionSize.name: _dimension,
@@ -107,4 +108,4 @@ data_sizes.RULES |= {
     dynamic.DynamicPad.name: _edges,
     dynamic.DynamicConv.name: _padding,
 }
-data_sizes.CONVERSIONS.add("stablehlo.convert")
+add_data_rules(_RULES, {"stablehlo.convert"})

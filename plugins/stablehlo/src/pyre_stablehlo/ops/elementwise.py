@@ -171,8 +171,18 @@ def _sign(x: Array) -> Array:
     return np.where(x == 0, x, np.sign(native(x)).astype(x.dtype))  # np.sign loses the sign of a zero
 
 
+def _real(floats: str, signed: str, unsigned: str) -> Callable[[Array, Array], Array]:
+    """What the standard op for the operands' kind of number computes."""
+
+    def compute(a: Array, b: Array) -> Array:
+        x, y = native(a), native(b)
+        return like({"f": floats, "i": signed}.get(x.dtype.kind, unsigned))(x, y).astype(a.dtype, copy=False)
+
+    return compute
+
+
 def _power(a: Array, b: Array) -> Array:
-    return like("math.powf")(a, b) if native(a).dtype.kind == "f" else numerics.integer_power(a, b)
+    return like("math.powf" if native(a).dtype.kind == "f" else "math.ipowi")(a, b)
 
 
 def _logistic(x: Array) -> Array:
@@ -189,8 +199,8 @@ def _complex_log2(z: Array) -> Array:
     return numerics.make_complex(natural.real / np.log(2), natural.imag / np.log(2))
 
 
-_maximum = _either(numerics.maximum, partial(_choose, operator.gt))
-_minimum = _either(numerics.minimum, partial(_choose, operator.lt))
+_maximum = _either(_real("arith.maximumf", "arith.maxsi", "arith.maxui"), partial(_choose, operator.gt))
+_minimum = _either(_real("arith.minimumf", "arith.minsi", "arith.minui"), partial(_choose, operator.lt))
 
 NUMBER = tensor_of("integer", "float", "complex", "quantized")
 SIGNED = tensor_of("signed integer", "float", "complex", "quantized")
@@ -203,7 +213,7 @@ UNARY: list[tuple[Any, ...]] = [
     ("cbrt", Approximate, INEXACT, widened(_either(np.cbrt, lambda z: like("complex.pow")(z, np.asarray(1 / 3 + 0j))))),
     ("ceil", Unary, FloatTensor, np.ceil),
     ("cosine", Approximate, INEXACT, widened(np.cos)),
-    ("count_leading_zeros", Unary, IntegerTensor, numerics.count_leading_zeros),
+    ("count_leading_zeros", Unary, IntegerTensor, like("math.ctlz")),
     ("exp2", Approximate, INEXACT, widened(_either(np.exp2, _complex_exp2))),
     ("exponential", Approximate, INEXACT, widened(np.exp)),
     ("exponential_minus_one", Approximate, INEXACT, widened(_either(np.expm1, like("complex.expm1")))),
@@ -216,7 +226,7 @@ UNARY: list[tuple[Any, ...]] = [
     ("logistic", Approximate, INEXACT, widened(_logistic)),
     ("negate", Unary, NUMBER, np.negative),
     ("not", Unary, BITS, np.invert),
-    ("popcnt", Unary, IntegerTensor, numerics.count_ones),
+    ("popcnt", Unary, IntegerTensor, like("math.ctpop")),
     ("real", RealValued, tensor_of("float", "complex"), np.real),
     ("round_nearest_afz", Unary, FloatTensor, like("math.round")),
     ("round_nearest_even", Unary, FloatTensor, np.rint),
@@ -234,16 +244,16 @@ BINARY: list[tuple[Any, ...]] = [
     ("add", Tensor, np.add, Commutative),
     ("and", BITS, np.bitwise_and, Commutative),
     ("atan2", INEXACT, widened(_either(np.arctan2, like("complex.atan2")))),
-    ("divide", NUMBER, _either(numerics.divide, widened(np.divide))),  # np.divide turns integers into floats
+    ("divide", NUMBER, _either(_real("arith.divf", "arith.divsi", "arith.divui"), widened(np.divide))),
     ("maximum", Tensor, _maximum, Commutative),
     ("minimum", Tensor, _minimum, Commutative),
     ("multiply", Tensor, _either(lambda a, b: native(a) * native(b), like("complex.mul")), Commutative),
     ("or", BITS, np.bitwise_or, Commutative),
     ("power", NUMBER, _either(_power, like("complex.pow"))),
-    ("remainder", REAL, numerics.remainder),  # the specification defines none for complex numbers
-    ("shift_left", IntegerTensor, numerics.shift_left),
-    ("shift_right_arithmetic", IntegerTensor, numerics.shift_right_arithmetic),
-    ("shift_right_logical", IntegerTensor, numerics.shift_right_logical),
+    ("remainder", REAL, _real("arith.remf", "arith.remsi", "arith.remui")),  # none is defined for complex numbers
+    ("shift_left", IntegerTensor, like("arith.shli")),
+    ("shift_right_arithmetic", IntegerTensor, like("arith.shrsi")),
+    ("shift_right_logical", IntegerTensor, like("arith.shrui")),
     ("subtract", NUMBER, np.subtract),
     ("xor", BITS, np.bitwise_xor, Commutative),
 ]

@@ -10,7 +10,7 @@ import numpy as np
 from pyre.ir import Array, Size, sizes
 from pyre_stablehlo.ops.elementwise import Compare
 from pyre_stablehlo.ops.shapes import GetDimensionSize
-from pyre_std.passes.size_rules import COMPARISONS, QUERIES, RULES, each, moving
+from pyre_std.refining import COMPARISONS, add_size_rules, each, moving, negation
 
 
 def _dimension(op: GetDimensionSize) -> Size | None:
@@ -36,14 +36,13 @@ _AS_IN_STD = {
 }
 _MOVING = "broadcast_in_dim concatenate dynamic_slice dynamic_update_slice gather pad reshape reverse slice transpose"
 _RULES: dict[str, Any] = {
-    **{name: RULES[same] for name, same in _AS_IN_STD.items()},
+    **_AS_IN_STD,
     **dict.fromkeys(_MOVING.split(), moving),
     "negate": each(operator.neg),
     "sign": each(lambda x: sizes.natural(x - 1) - sizes.natural(-x - 1)),
     "clamp": each(lambda low, x, high: sizes.smallest(sizes.largest(x, low), high)),
-    "not": lambda op, x: RULES["arith.xori"](op, x, 1),
+    "not": each(lambda x: -x - 1, negation),
     "compare": _compare,
     "convert": each(lambda x: x, lambda x: 1 - sizes.zero(x)),
 }
-RULES.update({f"stablehlo.{name}": rule for name, rule in _RULES.items()})
-QUERIES[GetDimensionSize.name] = _dimension
+add_size_rules({f"stablehlo.{name}": rule for name, rule in _RULES.items()}, {GetDimensionSize.name: _dimension})

@@ -11,7 +11,7 @@ from pyre_stablehlo.ops.elementwise import ElementwiseOp
 from pyre_stablehlo.tensors.float_sizes import MOVING
 from pyre_stablehlo.tensors.folding import FoldingBuilder
 from pyre_stablehlo.tensors.tensor import Tensor, constant, wrap
-from pyre_std.passes.size_rules import holds_sizes
+from pyre_std.refining import holds_sizes
 
 _DEEPEST = 24
 

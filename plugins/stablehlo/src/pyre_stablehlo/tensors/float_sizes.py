@@ -13,7 +13,7 @@ import numpy as np
 from pyre.ir import Array, Op, Size, Value
 from pyre.ir.sizes import Undecided, ceiling, floor, largest, quotient, smallest
 from pyre_std.dialects.size import known_sizes
-from pyre_std.passes.size_rules import SMALL, divide
+from pyre_std.refining import SMALL, divide
 
 MOVING = {f"stablehlo.{name}" for name in ("reshape", "broadcast_in_dim", "concatenate", "slice", "reverse")}
 _UNIT = 256  # a float is held as so many times its value

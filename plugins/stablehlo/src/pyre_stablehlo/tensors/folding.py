@@ -19,7 +19,7 @@ from pyre.ir.sizes import broadcast as broadcast_sizes
 from pyre.ir.sizes import is_symbolic
 from pyre.passes import fold, structure
 from pyre_std.dialects.size import known_sizes
-from pyre_std.passes.size_rules import SMALL, fold_sizes
+from pyre_std.refining import SMALL, fold_sizes
 
 
 class FoldingBuilder(Builder):

@@ -248,4 +248,4 @@ class Attention(TmOp):
             scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask.astype(np.float64)
         top = scores.max(-1, keepdims=True, initial=np.finfo(np.float64).min)
         powers = np.exp(scores - top)
-        return [numerics.round_to(powers @ values / np.maximum(powers.sum(-1, keepdims=True), 1), operands[0].dtype)]
+        return [numerics.convert(powers @ values / np.maximum(powers.sum(-1, keepdims=True), 1), self.operands[0].type)]

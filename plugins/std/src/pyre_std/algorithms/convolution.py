@@ -20,8 +20,6 @@ from pyre_std import structured
 from pyre_std.numerics import native
 from pyre_std.scalar import Scalar
 
-__all__ = ["Axis", "Convolution"]
-
 T = TypeVar("T")
 _FEW_NESTS, _MOST_NESTS = 2, 16  # each is a kernel to compile
 _MOST_SURPLUS = 1.1  # of the outputs that are computed, over those that are wanted

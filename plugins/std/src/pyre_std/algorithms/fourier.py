@@ -16,12 +16,10 @@ import numpy as np
 from pyre.ir import Affine, Array, Builder, ComplexType, Size, Value
 from pyre.ir.sizes import ceiling, typical
 from pyre_std import structured
-from pyre_std.butterflies import Pair, butterfly, roots
+from pyre_std.algorithms.butterflies import Pair, butterfly, roots
 from pyre_std.dialects.complex import part_type
 from pyre_std.scalar import Scalar
 from pyre_std.structured import Position, loops
-
-__all__ = ["real_signal", "real_spectrum", "transform"]
 
 Parts = Sequence[Value]  # the real ones, and the imaginary ones unless there are none
 Read = tuple[Parts, Position]
@@ -32,7 +30,7 @@ _LARGEST_PRIME = 23  # above it, a convolution takes less code than a butterfly
 _LONGEST_IN_LANES = 2048  # of sequences that stay in a cache side by side
 
 
-def transform(build: Builder, x: Value, axis: int, *, sign: int, scale: float = 1) -> Value:
+def fourier_transform(build: Builder, x: Value, axis: int, *, sign: int, scale: float = 1) -> Value:
     """`scale * sum(x[j] * exp(sign * 2 pi i j k / n))` for each k, of real or complex numbers."""
     return _along(build, x, axis, x.type.sizes[axis], lambda x: _transform(build, _parts(build, x), sign, scale))
 

@@ -9,8 +9,6 @@ from pyre.ir.sizes import largest, typical
 from pyre_std import structured
 from pyre_std.scalar import Scalar
 
-__all__ = ["first_extreme"]
-
 _LONG_ROW = 16  # shorter rows are quicker side by side, one in each lane
 _MANY_ROWS = 8
 

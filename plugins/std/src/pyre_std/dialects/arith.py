@@ -146,10 +146,6 @@ class FloatOp(FastMath, Binary):
         return type(self).function(*map(native, operands)).astype(self.result.type.dtype, copy=False)
 
 
-def _shift_right_signed(a: Array, b: Array) -> Array:
-    return a >> np.where(b < 0, 8 * a.itemsize - 1, b)
-
-
 INTEGER_OPS: list[tuple[Any, ...]] = [  # the name, the base, the view, the function, then the folds
     ("addi", Wrapping, signed, np.add, {"neutral": 0}, Commutative),
     ("subi", Wrapping, signed, np.subtract, {"neutral": 0}),
@@ -164,9 +160,9 @@ INTEGER_OPS: list[tuple[Any, ...]] = [  # the name, the base, the view, the func
     ("andi", IntegerBinary, signed, np.bitwise_and, {"neutral": -1, "absorbing": 0, "idempotent": True}, Commutative),
     ("ori", IntegerBinary, signed, np.bitwise_or, {"neutral": 0, "absorbing": -1, "idempotent": True}, Commutative),
     ("xori", IntegerBinary, signed, np.bitwise_xor, {"neutral": 0}, Commutative),
-    ("shli", Wrapping, unsigned, np.left_shift, {"neutral": 0}),
-    ("shrui", Dividing, unsigned, np.right_shift, {"neutral": 0}),
-    ("shrsi", Dividing, signed, _shift_right_signed, {"neutral": 0}),
+    ("shli", Wrapping, unsigned, numerics.shift_left, {"neutral": 0}),
+    ("shrui", Dividing, unsigned, numerics.shift_right_logical, {"neutral": 0}),
+    ("shrsi", Dividing, signed, numerics.shift_right_arithmetic, {"neutral": 0}),
     ("maxsi", IntegerBinary, signed, np.maximum, {"idempotent": True}, Commutative),
     ("maxui", IntegerBinary, unsigned, np.maximum, {"neutral": 0, "absorbing": -1, "idempotent": True}, Commutative),
     ("minsi", IntegerBinary, signed, np.minimum, {"idempotent": True}, Commutative),

@@ -63,7 +63,7 @@ OTHERS: list[tuple[Any, ...]] = [
     ("ctlz", IntegerFunction, "operand", INTEGER, numerics.count_leading_zeros),
     ("cttz", IntegerFunction, "operand", INTEGER, numerics.count_trailing_zeros),
     ("ctpop", IntegerFunction, "operand", INTEGER, numerics.count_ones),
-    ("ipowi", IntegerFunction, "lhs rhs", INTEGER, lambda a, b, bits: numerics.integer_power(a, b)),
+    ("ipowi", IntegerFunction, "lhs rhs", INTEGER, lambda a, b, bits=None: numerics.integer_power(a, b)),
 ]
 for row in OTHERS:
     define(math, *row)

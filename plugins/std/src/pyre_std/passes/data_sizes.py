@@ -7,7 +7,7 @@ A tensor whose size changes in a loop or a branch keeps `?` while it is handed o
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from pyre.ir import Array, Block, Builder, FunctionLike, Op, Size, Value, index, sizes
 from pyre.ir.sizes import Undecided
-from pyre.ir.symbolic import resize
+from pyre.ir.symbolic import renamed, resize
 from pyre_std import structured
 from pyre_std.dialects import scf, tensor
 from pyre_std.dialects.mixed import index_value, known
@@ -24,11 +24,9 @@ from pyre_std.dialects.tensor.slices import Slicing
 from pyre_std.passes import decompose, size_rules
 from pyre_std.scalar import Scalar
 
-__all__ = ["CONVERSIONS", "RULES", "Binder", "Unknown", "scalar", "set_operand"]
-
 _DEPTH = 8  # of the ops behind a size that are looked at
 
-# By the op's name: what makes its sizes known, by changing its operands or its result's type. A front end adds its own.
+# By the op's name: what makes its sizes known, by changing its operands or its result's type. `refining` adds more.
 RULES: dict[str, Callable[[Any, Binder], None]] = {}
 # The ops that only change an integer's type.
 CONVERSIONS = {"arith.index_cast", "arith.extsi"}
@@ -170,13 +168,10 @@ def set_operand(op: Op, position: int, values: Sequence[Size]) -> None:
 
 
 def _rename(bind: Bind, name: str) -> None:
-    def renamed(size: Size) -> Size:
-        return sizes.substitute(size, {s: replace(s, name=name).size for s in sizes.symbols(size) if s.name == old})
-
-    old, bind.symbol, op = bind.symbol, name, bind.next
+    names, bind.symbol, op = {bind.symbol: name}, name, bind.next
     while op:
         for inner in op.walk():
-            resize(inner, renamed)
+            resize(inner, lambda size: renamed(size, names))
         op = op.next
 
 

@@ -17,8 +17,6 @@ from pyre.ir.sizes import Undecided, at_most, natural, zero
 from pyre_std.dialects import arith
 from pyre_std.dialects.size import SizeValue, known_sizes
 
-__all__ = ["COMPARISONS", "QUERIES", "RULES", "SMALL", "divide", "each", "fold_sizes", "holds_sizes", "moving"]
-
 SMALL = 64  # elements of the largest tensor that counts as part of a shape computation
 _FEW_VALUES = 256  # of a symbol, at each of which two sizes may be compared
 

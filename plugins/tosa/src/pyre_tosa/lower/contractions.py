@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from pyre.ir import Builder, Patterns, Value
-from pyre_std import convolution, structured
+from pyre_std import algorithms, structured
 from pyre_std.scalar import Scalar
 from pyre_std.structured import Position, loops
 from pyre_tosa.lower.scalars import accumulator, centred, parameter
@@ -48,11 +48,11 @@ def _with_bias(build: Builder, op: Convolution, total: Value) -> Value:
     )
 
 
-def _convolve(build: Builder, op: Convolution, axes: Sequence[convolution.Axis]) -> Value:
+def _convolve(build: Builder, op: Convolution, axes: Sequence[algorithms.Axis]) -> Value:
     *_, last = spatial = range(1, len(axes) + 1)
     image, kernel = (0, last + 1, *spatial), (last + 1, 0, *spatial)
     point = parameter(build, op.input_zp, op.input.type.element)
-    sums = convolution.Convolution(
+    sums = algorithms.Convolution(
         op.input, op.weight, (image, kernel, image), axes, accumulator(op.element), partial(_multiply, op), point
     )
     return _with_bias(build, op, sums.lower(build))
@@ -61,7 +61,7 @@ def _convolve(build: Builder, op: Convolution, axes: Sequence[convolution.Axis])
 @patterns(Conv2d, Conv3d)
 def lower_convolution(op: Forward, build: Builder) -> Value:
     places = op.result.type.sizes[1:]
-    return _convolve(build, op, list(map(convolution.Axis, places, op.pad[::2], op.pad[1::2], op.stride, op.dilation)))
+    return _convolve(build, op, list(map(algorithms.Axis, places, op.pad[::2], op.pad[1::2], op.stride, op.dilation)))
 
 
 @patterns(DepthwiseConv2d)
@@ -81,7 +81,7 @@ def lower_depthwise(op: DepthwiseConv2d, build: Builder) -> Value:
 def lower_transposed(op: TransposeConv2d, build: Builder) -> Value:
     given = zip(op.result.type.sizes[1:], op.weight.type.sizes[1:], op.out_pad[::2], op.out_pad[1::2], op.stride)
     axes = [
-        convolution.Axis(places, taps - 1 + low, taps - 1 + high, spread=stride, reversed=True)
+        algorithms.Axis(places, taps - 1 + low, taps - 1 + high, spread=stride, reversed=True)
         for places, taps, low, high, stride in given
     ]
     return _convolve(build, op, axes)

@@ -1,4 +1,4 @@
-"""Fourier transforms. `pyre_std.fourier` takes those of static length."""
+"""Fourier transforms. `pyre_std.algorithms` takes those of static length."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from pyre.ir import Builder, ComplexType, Patterns, Value, f64, index
 from pyre.ir.sizes import is_symbolic, zero
-from pyre_std import fourier, structured
+from pyre_std import algorithms, structured
 from pyre_std.dialects.size import Require
 from pyre_std.numerics import part_type
 from pyre_std.scalar import Scalar
@@ -32,7 +32,7 @@ def lower_fourier(op: Fourier, build: Builder) -> Sequence[Value]:
     sign = 1 if isinstance(op, Fft2d) and op.inverse else -1
     parts = [structured.convert(build, part, accumulator(op.element)) for part in op.operands]
     if isinstance(op, Rfft2d) and not is_symbolic(op.real.type.sizes[2]):
-        parts = _parts(build, fourier.real_spectrum(build, parts[0], 2))
+        parts = _parts(build, algorithms.real_spectrum(build, parts[0], 2))
     else:
         parts += [structured.fill(build, 0, parts[0].type)] if isinstance(op, Rfft2d) else []
         parts = _transform(build, parts, 2, sign)
@@ -45,7 +45,7 @@ def _transform(build: Builder, parts: list[Value], axis: int, sign: int) -> list
     if is_symbolic(type.sizes[axis]):
         return _transform_in_a_loop(build, parts, axis, sign)
     joined = structured.elementwise(build, parts, type.with_element(ComplexType(type.element)), Scalar.with_imag)
-    return _parts(build, fourier.transform(build, joined, axis, sign=sign))
+    return _parts(build, algorithms.fourier_transform(build, joined, axis, sign=sign))
 
 
 def _parts(build: Builder, x: Value) -> list[Value]:

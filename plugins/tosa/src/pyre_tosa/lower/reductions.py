@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pyre.ir import Builder, Patterns, Type, Value, i32, i64
 from pyre.ir.sizes import is_symbolic
 from pyre_std import structured
+from pyre_std.algorithms import first_extreme
 from pyre_std.scalar import Scalar
-from pyre_std.searching import first_extreme
 from pyre_std.structured import loops
 from pyre_tosa.lower.scalars import accumulator, apply_scale, centred, extreme, parameter, quantized
 from pyre_tosa.ops.arithmetic import neutral, reciprocal_scale

@@ -27,8 +27,7 @@ def limits(element: Type, *, unsigned: bool = False) -> tuple[float, float]:
 
 def extreme(which: str, nan_mode: str) -> Callable[[Array, Array], Array]:
     """The function for "maximum" or "minimum" that treats NaN as `nan_mode` says."""
-    function: Callable[[Array, Array], Array] = getattr(numerics, which + "_number" * (nan_mode == "IGNORE"))
-    return function
+    return numerics.like(f"arith.{which[:3]}numf" if nan_mode == "IGNORE" else f"arith.{which}f")
 
 
 def neutral(which: str, nan_mode: str, element: Type) -> float:

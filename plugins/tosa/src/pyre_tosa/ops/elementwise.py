@@ -89,7 +89,7 @@ UNARY: list[tuple[str, Elements, Callable[..., Array], type[Pointwise]]] = [
     ("abs", NUMBER, np.abs, Function),
     ("bitwise_not", BITS, np.invert, Function),
     ("ceil", FLOAT, np.ceil, Function),
-    ("clz", INTEGER, numerics.count_leading_zeros, Bitwise),
+    ("clz", INTEGER, numerics.like("math.ctlz"), Bitwise),
     ("cos", FLOAT, np.cos, Function),
     ("erf", FLOAT, numerics.like("math.erf"), Function),
     ("exp", FLOAT, np.exp, Function),
@@ -117,11 +117,11 @@ BINARY: list[tuple[Any, ...]] = [
     ("bitwise_and", BITS, np.bitwise_and, Function, Commutative),
     ("bitwise_or", BITS, np.bitwise_or, Function, Commutative),
     ("bitwise_xor", BITS, np.bitwise_xor, Function, Commutative),
-    ("intdiv", INTEGER, numerics.divide, Function),  # toward zero, where numpy's // rounds down
+    ("intdiv", INTEGER, numerics.like("arith.divsi"), Function),  # toward zero, where numpy's // rounds down
     ("logical_and", BOOL, np.logical_and, Function, Commutative),
-    ("logical_left_shift", INTEGER, numerics.shift_left, Bitwise),
+    ("logical_left_shift", INTEGER, numerics.like("arith.shli"), Bitwise),
     ("logical_or", BOOL, np.logical_or, Function, Commutative),
-    ("logical_right_shift", INTEGER, numerics.shift_right_logical, Bitwise),
+    ("logical_right_shift", INTEGER, numerics.like("arith.shrui"), Bitwise),
     ("logical_xor", BOOL, np.logical_xor, Function, Commutative),
     ("pow", FLOAT, numerics.like("math.powf"), Function),
     ("sub", NUMBER, np.subtract, Function),
@@ -162,9 +162,10 @@ class ArithmeticRightShift(Pointwise):
 
     def evaluate(self, x: Array, shift: Array) -> Array:
         x, shift, bits = numerics.native(x), numerics.native(shift), self.element.bits
-        shifted = numerics.shift_right_arithmetic(x, shift, bits)
+        shift_right = numerics.like("arith.shrsi")
+        shifted = shift_right(x, shift, bits)
         if self.round:
-            shifted = shifted + (numerics.shift_right_arithmetic(x, shift - 1, bits) & (shift > 0))
+            shifted = shifted + (shift_right(x, shift - 1, bits) & (shift > 0))
         return self.convert(shifted)
 
 

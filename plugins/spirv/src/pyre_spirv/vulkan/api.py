@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -12,13 +11,14 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 from pyre import Error
+from pyre.system import HERE
 
 # For each system, the names of the loader, and how to get it. macOS does not search the SDK's folder or Homebrew's,
 # and MoltenVK can do without a loader.
 _LIBRARIES = {
     "linux": ("libvulkan.so.1", "libvulkan.so"),
-    "win32": ("vulkan-1.dll",),
-    "darwin": tuple(
+    "windows": ("vulkan-1.dll",),
+    "macos": tuple(
         folder + name
         for name in ("libvulkan.1.dylib", "libMoltenVK.dylib")
         for folder in ("", "$VULKAN_SDK/lib/", "/opt/homebrew/lib/", "/usr/local/lib/")
@@ -27,8 +27,8 @@ _LIBRARIES = {
 _ADVICE = {
     "linux": "install the Vulkan loader and a driver: on Debian and Ubuntu,"
     " `apt install libvulkan1 mesa-vulkan-drivers`, which includes a device that runs on the CPU",
-    "win32": "install the driver from the maker of your GPU, which includes Vulkan",
-    "darwin": "install the Vulkan SDK, or `brew install vulkan-loader molten-vk`",
+    "windows": "install the driver from the maker of your GPU, which includes Vulkan",
+    "macos": "install the Vulkan SDK, or `brew install vulkan-loader molten-vk`",
 }
 _DEVICE_LOST = -4
 _RESULTS = {
@@ -162,12 +162,12 @@ ACCESS_WRITES, ACCESS_READS = 0x40 | 0x1000, 0x20 | 0x800 | 0x2000  # the host r
 
 
 def missing(what: str) -> Error:
-    return Error(f"there is no {what}; {_ADVICE.get(sys.platform, _ADVICE['linux'])}")
+    return Error(f"there is no {what}; {_ADVICE.get(HERE.system, _ADVICE['linux'])}")
 
 
 @cache
 def _loader() -> ctypes.CDLL:
-    for name in map(os.path.expandvars, _LIBRARIES.get(sys.platform, _LIBRARIES["linux"])):
+    for name in map(os.path.expandvars, _LIBRARIES.get(HERE.system, _LIBRARIES["linux"])):
         if not name.startswith("$"):
             with suppress(OSError):
                 return ctypes.CDLL(name)

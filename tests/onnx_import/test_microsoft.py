@@ -6,6 +6,7 @@ from onnx import numpy_helper
 
 import pyre
 from onnx_models import Fixed, assert_matches_reference, one_node, parsed
+from pyre.driver.stages import prepare
 from pyre.target import create_target
 from pyre_codegen.kernel import contents
 
@@ -115,7 +116,7 @@ def test_large_weights_of_four_bits_are_decoded_in_registers(zeros):
     calls = [{"x0": normal(*rows, 288)} for rows in [(1, 1), (3, 13)]]
     assert_matches_reference(model, *calls, oracle=runtime, rtol=1e-4, atol=1e-4)
     module = pyre.parse(one_node("MatMulNBits", *inputs, **attributes)[0])
-    create_target("x86").prepare(module)
+    prepare(module, create_target("x86"))
     assert all(contents(op.result).length < 130 * 288 for op in module.walk() if op.name == "kernel.alloc")
 
 

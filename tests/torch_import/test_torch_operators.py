@@ -13,7 +13,7 @@ import pyre
 from pyre_stablehlo.tensors import ModuleBuilder
 from pyre_torch.decompositions import decompositions
 from pyre_torch.graphs import convert
-from pyre_torch.sizes import argument
+from pyre_torch.sizes import Dims, argument
 from torch_programs import assert_matches_pytorch, assert_same, exported, numbers
 
 IMAGE, MATRIX, INDEX = numbers(2, 4, 7, 6), numbers(5, 6), torch.tensor([4, 0, 4, 2])
@@ -168,7 +168,7 @@ def test_gradients(function):
         functionalized = torch._subclasses.functional_tensor.dispatch_functionalize(gradients)
         graph = make_fx(functionalized, decompositions(), "fake")(*inputs).graph
     main = builder.function(equal_sizes=True)
-    main.returns(convert(graph, main, [argument(main, None, x) for x in inputs]))
+    main.returns(convert(graph, main, [argument(main, None, x, Dims({}, {})) for x in inputs]))
     assert_same(pyre.compile(builder.finish(), cache=False).run("main", inputs), gradients(*inputs), 1e-3)
 
 

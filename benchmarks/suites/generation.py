@@ -6,6 +6,7 @@ divergence of the next token's distribution from that of PyTorch in f32, and `fi
 
 from __future__ import annotations
 
+import logging
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -74,6 +75,7 @@ def start_llama_cpp(kind: str, file: Path, settings: Settings) -> Step:
     import llama_cpp as c
 
     Llama(MODEL).write_gguf(file, KINDS[kind])
+    logging.getLogger("llama-cpp-python").setLevel(logging.ERROR)
     c.llama_backend_init()
     model = c.llama_model_load_from_file(bytes(file), c.llama_model_default_params())
     options = c.llama_context_default_params()

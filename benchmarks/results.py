@@ -55,9 +55,9 @@ def fastest_peer(row: Row) -> str | None:
 
 
 def lead(row: Row) -> float | None:
-    """The fastest peer's time over Pyre's, if both were right."""
-    peer = fastest_peer(row)
-    return row[peer].run_s / row["pyre"].run_s if peer and "pyre" in passing(row) else None
+    """The fastest peer's time over Pyre's, if both were right, and ran."""
+    peer, ours = fastest_peer(row), passing(row).get("pyre")
+    return row[peer].run_s / ours.run_s if peer and ours and ours.run_s else None
 
 
 def versions(distributions: Iterable[str]) -> dict[str, str]:

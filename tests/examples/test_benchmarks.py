@@ -91,3 +91,9 @@ def test_the_report_shows_losses_and_failures(tmp_path):
 
     (tmp_path / "docs/performance.md").write_text(page.replace("**0.25**", "2.50"), "utf-8")
     assert python("benchmarks.report", "--check", cwd=tmp_path).returncode == 1
+
+
+def test_engines_that_only_compile_have_no_lead():
+    row = '{"pyre": Result(compile_s=1), "xdsl": Result(compile_s=7)}'
+    code = f"from benchmarks.results import Result, lead; print(lead({row}))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "None\n"

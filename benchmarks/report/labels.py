@@ -6,7 +6,6 @@ import math
 from dataclasses import replace
 
 from benchmarks.results import Run
-from benchmarks.suites import WHOLE_MODELS
 
 _ENGINES = {
     "pyre": "Pyre",
@@ -31,6 +30,10 @@ _MODELS = {
     "model_resnet50": "ResNet-50",
     "model_gpt2_prefill": "DistilGPT2, prompt",
     "model_gpt2_decode": "DistilGPT2, decoding",
+    "ad-int8": "Anomaly detection",
+    "ic-int8": "Image classification",
+    "kws-int8": "Keyword spotting",
+    "vww-int8": "Visual wake words",
     **{
         f"{kind}_{phase}": f"SmolLM2 {kind}, {words}"
         for kind in ("bf16", "int8", "int4")
@@ -41,6 +44,7 @@ SUITES = {
     "requests": "Requests whose shapes vary",
     "generation": "Text generation",
     "models": "JAX models at fixed shapes",
+    "tflite": "Small int8 TFLite models",
 }
 
 
@@ -48,7 +52,7 @@ def whole_models(runs: dict[str, Run]) -> list[Run]:
     """Less the language model's exact weights, of which Pyre reads half as many bytes as llama.cpp."""
     return [
         replace(run, rows={name: row for name, row in run.rows.items() if not name.startswith("exact_")})
-        for run in (runs[suite] for suite in WHOLE_MODELS if suite in runs)
+        for run in (runs[suite] for suite in SUITES if suite in runs)
     ]
 
 

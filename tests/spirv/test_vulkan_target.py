@@ -90,8 +90,8 @@ def test_too_many_elements_are_a_diagnostic(device):
     ("system", "names", "advice"),
     [
         ("linux", ["libvulkan.so.1"], "apt install libvulkan1"),
-        ("win32", ["vulkan-1.dll"], "the maker of your GPU"),
-        ("darwin", ["/sdk/lib/libvulkan.1.dylib", "/opt/homebrew/lib/libvulkan.1.dylib", "libMoltenVK.dylib"], "brew"),
+        ("windows", ["vulkan-1.dll"], "the maker of your GPU"),
+        ("macos", ["/sdk/lib/libvulkan.1.dylib", "/opt/homebrew/lib/libvulkan.1.dylib", "libMoltenVK.dylib"], "brew"),
     ],
 )
 def test_without_a_loader_a_message_says_what_to_install(monkeypatch, system, names, advice):
@@ -101,7 +101,7 @@ def test_without_a_loader_a_message_says_what_to_install(monkeypatch, system, na
 
     tried = []
     monkeypatch.setenv("VULKAN_SDK", "/sdk")
-    monkeypatch.setattr(api, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(api, "HERE", SimpleNamespace(system=system))
     monkeypatch.setattr(api, "ctypes", SimpleNamespace(CDLL=refuse))
     with pytest.raises(pyre.Error, match=f"no Vulkan loader; .*{advice}"):
         api._loader.__wrapped__()

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -20,6 +21,7 @@ from llvm.test_native_runtime import CUBE, SPIN
 from pyre.collector import collector_paused
 from pyre.isolation import isolated
 from pyre.passes import PassManager
+from pyre_llvm.host import load_code
 
 TARGETS = pytest.mark.parametrize("target", ["host", "interpreter", "riscv32", "spirv"])
 LOOP = SPIN.replace("TYPE", "tensor<f32>")
@@ -243,6 +245,17 @@ def test_a_program_runs_where_no_thread_can_start():
     assert in_child(run) == 96**2
 
 
+def test_threads_that_load_the_same_code_at_once_get_the_copy_that_stays(monkeypatch):
+    def in_step(code):
+        both.wait(10)
+        return pages(code)
+
+    both, pages = threading.Barrier(2), pyre.system.executable_pages
+    monkeypatch.setattr(pyre.system, "executable_pages", in_step)
+    with ThreadPoolExecutor(2) as pool:
+        assert {*pool.map(load_code, [b"new code"] * 2)} == {load_code(b"new code")}
+
+
 UNDER_GEVENT = """
 import signal, sys
 if sys.argv[3] == "late":
@@ -263,6 +276,7 @@ def is_interrupted(target):
     except KeyboardInterrupt:
         return loop(False, 2.0) == 2
 
+pyre.compile(sys.argv[1], cache=False)  # gevent can hang when a thread and a greenlet import one module at once
 jobs = [gevent.get_hub().threadpool.spawn(cube), gevent.spawn(cube), gevent.spawn(cube)]
 assert [job.get() for job in jobs] == [96**2] * 3 and not signal.pthread_sigmask(signal.SIG_BLOCK, [])
 signal.signal(signal.SIGALRM, signal.default_int_handler)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +16,7 @@ SPARE_BYTES, PATIENCE = 32 << 20, 8  # memory that has had far too much room for
 _HUGE_PAGE = 2 << 20
 _WORTH_CHECKING = 16 << 20  # bytes; Python itself takes more, and the limit is read from several files
 _WORTH_ALIGNING = 1 << 13  # bytes of a result; aligning one takes a microsecond
+_lasting: dict[bytes, memoryview] = {}
 
 
 def address(memory: memoryview) -> int:
@@ -53,10 +54,9 @@ def executable(code: bytes | memoryview) -> memoryview:
 
 def load_code(code: bytes) -> int:
     """The address of a copy that can run, and that lasts as long as the process."""
-    return address(_lasting(code))
-
-
-_lasting = cache(executable)
+    if code not in _lasting:
+        _lasting.setdefault(code, executable(code))  # if two threads meet here, both get the copy that stays
+    return address(_lasting[code])
 
 
 def result_maker(type: Type) -> Callable[[], Array]:

@@ -223,13 +223,14 @@ class _Native(Program):
             raise damaged(f"@{function} starts at byte {start} of {len(sections['code'])}")
         if sized := self._sized.get(function):
             signature = FunctionType((*signature.inputs, *signature.results, _MEMORY, _MEMORY), ())
+        weights = self._weights  # once: another thread's first use may replace it
         call = runtime.Call(
             entry=memory.address(code) + start,
-            weights=memory.address(self._weights),
+            weights=memory.address(weights),
             arena_bytes=arena + (self._threads - 1) * scratch,
             threads=runtime.Threads(self._threads, target.options.openmp),
             signature=signature,
-            keep=(code, sections, self._weights),
+            keep=(code, sections, weights),
         )
         loaded = runtime.load(self._runtime_object(), target.relocations)
         return sized.runner(loaded.runner(call), loaded.grow) if sized else loaded.runner(call)

@@ -70,8 +70,9 @@ def versions(distributions: Iterable[str]) -> dict[str, str]:
 
 
 def write(runs: Iterable[Run], file: Path) -> None:
+    # A peer's error may name a file in the cache, and the results are published.
+    text = json.dumps([asdict(run) for run in runs]).replace(f"{Path.home()}/", "~/")
     # Five digits are more than a timing has, and keep the file short.
-    text = json.dumps([asdict(run) for run in runs])
     rounded = json.loads(text, parse_float=lambda number: float(f"{float(number):.5g}"))
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(json.dumps(rounded, indent=1) + "\n", encoding="utf-8")

@@ -133,7 +133,7 @@ def iree(job: Job, inputs: list[np.ndarray]) -> Runner:
 
     path, seconds = _iree_module(job)
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))))
-    # Neither spinning workers nor the caching allocator was faster.
+    # Spinning workers and the caching allocator do not make IREE faster.
     runtime.flags.parse_flags(f"--task_topology_cpu_ids={cores}", "--task_worker_stack_size=2097152")
     device = runtime.get_driver("local-sync" if job.threads == 1 else "local-task").create_default_device()
     staged = [runtime.asdevicearray(device, a) for a in inputs]

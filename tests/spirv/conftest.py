@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 import pyre
-from pyre_spirv.codegen import plan
+from pyre_spirv.codegen import bundle
 from pyre_spirv.vulkan.device import find_device
 from spirv.drivers import Watched
 
@@ -29,8 +29,8 @@ def validate(tool):
 @pytest.fixture
 def device(validate, monkeypatch):
     """The Vulkan device. Every shader that a test compiles for it is validated too."""
-    write = plan.write
-    monkeypatch.setattr(plan, "write", lambda module: (validate((found := write(module))[0]), found[1]))
+    write = bundle.write
+    monkeypatch.setattr(bundle, "write", lambda module: (validate((found := write(module))[0]), found[1]))
     try:
         return find_device()
     except pyre.Error as error:

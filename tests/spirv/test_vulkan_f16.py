@@ -9,7 +9,7 @@ import pytest
 import pyre
 from pyre.ir import f16, f32, f64, i32, tensor
 from pyre.testing import run_command
-from pyre_spirv.codegen import plan
+from pyre_spirv.codegen import bundle
 from pyre_spirv.codegen.scalars import computes_f16
 from pyre_spirv.limits import Limits
 from spirv.kernels import matmul, reduction
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.fixture(params=["native", "emulated"])
 def shaders(request, device, monkeypatch):
     """Lavapipe keeps f16's subnormals, though it does not promise to."""
-    limits, write, names = device.limits, plan.write, set()
+    limits, write, names = device.limits, bundle.write, set()
     if request.param == "emulated":
         limits = limits.without("-float16")
     elif not computes_f16(limits):
@@ -35,7 +35,7 @@ def shaders(request, device, monkeypatch):
         return write(module)
 
     monkeypatch.setattr(device, "limits", limits)
-    monkeypatch.setattr(plan, "write", note)
+    monkeypatch.setattr(bundle, "write", note)
     yield
     assert bool(names & {"spirv.FAdd", "spirv.FMul", "spirv.FConvert"}) == (request.param == "native")
 

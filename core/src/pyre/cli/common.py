@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""What several commands share: their arguments, reading a program, and writing results and tables."""
 
 from __future__ import annotations
 

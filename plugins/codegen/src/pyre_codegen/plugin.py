@@ -32,7 +32,7 @@ _PASSES = {
     "math-fixed-point": ("soft.passes:fixed_point_math", "Compute math functions with integers"),
     "math-polynomial-approximation": ("expand.math:expand_math", "Expand math into arithmetic"),
     "arith-fast-min-max": ("expand.minmax:fast_min_max", "Let min and max ignore NaN"),
-    "arith-emulate-unsupported-floats": ("expand.narrow:emulate_floats", "Compute on narrow floats in f32"),
+    "arith-emulate-unsupported-floats": ("expand.small_floats:emulate_floats", "Compute on narrow floats in f32"),
     "kernel-wide-sums": ("soft.sums:wide_sums", "Add up floats in a 64-bit integer"),
     "arith-soft-float": ("soft.passes:soft_float", "Compute on f32 and f64 with integers"),
     "arith-soft-division": ("soft.passes:soft_division", "Divide 64-bit integers in a routine"),

@@ -16,7 +16,7 @@ from pyre.passes import PassManager
 from pyre.target import Artifact, DeviceState, Program, Runner, Target, TargetOptions, check_form, check_keys
 from pyre_codegen.machine import Machine
 from pyre_codegen.pipeline import WeightFormat, narrowing
-from pyre_spirv.codegen.plan import Plan
+from pyre_spirv.codegen.bundle import Bundle
 from pyre_spirv.codegen.scalars import computes_f16
 from pyre_spirv.limits import ALIGNMENT, Limits
 from pyre_spirv.vulkan.device import Device, find_device
@@ -70,18 +70,18 @@ class Spirv(Target):
 
     def compile(self, module: Module) -> Program:
         _emulate_f16(module, self.limits)
-        plan, shaders = self._plan(module), bytearray()
-        for name, code in plan.shaders.items():
-            plan.manifest["kernels"][name]["place"] = [len(shaders), len(shaders) + len(code)]
+        bundle, shaders = self._bundle(module), bytearray()
+        for name, code in bundle.shaders.items():
+            bundle.manifest["kernels"][name]["place"] = [len(shaders), len(shaders) + len(code)]
             shaders += code
-        run = np.zeros(plan.weights.size, np.uint8).data
-        sections = {"shaders": memoryview(shaders), "weights": run, **plan.weights.move(run)}
-        return _Program(self, Artifact(plan.manifest, sections))
+        run = np.zeros(bundle.weights.size, np.uint8).data
+        sections = {"shaders": memoryview(shaders), "weights": run, **bundle.weights.move(run)}
+        return _Program(self, Artifact(bundle.manifest, sections))
 
-    def _plan(self, module: Module) -> Plan:
+    def _bundle(self, module: Module) -> Bundle:
         with suppress(Error):  # memories that are apart take a binding each, which one kernel may have too few of
-            return Plan(module, self.limits, apart=True)
-        return Plan(module, self.limits)
+            return Bundle(module, self.limits, apart=True)
+        return Bundle(module, self.limits)
 
     def load(self, artifact: Artifact) -> Program:
         check_form(artifact.metadata, _MANIFEST, "metadata")
@@ -94,10 +94,10 @@ class Spirv(Target):
             return super().emit(module, kind, name)
         limits = self.limits if self.options.device else Limits().without(self.options.features)
         _emulate_f16(module, limits)
-        plan = Plan(module, limits)
-        files = {f"/{kernel}.spv": code for kernel, code in plan.shaders.items()}
-        manifest = json.dumps(plan.manifest, indent=2) + "\n"
-        plan.weights.write(run := np.zeros(plan.weights.size, np.uint8).data)
+        bundle = Bundle(module, limits)
+        files = {f"/{kernel}.spv": code for kernel, code in bundle.shaders.items()}
+        manifest = json.dumps(bundle.manifest, indent=2) + "\n"
+        bundle.weights.write(run := np.zeros(bundle.weights.size, np.uint8).data)
         return files | {"/weights.bin": bytes(run), "/manifest.json": manifest.encode()}
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from pyre.ir import Array, ComplexType, Type, finfo, op_class, type_of
 
-__all__ = ["convert", "like", "make_complex", "native", "ordered_bits", "part_type", "unsigned", "widened"]
+__all__ = ["convert", "like", "make_complex", "native", "part_type", "unsigned", "widened"]
 
 Function = Callable[..., Array]
 
@@ -328,13 +328,6 @@ def _exact_fma(x: float, y: float, z: float) -> float:
         return float(exact)
     except OverflowError:
         return math.inf if exact > 0 else -math.inf
-
-
-def ordered_bits(x: Array) -> Array:
-    """Integers that are in the total order of the floats `x`."""
-    x = np.asarray(native(x))
-    bits = x.view(f"i{x.itemsize}")
-    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
 def part_type(type: Type) -> Type:

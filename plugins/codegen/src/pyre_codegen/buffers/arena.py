@@ -55,7 +55,7 @@ def _number_cells(function: FunctionLike) -> None:
     starts, lives = {op: position for position, op in enumerate(ops)}, []
     for op in ops:
         if _needs_cell(op, function):
-            users = [_within(user, op.block) for result in op.results for user in result.uses] or [op]
+            users = [outermost(user, op.block) for result in op.results for user in result.uses] or [op]
             last = len(ops) if any(isinstance(user, Output) for user in users) else max(starts[_last(u)] for u in users)
             lives.append(Life(op, size_in_bytes(op.result) if isinstance(op, Alloc | Take) else 0, starts[op], last))
     for number, members in enumerate(_slots(lives)):
@@ -125,7 +125,7 @@ def lives_of(owner: Op, alignment: int) -> list[Life]:
     starts = {op: position for position, op in enumerate(owner.walk())}
     lives = []
     for alloc in temporaries(owner):
-        users = [_within(user, alloc.block) for user in alloc.result.uses] or [alloc]
+        users = [outermost(user, alloc.block) for user in alloc.result.uses] or [alloc]
         size = size_in_bytes(alloc.result)
         size = size if is_symbolic(size) else _rounded_up(size, alignment)
         lives.append(Life(alloc, size, min(starts[user] for user in users), max(starts[_last(user)] for user in users)))
@@ -138,7 +138,8 @@ def _last(op: Op) -> Op:
     return op
 
 
-def _within(op: Op, block: Block | None) -> Op:
+def outermost(op: Op, block: Block | None) -> Op:
+    """The op of `block` that is `op` or holds it."""
     while op.block is not block and op.parent:
         op = op.parent
     return op

@@ -12,7 +12,8 @@ from pyre.ir import Block, Builder, FunctionLike, Op, Type, Value, index
 from pyre.ir.sizes import Symbol
 from pyre_codegen.kernel import Cell, Put, Take
 from pyre_std.dialects import scf, tensor
-from pyre_std.dialects.size import Bind, known_size, size_value
+from pyre_std.dialects.size import Bind, known_size
+from pyre_std.scalar import Scalar
 
 
 def hand_over_in_cells(function: FunctionLike) -> None:
@@ -30,7 +31,8 @@ def hand_over_in_cells(function: FunctionLike) -> None:
             _send(sender, types, held)
     for op in function.walk():
         if isinstance(op, tensor.Dim):
-            op.replace([size_value(Builder.before(op), op.source.type.sizes[known_size(op.axis) or 0])])
+            size = op.source.type.sizes[known_size(op.axis) or 0]
+            op.replace([Scalar.constant(Builder.before(op), size, index).value])
 
 
 def _flows(op: scf.For | scf.While | scf.If) -> list[tuple[Op, list[Op], list[Op | Block]]]:
@@ -57,7 +59,8 @@ def _send(sender: Op, types: Sequence[Type], cells: Sequence[Value]) -> None:
             operands.append(value)
         else:
             build.op(Put, value, next(free))
-            operands += [size_value(build, size) for size, given in zip(value.type.sizes, type.shape) if given is None]
+            changing = [size for size, given in zip(value.type.sizes, type.shape) if given is None]
+            operands += [Scalar.constant(build, size, index).value for size in changing]
     sender.set_operands(operands)
 
 

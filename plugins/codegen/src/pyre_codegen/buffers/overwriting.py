@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyre.ir import Block, Op, Value
 from pyre.ir.sizes import typical
+from pyre_codegen.buffers.arena import outermost
 from pyre_codegen.kernel import Alloc, Load, Map, Store
 
 
@@ -12,7 +13,7 @@ def overwrite_operands(block: Block) -> None:
 
     def times(buffer: Value) -> list[int]:
         """When the block's ops use it; never, if it comes from elsewhere or is more than a kernel's operand."""
-        users = [_outermost(user, block) for user in buffer.uses if isinstance(user, Load | Store)]
+        users = [outermost(user, block) for user in buffer.uses if isinstance(user, Load | Store)]
         is_plain = buffer.producer(Alloc) and buffer.block is block and len(users) == len(buffer.uses)
         return sorted(positions[user] for user in users) if is_plain else []
 
@@ -31,12 +32,6 @@ def overwrite_operands(block: Block) -> None:
 
 def _ends_with(times: list[int], now: int) -> bool:
     return times[-1:] == [now] and times.count(now) == 1
-
-
-def _outermost(op: Op, block: Block) -> Op:
-    while op.block is not block and op.parent:
-        op = op.parent
-    return op
 
 
 def _are_alike(load: Load, store: Store, op: Map) -> bool:

@@ -1,1 +1,1 @@
-"""From kernels to shaders, and to the plan of their dispatches."""
+"""From kernels to shaders, and to the manifest of their dispatches."""

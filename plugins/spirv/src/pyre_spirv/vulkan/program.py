@@ -25,7 +25,7 @@ class _Weights(Memory):
 
     def __init__(self, connection: Connection, section: memoryview, buffer_bytes: int) -> None:
         super().__init__(connection, len(section), buffer_bytes, "the weights")
-        self._section = section
+        self._section = section  # so that its id, a key of `_uploaded`, is not used again
         upload(np.frombuffer(section, np.uint8), self.whole, "the weights")
 
 

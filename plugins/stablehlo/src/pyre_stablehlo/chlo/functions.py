@@ -1,4 +1,7 @@
-"""The functions of chlo that the math dialect lacks, as elementwise arithmetic in f32 or f64."""
+"""The functions of chlo that the math dialect lacks, as elementwise arithmetic in f32 or f64.
+
+`legalize` finds each `complex_NAME` by the name of its op.
+"""
 
 from __future__ import annotations
 

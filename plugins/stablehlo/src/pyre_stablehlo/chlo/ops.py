@@ -41,6 +41,7 @@ from pyre_stablehlo.chlo import reference
 from pyre_stablehlo.ops import stablehlo
 from pyre_stablehlo.ops.base import HloOp
 from pyre_stablehlo.ops.constraints import BoolTensor, IntegerTensor, tensor_of
+from pyre_stablehlo.ops.elementwise import ordered_bits
 from pyre_stablehlo.tensors.folding import broadcast_size
 from pyre_std import numerics
 from pyre_std.numerics import widened
@@ -267,6 +268,6 @@ class TopK(HloOp):
         return [operand.with_shape(shape), tensor(shape, i32)]
 
     def evaluate(self, operand: Array) -> list[Array]:
-        keys = numerics.ordered_bits(operand) if self.operand.type.is_float else numerics.native(operand)
+        keys = ordered_bits(operand) if self.operand.type.is_float else numerics.native(operand)
         positions = np.argsort(~keys, axis=-1, kind="stable")[..., : self.k]
         return [np.take_along_axis(operand, positions, -1), positions]

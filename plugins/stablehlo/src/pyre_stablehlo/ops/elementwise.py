@@ -156,6 +156,13 @@ def _either(real: Callable[..., Array], complex: Callable[..., Array]) -> Callab
     return lambda *operands: (complex if operands[0].dtype.kind == "c" else real)(*operands)
 
 
+def ordered_bits(x: Array) -> Array:
+    """Integers that are in the total order of the floats `x`."""
+    x = np.asarray(native(x))
+    bits = x.view(f"i{x.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
 def _compare(test: Callable[[Any, Any], Array], a: Array, b: Array) -> Array:
     """Complex numbers are ordered by their real parts, and then by their imaginary ones."""
     if a.dtype.kind == "c":
@@ -344,7 +351,7 @@ class Compare(Uniform):
 
     def evaluate(self, lhs: Array, rhs: Array) -> Array:
         if self.compare_type == "TOTALORDER":
-            lhs, rhs = numerics.ordered_bits(lhs), numerics.ordered_bits(rhs)
+            lhs, rhs = ordered_bits(lhs), ordered_bits(rhs)
         return _compare(getattr(operator, self.direction.lower()), lhs, rhs)
 
 

@@ -245,7 +245,7 @@ class Tensor:
     # Reductions
 
     def __matmul__(self, other: Tensor) -> Tensor:
-        from pyre_stablehlo.tensors.products import matmul
+        from pyre_stablehlo.tensors.products import matmul  # which builds on this module
 
         return matmul(self, other)
 

@@ -22,7 +22,6 @@ from pyre.ir import (
     SizeArray,
     SizeAttr,
     String,
-    Type,
     Value,
     index,
     sizes,
@@ -31,7 +30,7 @@ from pyre_std.dialects import arith
 from pyre_std.dialects.checks import IndexValue
 from pyre_std.lanes import Lanewise
 
-__all__ = ["Bind", "Require", "SizeValue", "fill_message", "known_size", "known_sizes", "size_value"]
+__all__ = ["Bind", "Require", "SizeValue", "fill_message", "known_size", "known_sizes"]
 
 size = Dialect("size")
 
@@ -103,10 +102,8 @@ def known_size(item: Size | Value) -> Size | None:
     return None if (constant := item.constant) is None else int(constant)
 
 
-def size_value(build: Builder, number: Size, type: Type = index) -> Value:
-    """A scalar."""
-    return (
-        build(SizeValue, values=[number], type=type)
-        if sizes.is_symbolic(number)
-        else arith.constant(build, number, type)
-    )
+def size_value(build: Builder, number: Size) -> Value:
+    """It as an index."""
+    if sizes.is_symbolic(number):
+        return build(SizeValue, values=[number], type=index)
+    return arith.constant(build, number, index)

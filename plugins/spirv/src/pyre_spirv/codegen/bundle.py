@@ -31,7 +31,7 @@ _ARENA = "arena"
 _MOST_ELEMENTS = (1 << 31) - (1 << 24)  # indices are i32, and may run a little past the end
 
 
-class Plan:
+class Bundle:
     """The functions of a module share their weights, and the shaders of equal kernels.
 
     With `apart`, what other programs share is a memory of its own: a variant's large weights, and a reused argument.
@@ -95,13 +95,13 @@ class Plan:
 class _Function:
     """Its arena has the temporaries, the status, the inputs, the outputs, and what long reductions carry."""
 
-    def __init__(self, plan: Plan, function: FunctionLike) -> None:
-        self._plan, self._function, self._body = plan, function, function.body.block
+    def __init__(self, bundle: Bundle, function: FunctionLike) -> None:
+        self._bundle, self._function, self._body = bundle, function, function.body.block
         self._size = aligned(arena_bytes(function))
         self._reused = {op.operands[0]: op.result for op in self._body if any(map(is_reused, op.results))}
-        self._places = {plan.status: self._reserve(plan.status)}
+        self._places = {bundle.status: self._reserve(bundle.status)}
         for i, argument in enumerate(self._body.arguments):
-            is_apart = plan.apart and argument in self._reused
+            is_apart = bundle.apart and argument in self._reused
             self._places[argument] = (f"input{i}", 0) if is_apart else self._reserve(argument)
         outputs = [op.buffer for op in self._body if isinstance(op, Output) and not is_reused(op.buffer)]
         self._places |= {value: self._reserve(value) for value in outputs}
@@ -116,7 +116,7 @@ class _Function:
             "arena_bytes": self._size,
             "inputs": list(map(self._port, self._body.arguments)),
             "outputs": list(map(self._port, self._body.terminator.operands)),
-            "status": self._offset(self._plan.status),
+            "status": self._offset(self._bundle.status),
             "steps": steps,
         } | ({"fails_late": True} if FAILS_LATE in self._function.attrs else {})
 
@@ -133,7 +133,7 @@ class _Function:
             case _ if value in self._places:
                 return self._places[value]
             case arith.Constant():
-                weight = self._plan.weights.place(op)
+                weight = self._bundle.weights.place(op)
                 return weight.section, 0 if weight.is_apart else weight.offset
             case Alloc():
                 return _ARENA, op.place or 0
@@ -163,24 +163,24 @@ class _Function:
         return steps
 
     def _dispatches(self, op: Map | Group) -> list[Json]:
-        limits, carried = self._plan.limits, []
+        limits, carried = self._bundle.limits, []
         schedule = _schedule(op, limits)
-        if "long-loops" in limits.features and not self._plan.long_loops:
+        if "long-loops" in limits.features and not self._bundle.long_loops:
             short = _schedule(op, limits.without("-long-loops"))
-            self._plan.long_loops = (type(short), short.passes) != (type(schedule), schedule.passes)
+            self._bundle.long_loops = (type(short), short.passes) != (type(schedule), schedule.passes)
         if isinstance(op, Map) and op.reduction and schedule.passes > 1:
             carried = [Value(BufferType(op.points, each)) for each in op.reduction.result_types]
             self._places |= {value: self._reserve(value) for value in carried}
-        own = carried + [self._plan.status] * may_overrun(op)
+        own = carried + [self._bundle.status] * may_overrun(op)
         written = {each.memory for each in op.walk() if isinstance(each, Store)} | set(own)
         memories = [v for v in op.captures() if isinstance(v.type, TensorType) or not v.producer(arith.Constant)] + own
         loops = [each.points for each in op.walk() if isinstance(each, Loops)]
         if (most := max([*loops, *(contents(memory).length for memory in memories)], default=0)) > _MOST_ELEMENTS:
             raise Error(f"needs to count to {most:,}, and a shader's indices end at {_MOST_ELEMENTS:,}")
         bindings, views = bind([self._extent(memory, memory in written) for memory in memories], limits)
-        self._plan.binding_bytes = max([self._plan.binding_bytes, *(each.size for each in bindings)])
+        self._bundle.binding_bytes = max([self._bundle.binding_bytes, *(each.size for each in bindings)])
         dispatch = {
-            "dispatch": self._plan.kernel(op, schedule, dict(zip(memories, views)), carried, len(bindings)),
+            "dispatch": self._bundle.kernel(op, schedule, dict(zip(memories, views)), carried, len(bindings)),
             "groups": schedule.grid,
             "work": -(-operations(op) // (schedule.groups * schedule.invocations * schedule.passes)),
             "bindings": [{"memory": each.memory, "offset": each.offset, "bytes": each.size} for each in bindings],
